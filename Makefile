@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := schemas processors connectors streams console cli
+
+.PHONY: demo test lint bench install constraints
+
+demo: install
+	@$(BIN)/signoff demo
+
+test: install
+	$(BIN)/pytest -q $(ARGS)
+
+bench: install
+	$(BIN)/python bench/throughput.py $(ARGS)
+
+# mypy and import-linter need the folders laid out as the one package that they install as.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p build/linked/signoff && find build/linked -type l ! -exec test -e {} \; -delete
+	@ln -sf $(abspath $(wildcard sdk/[a-z]*) sdk/__init__.py $(FOLDERS)) build/linked/signoff/
+	$(BIN)/mypy
+	PYTHONPATH=build/linked $(BIN)/lint-imports --no-cache
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q -c constraints.txt uv; }
+	$(BIN)/uv pip install -q -p $(BIN)/python -c constraints.txt -e '.[dev]'
+	@touch $@
+
+constraints:
+	echo uv | $(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml - -o constraints.txt

@@ -1,0 +1,1 @@
+"""The outside world: the targets that actions are run on."""

@@ -1,0 +1,1 @@
+"""Types, wire formats, digests and signatures. Imports nothing else of ours."""

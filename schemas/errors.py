@@ -1,0 +1,17 @@
+"""Errors whose message is written for the user, and is shown without a traceback."""
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message names the cause and, where there is one, the fix."""
+
+
+class InvalidProposal(UserError):
+    def __init__(self, reason: str, field: str | None = None) -> None:
+        super().__init__(f"{field}: {reason}" if field else reason)
+        self.reason = reason
+        self.field = field
+
+
+class ProposalTooLarge(InvalidProposal):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the proposal is larger than the limit of {limit} bytes (max_proposal_bytes)")

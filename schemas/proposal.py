@@ -1,0 +1,169 @@
+"""What an agent asks for: its accepted shapes, its canonical bytes and its digest."""
+
+import difflib
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NotRequired, Required
+
+from pydantic import ConfigDict, Discriminator, Field, Tag, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from signoff.schemas import strict_json
+from signoff.schemas.errors import InvalidProposal, ProposalTooLarge
+from signoff.schemas.strict_json import Json
+
+MAX_PROPOSAL_BYTES = 256 * 1024
+UNKNOWN_AGENT = "unknown"
+
+_closed = with_config(ConfigDict(extra="forbid", strict=True))
+
+# No spaces, controls or invisible characters: a rule and a person must read a name alike.
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[\p{L}\p{N}_.:/@+-]+$")]
+_Short = Annotated[str, Field(max_length=256)]
+
+
+@_closed
+class Target(TypedDict, total=False):
+    system: str
+    object: str
+    id: str | int
+
+
+Change = _closed(TypedDict("Change", {"from": NotRequired[Any], "to": Any}))
+
+
+@_closed
+class Evidence(TypedDict, total=False):
+    source: str
+    quote: str
+
+
+@_closed
+class Task(TypedDict, total=False):
+    id: str | int | None
+    goal: str | None
+    requested_by: str | None
+    allow: list[str] | None
+    deny: list[str] | None
+
+
+def _kind_of(value: Any) -> str:
+    return f"<{type(value).__name__}>"
+
+
+def _either(message: str) -> Discriminator:
+    return Discriminator(_kind_of, custom_error_type="shape", custom_error_message=message)
+
+
+@_closed
+class ProposalFields(TypedDict, total=False):
+    type: Required[Name]
+    agent: Name
+    idempotency_key: Annotated[str, Field(min_length=1, max_length=512)]
+    target: Annotated[
+        Annotated[Target, Tag("<dict>")] | Annotated[str, Tag("<str>")],
+        _either("should be {system, object, id} or a string"),
+    ]
+    args: Json
+    diff: dict[str, Change]  # type: ignore[valid-type]
+    evidence: Annotated[
+        Annotated[Evidence, Tag("<dict>")] | Annotated[list[Evidence], Tag("<list>")],
+        _either("should be {source, quote} or a list of them"),
+    ]
+    task: Task
+    data_used: Any
+    expected_result: Any
+    reversible: bool
+    risk_notes: Any
+    revises: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    labels: Annotated[dict[_Short, _Short], Field(max_length=32)]
+    context: Any
+    action_id: _Short
+    status: Any
+
+
+FIELDS = frozenset(ProposalFields.__annotations__)
+_TYPE_NAMES = ("type", "action_type", "action")
+_validate = TypeAdapter(ProposalFields).validator.validate_python
+
+
+@dataclass(slots=True)
+class Proposal:
+    type: str
+    agent: str
+    idempotency_key: str | None
+    labels: dict[str, str]
+    context: Any
+    content: Json  # the fields that the digest covers
+    canonical: bytes
+    digest: str
+
+    def with_content(self, content: Json) -> "Proposal":
+        canonical = strict_json.canonical(content)
+        return replace(self, content=content, canonical=canonical, digest=digest_of(canonical))
+
+
+def digest_of(canonical: bytes) -> str:
+    return hashlib.sha256(canonical).hexdigest()
+
+
+def parse_proposal(data: bytes, max_bytes: int = MAX_PROPOSAL_BYTES) -> Proposal:
+    if len(data) > max_bytes:
+        raise ProposalTooLarge(max_bytes)
+    return proposal_from(strict_json.loads(data))
+
+
+def proposal_from(document: Any) -> Proposal:
+    """Validate a decoded proposal of any accepted shape."""
+    if not isinstance(document, dict):
+        raise InvalidProposal("a proposal must be one JSON object")
+    content = _under_first_names(document)
+    try:
+        _validate(content)
+    except ValidationError as error:
+        raise _explained(error) from None
+    key, context = content.pop("idempotency_key", None), content.pop("context", None)
+    labels = content.pop("labels", {})
+    content.pop("status", None)
+    if "action_id" in content:
+        labels = labels | {"action_id": content.pop("action_id")}
+    if context is not None:
+        strict_json.canonical(context)  # it is not in the digest, but must be text all the same
+    canonical = strict_json.canonical(content)
+    agent = content.get("agent", UNKNOWN_AGENT)
+    return Proposal(content["type"], agent, key, labels, context, content, canonical, digest_of(canonical))
+
+
+def _under_first_names(document: Json) -> Json:
+    content = dict(document)
+    if "action" in content or "action_type" in content:
+        first, *others = (name for name in _TYPE_NAMES if name in content)
+        if any(content[name] != content[first] for name in others):
+            raise InvalidProposal(f"names another type than `{first}` does; send only one of them", others[-1])
+        content = {name: value for name, value in content.items() if name not in _TYPE_NAMES}
+        content["type"] = document[first]
+        if "action" in document and content.get("args") is None:
+            content["args"] = {name: content.pop(name) for name in list(content) if name not in FIELDS} or None
+            strict_json.check_depth(content)
+    if None in content.values():  # null means absent, as it must in Avro
+        return {name: value for name, value in content.items() if value is not None or name not in FIELDS}
+    return content
+
+
+def _explained(error: ValidationError) -> InvalidProposal:
+    problems = error.errors(include_url=False, include_input=False)
+    # A misspelt field also shows as a missing one, and the misspelling is the cause.
+    problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+    steps = [step for step in problem["loc"] if step not in ("<dict>", "<list>", "<str>", "[key]")]
+    reason = problem["msg"].removeprefix("Input ").replace("dictionary", "JSON object")
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(steps[0])[:50], FIELDS, n=1) if len(steps) == 1 else []
+        reason = f"unknown field; did you mean `{close[0]}`?" if close else "unknown field; arguments go in `args`"
+    elif problem["type"] == "missing":
+        reason = "this field is required"
+    elif problem["type"] == "string_pattern_mismatch":
+        is_digest = steps == ["revises"]
+        reason = "should be a digest: 64 hex digits" if is_digest else "may hold only letters, digits and _ . : / @ + -"
+    elif steps[:2] in (["target", "id"], ["task", "id"]):
+        steps = steps[:2]
+    return InvalidProposal(reason, strict_json.field_path(steps) or None)

@@ -1,0 +1,67 @@
+"""What the policy says of a proposal."""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from signoff.schemas.proposal import Proposal
+
+DEFAULT_TIMEOUT_MS = 24 * 3600 * 1000
+
+
+class Level(StrEnum):
+    """The values sort from mildest to strictest, so `max` picks the strictest."""
+
+    L0 = "L0"
+    L1 = "L1"
+    L2 = "L2"
+    L3 = "L3"
+    FORBIDDEN = "forbidden"
+
+
+class Finding(Struct, frozen=True):
+    kind: str
+    path: str
+
+
+class Risk(Struct, frozen=True):
+    """Irreversibility × reach × chance of error."""
+
+    irreversibility: float
+    reach: float
+    error_chance: float
+    score: float
+
+
+class Terms(Struct, frozen=True):
+    """What it takes for people to clear an action, should it come to them."""
+
+    approvers: tuple[str, ...] = ("approver",)  # one person for each role; none means that nobody may approve
+    requester: Literal["allowed", "required", "excluded"] = "allowed"
+    timeout_ms: int = DEFAULT_TIMEOUT_MS
+    veto_ms: int | None = None  # runs after this long unless a person stops it
+
+
+class Charge(Struct, frozen=True):
+    """What an action would take from a limit's budget if it ran with no person."""
+
+    limit: str
+    bucket: str
+    amount: float
+    max: float
+    window_ms: int
+    level: Level  # where the action goes when the budget is spent
+    reason: str
+
+
+class Verdict(Struct):
+    proposal: Proposal  # as it may be stored: with its secrets masked
+    level: Level
+    rules: list[str]
+    reason: str
+    safe_alternative: str | None = None
+    terms: Terms = Terms()
+    charges: tuple[Charge, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    risk: Risk | None = None

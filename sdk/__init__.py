@@ -1,0 +1,1 @@
+"""An approval gate for AI agents."""

@@ -1,0 +1,1 @@
+"""Kafka: topics, lanes, local stores, metrics and the embedded broker."""
