@@ -1,0 +1,201 @@
+"""Files that people write, YAML or JSON with // comments, and errors that point at the mistake."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from signoff.schemas.errors import UserError
+from signoff.schemas.strict_json import MAX_DEPTH, field_path
+
+MAX_DOCUMENT_CHARACTERS = 1_000_000
+MAX_VALUES = 200_000  # with aliases expanded
+
+Model = TypeVar("Model", bound=BaseModel)
+Steps = Sequence[str | int]
+
+_STARTS_AS_JSON = re.compile(r"(?:\s|//[^\n]*+)*+[{\[]")
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?<!:)//[^\n]*')
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+_DURATION = re.compile(r"(\d{1,12}(?:\.\d+)?) ?(ms|s|m|h|d|w|)")
+_UNIT_MS = {"ms": 1, "": 1000, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+_TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
+
+
+def _milliseconds(value: Any) -> int:
+    match = _DURATION.fullmatch(str(value).strip())
+    if not match:
+        raise ValueError("should be a duration such as 250ms, 90s, 15m, 4h or 30d, or a number of seconds")
+    return round(float(match[1]) * _UNIT_MS[match[2]])
+
+
+Duration = Annotated[int, BeforeValidator(_milliseconds)]
+
+
+class DocumentError(UserError):
+    """A mistake in a file, with its line and column."""
+
+
+def load_document(
+    text: str, name: str, model: type[Model], *, variables: Mapping[str, str] | None = None, show_source: bool = True
+) -> Model:
+    """`variables` fill `${NAME}` in strings (`$${NAME}` is the text itself). Without `show_source`, no value is echoed."""
+    return Document(text, name, variables=variables, show_source=show_source).read(model)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    by_spelling = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word[:100].lower(), by_spelling, n=1):
+        return f"Did you mean `{by_spelling[close[0]]}`?"
+    return f"Choose from: {', '.join(sorted(by_spelling.values()))}." if 0 < len(by_spelling) <= 30 else ""
+
+
+class Document:
+    """Keeps the place of every value, so that checks which come after validation can point at one too."""
+
+    def __init__(
+        self, text: str, name: str, *, variables: Mapping[str, str] | None = None, show_source: bool = True
+    ) -> None:
+        if len(text) > MAX_DOCUMENT_CHARACTERS:
+            raise DocumentError(f"{name}: longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters")
+        self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        self._name, self._variables, self._show_source = name, variables, show_source
+        self._yaml = YAML(typ="safe", pure=True)
+        self._values = 0
+        self._root = self._compose()
+        data = None if self._root is None else self._plain(self._root, 0)
+        self._data = {} if data is None else data
+
+    def read(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self._data)
+        except ValidationError as error:
+            problems = error.errors(include_url=False)
+        # A misspelt key also shows as a missing one, and the misspelling is the cause.
+        raise self._explained(next((p for p in problems if p["type"] == "extra_forbidden"), problems[0]), model)
+
+    def error(self, steps: Steps, cause: str, suggestion: str = "", *, near: str = "") -> DocumentError:
+        """An error at the value that `steps` lead to, or at the text `near` inside that value."""
+        _, node, _ = self._find(steps)
+        start, end = (node.start_mark.index, node.end_mark.index) if node else (0, 0)
+        return self._error_at(max(start, self.text.find(near, start, end)), cause, suggestion)
+
+    def _compose(self) -> Node | None:
+        source = self.text
+        if _STARTS_AS_JSON.match(source):  # blanked, not removed, so that positions hold
+            source = _STRING_OR_COMMENT.sub(lambda match: match[1] or " " * len(match[0]), source).replace("\t", " ")
+        try:
+            root: Node | None = self._yaml.compose(source)
+        except MarkedYAMLError as error:
+            cause = str(error.problem) if self._show_source else re.sub(r" ?'[^']{2,}'", "", str(error.problem))
+            fix = "Indent with spaces, close each bracket, and quote a value that holds `: ` or starts with * ! & or @."
+            raise self._error_at(error.problem_mark.index, f"not valid YAML or JSON: {cause}", fix) from None
+        except ReaderError as error:
+            raise self._error_at(error.position, "a control character", "Save the file as UTF-8 text.") from None
+        except RecursionError:
+            raise self._error_at(0, _TOO_DEEP) from None
+        except (ValueError, OverflowError, AssertionError):  # how the parser meets a bad escape or %YAML version
+            raise self._error_at(0, "not valid YAML or JSON", "Check its \\U escapes and % directives.") from None
+        return root
+
+    def _plain(self, node: Node, depth: int) -> Any:
+        self._values += 1
+        if depth > MAX_DEPTH:
+            raise self._error_at(node.start_mark.index, _TOO_DEEP)
+        if self._values > MAX_VALUES:
+            raise self._error_at(node.start_mark.index, f"the file expands to more than {MAX_VALUES:,} values")
+        if isinstance(node, SequenceNode):
+            return [self._plain(item, depth + 1) for item in node.value]
+        return self._mapping(node, depth) if isinstance(node, MappingNode) else self._scalar(node)
+
+    def _mapping(self, node: MappingNode, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                raise self._error_at(key.start_mark.index, "a key must be plain text")
+            if key.value in own:
+                raise self._error_at(key.start_mark.index, f"the key `{key.value}` is repeated", "Keep one of them.")
+            own[key.value] = self._plain(value, depth + 1)
+        merged: dict[str, Any] = own.pop("<<") if isinstance(own.get("<<"), dict) else {}
+        return merged | own
+
+    def _scalar(self, node: Node) -> Any:
+        kind = str(node.tag).removeprefix("tag:yaml.org,2002:")
+        try:
+            if kind in ("str", "timestamp", "value"):
+                text = node.value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON escapes come in pairs
+                return text if self._variables is None else _VARIABLE.sub(lambda match: self._fill(match, node), text)
+            if kind in ("int", "float", "bool", "null"):
+                return self._yaml.constructor.construct_object(node)
+        except (ValueError, LookupError):
+            pass
+        raise self._error_at(node.start_mark.index, "this value cannot be read", "If it is text, put it in quotes.")
+
+    def _fill(self, match: re.Match[str], node: Node) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return match[0][1:]
+        if not self._variables or name not in self._variables:
+            raise self._error_at(node.start_mark.index, f"the variable {name} is not set", f"Export {name} first.")
+        return self._variables[name]
+
+    def _find(self, steps: Steps) -> tuple[Node | None, Node | None, list[str | int]]:
+        """The nearest key and value, and the steps that exist: pydantic adds steps of its own for unions."""
+        key, node, taken = None, self._root, []
+        for step in steps:
+            children: dict[str | int, tuple[Node | None, Node]] = {}
+            if isinstance(node, MappingNode):
+                children = {name.value: (name, value) for name, value in node.value}
+            elif isinstance(node, SequenceNode):
+                children = {index: (None, item) for index, item in enumerate(node.value)}
+            if step in children:
+                key, node = children[step]
+                taken.append(step)
+        return key, node, taken
+
+    def _explained(self, problem: ErrorDetails, model: type[BaseModel]) -> DocumentError:
+        steps, kind = problem["loc"], problem["type"]
+        key, _, taken = self._find(steps)
+        if kind == "extra_forbidden":
+            suggestion = did_you_mean(str(steps[-1]), _keys_at(model, steps[:-1]))
+            return self._error_at(key.start_mark.index if key else 0, f"unknown key `{steps[-1]}`", suggestion)
+        cause, suggestion = problem["msg"].removeprefix("Value error, ").removeprefix("Input "), ""
+        if kind == "missing":
+            cause, suggestion = f"`{steps[-1]}` is missing", "Add it here."
+        elif kind in ("model_type", "dict_type"):
+            cause = "should be a mapping of keys to values"
+        elif kind in ("tuple_type", "list_type", "frozen_set_type"):
+            cause, suggestion = "should be a list", "Write it as [first, second]."
+        elif kind in ("enum", "literal_error"):
+            suggestion = did_you_mean(str(problem["input"]), re.findall("'(.*?)'", cause))
+        return self.error(steps, f"{field_path(taken)}: {cause}" if taken else cause, suggestion)
+
+    def _error_at(self, index: int, cause: str, suggestion: str = "") -> DocumentError:
+        number = self.text.count("\n", 0, index) + 1
+        column = index - self.text.rfind("\n", 0, index) - 1
+        lines = [f"{self._name}:{number}:{column + 1}: {cause}"]
+        if self._show_source:
+            skipped = max(0, column - 100)
+            source = self.text.split("\n")[number - 1][skipped : skipped + 160]
+            shown = "".join(character if character.isprintable() else " " for character in source)
+            lines += [f"  {number} | {shown}", f"  {' ' * len(str(number))} | {' ' * (column - skipped)}^"]
+        return DocumentError("\n".join([*lines, f"  {suggestion}"]).rstrip())
+
+
+def _fields_in(annotation: Any) -> dict[str, Any]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
+    return {name: inner for argument in get_args(annotation) for name, inner in _fields_in(argument).items()}
+
+
+def _keys_at(annotation: Any, steps: Steps) -> Iterable[str]:
+    for step in steps:
+        annotation = _fields_in(annotation).get(str(step), annotation)
+    return _fields_in(annotation)
