@@ -1,0 +1,160 @@
+"""Everything that a proposal contains, and the forms of it that are safe to store."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from signoff.processors.findings.budget import Budget
+from signoff.processors.findings.credentials import MASK, mask_secrets
+from signoff.processors.findings.destinations import (
+    MAX_DESTINATIONS,
+    Destination,
+    DestinationReader,
+    KnownDestinations,
+    may_name_destination,
+)
+from signoff.processors.findings.fields import Role, role_of
+from signoff.processors.findings.masking import masked
+from signoff.processors.findings.scan import DETECTORS, may_hold_findings, scan
+from signoff.schemas import strict_json
+from signoff.schemas.proposal import Proposal
+from signoff.schemas.verdict import Finding
+
+KINDS = frozenset({detector.kind for detector in DETECTORS} | {"unknown_destination"})
+MAX_FINDINGS_PER_KIND = 8
+LIST_LENGTH = 5  # this many different people in one field, or in one column of a list, are a list of customers
+
+_BACKGROUND = ("task", "evidence")  # with `context` and `labels`: never executed, so they raise no level
+_NAMES = ("type", "agent")
+_PERSONAL = frozenset({"email", "phone", "card", "us_ssn", "cn_id"})
+_NO_KINDS: frozenset[str] = frozenset()
+_MAX_STEP = 64
+
+Steps = tuple[str | int, ...]
+
+
+@dataclass(slots=True)
+class Inspection:
+    stored: Proposal  # with the secrets in task, evidence, context and labels masked
+    findings: tuple[Finding, ...] = ()
+    kinds: frozenset[str] = _NO_KINDS  # those that may raise a level
+    destinations: tuple[Destination, ...] = ()
+
+    def masked(self) -> Proposal:
+        """With every secret masked, under the digest of `stored`: for the envelope of a blocked action."""
+        stored = self.stored
+        if "secret" not in self.kinds:
+            return stored
+        content = masked(stored.content)
+        names = {"type": mask_secrets(stored.type), "agent": mask_secrets(stored.agent)}
+        return replace(stored.with_content(content), digest=stored.digest, type=names["type"], agent=names["agent"])
+
+
+def inspect(proposal: Proposal, known: KnownDestinations) -> Inspection:
+    return _inspect_fields(proposal, known) if _is_notable(proposal) else Inspection(proposal)
+
+
+def _is_notable(proposal: Proposal) -> bool:
+    text = proposal.canonical
+    # Each change in a diff has one `to`; any other may be a recipient.
+    if text.count(b'"to":') > len(proposal.content.get("diff", ())):
+        return True
+    if proposal.labels or proposal.context is not None:
+        text += strict_json.canonical([proposal.labels, proposal.context])
+    return may_hold_findings(text)
+
+
+def _inspect_fields(proposal: Proposal, known: KnownDestinations) -> Inspection:
+    content = proposal.content
+    action = _Search(DestinationReader(known, content.get("task", {}).get("goal") or ""))
+    background = _Search(None)
+    for name, value in content.items():
+        if name in _BACKGROUND:
+            background.visit(value, (name,))
+        elif name in _NAMES:
+            if any(kind == "secret" for kind, _ in scan(value, Role.NONE, action.budget)):
+                action.note("secret", (name,))
+        elif name == "diff":
+            action.visit_diff(value)
+        elif name != "revises":
+            action.visit(value, (name,), sends=name in ("args", "target"))
+    background.visit(proposal.labels, ("labels",))
+    background.visit(proposal.context, ("context",))
+    stored = _with_background_masked(proposal) if "secret" in background.paths else proposal
+    findings = (*action.findings(), *background.findings())
+    return Inspection(stored, findings, frozenset(action.paths), tuple(action.destinations))
+
+
+def _with_background_masked(proposal: Proposal) -> Proposal:
+    content = {name: masked(value) if name in _BACKGROUND else value for name, value in proposal.content.items()}
+    return replace(proposal.with_content(content), labels=masked(proposal.labels), context=masked(proposal.context))
+
+
+class _Search:
+    """A walk over some of a proposal's fields."""
+
+    def __init__(self, reader: DestinationReader | None) -> None:
+        self.paths: dict[str, dict[Steps, None]] = {}
+        self.destinations: list[Destination] = []
+        self.budget = Budget()
+        self._reader = reader
+        self._people: defaultdict[tuple[str, Steps], set[str]] = defaultdict(set)
+
+    def findings(self) -> list[Finding]:
+        return [Finding(kind, strict_json.field_path(steps)) for kind, paths in self.paths.items() for steps in paths]
+
+    def note(self, kind: str, steps: Steps) -> None:
+        paths = self.paths.setdefault(kind, {})
+        if len(paths) < MAX_FINDINGS_PER_KIND:
+            paths[steps] = None
+
+    def visit(self, node: Any, steps: Steps, role: Role = Role.NONE, sends: bool = False) -> None:
+        if isinstance(node, dict):
+            for key, child in node.items():
+                self.visit(child, self._enter(key, steps, sends), role_of(key, node, role), sends)
+        elif isinstance(node, list):
+            for index, child in enumerate(node):
+                self.visit(child, (*steps, index), role, sends)
+        elif node is not None and not isinstance(node, bool):
+            text = str(node)
+            self._record(scan(text, role, self.budget), steps, role)
+            if sends and may_name_destination(text, role):
+                self._read_destinations(text, role, steps)
+
+    def visit_diff(self, diff: strict_json.Json) -> None:
+        for field, change in diff.items():
+            steps, role = self._enter(field, ("diff",), sends=False), role_of(field, diff, Role.NONE)
+            for side, value in change.items():
+                self.visit(value, (*steps, side), role, sends=side == "to")
+
+    def _enter(self, key: str, steps: Steps, sends: bool) -> Steps:
+        """A key can hold anything that a value can, and must not carry a secret into a path."""
+        found = scan(key, Role.NONE, self.budget)
+        is_secret = any(kind == "secret" for kind, _ in found)
+        steps = (*steps, MASK if is_secret else key[:_MAX_STEP])
+        self._record(found, steps, Role.NONE)
+        if sends and may_name_destination(key, Role.NONE):
+            self._read_destinations(key, Role.NONE, steps)
+        return steps
+
+    def _record(self, found: list[tuple[str, set[str]]], steps: Steps, role: Role) -> None:
+        for kind, values in found:
+            self.note(kind, steps)
+            if kind in _PERSONAL and role not in (Role.RECIPIENT, Role.TO):
+                people = self._people[kind, tuple(step for step in steps if isinstance(step, str))]
+                if len(people) < LIST_LENGTH:
+                    people |= values
+                    if len(people) >= LIST_LENGTH:
+                        self.note("customer_list", steps)
+
+    def _read_destinations(self, text: str, role: Role, steps: Steps) -> None:
+        room = MAX_DESTINATIONS - len(self.destinations)
+        if self._reader is None or room < 0:
+            return
+        found = list(islice(self._reader.read(text, role, strict_json.field_path(steps)), room + 1))
+        if len(found) > room:  # this one stands for all that go unread
+            found[-1] = replace(found[-1], domain=None, known=False, carries_data=True)
+        self.destinations += found
+        if not all(destination.known for destination in found):
+            self.note("unknown_destination", steps)

@@ -1,0 +1,97 @@
+"""One linear pass that says which detectors could find something, so that only those run."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import re2
+
+from signoff.processors.findings import credentials, fields, identifiers, phones, wording
+from signoff.processors.findings.budget import Budget
+from signoff.processors.findings.fields import Role
+from signoff.processors.findings.folding import DISGUISED, HAN, fold
+
+_ENOUGH_VALUES = 32  # of one kind in one field; more would change no finding
+
+Finder = Callable[[str, Role, Budget], Iterator[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Detector:
+    kind: str
+    trigger: str  # matches whatever `find` could find, unless the field has one of `roles`
+    find: Finder
+    roles: tuple[Role, ...] = ()
+
+
+def _secrets(text: str, role: Role, budget: Budget) -> Iterator[str]:
+    if credentials.holds_secret(text, role):
+        yield ""
+
+
+def _street(text: str, role: Role, budget: Budget) -> Iterator[str]:
+    if re.search(rf"\d,? [^\W\d]|[^\W\d],? \d|[{HAN}]{{5}}", text) and "@" not in text:
+        yield ""
+
+
+def _matched(text: str, role: Role, budget: Budget) -> Iterator[str]:
+    yield ""
+
+
+_NEVER = r"[^\s\S]"
+DETECTORS = (
+    Detector("secret", credentials.TRIGGER, _secrets, (Role.PASSWORD, Role.TOKEN)),
+    Detector("email", identifiers.EMAIL_TRIGGER, identifiers.emails),
+    Detector("phone", phones.TRIGGER, phones.phones, (Role.PHONE,)),
+    Detector("card", identifiers.LONG_NUMBER_TRIGGER, identifiers.cards),
+    Detector("iban", identifiers.IBAN_TRIGGER, identifiers.ibans),
+    Detector("us_ssn", identifiers.SSN_TRIGGER, identifiers.ssns),
+    Detector("cn_id", identifiers.LONG_NUMBER_TRIGGER, identifiers.cn_ids),
+    Detector("amount", wording.AMOUNT, _matched),
+    Detector("address", wording.ADDRESS, _matched),
+    Detector("address", _NEVER, _street, (Role.STREET,)),
+    Detector("contract", wording.CONTRACT, _matched),
+    Detector("customer_list", wording.CUSTOMER_LIST, _matched),
+)
+_BY_ROLE = {role: [index for index, each in enumerate(DETECTORS) if role in each.roles] for role in Role}
+# An escape inside a value can hide where a secret starts.
+_ESCAPED = r"\\[nrtu/]"
+_DESTINATION = r"@|://|(?i:\bwww\.|mailto:)"
+
+
+def _compiled(*patterns: str) -> Callable[[bytes], list[int] | None]:
+    options = re2.Options()
+    options.max_mem = 64 << 20
+    matcher = re2.Set.SearchSet(options)
+    for pattern in patterns:
+        matcher.Add(pattern)
+    matcher.Compile()
+    return matcher.Match  # type: ignore[no-any-return]
+
+
+_TRIGGERS = [f"{DETECTORS[0].trigger}|{_ESCAPED}", *(detector.trigger for detector in DETECTORS[1:])]
+_triggered = _compiled(*_TRIGGERS)
+_notable = _compiled(DISGUISED, *_TRIGGERS, fields.TRIGGER, _DESTINATION)
+
+
+def may_hold_findings(canonical: bytes) -> bool:
+    """False only if no field of this JSON could give a finding, a bare `to` aside."""
+    if b"\\" in canonical:
+        # Canonical JSON escapes only ASCII, and Latin-1 carries the other bytes through unchanged.
+        canonical = canonical.decode("unicode_escape").encode("latin-1")
+    hits = _notable(canonical)
+    if hits == [0]:
+        return any(_notable(fold(canonical.decode()).encode()) or ())
+    return hits is not None
+
+
+def scan(text: str, role: Role, budget: Budget) -> list[tuple[str, set[str]]]:
+    """Each kind in the text, with some of its values."""
+    text = fold(text)
+    hits = _triggered(text.encode())
+    if not hits and role is Role.NONE:
+        return []
+    detectors = [DETECTORS[index] for index in sorted({*(hits or ()), *_BY_ROLE[role]})]
+    found = [(each.kind, set(islice(each.find(text, role, budget), _ENOUGH_VALUES))) for each in detectors]
+    return [(kind, values) for kind, values in found if values]
