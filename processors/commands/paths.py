@@ -1,0 +1,47 @@
+"""What a path or a variable's name gives away."""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+from functools import cache
+
+from signoff.processors.commands.syntax import Word
+from signoff.processors.commands.tables import table, words
+
+MAX_NAME = 255
+
+
+def holds_credentials(word: Word) -> bool:
+    path = posixpath.normpath(word.text.lower())
+    if _pattern("credential_paths").search(path) and not _pattern("samples").search(path):
+        return True
+    if word.literal:
+        return False
+    # A wildcard or a brace can spell a name without showing it. `*` alone skips hidden files and means nothing special.
+    globs = [
+        re.sub(r"\{.*", "*", name[:MAX_NAME])
+        for name in path.split("/")
+        if re.match(r"[\w.].*[*?\[{]", name[:MAX_NAME])
+    ]
+    return any(fnmatchcase(name, glob) for glob in globs for name in words(table("names.toml")["credential_names"]))
+
+
+def is_beyond_project(path: str) -> bool:
+    return not _pattern("scratch").match(path) and bool(_pattern("beyond_project").search(path))
+
+
+def is_discarded(path: str) -> bool:
+    return path in ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty")
+
+
+def is_secret_variable(name: str) -> bool:
+    return bool(_pattern("secret_variables").search(name.lower()))
+
+
+def is_harmless_variable(name: str) -> bool:
+    return bool(_pattern("harmless_variables").fullmatch(name))
+
+
+@cache
+def _pattern(name: str) -> re.Pattern[str]:
+    return re.compile(table("names.toml")[name], re.VERBOSE)

@@ -1,0 +1,139 @@
+"""Facts about an SQL query. The database is not known, so the query is read as each common one would read it."""
+
+import logging
+import re
+from functools import cache
+from itertools import accumulate, groupby
+from typing import TYPE_CHECKING, Any
+
+from signoff.processors.commands.effects import Effect, Unreadable
+from signoff.processors.commands.tables import table, words
+
+if TYPE_CHECKING:
+    from sqlglot.tokens import Token
+
+MAX_CHARACTERS = 16 * 1024
+MAX_NESTING = 16
+DIALECTS = ("postgres", "mysql", "sqlite")
+
+_NESTING = {"L_PAREN": 1, "L_BRACKET": 1, "L_BRACE": 1, "R_PAREN": -1, "R_BRACKET": -1, "R_BRACE": -1}
+# MySQL runs what is inside /*! */, and databases disagree on which controls end a comment.
+_HIDING_PLACES = re.compile(r"/\*M?!|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|\r(?!\n)")
+_EXPLAIN = re.compile(r"\A\s*EXPLAIN\s+(?:\([\w\s,]*\)\s*|(?:ANALY[SZ]E|VERBOSE|QUERY PLAN|FORMAT=\w+)\s+)*+", re.I)
+
+
+def sql_facts(query: str) -> dict[str, Any]:
+    """See docs/code-pack.md for the meaning of each fact."""
+    effects: set[Effect] = set()
+    statements: list[str] = []
+    tables: set[str] = set()
+    try:
+        for trees in _readings(query):
+            statements = statements or [tree.key for tree, _ in trees]
+            for tree, tokens in trees:
+                effects |= _effects(tree, tokens)
+                tables |= {node.name.lower() for node in tree.walk() if node.key == "table" and node.name}
+    except Unreadable:
+        effects = {Effect.UNKNOWN}
+    if tables & _known("credential_tables"):
+        effects.add(Effect.CREDENTIALS)
+    effects.discard(Effect.READS)
+    return {
+        "parsed": bool(statements),
+        "read_only": not effects,
+        "effects": sorted(map(str, effects)),
+        "statements": statements,
+        "tables": sorted(tables),
+    }
+
+
+def _readings(query: str) -> list[list[tuple[Any, list["Token"]]]]:
+    """The statements of the query, once for each dialect that parses all of them."""
+    from sqlglot import Dialect
+
+    _silence_sqlglot()
+    if len(query) > MAX_CHARACTERS or _HIDING_PLACES.search(query):
+        raise Unreadable
+    query = _EXPLAIN.sub("", query)  # EXPLAIN ANALYZE runs its statement, so that is what counts
+    readings, counts = [], set()
+    for dialect in map(Dialect.get_or_raise, DIALECTS):
+        statements = _split(dialect, query)
+        counts.add(len(statements))
+        try:
+            readings.append([(_parse(dialect, tokens, query), tokens) for tokens in statements])
+        except Unreadable:
+            continue
+    # Where dialects disagree on the number of statements, one of them takes a statement for a string or a comment.
+    if not readings or len(counts) > 1 or counts == {0}:
+        raise Unreadable
+    # sqlglot keeps what it cannot parse as an opaque command; a dialect that understood it knows better.
+    return [trees for trees in readings if all(tree.key != "command" for tree, _ in trees)] or readings
+
+
+def _split(dialect: Any, query: str) -> list[list["Token"]]:
+    try:
+        tokens = dialect.tokenize(query)
+    except Exception as error:
+        raise Unreadable from error
+    if max(accumulate(_NESTING.get(token.token_type.name, 0) for token in tokens), default=0) > MAX_NESTING:
+        raise Unreadable
+    runs = groupby(tokens, lambda token: token.token_type.name == "SEMICOLON")
+    return [list(run) for is_separator, run in runs if not is_separator]
+
+
+def _parse(dialect: Any, tokens: list["Token"], query: str) -> Any:
+    try:
+        # The parser backtracks, on some nestings exponentially; every attempt spends from the budget of nodes.
+        (tree,) = dialect.parser(max_nodes=100 + 10 * len(tokens)).parse(tokens, query)
+    except Exception as error:  # besides its own errors, sqlglot lets RecursionError and others out on odd input
+        raise Unreadable from error
+    if tree is None:
+        raise Unreadable
+    return tree
+
+
+def _effects(tree: Any, tokens: list["Token"]) -> set[Effect]:
+    by_node = _effects_of("nodes")
+    if tree.key == "command":
+        return {_effects_of("commands").get(tree.name.lower(), Effect.UNKNOWN)}
+    if tree.key == "pragma":
+        is_read = len(tokens) > 1 and tokens[1].text.lower() in _known("reading_pragmas")
+        return {Effect.READS if is_read else Effect.UNKNOWN}
+    effects = {by_node.get(tree.key, Effect.UNKNOWN)}
+    for node in tree.walk():
+        effects.add(by_node.get(node.key, Effect.READS))
+        if node.key == "update" and not _chooses_rows(node):
+            effects.add(Effect.DESTROYS)
+        elif node.key == "insert" and (node.args.get("overwrite") or node.args.get("alternative") == "REPLACE"):
+            effects.add(Effect.DESTROYS)
+        elif node.key.startswith("anonymous") and node.name.lower() not in _known("pure_functions"):
+            effects.add(Effect.UNKNOWN)
+    # SQL Server needs no semicolon, so what looks like an alias here may begin a statement there.
+    bare = {token.text.lower() for token in tokens if token.token_type.name not in ("STRING", "IDENTIFIER")}
+    if effects == {Effect.READS} and bare & _known("changing_words"):
+        effects.add(Effect.UNKNOWN)
+    return effects
+
+
+def _chooses_rows(update: Any) -> bool:
+    where = update.args.get("where")
+    if where is None:
+        return False
+    condition = where.this.unnest()
+    branches = condition.flatten() if condition.key == "or" else [condition]
+    return all(any(node.key == "column" for node in branch.walk()) for branch in branches)
+
+
+@cache
+def _known(name: str) -> frozenset[str]:
+    return frozenset(words(table("sql.toml")[name]))
+
+
+@cache
+def _effects_of(name: str) -> dict[str, Effect]:
+    return {word: Effect(effect) for effect, text in table("sql.toml")[name].items() for word in words(text)}
+
+
+@cache
+def _silence_sqlglot() -> None:
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # its warnings quote the query, secrets and all
