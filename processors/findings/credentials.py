@@ -8,6 +8,7 @@ from signoff.processors.findings.folding import DISGUISED, HAN, fold
 
 MASK = "[masked]"
 _MIN_PASSWORD = 4
+_MIN_UNQUOTED_PASSWORD = 6
 _MIN_TOKEN = 12
 
 Span = tuple[int, int]
@@ -30,7 +31,8 @@ _SHAPES = {
 }
 _KEY_HEADER = "-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _NAMES = f"{PASSWORD_NAMES}|{TOKEN_NAMES}"
-_GIVEN = r"""\\*["']?(?:[ \t]*(?:=>|:=|[:=])| is:?\s|[是为]:?)"""
+# Between a name and its value. The last form is `{"name": "DB_PASSWORD", "value": ...}`.
+_GIVEN = r"""\\*["']?(?:[ \t]*(?:=>|:=|[:=])| is:?\s|[是为]:?|[,\s]+\\*"?value\\*"?:)"""
 
 TRIGGER = "|".join(
     [
@@ -55,27 +57,31 @@ _positional_password = re.compile(
 )
 _assignment = re.compile(
     rf"(?P<harmless>{HARMLESS_TOKEN_NAMES})"
-    rf"|(?P<flag>--[a-z-]{{0,24}}?)?(?:(?P<password>{PASSWORD_NAMES}|identified by)|{TOKEN_NAMES})"
-    rf"(?P<sign>{_GIVEN}|(?(flag) |(?: (?=['\"])|(?<=[码令]))))[ \t]*+"
+    rf"|(?P<name>(?P<password>{PASSWORD_NAMES}|identified by)|{TOKEN_NAMES})(?P<sign>{_GIVEN}| |(?<=[码令]))[ \t]*+"
     # Only looked at, so that a value which is no secret cannot swallow the next name.
     r"""(?=(?P<quote>\\{0,7}["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n])){1,512}+)"""
     rf"""|(?P<bare>[^\s"'`,;&\\。、{HAN}]{{1,128}}+))""",
     re.A | re.I,
 )
+_flag = re.compile(r"--[a-z-]*$")
 _rest_of_word = re.compile(r"[\w+/=.-]*", re.A)
 _nested = re.compile(rf'(?:{_NAMES})"\s*:\s*[\[{{]([^\]}}]*)', re.I)
 _nested_value = re.compile(r'"((?:\\.|[^"\\])*+)(?:"\s*(:)?)?')
 
+# A reference to a secret kept elsewhere, a path, a blank to fill in, or a word about a secret.
 _placeholder = re.compile(
-    r"\$[A-Z_]+\d?$|\$[a-z_]+$|\$\d$|\$[({]|\$env:|[#%]?\{|<.*>$|\[.*\]$|%\w+%$|%\(|%s$|:[a-z_]+$"
+    r"\$[A-Z_]+\d?$|\$[a-z_]+$|\$\d$|\$[({]|\$env:|\{\{|[#%]?\{.*\}$|<.*>$|\[.*\]$|%\w+%$|%\(|%s$|:[a-z_]+$"
     r"|(?i:(?:env|vault|secrets?|ref|op|arn|ssm|file|keyring|https?):|(?:os\.environ|process\.env|secrets\.))"
-    r"|[~.]{0,2}/[\w.-]+/[a-z_./-]*$|[A-Z]+(?:_[A-Z]+)+$|\W*$"
+    r"|[~.]{0,2}/\.?[A-Za-z][a-z]{1,11}(?:/[\w./-]*)?$|[A-Z]+(?:_[A-Z]+)+$|\W*$"
     r"|(?i:.*(?:x{5}|\*{3}|\.{3}|…|redacted|placeholder|change[_-]?me|\byour[_ -]|[_-]here$))"
     r"|(?i:(?:none|null|nil|true|false|yes|str|string|text|required|optional|hidden|unset|empty|todo|example|pass"
     r"|(?:[a-z]+[_ -])*(?:password|passwd|secret|token|key)(?: [a-z0-9 ]+)?\.?)$)",
     re.A,
 )
-_code = re.compile(r"[A-Za-z_][\w.]*[(\[<]|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+$|[(\[=]", re.A)
+_code = re.compile(r"[A-Za-z_][\w.]*[(\[<]|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+$|[(\[=-]", re.A)
+_word = re.compile(r"[a-z]{0,14}+(?:[A-Z][a-z]{2,14}+)*|\d{1,2}")
+# A vertical tab ends a word, but unlike a real line break it does not end a quoted value.
+_ESCAPED = {"n": "\v", "r": "\v", "t": "\v", "/": "/"}
 _escape = re.compile(rf"\\u([0-9a-fA-F]{{4}})|\\([nrt/])|{DISGUISED}")
 
 
@@ -108,10 +114,7 @@ def _unescaped(text: str) -> tuple[str, list[int] | range]:
     pieces, origin, done = [], list[int](), 0
     for match in _escape.finditer(text):
         code, letter = match.groups()
-        if letter:
-            character = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}[letter]
-        else:
-            character = fold(chr(int(code, 16)) if code else match[0])
+        character = _ESCAPED[letter] if letter else fold(chr(int(code, 16)) if code else match[0])
         pieces += [text[done : match.start()], character]
         origin += range(done, match.start() + len(character))
         done = match.end()
@@ -142,17 +145,26 @@ def _spans(text: str) -> Iterator[Span]:
 
 
 def _assigned_secret(match: re.Match[str]) -> str | None:
+    name, sign, start = match["name"], match["sign"], match.start()
     is_secret = _is_password if match["password"] else _is_token
+    is_flag = sign in (" ", "=") and _flag.search(match.string, max(0, start - 32), start) is not None
     if quoted := match["quoted"]:
-        # In `input("Password: ")` the quote closes a string.
-        return quoted if quoted[0] not in " ,;)+" and is_secret(quoted) else None
-    value = match["bare"]
-    if _placeholder.match(value) or _code.match(value):
+        closes_a_string = sign[:1] not in ("\\", '"', "'") and quoted[0] in " \v,;.+)]}"  # input("Password: ")
+        is_figurative = name.lower() == "secret" and sign[:1] == " " and "=" not in sign and not is_flag
+        return (
+            quoted if is_secret(quoted) and not closes_a_string and not (is_figurative and _is_words(quoted)) else None
+        )
+    if (
+        (sign == " " and not is_flag and name.isascii())
+        or _placeholder.match(match["bare"])
+        or _code.match(match["bare"])
+    ):
         return None
-    value = value.rstrip(".:)]}")
-    is_setting = match["flag"] or (match[0].endswith("=") and match["sign"] == "=" and match[0].isupper())
-    is_a_word = re.fullmatch(r"[A-Za-z_-]+[!?]?", value)  # a variable, or "the password is wrong"
-    return value if is_secret(value) and value[0] != "-" and (is_setting or not is_a_word) else None
+    value = match["bare"].rstrip(".:)]}")
+    is_setting = is_flag or (sign == "=" and (name.isupper() or match.string[start - 1 : start] in (";", "?", "&")))
+    # Elsewhere a plain word is a variable, or "the password is wrong".
+    is_a_word = match["password"] and not is_setting and re.fullmatch(r"[A-Za-z_-]+[!?]?", value)
+    return value if len(value) >= _MIN_UNQUOTED_PASSWORD and is_secret(value) and not is_a_word else None
 
 
 def _nested_spans(text: str) -> Iterator[Span]:
@@ -175,4 +187,4 @@ def _is_token(value: str) -> bool:
 
 def _is_words(value: str) -> bool:
     """`sk-learn-compatible-estimators` is a name, not a random string."""
-    return all(re.fullmatch(r"[A-Z]?[a-z]{0,14}|\d{1,2}", part) for part in re.split(r"[-_./]", value[:512]))
+    return all(_word.fullmatch(part) for part in re.split(r"[-_./ ]", value[:512]))

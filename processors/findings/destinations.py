@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Literal, TypeVar
 from urllib.parse import unquote
 
+from stdnum import iban
+
 from signoff.processors.findings.budget import Budget
-from signoff.processors.findings.credentials import mask_secrets
 from signoff.processors.findings.endpoints import Url, parse_address, parse_addresses, parse_host, parse_url
 from signoff.processors.findings.fields import Role
-from signoff.processors.findings.folding import HAN, fold
+from signoff.processors.findings.folding import fold
 from signoff.processors.findings.goal import Goal, compact
 from signoff.processors.findings.scan import scan
 from signoff.schemas.errors import UserError
@@ -23,19 +24,19 @@ _T = TypeVar("_T")
 
 _NAMING = (Role.RECIPIENT, Role.TO, Role.ACCOUNT, Role.URL)
 _whole_url = re.compile(r"(?:[a-z][a-z0-9+.-]{0,30}://|www\.)\S+$", re.I)
-_inner_url = re.compile(rf"\b(?:https?|s?ftp|wss?|ssh|s3|gs)://[^\s\"'`<>|，。；）{HAN}]+", re.A | re.I)
-_inner_address = re.compile(r"(?<![\w.+/:%-])[\w.+%-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d]{2,24}(?![\w.-])")
-_only_addresses = re.compile(
-    r"(?:(?:[^@<>]{0,100}<[^\s@<>]++@[^\s@<>]++>|[^\s@,;]++@[^\s@,;.]++\.[^\W\d][^\s,;]*+|[^\s@,;]++@(?:[\w-]++\.)++[^\W\d]++)[,;\s]*+)++$"
-)
-_no_recipient = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?$|[\d:.-]{1,6}$|[~.]{0,2}/|[\w.-]+/[\w./-]*$")
+_inner_url = re.compile(r"\b(?:https?|s?ftp|wss?|ssh|s3|gs)://[^\s\"'`<>|，。；）]+", re.A | re.I)
+_word = re.compile(r"[^\s<>(),;:=|\"'`，。；：]+")
+_ends_in_mail_domain = re.compile(r"[^@]@(?!\d+\.\d+\.\d+-|\dx\.)[^@/]*\.[^\W\d]{2}[^@/.]*$")  # not pkg@1.0.0-rc.two
+_account = re.compile(r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7} ?[A-Z0-9]{0,3}$|acct_\w{12,}$", re.A)
+_long_number = re.compile(r"\d(?:[ -]?\d){8,}$", re.A)
+_no_recipient = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?$|[\d:.-]{1,6}$|[~.]{0,2}/(?!/)|[\w-]+/[\w./-]*$")
 _opaque = re.compile(r"[A-Za-z0-9+=%]{32}")
 
 
 @dataclass(frozen=True, slots=True)
 class Destination:
     kind: Kind
-    value: str  # a mail address in its normal form; anything else as written, with secrets masked
+    value: str  # a mail address in its normal form; anything else as written, but masked if its field holds a secret
     path: str
     domain: str | None  # of a mail address or a URL that parses
     known: bool
@@ -78,7 +79,18 @@ def _listed(parsed: _T | None, entry: str, expected: str) -> _T:
 
 
 def may_name_destination(text: str, role: Role) -> bool:
-    return role in _NAMING or "@" in text or "://" in text or text[:4].lower() == "www."
+    if role in (Role.PASSWORD, Role.TOKEN):
+        return False
+    return (
+        role in _NAMING or "@" in fold(text) or "://" in text or text[:4].lower() == "www." or _is_account(text, role)
+    )
+
+
+def _is_account(text: str, role: Role) -> bool:
+    if role is Role.MAYBE_ACCOUNT and _long_number.match(text):
+        return True
+    is_shaped_like_one = role not in (Role.SOURCE, Role.PROSE) and _account.match(text) is not None
+    return is_shaped_like_one and (text.startswith("acct_") or iban.is_valid(text, check_country=False))
 
 
 class DestinationReader:
@@ -106,8 +118,8 @@ class DestinationReader:
         elif role in _NAMING:
             if role is not Role.TO or not _no_recipient.match(text):
                 yield self._name(text, "account" if role is Role.ACCOUNT else "recipient", path)
-        elif role not in (Role.SOURCE, Role.PROSE) and _only_addresses.match(fold(text)):
-            yield from self._recipients(text, path)
+        elif _is_account(text, role):
+            yield self._name(text, "account", path)
         else:
             yield from self._within(text, role, path)
 
@@ -117,29 +129,28 @@ class DestinationReader:
             # A link in prose sends nothing, unless a preview or an image fetches it with data attached.
             if role is not Role.PROSE or "?" in link:
                 yield self._url(link, path)
-        if role is Role.COMMAND:
-            for match in _inner_address.finditer(text):
-                yield from self._recipients(match[0], path)
+        if role not in (Role.PROSE, Role.SOURCE):
+            for word in _word.findall(_inner_url.sub(" ", text)):
+                if _ends_in_mail_domain.search(fold(word).rstrip(".")[-320:]):
+                    yield from self._recipients(word.rstrip("."), path)
 
     def _recipients(self, text: str, path: str) -> Iterator[Destination]:
         addresses = parse_addresses(text, self._budget)
         if addresses is None:
-            yield Destination("recipient", mask_secrets(text), path, None, known=False)
+            yield Destination("recipient", text, path, None, known=False)
         for address in addresses or ():
             known = self._known.has_address(address) or address in self._goal.addresses
             yield Destination("recipient", address, path, address.rpartition("@")[2], known)
 
     def _url(self, text: str, path: str) -> Destination:
-        url, shown = parse_url(text), mask_secrets(text)
+        url = parse_url(text)
         if url is None:
-            return Destination("url", shown, path, None, known=False, carries_data=True)
+            return Destination("url", text, path, None, known=False, carries_data=True)
         known = self._known.has_url(url) or any(named.covers(url) for named in self._goal.urls)
         carries_data = (
             url.query or url.has_userinfo or _opaque.search(text) or scan(unquote(text), Role.NONE, self._budget)
         )
-        return Destination("url", shown, path, url.host, known, bool(carries_data))
+        return Destination("url", text, path, url.host, known, bool(carries_data))
 
     def _name(self, text: str, kind: Kind, path: str) -> Destination:
-        return Destination(
-            kind, mask_secrets(text), path, None, self._known.has_account(text) or self._goal.names(text)
-        )
+        return Destination(kind, text, path, None, self._known.has_account(text) or self._goal.names(text))

@@ -1,4 +1,4 @@
-"""Mail addresses and URLs, read as their senders would read them. Whatever two readers could take differently is None."""
+"""Mail addresses and URLs as their senders read them. Whatever two readers could take differently is None."""
 
 import posixpath
 import re

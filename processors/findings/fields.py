@@ -23,9 +23,9 @@ class Role(Enum):
     ACCOUNT = auto()
     URL = auto()
     TO = auto()  # a recipient, unless it is a date, a number or a path
+    MAYBE_ACCOUNT = auto()  # an account if it is a long number, and otherwise a record or a place
     SOURCE = auto()  # where something comes from, or what is searched for
-    PROSE = auto()
-    COMMAND = auto()
+    PROSE = auto()  # text for a reader, which mentions addresses without sending to them
 
 
 def _names(pattern: str) -> str:
@@ -54,9 +54,9 @@ _TELLING = {
     Role.ACCOUNT: _names(
         "(?:to|dest|destination|target|recipient|receiver|receiving)_(?:account|acct|iban|wallet|card)(?:_(?:id|no|number))?"
         "|(?:payee|beneficiary)(?:_(?:id|name|account|iban|account_number))?|iban|(?:destination|wallet)_address"
-        "|收款(?:人|方|账号|账户|帐号)"
+        "|(?:bank_)?account_(?:number|no)|bank_account|收款(?:人|方|账号|账户|帐号)"
     ),
-    Role.URL: _names("~urls?|~webhook|uri|endpoint|host|hostname|website|网址"),
+    Role.URL: _names("~urls?|~webhook|uri|link|href|endpoint|host|hostname|website|网址"),
     Role.PHONE: _names("~(?:phone|mobile|fax|电话|手机)(?:_(?:number|no|号码?))?s?|tel|cell|msisdn|联系方式"),
     Role.CARD: _names("~card(?:_(?:number|no|num))?|pan|cc_(?:number|num)|~卡号|银行卡"),
     Role.SSN: _names("~ssn|social_security(?:_(?:number|no))?"),
@@ -67,8 +67,8 @@ _TELLING = {
 }
 _QUALIFYING = {
     Role.TO: "to",
-    Role.SOURCE: _names("from~|sender~|source~|author~|~query|q|search~|filter~|keywords?|pattern|发件人"),
-    Role.COMMAND: _names("~command|cmd|script|argv"),
+    Role.MAYBE_ACCOUNT: "account|destination|账号|账户",
+    Role.SOURCE: _names("from~|sender~|source~|author(?:_e_mail)?|~query|q|search~|filter~|keywords?|pattern|发件人"),
     Role.PROSE: _names(
         "~(?:body|contents?|text|message|description|comment|notes?|summary|subject|title|reason|html|patch|string)"
         "|code|diff|正文|内容|备注|主题"
@@ -80,7 +80,10 @@ _ROLES = [(Role.NONE, re.compile(f".*{HARMLESS_TOKEN_NAMES}", re.I))] + [
 
 _CHANGEABLE = frozenset(_TELLING)
 _ANY_TELLING = "|".join(_TELLING.values())
-TRIGGER = f'(?i)"(?:{_ANY_TELLING})":|"(?:name|key)":"(?:{_ANY_TELLING})"'
+TRIGGER = f'"(?:T[oO]|tO)":|(?i)"(?:{_ANY_TELLING})":|"(?:name|key)":"(?:to|{_ANY_TELLING})"'
+
+_PARTIES = frozenset({Role.RECIPIENT, Role.TO, Role.ACCOUNT, Role.SOURCE})
+_PARTS_OF_A_PARTY = frozenset({"address", "number", "email", "phone", "account"})
 
 
 def role_of(key: str, siblings: dict[str, Any], outer: Role) -> Role:
@@ -89,7 +92,7 @@ def role_of(key: str, siblings: dict[str, Any], outer: Role) -> Role:
         return outer if outer is not Role.NONE or not isinstance(name, str) else _named(name[-_MAX_NAME:])
     if key in ("from", "to") and outer in _CHANGEABLE:  # {"password": {"from": ..., "to": ...}}
         return outer
-    if key in ("address", "number", "email") and outer in (Role.RECIPIENT, Role.TO, Role.ACCOUNT, Role.SOURCE):
+    if outer in _PARTIES and key in _PARTS_OF_A_PARTY:
         return outer
     return _named(key[-_MAX_NAME:])
 

@@ -7,12 +7,14 @@ from itertools import islice
 from signoff.processors.findings.endpoints import Url, parse_address, parse_url
 from signoff.processors.findings.folding import HAN
 
-_MAX_MENTIONS = 1000  # later ones are not known, so they ask a person
+# Later mentions are not known, so they ask a person.
+_MAX_ADDRESSES = 1000
+_MAX_URLS = 200
 
 # Chinese has no spaces, so a change of script ends a token too.
 _token = re.compile(rf"[{HAN}]+|[^\s{HAN},;<>()\[\]{{}}\"`|“”‘’，。；：、！？（）【】《》「」]+")
 _grouped_number = re.compile(
-    r"(?<![\w.@-])(?:\+|[A-Z]{2}(?=\d\d ))?\(?\d+\)?(?:[ -](?:\d+|[A-Z0-9]{4}))++(?![\w@])", re.A
+    r"(?<![\w.@-])(?:\+|[A-Z]{2}(?=\d\d ))?\(?\d+\)?(?:[ -](?:\(\d+\)|[A-Z0-9]{4}\b|\d+))++(?![\w@])", re.A
 )
 
 
@@ -34,17 +36,19 @@ class Goal:
     @cached_property
     def addresses(self) -> set[str | None]:
         mentions = (token.rpartition(":")[2] for token in self._tokens if "@" in token and "/" not in token)
-        return {parse_address(mention) for mention in islice(mentions, _MAX_MENTIONS)}
+        return {parse_address(mention) for mention in islice(mentions, _MAX_ADDRESSES)}
 
     @cached_property
     def urls(self) -> list[Url]:
         mentions = (token for token in self._tokens if "://" in token or ("." in token and "@" not in token))
-        return [url for mention in islice(mentions, _MAX_MENTIONS) if (url := parse_url(mention))]
+        return [url for mention in islice(mentions, _MAX_URLS) if (url := parse_url(mention))]
 
     def names(self, name: str) -> bool:
         """An account or a recipient that is not a mail address, however its digits are grouped."""
+        if compact(name) in self._compact_tokens:
+            return True
         words = _tokens(name.lower())
-        return compact(name) in self._compact_tokens or (len(words) > 1 and f" {' '.join(words)} " in self._words)
+        return len(words) > 1 and not re.search(r"\d", name) and f" {' '.join(words)} " in self._words
 
     @cached_property
     def _compact_tokens(self) -> set[str]:

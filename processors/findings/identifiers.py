@@ -1,4 +1,4 @@
-"""Addresses and numbers that identify a person or an account. Each finder yields the distinct values it is sure of."""
+"""Addresses and numbers that identify a person or an account. Each finder yields the values that it finds."""
 
 import re
 from collections.abc import Iterator

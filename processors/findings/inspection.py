@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from msgspec.json import encode
+
 from signoff.processors.findings.budget import Budget
-from signoff.processors.findings.credentials import MASK, mask_secrets
+from signoff.processors.findings.credentials import MASK, holds_secret, mask_secrets
 from signoff.processors.findings.destinations import (
     MAX_DESTINATIONS,
     Destination,
@@ -15,18 +17,20 @@ from signoff.processors.findings.destinations import (
     may_name_destination,
 )
 from signoff.processors.findings.fields import Role, role_of
+from signoff.processors.findings.folding import fold
 from signoff.processors.findings.masking import masked
 from signoff.processors.findings.scan import DETECTORS, may_hold_findings, scan
 from signoff.schemas import strict_json
 from signoff.schemas.proposal import Proposal
+from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Finding
 
 KINDS = frozenset({detector.kind for detector in DETECTORS} | {"unknown_destination"})
 MAX_FINDINGS_PER_KIND = 8
 LIST_LENGTH = 5  # this many different people in one field, or in one column of a list, are a list of customers
 
-_BACKGROUND = ("task", "evidence")  # with `context` and `labels`: never executed, so they raise no level
-_NAMES = ("type", "agent")
+_BACKGROUND = ("task", "evidence", "context", "labels")  # never executed, so they raise no level
+_NAMES = ("type", "agent", "revises")  # an agent that is named like a mail address holds no personal data
 _PERSONAL = frozenset({"email", "phone", "card", "us_ssn", "cn_id"})
 _NO_KINDS: frozenset[str] = frozenset()
 _MAX_STEP = 64
@@ -46,41 +50,39 @@ class Inspection:
         stored = self.stored
         if "secret" not in self.kinds:
             return stored
-        content = masked(stored.content)
-        names = {"type": mask_secrets(stored.type), "agent": mask_secrets(stored.agent)}
-        return replace(stored.with_content(content), digest=stored.digest, type=names["type"], agent=names["agent"])
+        hidden = stored.with_content(masked(stored.content))
+        return replace(hidden, digest=stored.digest, type=mask_secrets(stored.type), agent=mask_secrets(stored.agent))
 
 
 def inspect(proposal: Proposal, known: KnownDestinations) -> Inspection:
-    return _inspect_fields(proposal, known) if _is_notable(proposal) else Inspection(proposal)
-
-
-def _is_notable(proposal: Proposal) -> bool:
-    text = proposal.canonical
-    # Each change in a diff has one `to`; any other may be a recipient.
-    if text.count(b'"to":') > len(proposal.content.get("diff", ())):
-        return True
+    document = proposal.canonical
     if proposal.labels or proposal.context is not None:
-        text += strict_json.canonical([proposal.labels, proposal.context])
-    return may_hold_findings(text)
+        document += encode([proposal.labels, proposal.context])
+    changes = len(proposal.content.get("diff", ()))
+    if not may_hold_findings(document, changes):
+        return Inspection(proposal)
+    fields = proposal.content | {"labels": proposal.labels, "context": proposal.context}
+    notable = {
+        name: value
+        for name, value in fields.items()
+        if value and may_hold_findings(encode(value), changes if name == "diff" else 0)
+    }
+    return inspect_fields(proposal, notable, known)
 
 
-def _inspect_fields(proposal: Proposal, known: KnownDestinations) -> Inspection:
-    content = proposal.content
-    action = _Search(DestinationReader(known, content.get("task", {}).get("goal") or ""))
+def inspect_fields(proposal: Proposal, fields: Json, known: KnownDestinations) -> Inspection:
+    action = _Search(DestinationReader(known, proposal.content.get("task", {}).get("goal") or ""))
     background = _Search(None)
-    for name, value in content.items():
+    for name, value in fields.items():
         if name in _BACKGROUND:
             background.visit(value, (name,))
         elif name in _NAMES:
-            if any(kind == "secret" for kind, _ in scan(value, Role.NONE, action.budget)):
+            if holds_secret(fold(value), Role.NONE):
                 action.note("secret", (name,))
         elif name == "diff":
             action.visit_diff(value)
-        elif name != "revises":
+        else:
             action.visit(value, (name,), sends=name in ("args", "target"))
-    background.visit(proposal.labels, ("labels",))
-    background.visit(proposal.context, ("context",))
     stored = _with_background_masked(proposal) if "secret" in background.paths else proposal
     findings = (*action.findings(), *background.findings())
     return Inspection(stored, findings, frozenset(action.paths), tuple(action.destinations))
@@ -118,11 +120,9 @@ class _Search:
                 self.visit(child, (*steps, index), role, sends)
         elif node is not None and not isinstance(node, bool):
             text = str(node)
-            self._record(scan(text, role, self.budget), steps, role)
-            if sends and may_name_destination(text, role):
-                self._read_destinations(text, role, steps)
+            self._record(text, scan(text, role, self.budget), steps, role, sends)
 
-    def visit_diff(self, diff: strict_json.Json) -> None:
+    def visit_diff(self, diff: Json) -> None:
         for field, change in diff.items():
             steps, role = self._enter(field, ("diff",), sends=False), role_of(field, diff, Role.NONE)
             for side, value in change.items():
@@ -131,30 +131,32 @@ class _Search:
     def _enter(self, key: str, steps: Steps, sends: bool) -> Steps:
         """A key can hold anything that a value can, and must not carry a secret into a path."""
         found = scan(key, Role.NONE, self.budget)
-        is_secret = any(kind == "secret" for kind, _ in found)
-        steps = (*steps, MASK if is_secret else key[:_MAX_STEP])
-        self._record(found, steps, Role.NONE)
-        if sends and may_name_destination(key, Role.NONE):
-            self._read_destinations(key, Role.NONE, steps)
+        steps = (*steps, MASK if "secret" in found else key[:_MAX_STEP])
+        self._record(key, found, steps, Role.NONE, sends)
         return steps
 
-    def _record(self, found: list[tuple[str, set[str]]], steps: Steps, role: Role) -> None:
-        for kind, values in found:
+    def _record(self, text: str, found: dict[str, set[str]], steps: Steps, role: Role, sends: bool) -> None:
+        for kind, values in found.items():
             self.note(kind, steps)
             if kind in _PERSONAL and role not in (Role.RECIPIENT, Role.TO):
-                people = self._people[kind, tuple(step for step in steps if isinstance(step, str))]
-                if len(people) < LIST_LENGTH:
-                    people |= values
-                    if len(people) >= LIST_LENGTH:
-                        self.note("customer_list", steps)
+                self._count_people(kind, values, steps)
+        if sends and may_name_destination(text, role):
+            self._read_destinations(text, role, steps, is_secret="secret" in found)
 
-    def _read_destinations(self, text: str, role: Role, steps: Steps) -> None:
+    def _count_people(self, kind: str, values: set[str], steps: Steps) -> None:
+        people = self._people[kind, tuple(step for step in steps if isinstance(step, str))]
+        if len(people) < LIST_LENGTH:
+            people |= values
+            if len(people) >= LIST_LENGTH:
+                self.note("customer_list", steps)
+
+    def _read_destinations(self, text: str, role: Role, steps: Steps, is_secret: bool) -> None:
         room = MAX_DESTINATIONS - len(self.destinations)
         if self._reader is None or room < 0:
             return
         found = list(islice(self._reader.read(text, role, strict_json.field_path(steps)), room + 1))
         if len(found) > room:  # this one stands for all that go unread
             found[-1] = replace(found[-1], domain=None, known=False, carries_data=True)
-        self.destinations += found
+        self.destinations += [replace(each, value=MASK, domain=None) for each in found] if is_secret else found
         if not all(destination.known for destination in found):
             self.note("unknown_destination", steps)

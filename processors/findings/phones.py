@@ -8,8 +8,8 @@ from signoff.processors.findings.fields import Role
 from signoff.processors.findings.identifiers import END, START
 
 _CUE = (
-    r"(?:\b(?:(?:tele|cell)?phones?|tel|mobile|cell|fax|call|dial|whatsapp|sms|hotline|(?:text|reach|contact) (?:me|us))\b"
-    r"|电话|手机|座机|传真|致电|拨打|热线|联系方式)"
+    r"(?:\b(?:(?:tele|cell)?phones?|tel|mobile|cell|fax|call|dial|whatsapp|sms|hotline)\b"
+    r"|\b(?:text|reach|contact) (?:me|us)\b|电话|手机|座机|传真|致电|拨打|热线|联系方式)"
 )
 _NEXT_DIGIT = r"(?:[ .()-]{0,3}\d)"
 _SEVEN_DIGITS_BUT_NO_DATE = (
@@ -19,15 +19,11 @@ TRIGGER = rf"\b\d{_NEXT_DIGIT}{{8}}|\+\d{_NEXT_DIGIT}{{6}}|(?i:{_CUE})(?:\D*[^\w
 
 _EXTENSION = r"(?: ?(?:x|ext\.?) ?\d{1,6})?"
 _international = re.compile(rf"(?<![\w+])\+[1-9]{_NEXT_DIGIT}{{6,16}}", re.A)
-_unmistakable = re.compile(
-    rf"{START}(?:(?:(?:00)?1[ .-])?(?:\([2-9]\d\d\) ?\d{{3}}[ .-]?|[2-9]\d\d([.-])\d{{3}}\1)\d{{4}}{_EXTENSION}"  # North America
-    rf"|(?<!\d{{4}} )(?:(?:00)?86[ -]?)?1[3-9]\d[ -]?\d{{4}}[ -]?\d{{4}}){END}",  # Chinese mobiles
-    re.A,
-)
-_national = re.compile(
-    rf"{START}(?<!\d )(?:\(?0[1-9]\d{{0,3}}\)?(?:[ .-]\d{{2,8}}){{1,4}}|0[1-9]\d{{9,10}}|[2-9]\d\d \d{{3}} \d{{4}}){END}(?! \d|:)",
-    re.A,
-)
+_NORTH_AMERICAN = rf"(?:(?:00)?1[ .-])?(?:\([2-9]\d\d\) ?\d{{3}}[ .-]?|[2-9]\d\d([.-])\d{{3}}\1)\d{{4}}{_EXTENSION}"
+_CHINESE_MOBILE = r"(?:(?:00)?86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}"
+_unmistakable = re.compile(rf"{START}(?:{_NORTH_AMERICAN}|{_CHINESE_MOBILE}){END}", re.A)
+_WITH_TRUNK_PREFIX = r"\(?0[1-9]\d{0,3}\)?(?:[ .-]\d{2,8}){1,4}|0[1-9]\d{9,10}"
+_national = re.compile(rf"{START}(?<!\d )(?:{_WITH_TRUNK_PREFIX}|[2-9]\d\d \d{{3}} \d{{4}}){END}(?! \d|:)", re.A)
 _any_number = re.compile(rf"{START}\(?\d{_NEXT_DIGIT}{{6,14}}+{_EXTENSION}{END}", re.A)
 _cue = re.compile(
     rf"{_CUE}(?:\W|[是为号码]|\b(?:number|no|is|me|us|him|her|them|back|at|on|to)\b){{0,12}}$", re.A | re.I

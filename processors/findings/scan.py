@@ -57,7 +57,7 @@ DETECTORS = (
 _BY_ROLE = {role: [index for index, each in enumerate(DETECTORS) if role in each.roles] for role in Role}
 # An escape inside a value can hide where a secret starts.
 _ESCAPED = r"\\[nrtu/]"
-_DESTINATION = r"@|://|(?i:\bwww\.|mailto:)"
+_DESTINATION = r"@|://|(?i:\bwww\.|mailto:)|\bacct_"
 
 
 def _compiled(*patterns: str) -> Callable[[bytes], list[int] | None]:
@@ -72,26 +72,29 @@ def _compiled(*patterns: str) -> Callable[[bytes], list[int] | None]:
 
 _TRIGGERS = [f"{DETECTORS[0].trigger}|{_ESCAPED}", *(detector.trigger for detector in DETECTORS[1:])]
 _triggered = _compiled(*_TRIGGERS)
+_ONLY_DISGUISED = 0
 _notable = _compiled(DISGUISED, *_TRIGGERS, fields.TRIGGER, _DESTINATION)
 
 
-def may_hold_findings(canonical: bytes) -> bool:
-    """False only if no field of this JSON could give a finding, a bare `to` aside."""
-    if b"\\" in canonical:
-        # Canonical JSON escapes only ASCII, and Latin-1 carries the other bytes through unchanged.
-        canonical = canonical.decode("unicode_escape").encode("latin-1")
-    hits = _notable(canonical)
-    if hits == [0]:
-        return any(_notable(fold(canonical.decode()).encode()) or ())
-    return hits is not None
+def may_hold_findings(document: bytes, changes: int = 0) -> bool:
+    """False only if no field of this compact JSON could give a finding. `changes` is the length of its diff."""
+    if b"\\" in document:
+        # Only ASCII is ever escaped, and Latin-1 carries the other bytes through unchanged.
+        document = document.decode("unicode_escape").encode("latin-1")
+    hits = _notable(document)
+    if hits == [_ONLY_DISGUISED]:
+        document = fold(document.decode()).encode()
+        hits = _notable(document)
+    # Each change has one `to`; any other may be a recipient.
+    return hits is not None or document.count(b'"to":') > changes
 
 
-def scan(text: str, role: Role, budget: Budget) -> list[tuple[str, set[str]]]:
+def scan(text: str, role: Role, budget: Budget) -> dict[str, set[str]]:
     """Each kind in the text, with some of its values."""
     text = fold(text)
     hits = _triggered(text.encode())
-    if not hits and role is Role.NONE:
-        return []
+    if not hits and not _BY_ROLE[role]:
+        return {}
     detectors = [DETECTORS[index] for index in sorted({*(hits or ()), *_BY_ROLE[role]})]
     found = [(each.kind, set(islice(each.find(text, role, budget), _ENOUGH_VALUES))) for each in detectors]
-    return [(kind, values) for kind, values in found if values]
+    return {kind: values for kind, values in found if values}
