@@ -75,7 +75,7 @@ _placeholder = re.compile(
     r"|[~.]{0,2}/\.?[A-Za-z][a-z]{1,11}(?:/[\w./-]*)?$|[A-Z]+(?:_[A-Z]+)+$|\W*$"
     r"|(?i:.*(?:x{5}|\*{3}|\.{3}|…|redacted|placeholder|change[_-]?me|\byour[_ -]|[_-]here$))"
     r"|(?i:(?:none|null|nil|true|false|yes|str|string|text|required|optional|hidden|unset|empty|todo|example|pass"
-    r"|(?:[a-z]+[_ -])*(?:password|passwd|secret|token|key)(?: [a-z0-9 ]+)?\.?)$)",
+    r"|options?|argument|parameter|switch|(?:[a-z]+[_ -])*(?:password|passwd|secret|token|key)(?: [a-z0-9 ]+)?\.?)$)",
     re.A,
 )
 _code = re.compile(r"[A-Za-z_][\w.]*[(\[<]|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+$|[(\[=-]", re.A)
