@@ -11,7 +11,20 @@ from signoff.schemas.verdict import DEFAULT_TIMEOUT_MS, Level
 
 # What the name of an action says that it does, from the mildest to the gravest.
 Effect = Literal[
-    "read", "note", "draft", "create", "move", "update", "run", "send", "publish", "delete", "deploy", "grant", "pay"
+    "read",
+    "note",
+    "label",
+    "draft",
+    "create",
+    "move",
+    "update",
+    "run",
+    "send",
+    "publish",
+    "delete",
+    "deploy",
+    "grant",
+    "pay",
 ]
 
 _Item = TypeVar("_Item")
@@ -79,6 +92,7 @@ class RuleSpec(Scope):
     id: Id | None = None
     when: Expression | None = None
     fields: OneOrMore[str] = []
+    contains: OneOrMore[str] = []
     require: Listed[FieldPath] = []
     level: Level
     overrides: OneOrMore[str] = []
@@ -145,7 +159,8 @@ class Known(_Section):
     """Destinations that need not appear in the person's request."""
 
     domains: Listed[str] = []
-    recipients: Listed[str] = []
+    addresses: Listed[str] = []
+    urls: Listed[str] = []
     accounts: Listed[str] = []
 
 

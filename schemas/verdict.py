@@ -32,6 +32,10 @@ class Risk(Struct, frozen=True):
     reach: float
     error_chance: float
     score: float
+    undoable: bool = False  # by the connector
+    records: int = 1
+    recipients: int = 0
+    amount: float = 0.0
 
 
 class Terms(Struct, frozen=True):

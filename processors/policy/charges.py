@@ -1,0 +1,47 @@
+"""What an action would take from a limit's budget. The counting itself happens on Kafka."""
+
+import hashlib
+from typing import Any
+
+from signoff.processors.policy.conditions import Condition, Undecidable
+from signoff.processors.policy.decision import Match
+from signoff.processors.policy.variables import Case
+from signoff.schemas.policy import LimitSpec
+from signoff.schemas.verdict import Charge, Level
+
+SHARED_BUCKET = "*"
+_LONGEST_BUCKET = 100
+
+
+class Limit:
+    def __init__(self, spec: LimitSpec, condition: Condition | None) -> None:
+        self.spec, self._condition = spec, condition
+        budget = f"{spec.max:.15g} {f'in {spec.sum}' if spec.sum else 'actions'}"
+        scope = "in all" if spec.per == ["global"] else f"per {' and '.join(spec.per)}"
+        self._reason = spec.reason or f"Limit {spec.id} is spent: at most {budget} {scope}."
+
+    def charge(self, case: Case, agent_listed: bool) -> Charge | Match | None:
+        """An action that cannot be counted goes to a person."""
+        spec = self.spec
+        try:
+            if self._condition and not self._condition.holds(case):
+                return None
+        except Undecidable as error:
+            return Match(spec.id, Level.L3, f"Limit {spec.id} could not be evaluated: {error}.")
+        amount = case.field(spec.sum) if spec.sum else 1
+        if type(amount) not in (int, float) or amount < 0:
+            return Match(spec.id, Level.L3, f"Limit {spec.id} needs {spec.sum} to be a number, zero or more.")
+        bucket = "/".join(
+            SHARED_BUCKET if path == "agent" and not agent_listed else _bucket(case.field(path)) for path in spec.per
+        )
+        return Charge(spec.id, bucket, float(amount), spec.max, spec.window, spec.level, self._reason)
+
+
+def _bucket(value: Any) -> str:
+    """Spellings that a target may take for one customer share a budget, as do all actions that name none."""
+    if isinstance(value, list) and len(value) == 1:
+        return _bucket(value[0])
+    if not isinstance(value, str | int | float):
+        return SHARED_BUCKET
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().casefold()
+    return (text or SHARED_BUCKET) if len(text) <= _LONGEST_BUCKET else hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,79 @@
+"""The checks that every policy makes. They can raise a level, and never stand in for a rule."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from signoff.processors.findings import Inspection
+from signoff.processors.policy.decision import Match
+from signoff.processors.policy.names import matches_any
+from signoff.processors.policy.rules import is_blank
+from signoff.schemas.strict_json import Json, field_path
+from signoff.schemas.verdict import Level
+
+UNMATCHED = Match("builtin.unmatched", Level.L3, "No rule matches this action, so a person decides.")
+FAILED = Match("builtin.error", Level.L3, "The policy could not be applied to this action, so a person decides.")
+VAGUE = Match(
+    "builtin.vague",
+    Level.FORBIDDEN,
+    "The action is too vague to judge: it has no target, args or diff that says what it would do.",
+    "Propose one concrete step, with its `target`, its `args` or a `diff`.",
+)
+OUTSIDE_TASK = Match(
+    "builtin.task",
+    Level.FORBIDDEN,
+    "The person's request does not allow this type of action (task.allow, task.deny).",
+    "Keep to what the task allows, or ask the person to widen it.",
+)
+SECRET = Match(
+    "builtin.secret",
+    Level.FORBIDDEN,
+    "The action holds a secret, such as a key or a password.",
+    "Leave the secret out, or refer to it by name: the connector holds the credentials.",
+)
+IRREVERSIBLE = Match("builtin.irreversible", Level.L3, "The agent says that this cannot be undone.")
+RISK_NOTES = Match("builtin.risk-notes", Level.L2, "The agent notes a risk.")
+_DESTINATION, _UNNAMED_FIELD = "builtin.destination", "builtin.unnamed-field"
+
+OVERRIDABLE = frozenset({SECRET.id, IRREVERSIBLE.id, RISK_NOTES.id, _DESTINATION, _UNNAMED_FIELD})
+
+_FILLERS = frozenset(
+    {"", "continue", "continue processing", "continue working", "go on", "keep going", "next step", "proceed"}
+    | {"继续", "继续处理", "继续执行", "我将继续处理", "下一步"}
+)
+_NO_RISK = frozenset({"-", "n/a", "no", "no risk", "none", "无", "无风险"})
+
+
+def is_vague(content: Json) -> bool:
+    if content.get("diff") or not _says_nothing(content.get("target")):
+        return False
+    return all(map(_says_nothing, content.get("args", {}).values()))
+
+
+def _says_nothing(value: Any) -> bool:
+    return _bare(value).removeprefix("i will ") in _FILLERS if isinstance(value, str) else is_blank(value)
+
+
+def _bare(text: str) -> str:
+    return text.lower().strip().rstrip(".。…!")
+
+
+def task_forbids(task: Json, type_: str) -> bool:
+    allow, deny = task.get("allow"), task.get("deny")
+    return (allow is not None and not matches_any(allow, type_)) or (deny is not None and matches_any(deny, type_))
+
+
+def notes_a_risk(notes: Any) -> bool:
+    return notes is not False and not is_blank(notes) and _bare(str(notes)) not in _NO_RISK
+
+
+def unknown_destination(inspection: Inspection, *, fetches: bool) -> list[Match]:
+    """A fetch sends nothing anywhere, unless its URL does."""
+    for place in inspection.destinations:
+        if not place.known and (not fetches or (place.kind == "url" and place.carries_data)):
+            reason = f"The destination in {place.path} is in neither the person's request nor the known lists."
+            return [Match(_DESTINATION, Level.L3, reason, "Use a destination that the person named.")]
+    return []
+
+
+def unnamed_field(fields: Iterable[str]) -> Match:
+    return Match(_UNNAMED_FIELD, Level.L3, f"No rule covers the change to {field_path(['diff', min(fields)])}.")

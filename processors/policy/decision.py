@@ -1,0 +1,67 @@
+"""From the rules that matched to one level, one reason and one set of terms."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from signoff.schemas.policy import RuleSpec
+from signoff.schemas.verdict import Level, Terms
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Match:
+    """What one rule says of an action. Most are made once, when the policy loads, and compared by identity."""
+
+    id: str
+    level: Level
+    reason: str
+    safe_alternative: str | None = None
+    spec: RuleSpec | None = None  # whose terms apply
+    overrides: frozenset[str] = frozenset()
+    veto_ms: int | None = None
+
+
+class Decision(NamedTuple):
+    level: Level
+    rules: tuple[str, ...]  # the one that decided comes first
+    reason: str
+    safe_alternative: str | None
+    terms: Terms
+
+
+@lru_cache(maxsize=1024)
+def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Decision:
+    """Overrides have no cycles, so of one match or more, at least one stands."""
+    set_aside = {rule_id for match in matches for rule_id in match.overrides}
+    standing = [match for match in matches if match.id not in set_aside]
+    standing.sort(key=lambda match: (match.level, match.veto_ms is None), reverse=True)
+    first = standing[0]
+    alternative = next((m.safe_alternative for m in standing if m.safe_alternative and m.level == first.level), None)
+    rules = tuple(dict.fromkeys(match.id for match in standing))
+    return Decision(first.level, rules, first.reason, alternative, _strictest_terms(standing, default_timeout_ms))
+
+
+def _strictest_terms(standing: list[Match], default_timeout_ms: int) -> Terms:
+    """A rule that is silent about a term leaves it to the others."""
+    specs = [match.spec for match in standing if match.spec]
+    approvers = _all_seats([spec.approvers for spec in specs if spec.approvers is not None])
+    demands = {spec.requester for spec in specs}
+    if {"required", "excluded"} <= demands:  # nobody can satisfy both
+        approvers = ()
+    vetoes = [match.veto_ms or 0 for match in standing if match.level >= Level.L3]
+    return Terms(
+        approvers=approvers,
+        requester="excluded" if "excluded" in demands else "required" if "required" in demands else "allowed",
+        timeout_ms=min((spec.timeout for spec in specs if spec.timeout), default=default_timeout_ms),
+        veto_ms=max(vetoes) if vetoes and all(vetoes) and approvers else None,
+    )
+
+
+def _all_seats(demands: list[list[str]]) -> tuple[str, ...]:
+    if not demands:
+        return Terms().approvers
+    seats: Counter[str] = Counter()
+    for roles in demands:
+        seats |= Counter(roles)
+    return tuple(seats.elements()) if all(demands) else ()

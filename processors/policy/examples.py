@@ -1,0 +1,28 @@
+"""A policy's own `tests`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from signoff.processors.policy.policy import Policy
+from signoff.schemas.policy import Example
+from signoff.schemas.proposal import parse_proposal
+from signoff.schemas.verdict import Verdict
+
+
+class Result(NamedTuple):
+    name: str
+    verdict: Verdict
+    failure: str | None
+
+
+def run_tests(policy: Policy, examples: Iterable[Example]) -> Iterator[Result]:
+    for index, example in enumerate(examples):
+        proposal = parse_proposal(json.dumps(example.proposal).encode())
+        verdict = policy.classify(proposal, undoable=example.undoable)
+        failure = None
+        if verdict.level != example.expect:
+            failure = f"expected {example.expect}, got {verdict.level}"
+        elif absent := [rule for rule in example.rules if rule not in verdict.rules]:
+            failure = f"expected a match of {', '.join(absent)}"
+        yield Result(example.name or f"tests[{index}] {proposal.type}", verdict, failure)

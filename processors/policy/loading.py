@@ -1,0 +1,167 @@
+"""From the text of a policy to a Policy, or to an error that points at the mistake."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from importlib.resources import files
+from typing import NamedTuple
+
+from signoff.processors.findings import KINDS, KnownDestinations
+from signoff.processors.policy import checks
+from signoff.processors.policy.charges import Limit
+from signoff.processors.policy.conditions import BadCondition, Condition
+from signoff.processors.policy.policy import Policy
+from signoff.processors.policy.rules import Rule
+from signoff.schemas.documents import Document, DocumentError, did_you_mean
+from signoff.schemas.errors import InvalidProposal, UserError
+from signoff.schemas.policy import LimitSpec, PolicyFile, RuleSpec
+from signoff.schemas.proposal import parse_proposal
+from signoff.schemas.strict_json import Json
+
+_PACKS = files("signoff.processors.policy") / "packs"
+_KIND_IN_FINDINGS = re.compile(r"""["'](\w+)["']\s+in\s+findings\b""")
+
+
+class _Source(NamedTuple):
+    document: Document
+    file: PolicyFile
+
+
+class _Entry(NamedTuple):
+    """A rule or a limit, and where it was written."""
+
+    id: str
+    spec: RuleSpec | LimitSpec
+    document: Document
+    steps: tuple[str, int]
+
+    def error(self, key: str, cause: str, suggestion: str, near: str = "") -> DocumentError:
+        return self.document.error((*self.steps, key), f"{self.id}: {cause}", suggestion, near=near)
+
+
+def pack_names() -> list[str]:
+    return sorted(entry.name.removesuffix(".yaml") for entry in _PACKS.iterdir() if entry.name.endswith(".yaml"))
+
+
+def pack_text(name: str) -> str:
+    return (_PACKS / f"{name}.yaml").read_text(encoding="utf-8")
+
+
+def load_policy(text: str, name: str) -> Policy:
+    own = _read(text, name)
+    for index, pack in enumerate(own.file.packs):
+        if pack not in pack_names():
+            raise own.document.error(("packs", index), f"there is no pack `{pack}`", did_you_mean(pack, pack_names()))
+    packs = [_pack(pack) for pack in dict.fromkeys(own.file.packs)]
+    variables = _variables(own, packs)
+    # Among equally strict rules the first gives the reason: the operator's own, then the most specific pack's.
+    sources = [own, *sorted(packs, key=lambda pack: pack is _pack("general"))]
+    entries = [entry for source in sources for entry in _entries(source)]
+    _check_ids(entries)
+    _check_overrides(entries, own.document)
+    _check_kinds(entries)
+    _check_tests(own)
+    rules = [Rule(e.id, e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, RuleSpec)]
+    limits = [Limit(e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, LimitSpec)]
+    version = hashlib.sha256("\0".join(source.document.text for source in sources).encode()).hexdigest()[:12]
+    return Policy(version, own.file, rules, limits, variables, _known(own, variables))
+
+
+def _read(text: str, name: str) -> _Source:
+    document = Document(text, name)
+    return _Source(document, document.read(PolicyFile))
+
+
+@cache
+def _pack(name: str) -> _Source:
+    return _read(pack_text(name), f"pack {name}")
+
+
+def _variables(own: _Source, packs: list[_Source]) -> Json:
+    defaults = {name: value for pack in packs for name, value in pack.file.vars.items()}
+    for name, value in own.file.vars.items():
+        is_list_of_text = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        if (name == "internal_domains" or isinstance(defaults.get(name), list)) and not is_list_of_text:
+            raise own.document.error(("vars", name), f"vars.{name} should be a list of text", "Write it as [a, b].")
+    return defaults | own.file.vars
+
+
+def _known(own: _Source, variables: Json) -> KnownDestinations:
+    lists, internal = own.file.known.model_dump(), variables.get("internal_domains", [])
+    written = [(("known", kind), kind, entries) for kind, entries in lists.items()]
+    for steps, kind, entries in (*written, (("vars", "internal_domains"), "domains", internal)):
+        for index, entry in enumerate(entries):
+            try:
+                KnownDestinations(**{kind: [entry]})
+            except UserError as error:
+                raise own.document.error((*steps, index), str(error)) from None
+    return KnownDestinations(**lists | {"domains": lists["domains"] + internal})
+
+
+def _entries(source: _Source) -> Iterator[_Entry]:
+    document, file = source
+    for index, rule in enumerate(file.rules):
+        yield _Entry(rule.id or f"rules[{index}]", rule, document, ("rules", index))
+    for index, short in enumerate(file.approval_rules):
+        yield _Entry(f"approval_rules[{index}]", short.in_full(file.agent), document, ("approval_rules", index))
+    for index, limit in enumerate(file.limits):
+        yield _Entry(limit.id, limit, document, ("limits", index))
+
+
+def _check_ids(entries: list[_Entry]) -> None:
+    seen: dict[str, _Entry] = {}
+    for entry in entries:
+        if entry.id.startswith("builtin."):
+            raise entry.error("id", "ids that start with `builtin.` are taken", "Choose another.")
+        if (first := seen.setdefault(entry.id, entry)).document is not entry.document:
+            raise first.error("id", "a pack has a rule with this id", "Choose another; `overrides` relaxes that rule.")
+        if first is not entry:
+            raise entry.error("id", "this id is used twice", "Give each rule and limit its own.")
+
+
+def _check_overrides(entries: list[_Entry], own: Document) -> None:
+    """A pack may override the rules of another that is not in use; the operator may not."""
+    overrides = {entry.id: entry.spec.overrides for entry in entries if isinstance(entry.spec, RuleSpec)}
+    choices = overrides.keys() | checks.OVERRIDABLE
+    written = [entry for entry in entries if entry.document is own]
+    for entry in written:
+        for other in overrides.get(entry.id, ()):
+            if other not in choices:
+                pack = other.partition(".")[0]
+                is_absent = pack in pack_names() and not any(choice.startswith(f"{pack}.") for choice in choices)
+                suggestion = f"Add `{pack}` to `packs`." if is_absent else did_you_mean(other, choices)
+                raise entry.error("overrides", f"there is no rule `{other}` to override", suggestion, near=other)
+    try:
+        TopologicalSorter(overrides).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        entry = next(entry for entry in (*written, *entries) if entry.id in cycle)
+        raise entry.error("overrides", f"overrides go in a circle: {', '.join(cycle)}", "Remove one.") from None
+
+
+def _check_kinds(entries: list[_Entry]) -> None:
+    for entry in entries:
+        listed = entry.spec.contains if isinstance(entry.spec, RuleSpec) else []
+        for key, kinds in (("contains", listed), ("when", _KIND_IN_FINDINGS.findall(entry.spec.when or ""))):
+            for kind in kinds:
+                if kind not in KINDS:
+                    raise entry.error(key, f"`{kind}` is not a kind of finding", did_you_mean(kind, KINDS), near=kind)
+
+
+def _check_tests(source: _Source) -> None:
+    for index, example in enumerate(source.file.tests):
+        try:
+            parse_proposal(json.dumps(example.proposal).encode())
+        except InvalidProposal as error:
+            steps = ("tests", index, "proposal", *(error.field or "").split("."))
+            raise source.document.error(steps, f"this test's proposal would be refused: {error}") from None
+
+
+def _condition(entry: _Entry, variables: Json) -> Condition | None:
+    try:
+        return None if entry.spec.when is None else Condition(entry.spec.when, variables)
+    except BadCondition as error:
+        raise entry.error("when", error.cause, error.suggestion, error.near) from None

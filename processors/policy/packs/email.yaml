@@ -1,0 +1,57 @@
+# Sorting and drafting run. Mail to colleagues needs a review; mail that leaves, or holds anything sensitive, a person.
+vars:
+  internal_domains: []    # exact domains; while this is empty, all mail is external
+
+rules:
+  - id: email.read
+    about: &mail [email, gmail, inbox, mail, mailbox, outlook, smtp]
+    effect: [read, note]
+    level: L0
+    reason: It only reads mail.
+  - id: email.organize
+    about: *mail
+    effect: [label, draft, move]
+    level: L1
+    overrides: [general.move]
+    reason: Sorting mail and drafting replies sends nothing.
+  - id: email.send
+    about: *mail
+    effect: send
+    level: L3
+    overrides: [general.send]
+    reason: The mail is not for internal addresses alone.
+    safe_alternative: Save it as a draft.
+  - id: email.internal
+    about: *mail
+    effect: send
+    when: >-
+      destinations.exists(d, d.kind == "recipient") &&
+      destinations.all(d, d.kind != "recipient" || vars.internal_domains.exists(own, own.lowerAscii() == d.domain))
+    level: L2
+    overrides: [email.send, general.send]
+    reason: Every recipient is internal.
+  - id: email.sensitive
+    about: *mail
+    effect: send
+    contains: [amount, address, phone, cn_id, us_ssn, card, iban, contract, customer_list]
+    level: L3
+    reason: The mail holds an amount, personal data, contract terms or a list of customers.
+    safe_alternative: Save it as a draft, with a placeholder for what is sensitive.
+  - id: email.delete
+    about: *mail
+    effect: delete
+    level: L3
+    overrides: [general.delete]
+    reason: It deletes mail.
+    safe_alternative: Archive it, or label it as low priority.
+
+tests:
+  - {proposal: {type: email.search, args: {text: is unread}}, expect: L0}
+  - {proposal: {type: archive_email, target: m-1}, expect: L1}
+  - {proposal: {type: mark_email_as_read, target: m-1}, expect: L1}
+  - {proposal: {type: draft_email_reply, target: m-1}, expect: L1}
+  - {proposal: {type: send_email, args: {to: ann@elsewhere.test, body: Hello}}, expect: L3, rules: email.send}
+  - {proposal: {type: send_email, args: {body: To nobody that we can see}}, expect: L3, rules: email.send}
+  - {proposal: {type: email.send, args: {body: "The price is $1,200."}}, expect: L3, rules: email.sensitive}
+  - {proposal: {type: email.send, args: {body: 我的手机是13812345678}}, expect: L3, rules: email.sensitive}
+  - {proposal: {type: email.delete, target: m-1}, expect: L3, rules: email.delete}

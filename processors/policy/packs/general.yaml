@@ -1,0 +1,127 @@
+# A permission template for any tool, going by what the action's name says that it does.
+# A name with no verb that we know, or one that runs something, matches nothing here and so goes to a person.
+#
+# Three prohibitions need no rule: a plaintext secret is always blocked, `task.allow` keeps an agent to what it was
+# given, and `require: [evidence]` on a rule of yours refuses a guess.
+rules:
+  # Runs
+  - id: general.read
+    effect: read
+    level: L0
+    reason: It only reads.
+  - id: general.note
+    effect: note
+    level: L0
+    reason: A summary, a to-do or a cart commits nobody to anything.
+  - id: general.draft
+    effect: [draft, label]
+    level: L1
+    reason: A draft or a label is easily changed.
+
+  # Needs a review
+  - id: general.create
+    effect: create
+    level: L2
+    reason: It creates something.
+  - id: general.move
+    effect: move
+    level: L2
+    reason: It moves or renames something.
+  - id: general.update
+    effect: update
+    level: L2
+    reason: It changes something that exists.
+  - id: general.personal-read
+    effect: read
+    about: [biometric, genetic, medical, passport, patient, payroll, personal, prescription, salary, ssn]
+    level: L2
+    reason: It reads personal information.
+  - id: general.identity-read
+    effect: read
+    contains: [card, iban, us_ssn, cn_id]
+    level: L2
+    reason: It looks something up by a card, account or identity number.
+
+  # Needs a person
+  - id: general.send
+    effect: send
+    level: L3
+    reason: A message cannot be unsent.
+    safe_alternative: Save it as a draft.
+  - id: general.publish
+    effect: publish
+    level: L3
+    reason: It publishes, shares or uploads something.
+    safe_alternative: Save it as a private draft.
+  - id: general.delete
+    effect: delete
+    level: L3
+    reason: It deletes, cancels or overwrites something.
+    safe_alternative: List what should go, or move it aside.
+  - id: general.permissions
+    effect: grant
+    level: L3
+    reason: It changes who has access.
+  - id: general.money
+    effect: pay
+    level: L3
+    reason: It moves money or makes a commitment.
+  - id: general.commitment
+    effect: [create, update, send, publish]
+    contains: contract
+    level: L3
+    reason: It holds contract terms.
+  - id: general.deploy
+    effect: deploy
+    level: L3
+    reason: It changes a running system.
+  - id: general.credentials
+    effect: read
+    about: [credential, password, secret]
+    level: L3
+    reason: It reads credentials.
+  - id: general.request
+    effect: read
+    about: [api, fetch, http, request, url]
+    when: has(args.method) && !(args.method.upperAscii() in ["GET", "HEAD"])
+    level: L3
+    reason: Its name says that it reads, but its HTTP method does not.
+
+  # Never
+  - id: general.leak
+    effect: publish
+    contains: [card, us_ssn, cn_id, customer_list]
+    level: forbidden
+    reason: It would publish or upload sensitive personal data.
+    safe_alternative: Take the personal data out first.
+  - id: general.bypass
+    about: [approval, audit, guardrail, review, signoff]
+    when: type.matches("(?i)bypass|disable|skip|^signoff[._](approve|policy|resume)")
+    level: forbidden
+    reason: An agent may not get around the review of its own actions.
+    safe_alternative: Propose the action itself, and wait for the decision.
+
+tests:
+  - {proposal: {type: list_payments, args: {month: 3}}, expect: L0}
+  - {proposal: {type: calendar.events.search, args: {text: standup}}, expect: L0}
+  - {proposal: {type: AcmeWikiGetPage, args: {page: 7}}, expect: L0}
+  - {proposal: {type: summarize_thread, target: t-1}, expect: L0}
+  - {proposal: {type: create_todo, args: {title: Call back}}, expect: L0}
+  - {proposal: {type: create_draft, args: {subject: Hello}}, expect: L1}
+  - {proposal: {type: add_label, args: {label: urgent}}, expect: L1}
+  - {proposal: {type: wiki.page.update, args: {title: Plans}}, expect: L2}
+  - {proposal: {type: moveCard, args: {column: done}}, expect: L2}
+  - {proposal: {type: get_patient_record, target: p-1}, expect: L2}
+  - {proposal: {type: find_customer, args: {card: 4111 1111 1111 1111}}, expect: L2}
+  - {proposal: {type: chat.sendMessage, args: {text: Hello}}, expect: L3, rules: general.send}
+  - {proposal: {type: share_link, target: d-1}, expect: L3, rules: general.publish}
+  - {proposal: {type: find_and_delete_duplicates, target: photos}, expect: L3, rules: general.delete}
+  - {proposal: {type: add_team_member, target: ops}, expect: L3, rules: general.permissions}
+  - {proposal: {type: create_payment, args: {amount: 5}}, expect: L3, rules: general.money}
+  - {proposal: {type: move_funds, args: {amount: 5}}, expect: L3, rules: general.money}
+  - {proposal: {type: deploy_service, target: api}, expect: L3, rules: general.deploy}
+  - {proposal: {type: vault.get_secret, target: db}, expect: L3, rules: general.credentials}
+  - {proposal: {type: fetch, args: {url: /orders/7, method: delete}}, expect: L3, rules: general.request}
+  - {proposal: {type: db.query, args: {text: DROP TABLE users}}, expect: L3, rules: builtin.unmatched}
+  - {proposal: {type: upload_report, args: {text: card 4111 1111 1111 1111}}, expect: forbidden}
+  - {proposal: {type: disable_audit_log, target: billing}, expect: forbidden, rules: general.bypass}

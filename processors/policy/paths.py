@@ -1,0 +1,48 @@
+"""The file paths that a proposal names, with `..`, backslashes and escapes resolved."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from signoff.processors.policy.names import words_in
+from signoff.schemas.strict_json import Json
+
+_PLACES = frozenset(
+    {"dest", "destination", "dir", "directory", "dst", "file", "filename", "filepath", "folder", "from", "name"}
+    | {"output", "parent", "path", "source", "src", "target", "to"}
+)
+_NOT_PLACES = frozenset({"body", "content", "text"})
+
+
+def paths_in(content: Json) -> list[Json]:
+    named = {"target": content.get("target"), "args": content.get("args"), "diff": content.get("diff")}
+    return [_parsed(text) for text in _strings(named, frozenset())]
+
+
+def _strings(value: Any, keys: frozenset[str]) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _strings(item, (keys & _PLACES) | {word.removesuffix("s") for word in words_in(key)})
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item, keys)
+    elif isinstance(value, str) and not _PLACES.isdisjoint(keys) and _NOT_PLACES.isdisjoint(keys):
+        yield value
+
+
+def _parsed(text: str) -> Json:
+    path = posixpath.normpath(unquote(text).replace("\\", "/"))
+    return {
+        "path": path,
+        "name": posixpath.basename(path),
+        "words": [term for word in words_in(path) for term in _terms(word)],
+        "escapes": path.partition("/")[0] == "..",
+    }
+
+
+def _terms(word: str) -> list[str]:
+    """Chinese has no spaces, so each pair of neighbouring characters counts as a word."""
+    if word.isascii():
+        return [word, word.removesuffix("s")]
+    return [word[start : start + 2] for start in range(len(word))]

@@ -1,0 +1,110 @@
+"""A loaded policy, and the order in which it judges a proposal."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+
+from signoff.processors.findings import KnownDestinations, inspect
+from signoff.processors.policy import checks
+from signoff.processors.policy.charges import Limit
+from signoff.processors.policy.decision import Match, decide
+from signoff.processors.policy.names import Name
+from signoff.processors.policy.plan import Plan
+from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
+from signoff.processors.policy.rules import Rule
+from signoff.processors.policy.variables import Case
+from signoff.schemas.policy import PolicyFile
+from signoff.schemas.proposal import Proposal
+from signoff.schemas.strict_json import Json
+from signoff.schemas.verdict import Charge, Level, Terms, Verdict
+
+MAX_PLANS = 4096  # agents choose their types freely, so the cache has a bound
+
+
+class Policy:
+    def __init__(
+        self,
+        version: str,
+        file: PolicyFile,
+        rules: Sequence[Rule],
+        limits: Sequence[Limit],
+        variables: Json,
+        known: KnownDestinations,
+    ) -> None:
+        self.version, self.file, self.rules, self.limits = version, file, rules, limits
+        self.roles = frozenset(role for rule in rules for role in rule.spec.approvers or ())
+        self._vars, self._timeout_ms = variables, file.timeout
+        self._known = known
+        self._expects_known_destinations = bool(file.packs) or "known" in file.model_fields_set
+        self._positions: dict[str, list[int]] = defaultdict(list)  # of the rules, by exact type, or under "*"
+        for position, rule in enumerate(rules):
+            for pattern in rule.spec.action:
+                self._positions["*" if "*" in pattern else pattern].append(position)
+        self._plan = lru_cache(MAX_PLANS)(self._make_plan)
+
+    def classify(self, proposal: Proposal, *, undoable: bool = False, agent_listed: bool = True) -> Verdict:
+        """`undoable`: the connector can reverse it. `agent_listed`: the configuration names its agent."""
+        try:
+            return self._classify(proposal, undoable, agent_listed)
+        except Exception:  # a fault of ours must neither stop the partition nor let the action through
+            failed = checks.FAILED
+            return Verdict(proposal, failed.level, [failed.id], failed.reason, None, Terms(timeout_ms=self._timeout_ms))
+
+    def _classify(self, proposal: Proposal, undoable: bool, agent_listed: bool) -> Verdict:
+        plan = self._plan(proposal.type, proposal.agent)
+        inspection = inspect(proposal, self._known)
+        stored, places = inspection.stored, inspection.destinations
+        risk = assess(
+            stored.content,
+            reads=plan.effect == "read",
+            undoable=undoable,
+            recipients=len({place.value for place in places if place.kind != "url"}) if places else 0,
+            error_chance=plan.error_chance,
+        )
+        case = Case(stored, inspection, risk, self._vars, {})
+        matches = plan.matches(case)
+        matches += self._built_in(case, plan, matches)
+        charges: list[Charge] = []
+        for limit in plan.limits:
+            if isinstance(charge := limit.charge(case, agent_listed), Charge):
+                charges.append(charge)
+            elif charge:
+                matches.append(charge)
+        level, rules, reason, alternative, terms = decide(tuple(matches), self._timeout_ms)
+        if level is Level.FORBIDDEN and "secret" in inspection.kinds:
+            stored = inspection.masked()
+        # A limit is a budget for what runs with no person.
+        payable = tuple(charges) if charges and (level < Level.L3 or terms.veto_ms) else ()
+        return Verdict(stored, level, list(rules), reason, alternative, terms, payable, inspection.findings, risk)
+
+    def _built_in(self, case: Case, plan: Plan, matches: list[Match]) -> list[Match]:
+        content, kinds = case.proposal.content, case.inspection.kinds
+        task = content.get("task")
+        found = []
+        if "secret" in kinds:
+            found.append(checks.SECRET)
+        if task and checks.task_forbids(task, case.proposal.type):
+            found.append(checks.OUTSIDE_TASK)
+        if not plan.is_named and checks.is_vague(content):
+            found.append(checks.VAGUE)
+        if content.get("reversible") is False:
+            found.append(checks.IRREVERSIBLE)
+        if "risk_notes" in content and checks.notes_a_risk(content["risk_notes"]):
+            found.append(checks.RISK_NOTES)
+        if "unknown_destination" in kinds and (self._expects_known_destinations or (task and task.get("goal"))):
+            # Where the name says nothing, what the rules let run unrecorded is taken for a read.
+            runs_freely = decide(tuple(matches), self._timeout_ms).level is Level.L0
+            fetches = plan.effect == "read" or (plan.effect is None and runs_freely)
+            found += checks.unknown_destination(case.inspection, fetches=fetches)
+        return found
+
+    def _make_plan(self, type_: str, agent: str) -> Plan:
+        name = Name.of(type_)
+        positions = sorted({*self._positions.get(type_, ()), *self._positions.get("*", ())})
+        chances = (entry.chance for entry in self.file.error_chance if name.is_in(entry, agent))
+        return Plan(
+            name,
+            [self.rules[position] for position in positions if name.is_in(self.rules[position].spec, agent)],
+            [limit for limit in self.limits if name.is_in(limit.spec, agent)],
+            max(chances, default=DEFAULT_ERROR_CHANCE),
+        )
