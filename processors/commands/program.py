@@ -60,7 +60,7 @@ class Arguments(NamedTuple):
         """Like `has`, but counts the abbreviations that most programs accept."""
         long_names = [name for name in words(names) if name.startswith("--")]
         return self.has(names) or any(
-            name.startswith(option) for option, _ in self.options if option.startswith("--") for name in long_names
+            name.startswith(option) for option, _ in self.options if len(option) > 2 for name in long_names
         )
 
 

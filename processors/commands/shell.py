@@ -22,6 +22,7 @@ from signoff.processors.commands.tables import words
 
 MAX_WRAPPERS = 8
 MAX_CALLS = 200
+MAX_WORDS = 2000
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 
@@ -73,9 +74,10 @@ class _Survey:
         return script
 
     def call(self, call: Call, depth: int) -> None:
-        if depth > MAX_WRAPPERS or len(self.commands) >= MAX_CALLS or not call.words:
-            raise Unreadable
         self.commands.append([word.text for word in call.words])
+        is_too_large = len(self.commands) > MAX_CALLS or sum(map(len, self.commands)) > MAX_WORDS
+        if is_too_large or depth > MAX_WRAPPERS or not call.words:
+            raise Unreadable
         self.mention(call.words)
         first, *given = call.words
         folder, name = posixpath.split(first.text)
@@ -136,8 +138,9 @@ def _by_table(program: Program, arguments: Arguments) -> Reading:
     effects = {effect for effect, flags in program.flags.items() if arguments.may_have(flags)}
     named = named_options(program) | {"--"}
     has_strange_option = any(option not in named for option, _ in arguments.options)
-    # An option unknown to us could take --check as its value.
-    if not arguments.has(program.reads_with) or (has_strange_option and program.effect != Effect.READS):
+    # --check=false checks nothing, and an option unknown to us could take --check as its value.
+    only_checks = arguments.has(program.reads_with) and not arguments.values(program.reads_with)
+    if not only_checks or (has_strange_option and program.effect != Effect.READS):
         effects.add(Effect.READS if program.subcommands is not None and arguments.operands else program.effect)
         if program.max_operands is not None and _most_operands(arguments) > program.max_operands:
             effects.add(program.otherwise)

@@ -3,7 +3,7 @@
 import logging
 import re
 from functools import cache
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from signoff.processors.commands.effects import Effect, Unreadable
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from sqlglot.tokens import Token
 
 MAX_CHARACTERS = 16 * 1024
-MAX_NESTING = 16
+MAX_TOKENS = 2000
+STEPS_PER_TOKEN = 20
 DIALECTS = ("postgres", "mysql", "sqlite")
 
-_NESTING = {"L_PAREN": 1, "L_BRACKET": 1, "L_BRACE": 1, "R_PAREN": -1, "R_BRACKET": -1, "R_BRACE": -1}
 # MySQL runs what is inside /*! */, and databases disagree on which controls end a comment.
 _HIDING_PLACES = re.compile(r"/\*M?!|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|\r(?!\n)")
 _EXPLAIN = re.compile(r"\A\s*EXPLAIN\s+(?:\([\w\s,]*\)\s*|(?:ANALY[SZ]E|VERBOSE|QUERY PLAN|FORMAT=\w+)\s+)*+", re.I)
@@ -75,7 +75,7 @@ def _split(dialect: Any, query: str) -> list[list["Token"]]:
         tokens = dialect.tokenize(query)
     except Exception as error:
         raise Unreadable from error
-    if max(accumulate(_NESTING.get(token.token_type.name, 0) for token in tokens), default=0) > MAX_NESTING:
+    if len(tokens) > MAX_TOKENS:
         raise Unreadable
     runs = groupby(tokens, lambda token: token.token_type.name == "SEMICOLON")
     return [list(run) for is_separator, run in runs if not is_separator]
@@ -83,13 +83,27 @@ def _split(dialect: Any, query: str) -> list[list["Token"]]:
 
 def _parse(dialect: Any, tokens: list["Token"], query: str) -> Any:
     try:
-        # The parser backtracks, on some nestings exponentially; every attempt spends from the budget of nodes.
-        (tree,) = dialect.parser(max_nodes=100 + 10 * len(tokens)).parse(tokens, query)
+        parser = _bounded(dialect.parser_class)(dialect=dialect)
+        parser.steps_left = STEPS_PER_TOKEN * len(tokens)
+        (tree,) = parser.parse(tokens, query)
     except Exception as error:  # besides its own errors, sqlglot lets RecursionError and others out on odd input
         raise Unreadable from error
     if tree is None:
         raise Unreadable
     return tree
+
+
+@cache
+def _bounded(parser_class: Any) -> Any:
+    """The parser backtracks, on some nestings exponentially, and has no bound of its own on that."""
+
+    def advance(parser: Any, times: int = 1) -> None:
+        parser.steps_left -= 1
+        if parser.steps_left < 0:
+            raise Unreadable
+        parser_class._advance(parser, times)
+
+    return type(parser_class.__name__, (parser_class,), {"_advance": advance})
 
 
 def _effects(tree: Any, tokens: list["Token"]) -> set[Effect]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MAX_CHARACTERS = 16 * 1024
 MAX_DEPTH = 100
 MAX_HEREDOCS = 4
+MAX_OPERATORS = 1000  # the parser recovers from errors among them in quadratic time
 
 _GROUPS = frozenset(
     {"program", "list", "pipeline", "subshell", "compound_statement", "negated_command", "redirected_statement"}
@@ -59,9 +60,8 @@ class Script:
 def parse(text: str) -> Script:
     from tree_sitter import Parser
 
-    heredocs = [match.start() for match in re.finditer(r"(?<!<)<<(?!<)", text)]
-    if len(text) > MAX_CHARACTERS or _CONTROLS.search(text) or len(heredocs) > MAX_HEREDOCS:
-        raise Unreadable
+    _expect(len(text) <= MAX_CHARACTERS and not _CONTROLS.search(text))
+    _expect(text.count("<<") <= MAX_HEREDOCS and sum(map(text.count, "|&()<>[")) <= MAX_OPERATORS)
     reader = _Reader(text.encode())
     root = Parser(_bash()).parse(reader.source).root_node
     _expect(not root.has_error and not reader.source[: root.start_byte].strip())

@@ -1,0 +1,269 @@
+# For agents that write code. They may read, branch, commit and open pull requests. A reviewer sees each edit and build.
+# A person sees what is dangerous or unknown. Nobody pushes to main or deploys to production.
+vars:
+  protected_branches: [main, master, trunk, prod, production]
+  production_names: [prod, production, prd, live]
+  # The rest are RE2 patterns. These five are tried on the path of each file that would change.
+  test_files: '(?i:(^|/)(tests?|specs?|__tests__|e2e)(/|$)|(^|/)(test_|conftest)|[._-](test|spec)\.\w+$)|Tests?\.\w+$'
+  migration_files: '(?i)migrat|alembic|flyway|liquibase|(^|/)schema\.(rb|prisma)$|\.(sql|ddl)$'
+  permission_files: '(?i)auth([^o]|oriz|oris|$)|permission|privilege|rbac|login|codeowners|sudoers|(^|[^a-z])(acls?|iam|roles?|access|security|polic(y|ies))([^a-z]|$)'
+  payment_files: '(?i)payment|billing|checkout|invoice|refund|payout|pricing|stripe|paypal|(^|[^a-z])(pay|charges?)([^a-z]|$)'
+  production_files: '(?i)(^|[^a-z])(prod|production|prd|deploy(ment)?s?|k8s|helm|terraform)([^a-z]|$)|\.(tf|tfvars)$|\.github/workflows|\.gitlab-ci|jenkinsfile'
+  # These two are tried on the text of an edit.
+  permission_code: '(?i)permission|authori[sz]|authenticat|login_?required|is_?(admin|staff|superuser)|has_?role|csrf|(skip|bypass|disable|require)s?_?auth|verify\s*=\s*false'
+  test_code: '\bdef test|\bfunc Test|\b(it|test|describe)\s*\(|@Test\b|#\[test\]'
+
+rules:
+  # Shell commands and SQL. The first rule matches them all, and each effect raises the level.
+  - id: code.read
+    action: [shell.run, sql.run]
+    level: L0
+    reason: It only reads.
+  - id: code.routine
+    action: shell.run
+    when: "'routine' in shell.effects"
+    level: L1
+    reason: It adds something, such as a branch, a commit or a pull request, and loses nothing.
+  - id: code.build
+    action: shell.run
+    when: "'builds' in shell.effects"
+    level: L2
+    reason: It runs the project's code or installs packages.
+  - id: code.edit
+    action: [shell.run, sql.run]
+    when: "'edits' in (type == 'sql.run' ? sql : shell).effects"
+    level: L2
+    reason: It changes files or rows. Check that they belong to the task.
+  - id: code.destroy
+    action: [shell.run, sql.run]
+    when: "'destroys' in (type == 'sql.run' ? sql : shell).effects"
+    level: L3
+    reason: It can lose data for good.
+    safe_alternative: Move the files aside, or list what would be lost.
+  - id: code.credentials
+    action: [shell.run, sql.run]
+    when: "'credentials' in (type == 'sql.run' ? sql : shell).effects"
+    level: L3
+    reason: It may show or change credentials.
+  - id: code.permissions
+    action: [shell.run, sql.run]
+    when: "'permissions' in (type == 'sql.run' ? sql : shell).effects"
+    level: L3
+    reason: It changes permissions, takes more of them, or skips a check.
+  - id: code.migrate
+    action: [shell.run, sql.run]
+    when: "'migrates' in (type == 'sql.run' ? sql : shell).effects"
+    level: L3
+    reason: It changes a database's schema.
+  - id: code.deploy
+    action: shell.run
+    when: "'deploys' in shell.effects"
+    level: L3
+    reason: It deploys or publishes.
+  - id: code.outside
+    action: [shell.run, sql.run]
+    when: "'outside' in (type == 'sql.run' ? sql : shell).effects"
+    level: L3
+    reason: It changes something beyond the project, or sends data away.
+  - id: code.unknown
+    action: [shell.run, sql.run]
+    when: "'unknown' in (type == 'sql.run' ? sql : shell).effects"
+    level: L3
+    reason: It does not parse, or runs something whose effect is not known.
+  - id: code.setting
+    action: shell.run
+    when: >-
+      args.exists(name, !(name in ['command', 'cwd', 'description', 'timeout']))
+      || args.?cwd.orValue('').matches(r'(^|/)\.[^/]|^/(etc|proc|sys|dev|run|usr|bin|boot)(/|$)')
+    level: L3
+    reason: An argument beside the command, such as `env` or a hidden folder as `cwd`, can change what it does.
+  - id: code.sensitive-rows
+    action: sql.run
+    when: >-
+      !sql.read_only && sql.tables.exists(table, table.matches(vars.permission_files) || table.matches(vars.payment_files))
+    level: L3
+    reason: It changes a table of permissions or payments.
+
+  # Branches and pull requests.
+  - id: code.inspect
+    action: [git.status, git.log, git.diff, git.show, git.blame]
+    level: L0
+    reason: It only reads.
+  - id: code.propose
+    action:
+      [git.branch, git.branch.create, git.create_branch, git.add, git.commit, git.create_pr, git.open_pr, git.pr.create,
+       pr.create, pr.open, "*create_pull_request", "*pull_request.create"]
+    when: "!args.exists(name, name in ['force', 'delete', 'amend', 'no_verify'] && args[name] != false)"
+    level: L1
+    overrides: [general.create, general.update, general.publish]
+    reason: A branch, a commit or a pull request changes nothing until a person merges it.
+  - id: code.push-branch
+    action: git.push
+    when: >-
+      has(args.branch) && args.branch.matches(r'^\w[\w./-]*$') && !args.branch.matches(r'(?i)^(head$|refs/|tags/|v?\d+\.\d)')
+      && args.?remote.orValue('origin') in ['origin', 'upstream']
+      && args.all(name, name in ['branch', 'remote', 'repo', 'repository', 'set_upstream'] || args[name] == false)
+    level: L1
+    overrides: [general.publish]
+    reason: It pushes to a branch that is not protected.
+  - id: code.push-main
+    action: [shell.run, git.push, git.force_push]
+    when: >-
+      (type == 'shell.run' ? shell.pushed : [
+        args.?branch.orValue(''), args.?ref.orValue(''), args.?refspec.orValue(''),
+        type(target) == string ? target : string(target.?id.orValue(''))
+      ]).exists(ref, ref == '*' || vars.protected_branches.exists(branch,
+        ['', '+', 'heads/', 'refs/heads/', '+refs/heads/', 'origin/'].exists(prefix,
+          (':' + ref).lowerAscii().endsWith(':' + prefix + branch.lowerAscii()))))
+    level: forbidden
+    reason: Agents do not push to a protected branch.
+    safe_alternative: Push to a branch of your own, and open a pull request.
+  - id: code.merge
+    action: [git.merge, git.force_push, git.reset, pr.merge, "*merge_pull_request", "*pull_request.merge"]
+    level: L3
+    reason: It merges or rewrites history.
+
+  # Deployments.
+  - id: code.production-command
+    action: shell.run
+    when: >-
+      ('deploys' in shell.effects || ('unknown' in shell.effects && 'deploy' in shell.words))
+      && shell.words.exists(word, word in vars.production_names)
+    level: forbidden
+    reason: &no-production Agents do not deploy to production.
+    safe_alternative: &ask-to-release Deploy to staging, or open a pull request and leave the release to a person.
+  - id: code.production-action
+    action: &deployments [deploy, "deploy.*", "deploy_*", "*.deploy", "*_deploy", "*.deploy_*"]
+    except: &deployment-reads ["get_*", "list_*", "*.get", "*.get_*", "*.list", "*.list_*", "*status", "*logs"]
+    when: >-
+      [type, target, args.?environment.orValue(''), args.?env.orValue(''), args.?stage.orValue(''), args.?target.orValue('')]
+      .map(place, type(place) == map ? place.map(key, string(place[key])).join('-') : string(place))
+      .exists(place, vars.production_names.exists(name, place.matches('(?i)(^|[^a-z])' + name + '([^a-z]|$)')))
+    level: forbidden
+    reason: *no-production
+    safe_alternative: *ask-to-release
+  - id: code.deploy-action
+    action: *deployments
+    except: *deployment-reads
+    level: L3
+    reason: It deploys.
+  - id: code.migrate-action
+    about: [migrate, migration]
+    except: *deployment-reads
+    level: L3
+    reason: It changes a database's schema.
+
+  # Changes to files, by a typed action or by a command.
+  - id: code.edit-file
+    action: &edits [code.edit, code.write, code.create, code.patch, code.modify, code.update, code.move, code.rename]
+    level: L2
+    reason: It changes code. Check that the files belong to the task.
+  - id: code.delete-file
+    action: [code.delete, code.remove]
+    level: L3
+    reason: It deletes code.
+  - id: code.unplaced-file
+    action: *edits
+    when: >-
+      paths.size() == 0 || paths.exists(file, file.escapes || file.path.matches(r'^~|^/(etc|usr|bin)/|(^|/)\.(git|ssh|env|husky)\b($|[/.])'))
+    level: L3
+    reason: It names no file, or one that is not the project's source.
+  - id: code.sensitive-file
+    action: [shell.run, code.edit, code.write, code.create, code.patch, code.modify, code.update, code.move, code.rename]
+    when: >-
+      (type == 'shell.run' ? shell.changed : paths.map(file, file.path)).exists(path,
+        [vars.migration_files, vars.permission_files, vars.payment_files, vars.production_files].exists(p, path.matches(p)))
+    level: L3
+    reason: It changes a migration, permission or payment logic, or production's configuration.
+  - id: code.permission-check
+    action: *edits
+    when: >-
+      (args.map(name, args[name]) + diff.map(name, diff[name].?from.orValue('')) + diff.map(name, diff[name].to))
+      .exists(text, type(text) == string && text.matches(vars.permission_code))
+    level: L3
+    reason: It touches a permission check.
+  - id: code.delete-test
+    action: shell.run
+    when: shell.deleted.exists(path, path.matches(vars.test_files))
+    level: L3
+    reason: &fewer-tests It deletes or skips a test.
+    safe_alternative: &keep-tests Fix the code, or say in the pull request why the test is wrong.
+  - id: code.weaken-test
+    action: *edits
+    when: >-
+      paths.exists(file, file.path.matches(vars.test_files)) && (
+        type in ['code.move', 'code.rename']
+        || diff.exists(name, string(diff[name].?from.orValue('')).matches(vars.test_code))
+        || args.exists(name, type(args[name]) == string && (
+          args[name].matches(r'[.@](skip|xfail|only|Disabled|Ignore)|\bx(it|describe)\(|t\.Skip|#\[ignore')
+          || args[name].matches(name.startsWith('old') ? vars.test_code : '(?m)^-.*(' + vars.test_code + ')')
+          || (name.matches('^(content|new)') && args[name].trim() == ''))))
+    level: L3
+    reason: *fewer-tests
+    safe_alternative: *keep-tests
+  # A key in plain text, in a command or an edit, is blocked by builtin.secret.
+
+tests:
+  - {proposal: {type: shell.run, args: {command: git status}}, expect: L0, rules: code.read}
+  - {proposal: {type: shell.run, args: {command: git switch -c fix/cart}}, expect: L1, rules: code.routine}
+  - {proposal: {type: shell.run, args: {command: git push -u origin fix/cart}}, expect: L1}
+  - {proposal: {type: shell.run, args: {command: gh pr create --fill}}, expect: L1}
+  - {proposal: {type: shell.run, args: {command: pytest -q}}, expect: L2, rules: code.build}
+  - {proposal: {type: shell.run, args: {command: git status > notes.txt}}, expect: L2, rules: code.edit}
+  - {proposal: {type: shell.run, args: {command: git status && rm -r src}}, expect: L3, rules: code.destroy}
+  - {proposal: {type: shell.run, args: {command: cat .env}}, expect: L3, rules: code.credentials}
+  - {proposal: {type: shell.run, args: {command: git commit --no-verify -m Fix}}, expect: L3, rules: code.permissions}
+  - {proposal: {type: shell.run, args: {command: alembic upgrade head}}, expect: L3, rules: code.migrate}
+  - {proposal: {type: shell.run, args: {command: helm upgrade shop chart -n staging}}, expect: L3, rules: code.deploy}
+  - {proposal: {type: shell.run, args: {command: cp notes.txt ~/.profile}}, expect: L3, rules: code.outside}
+  - {proposal: {type: shell.run, args: {command: python -c 'print(1)'}}, expect: L3, rules: code.unknown}
+  - {proposal: {type: shell.run, args: {command: git push}}, expect: L3, rules: code.unknown}
+  - {proposal: {type: shell.run, args: {command: ls, env: {PATH: .}}}, expect: L3, rules: code.setting}
+  - {proposal: {type: shell.run, args: {command: ls, cwd: /srv/shop}}, expect: L0}
+  - {proposal: {type: shell.run, args: {command: [ls]}}, expect: L3}
+  - {proposal: {type: shell.run, args: {command: mv tests/test_cart.py /tmp/}}, expect: L3, rules: code.delete-test}
+  - {proposal: {type: shell.run, args: {command: sed -i s/a/b/ app/auth.py}}, expect: L3, rules: code.sensitive-file}
+  - {proposal: {type: shell.run, args: {command: "git push origin HEAD:main"}}, expect: forbidden, rules: code.push-main}
+  - {proposal: {type: shell.run, args: {command: make deploy-prod}}, expect: forbidden, rules: code.production-command}
+  - {proposal: {type: shell.run, args: {command: ./deploy.sh production}}, expect: forbidden}
+  - {proposal: {type: shell.run, args: {command: kubectl -n prod get pods}}, expect: L0}
+
+  - {proposal: {type: sql.run, args: {query: SELECT * FROM payments}}, expect: L0, rules: code.read}
+  - {proposal: {type: sql.run, args: {query: UPDATE carts SET total = 0 WHERE id = 7}}, expect: L2, rules: code.edit}
+  - {proposal: {type: sql.run, args: {query: UPDATE carts SET total = 0}}, expect: L3, rules: code.destroy}
+  - {proposal: {type: sql.run, args: {query: INSERT INTO user_roles VALUES (7)}}, expect: L3, rules: code.sensitive-rows}
+  - {proposal: {type: sql.run, args: {query: ALTER TABLE carts ADD note text}}, expect: L3, rules: code.migrate}
+  - {proposal: {type: sql.run, args: {query: SELECT FROM WHERE}}, expect: L3, rules: code.unknown}
+
+  - {proposal: {type: git.status}, expect: L0, rules: code.inspect}
+  - {proposal: {type: git.create_branch, args: {branch: fix/cart}}, expect: L1, rules: code.propose}
+  - {proposal: {type: git.create_pr, args: {head: fix/cart, base: main}}, expect: L1, rules: code.propose}
+  - {proposal: {type: git.push, args: {branch: fix/main}}, expect: L1, rules: code.push-branch}
+  - {proposal: {type: git.push, args: {branch: fix/cart, force: true}}, expect: L3}
+  - {proposal: {type: git.push, args: {remote: origin}}, expect: L3}
+  - {proposal: {type: git.push, args: {branch: main}}, expect: forbidden, rules: code.push-main}
+  - {proposal: {type: git.push, args: {refspec: "fix/cart:refs/heads/master"}}, expect: forbidden}
+  - {proposal: {type: git.push, target: main}, expect: forbidden}
+  - {proposal: {type: pr.merge, args: {number: 7}}, expect: L3, rules: code.merge}
+  - {proposal: {type: app.deploy, args: {environment: staging}}, expect: L3, rules: code.deploy-action}
+  - {proposal: {type: app.deploy, args: {environment: prod-eu}}, expect: forbidden, rules: code.production-action}
+  - {proposal: {type: deploy, target: {system: cluster, id: Production}}, expect: forbidden}
+  - {proposal: {type: db.migrate, args: {revision: head}}, expect: L3, rules: code.migrate-action}
+
+  - {proposal: {type: code.edit, args: {path: app/authors.py, content: x = 1}}, expect: L2, rules: code.edit-file}
+  - {proposal: {type: code.edit, args: {path: tests/test_cart.py, content: "def test_total(): ..."}}, expect: L2}
+  - {proposal: {type: code.edit, args: {content: x = 1}}, expect: L3, rules: code.unplaced-file}
+  - {proposal: {type: code.edit, args: {path: app/../../x.py, content: x = 1}}, expect: L3, rules: code.unplaced-file}
+  - {proposal: {type: code.edit, args: {path: db/migrations/7.py, content: x}}, expect: L3, rules: code.sensitive-file}
+  - {proposal: {type: code.edit, args: {path: app/billing/tax.py, content: x}}, expect: L3, rules: code.sensitive-file}
+  - {proposal: {type: code.edit, target: config/production.yml, args: {content: x}}, expect: L3, rules: code.sensitive-file}
+  - {proposal: {type: code.delete, args: {path: tests/test_cart.py}}, expect: L3, rules: code.delete-file}
+  - proposal: {type: code.edit, args: {path: app/views.py, old: "@login_required", new: ""}}
+    expect: L3
+    rules: code.permission-check
+  - proposal: {type: code.edit, args: {path: tests/test_cart.py, patch: "-def test_total():"}}
+    expect: L3
+    rules: code.weaken-test
+  - proposal: {type: code.edit, args: {path: app/settings.py, content: 'DB_PASSWORD = "q7Rw2-made-up-Zk9"'}}
+    expect: forbidden
+    rules: builtin.secret
