@@ -46,7 +46,7 @@ class DocumentError(UserError):
 def load_document(
     text: str, name: str, model: type[Model], *, variables: Mapping[str, str] | None = None, show_source: bool = True
 ) -> Model:
-    """`variables` fill `${NAME}` in strings (`$${NAME}` is the text itself). Without `show_source`, no value is echoed."""
+    """`variables` fill `${NAME}` in strings (`$${NAME}` is that text). Without `show_source`, no value is shown."""
     return Document(text, name, variables=variables, show_source=show_source).read(model)
 
 

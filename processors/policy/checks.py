@@ -10,7 +10,7 @@ from signoff.processors.policy.rules import is_blank
 from signoff.schemas.strict_json import Json, field_path
 from signoff.schemas.verdict import Level
 
-UNMATCHED = Match("builtin.unmatched", Level.L3, "No rule matches this action, so a person decides.")
+UNMATCHED = Match("", Level.L3, "No rule matches this action, so a person decides.")
 FAILED = Match("builtin.error", Level.L3, "The policy could not be applied to this action, so a person decides.")
 VAGUE = Match(
     "builtin.vague",

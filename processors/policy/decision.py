@@ -13,7 +13,7 @@ from signoff.schemas.verdict import Level, Terms
 class Match:
     """What one rule says of an action. Most are made once, when the policy loads, and compared by identity."""
 
-    id: str
+    id: str  # empty where no rule spoke
     level: Level
     reason: str
     safe_alternative: str | None = None
@@ -38,7 +38,7 @@ def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Decision:
     standing.sort(key=lambda match: (match.level, match.veto_ms is None), reverse=True)
     first = standing[0]
     alternative = next((m.safe_alternative for m in standing if m.safe_alternative and m.level == first.level), None)
-    rules = tuple(dict.fromkeys(match.id for match in standing))
+    rules = tuple(dict.fromkeys(match.id for match in standing if match.id))
     return Decision(first.level, rules, first.reason, alternative, _strictest_terms(standing, default_timeout_ms))
 
 

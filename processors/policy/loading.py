@@ -15,7 +15,7 @@ from signoff.processors.policy.charges import Limit
 from signoff.processors.policy.conditions import BadCondition, Condition
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.rules import Rule
-from signoff.schemas.documents import Document, DocumentError, did_you_mean
+from signoff.schemas.documents import Document, DocumentError, Steps, did_you_mean
 from signoff.schemas.errors import InvalidProposal, UserError
 from signoff.schemas.policy import LimitSpec, PolicyFile, RuleSpec
 from signoff.schemas.proposal import parse_proposal
@@ -91,8 +91,9 @@ def _variables(own: _Source, packs: list[_Source]) -> Json:
 
 def _known(own: _Source, variables: Json) -> KnownDestinations:
     lists, internal = own.file.known.model_dump(), variables.get("internal_domains", [])
-    written = [(("known", kind), kind, entries) for kind, entries in lists.items()]
-    for steps, kind, entries in (*written, (("vars", "internal_domains"), "domains", internal)):
+    written: list[tuple[Steps, str, list[str]]] = [(("known", kind), kind, entries) for kind, entries in lists.items()]
+    written.append((("vars", "internal_domains"), "domains", internal))
+    for steps, kind, entries in written:
         for index, entry in enumerate(entries):
             try:
                 KnownDestinations(**{kind: [entry]})
@@ -156,7 +157,7 @@ def _check_tests(source: _Source) -> None:
         try:
             parse_proposal(json.dumps(example.proposal).encode())
         except InvalidProposal as error:
-            steps = ("tests", index, "proposal", *(error.field or "").split("."))
+            steps: Steps = ("tests", index, "proposal", *(error.field or "").split("."))
             raise source.document.error(steps, f"this test's proposal would be refused: {error}") from None
 
 

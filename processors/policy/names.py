@@ -14,7 +14,8 @@ _VERBS: dict[Effect, str] = {
     "note": "summarise summarize translate",
     "label": "categorize classify label tag",
     "draft": "compose draft",
-    "create": "add attach clone copy create duplicate fork generate import insert make mkdir new register save schedule",
+    "create": "add attach clone copy create duplicate fork generate import insert make mkdir new register save "
+    "schedule",
     "move": "archive move rename",
     "update": "adjust append assign change close configure convert disable edit enable fill mark merge modify patch "
     "put refresh reopen reorder replace reset resolve restore revert set switch sync toggle update upsert write",
@@ -55,7 +56,7 @@ _SUBJECTS: tuple[tuple[str, str, Effect], ...] = (
     (_CHANGES, "key secret token", "grant"),
     (_CHANGES, "deployment prod production release", "deploy"),
     (_CHANGES, "trash", "delete"),
-    ("create update", "draft", "draft"),
+    ("create", "draft", "draft"),
     (_CHANGES, "public", "publish"),
     ("create", "post tweet", "publish"),
     ("create", "label tag", "label"),

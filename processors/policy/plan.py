@@ -1,32 +1,50 @@
 """The part of a policy that concerns one type of action from one agent."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from signoff.processors.policy import checks
 from signoff.processors.policy.charges import Limit
 from signoff.processors.policy.decision import Match
-from signoff.processors.policy.names import Name
-from signoff.processors.policy.rules import Rule
+from signoff.processors.policy.names import Name, matches_any
+from signoff.processors.policy.rules import Rule, spelling
 from signoff.processors.policy.variables import Case
+
+_LARGEST_CACHED = 4096  # bytes of proposal: field names are the agent's, and the cache must stay small
 
 
 class Plan:
     def __init__(self, name: Name, rules: Sequence[Rule], limits: Sequence[Limit], error_chance: float) -> None:
         self.effect, self.limits, self.error_chance = name.effect, limits, error_chance
         self.is_named = any(name.type in rule.spec.action for rule in rules)
-        self._rules = rules
+        self.rules = rules
         self._has_fields = any(rule.fields for rule in rules)
 
     def matches(self, case: Case) -> list[Match]:
         """What the rules say; never nothing."""
-        fields = case.proposal.content.get("diff", ()) if self._has_fields else ()
-        unnamed = set(fields)
+        proposal = case.proposal
+        unnamed = fields = frozenset(proposal.content.get("diff", ()) if self._has_fields else ())
+        concerned = _concerned if len(proposal.canonical) <= _LARGEST_CACHED else _concerned.__wrapped__
         matches = []
-        for rule in self._rules:
-            touched = [field for field in fields if rule.names(field)] if rule.fields else None
-            if touched != [] and (match := rule.judge(case)):
+        for rule, touched in concerned(self, fields):
+            if match := rule.judge(case):
                 matches.append(match)
-                unnamed.difference_update(touched or ())
+                if touched:
+                    unnamed -= touched
         if not matches:
             return [checks.UNMATCHED]
         return [*matches, checks.unnamed_field(unnamed)] if unnamed else matches
+
+
+@lru_cache(maxsize=4096)
+def _concerned(plan: Plan, fields: frozenset[str]) -> list[tuple[Rule, frozenset[str]]]:
+    """The rules that a change to these fields can match, each with the fields that it names."""
+    spellings = {field: spelling(field) for field in fields}
+    touched = {rule: frozenset(f for f in fields if matches_any(rule.fields, spellings[f])) for rule in plan.rules}
+    concerned = []
+    for rule, own in touched.items():
+        if own and rule.match.overrides:  # relaxing one field must not let another ride along
+            rule = rule.sparing({other.id for other, theirs in touched.items() if not theirs <= own})
+        if own or not rule.fields:
+            concerned.append((rule, own))
+    return concerned

@@ -1,11 +1,12 @@
 """One rule, ready to judge the actions in its scope."""
 
 import re
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from signoff.processors.policy.conditions import Condition, Undecidable
 from signoff.processors.policy.decision import Match
-from signoff.processors.policy.names import matches_any
 from signoff.processors.policy.variables import Case
 from signoff.schemas.policy import RuleSpec
 from signoff.schemas.verdict import Level
@@ -22,15 +23,18 @@ _PLAIN_REASONS = {
 class Rule:
     def __init__(self, rule_id: str, spec: RuleSpec, condition: Condition | None) -> None:
         self.id, self.spec, self.condition = rule_id, spec, condition
-        self.fields = [_spelling(field) for field in spec.fields]
+        self.fields = [spelling(field) for field in spec.fields]
         self.require, self._contains = spec.require, frozenset(spec.contains)
         reason = spec.reason or f"Rule {rule_id} {_PLAIN_REASONS[spec.level]}."
         self.match = Match(
             rule_id, spec.level, reason, spec.safe_alternative, spec, frozenset(spec.overrides), spec.veto
         )
 
-    def names(self, field: str) -> bool:
-        return matches_any(self.fields, _spelling(field))
+    def sparing(self, rule_ids: set[str]) -> "Rule":
+        """This rule, without its overrides of those."""
+        narrowed = copy(self)
+        narrowed.match = replace(self.match, overrides=self.match.overrides - rule_ids)
+        return narrowed
 
     def judge(self, case: Case) -> Match | None:
         """A rule that fails or lacks what it requires sets no other rule aside."""
@@ -56,6 +60,6 @@ def is_blank(value: Any) -> bool:
     return all(map(is_blank, value)) if isinstance(value, list) else value is None
 
 
-def _spelling(field: str) -> str:
+def spelling(field: str) -> str:
     """`CloseDate`, `close_date` and Salesforce's `Close_Date__c` are one field."""
     return re.sub(r"__c$|[\s_-]", "", field.casefold())

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from signoff.processors.policy import checks
 from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.risk import money_units
@@ -25,17 +24,18 @@ class _Record:
     """What people said of one agent's actions of one type."""
 
     answers: Counter[str] = field(default_factory=Counter)
+    could_run: int = 0  # approvals that a rule could have saved
     in_the_way: set[str] = field(default_factory=set)  # rules that held an approved one back
     fields: set[str] = field(default_factory=set)
     amounts: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    levels: set[Level] = field(default_factory=set)
+    levels: set[Level] = field(default_factory=set)  # of the rejected ones, under today's policy
 
 
 def suggest(policy: Policy, actions: Iterable[PastAction], at_least: int) -> Iterator[Suggestion]:
     records: defaultdict[tuple[str, str], _Record] = defaultdict(_Record)
     rules = {rule.id: rule.spec for rule in policy.rules}
-    # A rule that looks at content, or wants particular people, guards against something that a count cannot refute.
-    relaxable = {name for name, spec in rules.items() if not (spec.when or spec.contains or spec.fields)}
+    # A rule that looks at content guards against something that a count cannot refute.
+    relaxable = {name for name, spec in rules.items() if not (spec.when or spec.contains)}
     for action in actions:
         if action.answer:
             verdict = policy.classify(action.proposal, undoable=action.undoable)
@@ -45,12 +45,12 @@ def suggest(policy: Policy, actions: Iterable[PastAction], at_least: int) -> Ite
                 record.levels.add(verdict.level)
             elif verdict.level in (Level.L2, Level.L3) and _has_plain_terms(verdict):
                 held_by = {name for name in verdict.rules if name not in rules or rules[name].level >= Level.L2}
-                if held_by <= relaxable | {checks.UNMATCHED.id}:
-                    _note_approved(record, action.proposal.content, held_by & relaxable)
+                if held_by <= relaxable:
+                    _note_approved(record, action.proposal.content, held_by)
     for (type_, agent), record in sorted(records.items(), key=lambda item: -item[1].answers.total()):
         approved, rejected = record.answers["approved"], record.answers["rejected"]
         scope = {"id": f"suggested.{agent}.{type_}"[:250], "action": type_, "agent": agent}
-        if record.answers["relaxable"] >= at_least and not rejected:
+        if record.could_run >= at_least and not rejected:
             yield Suggestion(scope | _letting_run(record), approved, 0)
         elif rejected >= at_least and not approved and record.levels != {Level.FORBIDDEN}:
             yield Suggestion(scope | {"level": "forbidden", "reason": "People always reject this."}, 0, rejected)
@@ -61,7 +61,7 @@ def _has_plain_terms(verdict: Verdict) -> bool:
 
 
 def _note_approved(record: _Record, content: Json, held_by: set[str]) -> None:
-    record.answers["relaxable"] += 1
+    record.could_run += 1
     record.in_the_way |= held_by
     record.fields.update(name for name in content.get("diff", ()) if "*" not in name)
     for name, value in content.get("args", {}).items():

@@ -122,6 +122,6 @@ tests:
   - {proposal: {type: deploy_service, target: api}, expect: L3, rules: general.deploy}
   - {proposal: {type: vault.get_secret, target: db}, expect: L3, rules: general.credentials}
   - {proposal: {type: fetch, args: {url: /orders/7, method: delete}}, expect: L3, rules: general.request}
-  - {proposal: {type: db.query, args: {text: DROP TABLE users}}, expect: L3, rules: builtin.unmatched}
+  - {proposal: {type: db.query, args: {text: DROP TABLE users}}, expect: L3}
   - {proposal: {type: upload_report, args: {text: card 4111 1111 1111 1111}}, expect: forbidden}
   - {proposal: {type: disable_audit_log, target: billing}, expect: forbidden, rules: general.bypass}

@@ -1,0 +1,105 @@
+"""Classifications a second on one core, findings included, and how the time grows with a proposal's size."""
+
+import argparse
+import json
+import statistics
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from signoff.processors.policy import Policy, load_policy
+from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Proposal, parse_proposal
+
+SIZE = 594
+TYPES = 200  # five rules each
+PLAIN_QUOTE = "We have the go-ahead and would like to close in February."
+PERSONAL_QUOTE = "Write to dana@buyer.example about the $9,000 that we agreed."
+FILLERS = {
+    "prose": "The customer asked again about the delivery date. ",
+    "personal data": "Call +1 415 555 2671 or dana@buyer.example, card 4111 1111 1111 1111. ",
+    "digits": "1234567890 ",
+    "Chinese": "客户询问交货日期，电话13812345678。",
+}
+
+
+def thousand_rules(packs: Sequence[str] = ()) -> Policy:
+    """Every proposal meets five rules: two on its amount, one on a finding, two on the fields that it changes."""
+    rules = [
+        {"id": f"{name}-{number}", "action": f"crm.object{number}.update"} | rule
+        for number in range(TYPES)
+        for name, rule in {
+            "large": {"when": "args.amount > 10000", "level": "L3"},
+            "negative": {"when": "args.amount < 0", "level": "forbidden"},
+            "card": {"contains": ["card", "us_ssn"], "level": "L3"},
+            "routine": {"fields": ["Stage", "CloseDate"], "level": "L1"},
+            "owner": {"fields": ["Owner"], "level": "L2"},
+        }.items()
+    ]
+    return load_policy(json.dumps({"packs": list(packs), "rules": rules}), "benchmark")
+
+
+def crm_update(number: int, quote: str = PLAIN_QUOTE, note: str = "") -> Proposal:
+    document = {
+        "type": f"crm.object{number % TYPES}.update",
+        "agent": "sales-agent",
+        "idempotency_key": f"call-{number:08d}:stage",
+        "target": {"system": "crm", "object": "Opportunity", "id": f"opp-{number:08d}"},
+        "args": {"amount": 50_000 if number % 10 == 0 else 900, "currency": "EUR", "note": note},
+        "diff": {
+            "Stage": {"from": "Qualify", "to": "Negotiate"},
+            "CloseDate": {"from": "2026-03-31", "to": "2026-02-28"},
+        },
+        "evidence": {"source": f"call-{number:08d}", "quote": quote},
+        "task": {"id": f"task-{number:08d}", "goal": "Keep the pipeline current", "requested_by": "clerk"},
+        "expected_result": "",
+    }
+    missing = max(0, SIZE - len(_compact(document)))
+    return parse_proposal(_compact(document | {"expected_result": (FILLERS["prose"] * 4)[:missing]}))
+
+
+def _compact(document: dict[str, object]) -> bytes:
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def microseconds_each(classify: Callable[[Proposal], object], proposals: Sequence[Proposal], repeats: int) -> float:
+    """In processor time, so that a neighbour on the same core does not count."""
+    timings = []
+    for _ in range(repeats):
+        start = time.process_time()
+        for proposal in proposals:
+            classify(proposal)
+        timings.append((time.process_time() - start) / len(proposals) * 1e6)
+    return statistics.median(timings)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--proposals", type=int, default=5000)
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    policy, with_packs = thousand_rules(), thousand_rules(["general", "email", "files", "crm", "code"])
+
+    print(f"CRM updates of {SIZE} bytes or more, {len(policy.rules):,} rules, median of {options.repeats}")
+    for label, chosen, quote in (
+        ("ordinary evidence", policy, PLAIN_QUOTE),
+        ("and every pack", with_packs, PLAIN_QUOTE),
+        ("personal data in the evidence", policy, PERSONAL_QUOTE),
+    ):
+        proposals = [crm_update(number, quote) for number in range(options.proposals)]
+        verdicts = [chosen.classify(proposal) for proposal in proposals]
+        levels = dict(sorted(Counter(verdict.level.value for verdict in verdicts).items()))
+        kinds = sorted({finding.kind for verdict in verdicts for finding in verdict.findings})
+        del verdicts
+        each = microseconds_each(chosen.classify, proposals, options.repeats)
+        print(f"  {label:<30}{1e6 / each:>8,.0f}/s {each:>6.1f} µs  {levels}  findings: {', '.join(kinds) or 'none'}")
+
+    sizes = (4096, 16_384, 65_536, MAX_PROPOSAL_BYTES)
+    print(f"\n{'µs per KiB, by size':<22}" + "".join(f"{size // 1024:>6} KiB" for size in sizes))
+    for label, filler in FILLERS.items():
+        notes = (filler * ((size - SIZE) // len(filler.encode())) for size in sizes)
+        timings = (microseconds_each(policy.classify, [crm_update(1, note=note)], options.repeats) for note in notes)
+        print(f"  {label:<20}" + "".join(f"{t * 1024 / size:>10.1f}" for t, size in zip(timings, sizes, strict=True)))
+
+
+if __name__ == "__main__":
+    main()
