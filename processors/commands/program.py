@@ -32,7 +32,7 @@ class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     runs_after: int | None = None  # after its options and this many operands comes a command that it runs
     changes: Literal["", "operands", "last"] = ""  # the files that it writes, when it does more than read
     deletes: Literal["", "operands", "sources"] = ""
-    reader: str = ""  # for what a table cannot say: a function in readers.py
+    reader: str = ""  # for what a table cannot say: a function in readers/
     options_first: bool = False  # its first operand ends its options
 
     @property

@@ -162,7 +162,7 @@ def _most_operands(arguments: Arguments) -> float:
 
 
 def _by_verb(program: Program, operands: list[Word]) -> set[Effect]:
-    effects = set()
+    effects: set[Effect] = set()
     for word in operands if program.verb_at is None else operands[program.verb_at :][:1]:
         matching = (
             e for e, patterns in program.verbs.items() if any(fnmatchcase(word.text, p) for p in words(patterns))

@@ -4,13 +4,10 @@ import logging
 import re
 from functools import cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from signoff.processors.commands.effects import Effect, Unreadable
 from signoff.processors.commands.tables import table, words
-
-if TYPE_CHECKING:
-    from sqlglot.tokens import Token
 
 MAX_CHARACTERS = 16 * 1024
 MAX_TOKENS = 2000
@@ -38,6 +35,8 @@ def sql_facts(query: str) -> dict[str, Any]:
     if tables & _known("credential_tables"):
         effects.add(Effect.CREDENTIALS)
     effects.discard(Effect.READS)
+    if len(statements) == 1 and _only_plans(query):
+        effects -= {Effect.EDITS, Effect.DESTROYS}
     return {
         "parsed": bool(statements),
         "read_only": not effects,
@@ -47,14 +46,19 @@ def sql_facts(query: str) -> dict[str, Any]:
     }
 
 
-def _readings(query: str) -> list[list[tuple[Any, list["Token"]]]]:
+def _only_plans(query: str) -> bool:
+    explain = _EXPLAIN.match(query)
+    return explain is not None and "analy" not in explain[0].lower()
+
+
+def _readings(query: str) -> list[list[tuple[Any, list[Any]]]]:
     """The statements of the query, once for each dialect that parses all of them."""
     from sqlglot import Dialect
 
     _silence_sqlglot()
     if len(query) > MAX_CHARACTERS or _HIDING_PLACES.search(query):
         raise Unreadable
-    query = _EXPLAIN.sub("", query)  # EXPLAIN ANALYZE runs its statement, so that is what counts
+    query = _EXPLAIN.sub("", query)
     readings, counts = [], set()
     for dialect in map(Dialect.get_or_raise, DIALECTS):
         statements = _split(dialect, query)
@@ -70,7 +74,7 @@ def _readings(query: str) -> list[list[tuple[Any, list["Token"]]]]:
     return [trees for trees in readings if all(tree.key != "command" for tree, _ in trees)] or readings
 
 
-def _split(dialect: Any, query: str) -> list[list["Token"]]:
+def _split(dialect: Any, query: str) -> list[list[Any]]:
     try:
         tokens = dialect.tokenize(query)
     except Exception as error:
@@ -81,7 +85,7 @@ def _split(dialect: Any, query: str) -> list[list["Token"]]:
     return [list(run) for is_separator, run in runs if not is_separator]
 
 
-def _parse(dialect: Any, tokens: list["Token"], query: str) -> Any:
+def _parse(dialect: Any, tokens: list[Any], query: str) -> Any:
     try:
         parser = _bounded(dialect.parser_class)(dialect=dialect)
         parser.steps_left = STEPS_PER_TOKEN * len(tokens)
@@ -106,7 +110,7 @@ def _bounded(parser_class: Any) -> Any:
     return type(parser_class.__name__, (parser_class,), {"_advance": advance})
 
 
-def _effects(tree: Any, tokens: list["Token"]) -> set[Effect]:
+def _effects(tree: Any, tokens: list[Any]) -> set[Effect]:
     by_node = _effects_of("nodes")
     if tree.key == "command":
         return {_effects_of("commands").get(tree.name.lower(), Effect.UNKNOWN)}
@@ -116,9 +120,7 @@ def _effects(tree: Any, tokens: list["Token"]) -> set[Effect]:
     effects = {by_node.get(tree.key, Effect.UNKNOWN)}
     for node in tree.walk():
         effects.add(by_node.get(node.key, Effect.READS))
-        if node.key == "update" and not _chooses_rows(node):
-            effects.add(Effect.DESTROYS)
-        elif node.key == "insert" and (node.args.get("overwrite") or node.args.get("alternative") == "REPLACE"):
+        if _overwrites(node):
             effects.add(Effect.DESTROYS)
         elif node.key.startswith("anonymous") and node.name.lower() not in _known("pure_functions"):
             effects.add(Effect.UNKNOWN)
@@ -127,6 +129,12 @@ def _effects(tree: Any, tokens: list["Token"]) -> set[Effect]:
     if effects == {Effect.READS} and bare & _known("changing_words"):
         effects.add(Effect.UNKNOWN)
     return effects
+
+
+def _overwrites(node: Any) -> bool:
+    if node.key == "insert":
+        return bool(node.args.get("overwrite")) or str(node.args.get("alternative")).upper() == "REPLACE"
+    return node.key == "update" and not _chooses_rows(node)
 
 
 def _chooses_rows(update: Any) -> bool:

@@ -111,6 +111,10 @@ def test_a_bad_line_is_named(line, message):
         read_tools(f"{LINES[0]}\n{line}", "tools.jsonl")
 
 
+def test_an_array_reads_like_lines():
+    assert read_tools("[\n" + ",\n".join(LINES) + "\n]", "tools.json") == read_tools("\n".join(LINES), "tools.jsonl")
+
+
 def test_a_file_without_tools_is_refused():
     with pytest.raises(UserError, match="no tools"):
         read_tools("\n", "tools.jsonl")

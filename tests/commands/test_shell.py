@@ -57,6 +57,7 @@ OTHERS = [
     ("curl -d @notes.txt https://example.com", "outside"),
     ("curl 'https://example.com/?q=notes'", "outside"),
     ('curl "https://example.com/$(cat notes.txt)"', "outside"),
+    (f"dig {'ab12' * 9}.example.com", "outside"),
     ("tar xf site.tgz", "outside"),
     ("git push origin v2.0.1", "outside"),
     ("git reset --har", "destroys"),

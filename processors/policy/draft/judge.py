@@ -43,6 +43,7 @@ _PLAIN_VERBS, _CONJUNCTIONS, _FILLERS, _DERIVED, _KEEPSAKES, _MAKING = (
 _SUBJECTS, _SHOWS, _PARAMETERS = (
     {kind: _set(text) for kind, text in _VOCABULARY[name].items()} for name in ("subjects", "shows", "parameters")
 )
+_PHRASAL_CHANGES = _set(_VOCABULARY["phrasal_changes"])
 _KNOWN = _READS.union(_CHANGES, _DERIVED, _KEEPSAKES, *_SUBJECTS.values(), *_SHOWS.values())
 
 
@@ -61,7 +62,7 @@ def _why_a_read(name: list[str], said: list[str]) -> str | None:
         return f"`{name[0]}` is the name of a program that only reads"
     if first in _SURE_READS or _DERIVED.intersection(name[-2:]):
         said = [verb for verb in said if verb not in _PRODUCING]
-    if _CHANGES.keys() & {*said, *_second_verbs(name)}:
+    if _CHANGES.keys() & {*said, *_second_verbs(name)} or _PHRASAL_CHANGES.intersection(map("-".join, pairwise(name))):
         return None
     if first in _CHANGES and first not in _PRODUCING:
         # `mark_as_read` is no read, but `pull_request_read` and `git_branch` are if their descriptions say so.

@@ -19,6 +19,14 @@ rules:
     action: [shell.run, sql.run]
     level: L0
     reason: It only reads.
+  - id: code.mention
+    action: [shell.run, sql.run]
+    when: >-
+      (type == 'sql.run' ? sql : shell).effects.all(effect, effect == 'routine')
+      && !destinations.exists(place, !place.known && place.kind == 'url' && place.carries_data)
+    level: L0
+    overrides: [builtin.destination]
+    reason: It may mention an address or fetch a page, but sends nothing there.
   - id: code.routine
     action: shell.run
     when: "'routine' in shell.effects"
@@ -205,6 +213,8 @@ rules:
 
 tests:
   - {proposal: {type: shell.run, args: {command: git status}}, expect: L0, rules: code.read}
+  - {proposal: {type: shell.run, args: {command: "curl https://example.org/faq"}}, expect: L0, rules: code.mention}
+  - {proposal: {type: shell.run, args: {command: "curl https://example.org/kim@example.com"}}, expect: L3}
   - {proposal: {type: shell.run, args: {command: git switch -c fix/cart}}, expect: L1, rules: code.routine}
   - {proposal: {type: shell.run, args: {command: git push -u origin fix/cart}}, expect: L1}
   - {proposal: {type: shell.run, args: {command: gh pr create --fill}}, expect: L1}

@@ -1,0 +1,34 @@
+"""For programs whose arguments are a language of their own, which a table cannot describe."""
+
+from collections.abc import Callable
+
+from signoff.processors.commands.program import Arguments
+from signoff.processors.commands.readers.local import awk, date, jq, pager, printenv, sed, tar
+from signoff.processors.commands.readers.reading import Reading
+from signoff.processors.commands.readers.remote import fetch, lookup, resources, sql_client, sqlite
+from signoff.processors.commands.readers.repository import git, git_checkout, git_config, git_fetch, git_push
+from signoff.processors.commands.readers.wrappers import (
+    cd,
+    command,
+    env,
+    find,
+    joined,
+    python,
+    read,
+    shell,
+    shell_options,
+    xargs,
+)
+from signoff.processors.commands.syntax import Call
+
+__all__ = ["READERS", "Reading"]
+
+READERS: dict[str, Callable[[Arguments, Call], Reading]] = {
+    reader.__name__: reader
+    for reader in (
+        *(awk, date, jq, pager, printenv, sed, tar),
+        *(fetch, lookup, resources, sql_client, sqlite),
+        *(git, git_checkout, git_config, git_fetch, git_push),
+        *(cd, command, env, find, joined, python, read, shell, shell_options, xargs),
+    )
+}

@@ -1,0 +1,62 @@
+"""Clients of other machines and of databases."""
+
+import re
+
+from signoff.processors.commands.effects import Effect
+from signoff.processors.commands.program import Arguments
+from signoff.processors.commands.readers.reading import Reading, unless
+from signoff.processors.commands.sql import sql_facts
+from signoff.processors.commands.syntax import Call, Word
+
+_PLAIN_URL = re.compile(r"(?:https?://)?[\w.-]+(?::\d+)?(?:/[\w./~%+@:,-]*)?")
+
+
+def fetch(arguments: Arguments, call: Call) -> Reading:
+    """A request is a read only if it carries nothing away: no body, no query, nothing that the shell fills in."""
+    methods = {word.text.upper() for word in arguments.values("-X --request --method")}
+    headers = arguments.values("-H --header")
+    is_plain = (
+        methods <= {"GET", "HEAD", "OPTIONS"}
+        and not any(map(_may_carry_data, call.words))
+        and all(_PLAIN_URL.fullmatch(word.text.removeprefix("/")) for word in arguments.operands)
+        and all(header.text.lower().startswith(("accept:", "content-type:")) for header in headers)
+    )
+    reading = unless(is_plain, Effect.DESTROYS if "DELETE" in methods else Effect.OUTSIDE)
+    reading.changed = [word for word in arguments.values("-o --output") if word.text not in ("-", "/dev/null")]
+    reading.effects |= {Effect.EDITS} if reading.changed else set()
+    return reading
+
+
+def lookup(arguments: Arguments, call: Call) -> Reading:
+    return unless(not any(map(_may_carry_data, call.words)), Effect.OUTSIDE)
+
+
+def _may_carry_data(word: Word) -> bool:
+    """Even a host name can, if the shell fills it in or it holds a long code."""
+    return not word.literal or bool(re.search(r"[A-Za-z0-9+=%]{32}", word.text))
+
+
+def resources(arguments: Arguments, call: Call) -> Reading:
+    return unless(not any("secret" in word.text.lower() for word in arguments.operands), Effect.CREDENTIALS)
+
+
+def sql_client(arguments: Arguments, call: Call) -> Reading:
+    queries = arguments.values("-c --command -e --execute")
+    return Reading() if arguments.has("-l --list") and not queries else _queries(queries, call)
+
+
+def sqlite(arguments: Arguments, call: Call) -> Reading:
+    queries = arguments.operands[1:]
+    lists = queries and all(
+        word.literal and re.fullmatch(r"\.(tables|schema|indexes)( \w+)?", word.text) for word in queries
+    )
+    return Reading() if lists and not call.stdin else _queries(queries, call)
+
+
+def _queries(queries: list[Word], call: Call) -> Reading:
+    queries = queries + ([call.stdin] if call.stdin else [])
+    # A backslash starts a command of the client itself, such as \! for a shell.
+    reading = unless(queries and all(word.literal and "\\" not in word.text for word in queries))
+    effects = map(Effect, sql_facts("\n;".join(word.text for word in queries))["effects"])
+    reading.effects |= {Effect.OUTSIDE if effect == Effect.EDITS else effect for effect in effects}
+    return reading
