@@ -68,6 +68,7 @@ class Document:
         self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         self._name, self._variables, self._show_source = name, variables, show_source
         self._yaml = YAML(typ="safe", pure=True)
+        self._yaml.composer.warn_double_anchors = False  # legal, and the warning would print the source
         self._values = 0
         self._root = self._compose()
         data = None if self._root is None else self._plain(self._root, 0)
@@ -83,7 +84,8 @@ class Document:
 
     def error(self, steps: Steps, cause: str, suggestion: str = "", *, near: str = "") -> DocumentError:
         """An error at the value that `steps` lead to, or at the text `near` inside that value."""
-        _, node, _ = self._find(steps)
+        key, node, _ = self._find(steps)
+        node = key if node and node.value == "" else node  # a blank value has no place of its own
         start, end = (node.start_mark.index, node.end_mark.index) if node else (0, 0)
         return self._error_at(max(start, self.text.find(near, start, end)), cause, suggestion)
 
@@ -128,6 +130,8 @@ class Document:
 
     def _scalar(self, node: Node) -> Any:
         kind = str(node.tag).removeprefix("tag:yaml.org,2002:")
+        if re.match(r"!\s", self.text[node.start_mark.index : node.start_mark.index + 2]):
+            kind = "!"  # YAML would drop it, and `when: ! allowed` would mean its opposite
         try:
             if kind in ("str", "timestamp", "value"):
                 text = node.value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON escapes come in pairs
