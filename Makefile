@@ -11,7 +11,7 @@ test: install
 	$(BIN)/pytest -q $(ARGS)
 
 bench: install
-	$(BIN)/python bench/throughput.py $(ARGS)
+	PYTHONPATH=tests $(BIN)/python bench/throughput.py $(ARGS)
 
 # mypy and import-linter need the folders laid out as the one package that they install as.
 lint: install

@@ -2,7 +2,10 @@
 
 import click
 
+from signoff import SignoffError
+from signoff.cli import actions, bulk, demo, halts, policy, policy_init, publishing, serve, setup
 from signoff.schemas.errors import UserError
+from signoff.schemas.visible import visible
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -11,9 +14,24 @@ def signoff() -> None:
     """An approval gate for AI agents, on Kafka. Start with `signoff demo`, then `signoff init`."""
 
 
+for command in (
+    *(demo.demo, setup.init, setup.keys, setup.topics, serve.dev, serve.run, serve.broker, policy.policy),
+    *(actions.propose, actions.pending, actions.show, actions.approve, actions.resolve, actions.cancel, actions.retry),
+    *(bulk.reject, bulk.undo, halts.halt, halts.resume),
+):
+    signoff.add_command(command)
+for command in (policy_init.init, publishing.publish, publishing.versions):
+    policy.policy.add_command(command)
+
+
 def main() -> None:
     try:
         signoff()
-    except UserError as error:
-        click.echo(f"signoff: {error}", err=True)
+    except (UserError, SignoffError) as error:
+        click.echo(f"signoff: {visible(str(error), keep=chr(10))}", err=True)
+        raise SystemExit(1) from None
+    except OSError as error:
+        if error.filename is None:
+            raise
+        click.echo(f"signoff: {error.filename}: {error.strerror}", err=True)
         raise SystemExit(1) from None

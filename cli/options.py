@@ -13,3 +13,4 @@ config_option = click.option(
     help="The configuration file.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+reason_option = click.option("--reason", default="", help="Kept in the audit log, and told to the agent.")

@@ -9,6 +9,7 @@ import click
 
 from signoff.cli.files import read_proposals, read_text
 from signoff.cli.options import config_option, json_option
+from signoff.cli.output import say, say_json
 from signoff.schemas.errors import InvalidProposal, UserError
 
 if TYPE_CHECKING:
@@ -44,11 +45,11 @@ def explain(proposals: Path, policy_path: Path | None, undoable: bool, config_pa
             verdict = loaded.classify(parse_proposal(data), undoable=undoable)
         except InvalidProposal as error:
             refused = True
-            _say(f"signoff: {proposals}:{line}: {error}", err=True)
+            say(f"signoff: {proposals}:{line}: {error}", err=True)
             if as_json:  # one line out for each proposal in
-                _say_json({"error": str(error), "line": line})
+                say_json({"error": str(error), "line": line})
         else:
-            _say_json(_as_json(verdict)) if as_json else _say(*_as_text(verdict))
+            say_json(_as_json(verdict)) if as_json else say(*_as_text(verdict))
     if refused:
         raise SystemExit(1)
 
@@ -66,12 +67,12 @@ def test(file: Path | None, policy_path: Path | None, config_path: Path, as_json
     results = list(run_tests(loaded, loaded.file.tests))
     for name, verdict, failure in results:
         if as_json:
-            _say_json({"name": name, "passed": not failure, "failure": failure} | _as_json(verdict))
+            say_json({"name": name, "passed": not failure, "failure": failure} | _as_json(verdict))
         elif failure:
-            _say(f"FAIL {name}: {failure}", *_as_text(verdict)[1:])
+            say(f"FAIL {name}: {failure}", *_as_text(verdict)[1:])
     failed = sum(bool(result.failure) for result in results)
     if not as_json:
-        _say(f"{len(results) - failed} passed, {failed} failed" if results else "The policy loads. It has no `tests`.")
+        say(f"{len(results) - failed} passed, {failed} failed" if results else "The policy loads. It has no `tests`.")
     if failed:
         raise SystemExit(1)
 
@@ -91,11 +92,11 @@ def backtest(
     run = Backtest(open_policy(policy_path, config_path), open_policy(baseline, config_path) if baseline else None)
     for change in run.replay(_past_actions(file, config_path)):
         if as_json:
-            _say_json(change._asdict())
+            say_json(change._asdict())
         else:
             answer = f" A person {change.answer} it." if change.answer else ""
-            _say(f"{change.before} -> {change.after}  {change.type}  {change.id or '-'}  {change.reason}{answer}")
-    _say_json(run.summary()) if as_json else _say(*_summary_as_text(run.summary()))
+            say(f"{change.before} -> {change.after}  {change.type}  {change.id or '-'}  {change.reason}{answer}")
+    say_json(run.summary()) if as_json else say(*_summary_as_text(run.summary()))
 
 
 @policy.command()
@@ -111,23 +112,23 @@ def suggest(file: Path | None, policy_path: Path | None, at_least: int, config_p
     found = list(suggesting.suggest(open_policy(policy_path, config_path), _past_actions(file, config_path), at_least))
     for suggestion in found:
         if as_json:
-            _say_json(suggestion._asdict())
+            say_json(suggestion._asdict())
         else:
             first, *rest = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in suggestion.rule.items())
             counts = f"  # People approved {suggestion.approved} and rejected {suggestion.rejected}."
-            _say(counts, f"  - {first}", *(f"    {line}" for line in rest))
+            say(counts, f"  - {first}", *(f"    {line}" for line in rest))
     nothing = f"Nothing to suggest: a rule needs {at_least} decisions by people, all alike (--at-least)."
-    _say("Nothing was changed. Add the rules that you want under `rules`." if found else nothing, err=True)
+    say("Nothing was changed. Add the rules that you want under `rules`." if found else nothing, err=True)
 
 
 def open_policy(path: Path | None, config_path: Path) -> "Policy":
     from signoff.processors.policy import load_policy
 
-    path = path or _configured_policy(config_path)
+    path = path or configured_policy(config_path)
     return load_policy(read_text(path), str(path))
 
 
-def _configured_policy(config_path: Path) -> Path:
+def configured_policy(config_path: Path) -> Path:
     """Reads that one setting, so that trying a policy needs none of the configuration's secrets."""
     from pydantic import BaseModel
 
@@ -201,13 +202,3 @@ def _summary_as_text(summary: dict[str, Any]) -> Iterator[str]:
 def _span(milliseconds: int) -> str:
     size, unit = next(u for u in ((3_600_000, "h"), (60_000, "m"), (1000, "s"), (1, "ms")) if milliseconds % u[0] == 0)
     return f"{milliseconds // size}{unit}"
-
-
-def _say(*lines: str, err: bool = False) -> None:
-    """Field names are an agent's text, so what a terminal would hide or obey is spelt out."""
-    for line in lines:
-        click.echo("".join(c if c.isprintable() else f"[U+{ord(c):04X}]" for c in line), err=err)
-
-
-def _say_json(data: dict[str, Any]) -> None:
-    click.echo(json.dumps(data))

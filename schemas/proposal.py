@@ -17,8 +17,10 @@ UNKNOWN_AGENT = "unknown"
 
 _closed = with_config(ConfigDict(extra="forbid", strict=True))
 
-# No spaces, controls or invisible characters: a rule and a person must read a name alike.
-Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[\p{L}\p{N}_.:/@+-]+$")]
+# No controls or invisible characters: a rule and a person must read a name alike.
+_WORD = r"[\p{L}\p{N}_.:/@+-]+"
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=f"^{_WORD}$")]
+_Type = Annotated[str, Field(min_length=1, max_length=200, pattern=f"^{_WORD}( {_WORD})*$")]
 _Short = Annotated[str, Field(max_length=256)]
 
 
@@ -29,7 +31,8 @@ class Target(TypedDict, total=False):
     id: str | int
 
 
-Change = _closed(TypedDict("Change", {"from": NotRequired[Any], "to": Any}))
+Change = TypedDict("Change", {"from": NotRequired[Any], "to": Any})
+_closed(Change)
 
 
 @_closed
@@ -57,7 +60,7 @@ def _either(message: str) -> Discriminator:
 
 @_closed
 class ProposalFields(TypedDict, total=False):
-    type: Required[Name]
+    type: Required[_Type]
     agent: Name
     idempotency_key: Annotated[str, Field(min_length=1, max_length=512)]
     target: Annotated[
@@ -65,7 +68,7 @@ class ProposalFields(TypedDict, total=False):
         _either("should be {system, object, id} or a string"),
     ]
     args: Json
-    diff: dict[str, Change]  # type: ignore[valid-type]
+    diff: dict[str, Change]
     evidence: Annotated[
         Annotated[Evidence, Tag("<dict>")] | Annotated[list[Evidence], Tag("<list>")],
         _either("should be {source, quote} or a list of them"),
@@ -83,6 +86,10 @@ class ProposalFields(TypedDict, total=False):
 
 
 FIELDS = frozenset(ProposalFields.__annotations__)
+_SUBFIELDS = {
+    name: ", ".join(shape.__annotations__)
+    for name, shape in {"target": Target, "diff": Change, "evidence": Evidence, "task": Task}.items()
+}
 _TYPE_NAMES = ("type", "action_type", "action")
 _validate = TypeAdapter(ProposalFields).validator.validate_python
 
@@ -97,6 +104,11 @@ class Proposal:
     content: Json  # the fields that the digest covers
     canonical: bytes
     digest: str
+
+    @property
+    def routing_key(self) -> bytes:
+        """What decides its partition."""
+        return (self.idempotency_key or self.digest).encode()
 
     def with_content(self, content: Json) -> "Proposal":
         canonical = strict_json.canonical(content)
@@ -159,6 +171,8 @@ def _explained(error: ValidationError) -> InvalidProposal:
     if problem["type"] == "extra_forbidden":
         close = difflib.get_close_matches(str(steps[0])[:50], FIELDS, n=1) if len(steps) == 1 else []
         reason = f"unknown field; did you mean `{close[0]}`?" if close else "unknown field; arguments go in `args`"
+        if len(steps) > 1:
+            reason = f"unknown field; {steps[0]} has only {_SUBFIELDS[str(steps[0])]}"
     elif problem["type"] == "missing":
         reason = "this field is required"
     elif problem["type"] == "string_pattern_mismatch":

@@ -1,1 +1,17 @@
-"""An approval gate for AI agents."""
+"""An approval gate for AI agents. This is the agent's side: it loads no Kafka, Faust or RocksDB."""
+
+from signoff.client import AsyncClient, Client
+from signoff.errors import Conflict, NotExecuted, Refused, SignoffError, Unavailable
+from signoff.outcome import Outcome, derive_key
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Conflict",
+    "NotExecuted",
+    "Outcome",
+    "Refused",
+    "SignoffError",
+    "Unavailable",
+    "derive_key",
+]

@@ -1,0 +1,112 @@
+"""Agents that propose on Kafka, and a person who approves at once."""
+
+import asyncio
+import collections
+import time
+from contextlib import asynccontextmanager
+
+import msgspec
+
+from signoff.schemas.codec import OUTCOME
+from signoff.schemas.messages import Execution, Vote
+from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, sign_proposal, unverified_state
+from signoff.streams.cluster import read_up_to
+from signoff.streams.config import Topic
+from signoff.streams.tasks import running
+from support.deployment import secret_of
+
+PATIENCE_SECONDS = 120
+
+
+class Fleet:
+    def __init__(self, cluster, producer, agent):
+        self._cluster, self._producer, self._key = cluster, producer, secret_of(agent)
+        self.sent_at, self.ended_at = {}, {}  # by idempotency key; by action id
+        self.statuses = collections.Counter()
+
+    async def send(self, proposals):
+        """One batch for each partition, as a fleet's producers would gather them."""
+        batches, now = collections.defaultdict(self._producer.create_batch), time.time()
+        for key, value in proposals:
+            self.sent_at[key] = now
+            headers = [(AGENT_SIGNATURE, sign_proposal(self._key, value))]
+            if not batches[self._cluster.partition_for(key)].append(
+                key=key, value=value, timestamp=None, headers=headers
+            ):
+                raise OverflowError("a batch is full")
+        for partition, batch in batches.items():
+            await self._producer.send_batch(batch, self._cluster.name(Topic.PROPOSED), partition=partition)
+
+    async def flood(self, proposals):
+        """Seconds until every outcome is committed."""
+        began, at_once = time.monotonic(), max(1, 200_000 // (100 + max(len(value) for _, value in proposals)))
+        for start in range(0, len(proposals), at_once):
+            await self.send(proposals[start : start + at_once])
+        await self.until_all_end()
+        return time.monotonic() - began
+
+    async def at_rate(self, proposals, rate):
+        began = time.monotonic()
+        for number, proposal in enumerate(proposals):
+            if (early := began + number / rate - time.monotonic()) > 0:
+                await asyncio.sleep(early)
+            await self.send([proposal])
+        await self.until_all_end()
+
+    async def until_all_end(self):
+        seen, since = -1, 0
+        while len(self.ended_at) < len(self.sent_at):
+            if len(self.ended_at) > seen:
+                seen, since = len(self.ended_at), time.monotonic()
+            elif time.monotonic() - since > PATIENCE_SECONDS:
+                raise SystemExit(f"{len(self.sent_at) - seen} actions have no outcome")
+            await asyncio.sleep(0.01)
+
+    async def follow(self, consumer):
+        while True:
+            for records in (await consumer.getmany(timeout_ms=1000)).values():
+                now = time.time()
+                for record in records:
+                    status = unverified_state(record.headers)
+                    if status == b"pending_approval":
+                        await self._approve(record)
+                    elif record.key not in self.ended_at:
+                        self.ended_at[record.key] = now
+                        self.statuses[status.decode()] += 1
+
+    async def _approve(self, record):
+        """The signed vote that a console would send."""
+        outcome = OUTCOME.decode(record.value)
+        value = msgspec.json.encode(Vote(outcome.digest, "approve", "clerk", ["approver"], "", id=outcome.id))
+        headers = [(OUR_SIGNATURE, self._cluster.signer(Topic.DECISIONS, record.partition).sign(record.key, value))]
+        await self._producer.send(
+            self._cluster.name(Topic.DECISIONS), value, record.key, record.partition, headers=headers
+        )
+
+
+@asynccontextmanager
+async def fleet_on(cluster, agent):
+    starts = await cluster.ends(cluster.every_partition(Topic.OUTCOMES))
+    async with cluster.sending() as producer, cluster.reader(starts) as consumer:
+        fleet = Fleet(cluster, producer, agent)
+        async with running(fleet.follow(consumer)):
+            yield fleet
+
+
+async def calls_in_ledger(cluster):
+    """How many claims each action has, since every call follows its own claim; and when its call started."""
+    partitions, claims, called_at = cluster.every_partition(Topic.EXECUTIONS), collections.Counter(), {}
+    decode = msgspec.json.Decoder(Execution).decode
+    async with cluster.reader(await cluster.beginnings(partitions)) as consumer:
+        async for records in read_up_to(consumer, await cluster.ends(partitions)):
+            for line in (decode(record.value) for record in records):
+                if line.claim:
+                    claims[line.id] += 1 if line.claim == "claimed" else -1
+                elif line.status == "executed":
+                    called_at[line.id] = (line.at + 0.5) / 1000  # the ledger rounds down to a millisecond
+    return claims, called_at
+
+
+def percentiles(seconds):
+    ordered = sorted(1000 * each for each in seconds)
+    return round(ordered[len(ordered) // 2], 1), round(ordered[len(ordered) * 99 // 100], 1)

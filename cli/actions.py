@@ -1,0 +1,131 @@
+"""Commands for one action at a time: proposing, reading and deciding."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from signoff import Refused, exchanges
+from signoff.cli.api import Api, Json, with_api
+from signoff.cli.cards import say_card, say_outcome
+from signoff.cli.files import read_proposals
+from signoff.cli.options import json_option, reason_option
+from signoff.cli.output import say, say_json
+from signoff.exchanges import action_path
+from signoff.schemas.errors import UserError
+
+id_argument = click.argument("action_id", metavar="ID")
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@click.option(
+    "--wait", type=click.FloatRange(0), default=20, show_default=True, help="Seconds to wait for each result."
+)
+@json_option
+@with_api
+def propose(api: Api, file: Path, wait: float, as_json: bool) -> None:
+    """Propose, in order, each action in FILE: JSON, a JSON array or JSON Lines."""
+    refused = False
+    for line, proposal in read_proposals(file):
+        try:
+            show_outcome(api.run(exchanges.propose(proposal, wait, patience=3)), as_json)
+        except Refused as error:
+            if error.status == 401:
+                raise
+            refused = True
+            say(f"signoff: {file}:{line}: {error}", err=True)
+            if as_json:  # one line out for each proposal in
+                say_json({"error": str(error), "line": line})
+    if refused:
+        raise SystemExit(1)
+
+
+@click.command()
+@json_option
+@with_api
+def pending(api: Api, as_json: bool) -> None:
+    """List what waits for a person, oldest first."""
+    waiting = list(api.search(status="pending_approval", waiting_for=["human", "veto"]))
+    for envelope in reversed(waiting):
+        if as_json:
+            say_json(envelope)
+        else:
+            say_card(envelope, history=False)
+            say("")
+    if not as_json:
+        say(
+            f"{len(waiting)} waiting. Decide with `signoff approve ID` or `signoff reject ID`."
+            if waiting
+            else "Nothing waits."
+        )
+
+
+@click.command()
+@id_argument
+@click.option("--wait", type=click.FloatRange(0), default=0, help="Seconds to wait for it to be settled.")
+@json_option
+@with_api
+def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
+    """Show an action's envelope: who approved, on what basis, and how to undo it."""
+    envelope = api.run(exchanges.wait(action_id, wait, patience=0))
+    say_json(envelope) if as_json else say_card(envelope)
+
+
+@click.command()
+@id_argument
+@click.option("--digest", help="The digest of the revision that you read. Without it, the action is shown first.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@reason_option
+@json_option
+@with_api
+def approve(api: Api, action_id: str, digest: str | None, yes: bool, reason: str, as_json: bool) -> None:
+    """Approve an action, exactly as it is shown."""
+    if digest is None:
+        envelope = api.read(action_path(action_id))
+        digest = envelope["digest"]
+        asking = not yes and sys.stdin.isatty() and envelope["status"] == "pending_approval"
+        if asking or not as_json:
+            say_card(envelope, history=False)
+        if asking:
+            click.confirm("Approve this?", abort=True)
+        elif not yes and envelope["earlier_digests"]:  # nobody is looking, and it may not be what was read
+            raise UserError("this action has been revised; pass --digest with that of the revision that you read")
+    show_outcome(
+        api.post(action_path(action_id, "decision"), decision="approve", digest=digest, reason=reason), as_json
+    )
+
+
+@click.command()
+@id_argument
+@click.option(
+    "--status", type=click.Choice(["executed", "failed"]), required=True, help="What you found at the target."
+)
+@reason_option
+@json_option
+@with_api
+def resolve(api: Api, action_id: str, status: str, reason: str, as_json: bool) -> None:
+    """Say whether a call that is in doubt happened."""
+    show_outcome(api.post(action_path(action_id, "resolve"), status=status, reason=reason), as_json)
+
+
+@click.command()
+@id_argument
+@json_option
+@with_api
+def cancel(api: Api, action_id: str, as_json: bool) -> None:
+    """Withdraw a pending action, as its agent."""
+    show_outcome(api.post(action_path(action_id, "cancel")), as_json)
+
+
+@click.command()
+@id_argument
+@json_option
+@with_api
+def retry(api: Api, action_id: str, as_json: bool) -> None:
+    """Propose a failed or expired action again. It is classified afresh."""
+    show_outcome(api.post(action_path(action_id, "retry")), as_json)
+
+
+def show_outcome(outcome: Json, as_json: bool) -> None:
+    say_json(outcome) if as_json else say_outcome(outcome)

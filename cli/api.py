@@ -1,0 +1,54 @@
+"""The HTTP API, for the commands that call it."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from signoff import Client, exchanges
+from signoff.cli.options import config_option
+from signoff.schemas.errors import UserError
+
+Json = dict[str, Any]
+
+
+class Api(Client):
+    def read(self, path: str, **query: Any) -> Json:
+        document: Json = self.run(exchanges.call("GET", path, **query))
+        return document
+
+    def post(self, path: str, **body: Any) -> Json:
+        document: Json = self.run(exchanges.call("POST", path, exchanges.encode(body)))
+        return document
+
+    def search(self, **filters: Any) -> Iterator[Json]:
+        cursor = None
+        while True:
+            page = self.read("/v1/actions", cursor=cursor, limit=1000, **filters)
+            yield from page["items"]
+            if not (cursor := page["next"]):
+                return
+
+
+def with_api(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command an `api`, from SIGNOFF_URL and SIGNOFF_TOKEN or else from the configuration."""
+
+    @click.option("--as", "name", metavar="NAME", help="Use this agent's or person's secret from the configuration.")
+    @config_option
+    @functools.wraps(command)
+    def connected(name: str | None, config_path: Path, **options: Any) -> None:
+        url, token = os.environ.get("SIGNOFF_URL"), os.environ.get("SIGNOFF_TOKEN")
+        if not name and not token:
+            raise UserError("set SIGNOFF_TOKEN to a key or token, or pass --as with a name from the configuration")
+        if name or (not url and config_path.exists()):
+            from signoff.cli.addresses import address_and_secret
+
+            configured_url, secret = address_and_secret(config_path, name)
+            url, token = url or configured_url, secret or token
+        with Api(url, token, patience=3) as api:
+            command(api=api, **options)
+
+    return connected

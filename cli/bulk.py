@@ -1,0 +1,7 @@
+import click
+
+
+@click.command()
+def reject() -> None: ...
+@click.command()
+def undo() -> None: ...

@@ -1,0 +1,102 @@
+"""From a configuration file to a connected cluster."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import uvloop
+from aiokafka.errors import KafkaError
+
+from signoff.cli.files import read_text
+from signoff.schemas.errors import UserError
+from signoff.schemas.signing import new_key
+from signoff.streams.cluster import Cluster, connect
+from signoff.streams.config import Config, parse_config
+
+KEY_FILE, BROKER_FILE = "signing-key", "broker-port"
+
+T = TypeVar("T")
+
+
+def load_config(path: Path) -> Config:
+    if not path.exists():
+        raise UserError(f"{path} does not exist; `signoff init` writes one, and --config names another")
+    return parse_config(read_text(path), path)
+
+
+def make_data_dir(config: Config) -> None:
+    config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (config.data_dir / ".gitignore").write_text("*\n")
+
+
+def write_private(path: Path, text: str) -> None:
+    with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+
+
+def ensure_signing_key(config: Config, *, make: bool = False) -> None:
+    """Without one in the configuration, the key is the one that `signoff dev` keeps in data_dir."""
+    if not config.signing_key:
+        path = config.data_dir / KEY_FILE
+        if make and not path.exists():
+            write_private(path, new_key())
+        if not path.exists():
+            raise UserError(
+                "the configuration has no signing_key; `signoff keys new` prints one for every role to share"
+            )
+        config.signing_key = [path.read_text().strip()]
+
+
+@asynccontextmanager
+async def connected(config: Config) -> AsyncIterator[Cluster]:
+    """To the configured Kafka, or else to the broker that `signoff dev` is running."""
+    if not config.kafka.bootstrap:
+        path = config.data_dir / BROKER_FILE
+        if not path.exists():
+            raise UserError(
+                "the configuration has no kafka.bootstrap; set it, or use `signoff dev` for the embedded broker"
+            )
+        config.kafka.bootstrap = [f"127.0.0.1:{path.read_text().strip()}"]
+    ensure_signing_key(config)
+    async with connect(config) as cluster:
+        yield cluster
+
+
+def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T | None:
+    """A first SIGINT or SIGTERM cancels the work, so that it can finish its calls; a second ends the process."""
+    _set_up_logging()
+
+    async def main() -> T:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+
+        def stop() -> None:
+            task.cancel()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, os._exit, 128 + number)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, stop)
+        return await task
+
+    try:
+        return uvloop.run(main())
+    except asyncio.CancelledError:
+        if until_stopped:
+            return None
+        raise SystemExit(130) from None
+    except KafkaError as error:
+        raise UserError(f"Kafka refused or did not answer: {error}") from None
+
+
+def _set_up_logging() -> None:
+    level = os.environ.get("SIGNOFF_LOG", "info").upper()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("signoff").setLevel(level if level in logging.getLevelNamesMapping() else "INFO")
+    # They log each retry as an error. A lane reports whatever really stalls it.
+    for library in ("aiokafka", "faust", "mode", "asyncio", "aiohttp"):
+        logging.getLogger(library).setLevel("WARNING" if level == "DEBUG" else logging.CRITICAL + 1)

@@ -1,0 +1,111 @@
+"""Starts the roles of one process, and for `signoff dev` the broker and topics beneath them."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+from signoff.cli import deployment
+from signoff.cli.files import read_text
+from signoff.console.app import Readiness, open_console, web_app
+from signoff.processors.policy import Policy, load_policy
+from signoff.schemas.errors import UserError
+from signoff.streams import topics
+from signoff.streams.broker import embedded_broker, free_port
+from signoff.streams.cluster import Cluster
+from signoff.streams.config import Address, Config
+from signoff.streams.control import Control, following_control
+from signoff.streams.executor import executor_worker
+from signoff.streams.gate import gate_worker
+from signoff.streams.serving import CannotListen, metrics_app, serving
+from signoff.streams.targets import open_targets
+from signoff.streams.tasks import running
+from signoff.streams.worker import Worker
+
+log = logging.getLogger(__name__)
+
+USUAL_BROKER_PORT = 9092
+
+
+@dataclass
+class Process:
+    cluster: Cluster
+    workers: list[Worker] = field(default_factory=list)
+    console: Address | None = None
+    metrics: Address | None = None
+    readiness: Readiness | None = None
+
+    def is_ready(self) -> bool:
+        return all(worker.ready for worker in self.workers)
+
+    async def until_ready(self) -> None:
+        while not self.is_ready() or (self.readiness and await self.readiness.missing()):
+            await asyncio.sleep(0.05)
+
+
+@asynccontextmanager
+async def started(config: Config, roles: Collection[str], *, dev: bool = False) -> AsyncIterator[Process]:
+    # What a mistake in a file can break comes first, before any wait for a broker.
+    policy_text = read_text(config.policy) if "gate" in roles else ""
+    policy = load_policy(policy_text, str(config.policy))
+    deployment.make_data_dir(config)
+    async with AsyncExitStack() as stack:
+        targets = await stack.enter_async_context(open_targets(config)) if "executor" in roles else {}
+        if dev:
+            deployment.ensure_signing_key(config, make=True)
+            await _embed_broker(config, stack)
+        process = Process(cluster := await stack.enter_async_context(deployment.connected(config)))
+        if dev:
+            await topics.create_missing(cluster)
+        control = await stack.enter_async_context(following_control(cluster, pinning=dev))
+        await topics.check_settings(cluster)
+
+        if "gate" in roles:
+            await _note_policy(control, policy, policy_text, config)
+            process.workers.append(gate_worker(cluster, control, policy))
+        if "executor" in roles:
+            process.workers.append(executor_worker(cluster, control, targets))
+        process.metrics = await _serve_metrics(config, process, stack)
+        if "console" in roles:
+            console = await stack.enter_async_context(open_console(cluster, control))
+            process.readiness = Readiness(console, process.is_ready)
+            app = web_app(console, process.readiness)
+            process.console = await stack.enter_async_context(serving(app, config.console.listen, "console.listen"))
+        # A batch makes many short-lived objects, and collecting among them frees nothing.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        async with running(*(worker.run() for worker in process.workers)):
+            yield process
+
+
+async def _embed_broker(config: Config, stack: AsyncExitStack) -> None:
+    if not config.kafka.bootstrap:
+        port_file = config.data_dir / deployment.BROKER_FILE
+        port = free_port(int(port_file.read_text()) if port_file.exists() else USUAL_BROKER_PORT) or free_port() or 0
+        await stack.enter_async_context(embedded_broker(config.data_dir / "kafka", port))
+        port_file.write_text(str(port))
+
+
+async def _note_policy(control: Control, policy: Policy, text: str, config: Config) -> None:
+    """Keep the file's version readable, and say so if a published one overrules it."""
+    await control.publish_policy(text, config.policy.name, "signoff", activate=False)
+    if control.policy and control.policy.version != policy.version:
+        message = "published policy %s is in force, not %s; `signoff policy publish` replaces it"
+        log.warning(message, control.policy.version, config.policy)
+
+
+async def _serve_metrics(config: Config, process: Process, stack: AsyncExitStack) -> Address:
+    settings = config.metrics
+    if not settings.listen.is_loopback and not settings.token:
+        raise UserError(f"metrics.listen {settings.listen} is open to other machines; set metrics.token too")
+    try:
+        app = metrics_app(process.is_ready, settings.token)
+        return await stack.enter_async_context(serving(app, settings.listen, "metrics.listen"))
+    except CannotListen:
+        if "listen" in settings.model_fields_set:
+            raise
+    # Nobody chose that port, and another copy has it.
+    app = metrics_app(process.is_ready, settings.token)
+    return await stack.enter_async_context(serving(app, settings.listen._replace(port=0), "metrics.listen"))

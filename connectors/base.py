@@ -1,0 +1,129 @@
+"""The interface of a connector. A package adds one with an entry point in `signoff.connectors` to its Settings."""
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from signoff.schemas.documents import Duration
+from signoff.schemas.envelope import Inverse
+from signoff.schemas.route import Route
+from signoff.schemas.strict_json import Json
+
+MAX_RESULT_BYTES = 32 * 1024
+
+
+@dataclass
+class Action:
+    id: str
+    key: str  # the same for every repeat of one call, and for nothing else
+    agent: str
+    proposal: str
+    observed: str | None = None  # what preflight read, and so what people saw
+    inverse: str | None = None  # set for an undo
+
+    @cached_property
+    def content(self) -> Json:
+        """The proposal's fields. An undo is the same action with the inverse laid over it."""
+        content: Json = json.loads(self.proposal) | json.loads(self.inverse or "{}")
+        return content
+
+    @property
+    def requested_by(self) -> str | None:
+        requester: str | None = self.content.get("task", {}).get("requested_by")
+        return requester
+
+
+@dataclass(frozen=True)
+class Checked:
+    observed: Json = field(default_factory=dict)  # values read at the target, by field
+    inverse: Inverse | None = None
+    guard: str | None = None  # makes the write conditional on what was read
+
+
+class Setback(Exception):
+    """Its message reaches the envelope and the agent."""
+
+
+class Unfit(Setback):
+    """The action can never work as it is written. Nothing was written."""
+
+
+class Changed(Setback):
+    """The target, or the requester's rights, are not what the action assumes. Nothing was written."""
+
+
+class Refused(Setback):
+    """The target definitely said no. Nothing was written."""
+
+    def __init__(self, reason: str, result: Any = None) -> None:
+        super().__init__(reason)
+        self.result = result
+
+
+class Unanswered(Setback):
+    """The call may have happened. Any other exception from `call` means the same."""
+
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class NotSent(Unanswered):
+    """The target is away or busy, and certainly did not act."""
+
+
+@dataclass(frozen=True)
+class Done:
+    result: Any = None  # anything that JSON can hold
+
+
+_UNCHECKED = Checked()
+
+
+class Connector(ABC):
+    secrets: tuple[str, ...] = ()  # removed from whatever the target says
+
+    async def check(self, action: Action) -> Checked:
+        """Read, and write nothing. Runs as preflight, and again just before the call."""
+        return _UNCHECKED
+
+    @abstractmethod
+    async def call(self, action: Action, guard: str | None, repeat: bool) -> Done:
+        """Have the effect. In a repeat an earlier call may have had it, so refuse only if that one had none too."""
+
+    async def look_up(self, action: Action) -> Done | None:
+        """Proof that a lost call happened. Raise Refused only if it did not and now never can."""
+        return None
+
+    async def close(self) -> None:  # noqa: B027 - most have nothing to close
+        pass
+
+
+class Settings(BaseModel, ABC):
+    """One entry under `connectors` in the configuration."""
+
+    model_config = ConfigDict(extra="forbid", validate_default=True)
+
+    kind: str
+    actions: Annotated[list[str], Field(min_length=1)]
+    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 64
+    rate: Annotated[float, Field(gt=0)] | None = None  # calls a second
+    timeout: Annotated[Duration, Field(gt=0)] = Field("10s")  # type: ignore[assignment]
+    max_backoff: Annotated[Duration, Field(gt=0)] = Field("10s")  # type: ignore[assignment]
+
+    @property
+    def honours_key_ms(self) -> int:
+        """For how long a repeat under the same key has no second effect."""
+        return 0
+
+    def route(self, name: str, action_type: str) -> Route:
+        return Route(name)
+
+    @abstractmethod
+    def open(self, base: Path) -> Connector:
+        """Only the executor calls this, so only it needs drivers and credentials. Relative paths start at `base`."""

@@ -1,0 +1,49 @@
+"""A diff against the record that a target holds, and its reverse."""
+
+import json
+from typing import Any
+
+from signoff.connectors.base import Action, Changed, Unfit
+from signoff.schemas.documents import did_you_mean
+from signoff.schemas.envelope import Inverse
+from signoff.schemas.strict_json import Json, canonical
+
+MAX_OLD_VALUES_BYTES = 128 * 1024
+
+
+def changes(action: Action) -> Json:
+    """The new value of each field."""
+    return {name: change["to"] for name, change in action.content.get("diff", {}).items()}
+
+
+def observe(action: Action, record: Json) -> Json:
+    """The record's values for the fields of the diff, provided that they are what the action assumes."""
+    seen = json.loads(action.observed or "{}")
+    for name, change in action.content["diff"].items():
+        if name not in record:
+            raise Unfit(f"the record has no field {name}. {did_you_mean(name, record)}".strip())
+        # Where the agent gave no `from`, people judged the value that preflight read.
+        assumed = change.get("from", seen.get(name, record[name]))
+        if not _same(assumed, record[name]):
+            raise Changed(f"{name} holds {_shown(record[name])}, not {_shown(assumed)}; read the record again")
+    observed = {name: record[name] for name in action.content["diff"]}
+    if len(canonical(observed)) > MAX_OLD_VALUES_BYTES:
+        raise Unfit(f"the old values are larger than {MAX_OLD_VALUES_BYTES} bytes; change fewer fields at once")
+    return observed
+
+
+def reverse(action: Action, observed: Json | None) -> Inverse | None:
+    diff = action.content.get("diff", {})
+    old = observed or {name: change["from"] for name, change in diff.items() if "from" in change}
+    if action.inverse or not diff or len(old) < len(diff):
+        return None
+    reversed_diff = {name: {"from": change["to"], "to": old[name]} for name, change in diff.items()}
+    return Inverse(canonical({"diff": reversed_diff}).decode(), "target" if observed else "agent")
+
+
+def _same(left: Any, right: Any) -> bool:
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)[:120]

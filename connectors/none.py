@@ -1,0 +1,28 @@
+"""`kind: none` does nothing and succeeds: a checkpoint, or a benchmark's target."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from signoff.connectors.base import Action, Connector, Done, Settings
+
+FOR_EVER_MS = 10**12
+_DONE = Done()
+
+
+class NoneSettings(Settings):
+    # The usual bound protects a target and caps what a crash leaves in doubt. Here there is neither.
+    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 2048
+
+    @property
+    def honours_key_ms(self) -> int:
+        return FOR_EVER_MS
+
+    def open(self, base: Path) -> Connector:
+        return Nothing()
+
+
+class Nothing(Connector):
+    async def call(self, action: Action, guard: str | None, repeat: bool) -> Done:
+        return _DONE

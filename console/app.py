@@ -1,0 +1,84 @@
+"""The console as a web application."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from signoff.console import actions, decisions, operations
+from signoff.console.callers import Callers
+from signoff.console.link import GateLink
+from signoff.console.problems import Problem, as_problems
+from signoff.console.routes import Call, Endpoint, openapi, reply
+from signoff.console.state import Console
+from signoff.console.table import Table
+from signoff.console.view import View
+from signoff.streams.cluster import Cluster
+from signoff.streams.control import Control
+from signoff.streams.tasks import keep_running, running
+from signoff.streams.worker import own_directory
+
+ROUTES = [*actions.ROUTES, *decisions.ROUTES, *operations.ROUTES]
+
+
+@asynccontextmanager
+async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Console]:
+    with own_directory(cluster.config.data_dir / "console") as directory, closing(Table(directory)) as table:
+        async with cluster.sending() as producer:
+            view, link = View(cluster, table), GateLink(cluster, producer)
+            async with running(
+                keep_running("the view", view.follow), keep_running("the reader of replies", link.follow)
+            ):
+                yield Console(cluster, control, view, link)
+
+
+class Readiness:
+    """Anyone may ask, so one probe serves all who ask within a second."""
+
+    def __init__(self, console: Console, lanes_are_ready: Callable[[], bool]) -> None:
+        self._console, self._lanes_are_ready, self._asking = console, lanes_are_ready, asyncio.Lock()
+        self._answered_at, self._missing = 0.0, ""
+
+    async def missing(self) -> str:
+        async with self._asking:
+            if time.monotonic() - self._answered_at > (0.1 if self._missing else 1):
+                self._missing = await self._probe()
+                self._answered_at = time.monotonic()
+            return self._missing
+
+    async def _probe(self) -> str:
+        if not self._lanes_are_ready():
+            return "this process's lanes are not yet serving"
+        if not await self._console.link.gate_answers(1.5):
+            return "no gate answers on some partition"
+        return "" if await self._console.view.catch_up(1) else "the console is still reading the audit topic"
+
+
+def web_app(console: Console, readiness: Readiness) -> web.Application:
+    callers = Callers(console.cluster.config)
+
+    def authenticated(endpoint: Endpoint) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            return await endpoint(Call(console, callers.of(request), request))
+
+        return handle
+
+    async def healthy(_: web.Request) -> web.Response:
+        return reply({"status": "ok"})
+
+    async def ready(_: web.Request) -> web.Response:
+        if missing := await readiness.missing():
+            raise Problem(503, missing)
+        return reply({"status": "ready"})
+
+    async def described(_: web.Request) -> web.Response:
+        return reply(document)
+
+    document = openapi(ROUTES)
+    app = web.Application(middlewares=[as_problems])
+    app.add_routes([web.route(route.method, route.path, authenticated(route.endpoint)) for route in ROUTES])
+    app.add_routes([web.get("/healthz", healthy), web.get("/readyz", ready), web.get("/openapi.json", described)])
+    return app

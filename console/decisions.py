@@ -1,0 +1,134 @@
+"""What people and agents can do to an action. The console signs the request; the gate judges it."""
+
+from typing import Annotated, Any, Literal
+
+from aiohttp import web
+from pydantic import BeforeValidator, Field
+
+from signoff.connectors.base import MAX_RESULT_BYTES
+from signoff.console.actions import Waiting, is_at_rest, outcome_reply
+from signoff.console.problems import Problem
+from signoff.console.routes import Call, Input, Route, reply
+from signoff.processors import replies
+from signoff.processors.findings import mask_secrets
+from signoff.processors.lifecycle import MAX_REASON
+from signoff.schemas import messages
+from signoff.schemas.codec import ENVELOPE
+from signoff.schemas.envelope import Envelope, Status
+
+UNDO_WAIT_SECONDS = 15
+
+Reason = Annotated[
+    str,
+    Field(max_length=MAX_REASON),
+    BeforeValidator(lambda text: mask_secrets(text) if isinstance(text, str) else text or ""),
+]
+Digest = Annotated[str, Field(min_length=1, max_length=64, description="The digest of what you saw.")]
+
+
+class Why(Input):
+    reason: Reason = ""
+
+
+class Decision(Why):
+    decision: Literal["approve", "reject"]
+    digest: Digest
+
+
+class Resolution(Why):
+    status: Literal["executed", "failed"]
+
+
+class Claim(Input):
+    digest: Digest | None = None
+
+
+class Report(Resolution):
+    result: Any = None
+
+
+async def decide(call: Call) -> web.Response:
+    """Approve or reject the revision that has this digest. 403: not yours to decide. 409: changed, or too late."""
+    call.caller.require_person()
+    body, person, envelope = await call.body(Decision), call.caller, await _action(call)
+    vote = messages.Vote(body.digest, body.decision, person.name, list(person.roles), body.reason, id=envelope.id)
+    return outcome_reply(await call.console.tell(vote))
+
+
+async def cancel(call: Call) -> web.Response:
+    """The agent withdraws its action. 409 once it is approved."""
+    call.caller.require_agent()
+    envelope = await _action(call)
+    return outcome_reply(await call.console.tell(messages.Cancel(call.caller.name, envelope.digest, id=envelope.id)))
+
+
+async def resolve(call: Call) -> web.Response:
+    """An operator says whether a call that is in doubt happened."""
+    call.caller.require_person("operator")
+    body, envelope = await call.body(Resolution), await _action(call)
+    undo_attempt = envelope.undo.attempt if envelope.undo else 0
+    resolution = messages.Resolve(
+        envelope.digest, undo_attempt, body.status, call.caller.name, body.reason, id=envelope.id
+    )
+    return outcome_reply(await call.console.tell(resolution))
+
+
+async def undo(call: Call) -> web.Response:
+    """Reverse an executed action. 200: undone. 202: under way. 409: it cannot be, or the target changed since."""
+    call.caller.require_person("approver", "operator")
+    body, envelope = await call.body(Why), await _action(call)
+    wait = call.query(Waiting).seconds if "wait" in call.request.query else UNDO_WAIT_SECONDS
+    under_way = envelope.undo is not None and envelope.undo.status in (Status.APPROVED, Status.EXECUTED)
+    attempt = (envelope.undo.attempt if envelope.undo else 0) + (not under_way)
+    await call.console.tell(messages.UndoRequest(attempt, call.caller.name, body.reason, id=envelope.id))
+
+    def has_ended(latest: Envelope) -> bool:
+        return latest.undo is not None and latest.undo.attempt >= attempt and is_at_rest(latest)
+
+    envelope = await call.console.view.until(envelope.id, has_ended, wait) or envelope
+    if envelope.undo and has_ended(envelope) and envelope.status is not Status.UNDONE:
+        raise Problem(409, f"not undone ({envelope.undo.status}): {envelope.undo.reason}")
+    return outcome_reply(envelope.outcome(), 200 if envelope.status is Status.UNDONE else 202)
+
+
+async def retry(call: Call) -> web.Response:
+    """Propose a failed or expired action again, as a new revision that is classified afresh."""
+    if not call.caller.is_agent:
+        call.caller.require_person("approver", "operator")
+    envelope = await _action(call)
+    return outcome_reply(await call.console.tell(messages.Retry(envelope.digest, call.caller.name, id=envelope.id)))
+
+
+async def claim(call: Call) -> web.Response:
+    """Take a permit. One caller gets 200 and the envelope, and runs its `proposal`; any other gets 409. 423: halted."""
+    call.caller.require_agent()
+    body, envelope = await call.body(Claim), await _action(call)
+    outcome = await call.console.tell(
+        messages.PermitClaim(call.caller.name, body.digest or envelope.digest, id=envelope.id)
+    )
+    latest = call.console.view.get(envelope.id) or envelope
+    return reply(ENVELOPE.as_json(latest if latest.digest == outcome.digest else envelope))
+
+
+async def report(call: Call) -> web.Response:
+    """Report how a claimed permit ended."""
+    call.caller.require_agent()
+    body, envelope = await call.body(Report), await _action(call)
+    result = None if body.result is None else replies.storable(body.result, (), MAX_RESULT_BYTES)
+    message = messages.PermitResult(call.caller.name, envelope.digest, body.status, result, body.reason, id=envelope.id)
+    return outcome_reply(await call.console.tell(message))
+
+
+async def _action(call: Call) -> Envelope:
+    return await call.console.find(call.request.match_info["id"], call.caller)
+
+
+ROUTES = [
+    Route("POST", "/v1/actions/{id}/decision", decide, body=Decision),
+    Route("POST", "/v1/actions/{id}/cancel", cancel),
+    Route("POST", "/v1/actions/{id}/resolve", resolve, body=Resolution),
+    Route("POST", "/v1/actions/{id}/undo", undo, Waiting, Why),
+    Route("POST", "/v1/actions/{id}/retry", retry),
+    Route("POST", "/v1/actions/{id}/claim", claim, body=Claim),
+    Route("POST", "/v1/actions/{id}/result", report, body=Report),
+]

@@ -1,0 +1,93 @@
+"""The console's line to the gate: a signed record out, and the gate's reply back."""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from signoff.schemas import ids
+from signoff.schemas.messages import Message, Ping, Reply
+from signoff.schemas.proposal import Proposal
+from signoff.schemas.signing import BadSignature
+from signoff.streams.cluster import Cluster
+from signoff.streams.config import Topic
+
+_REPLY = msgspec.json.Decoder(Reply)
+
+
+class KafkaAway(Exception):
+    """The record may or may not be stored."""
+
+
+class GateLink:
+    def __init__(self, cluster: Cluster, producer: AIOKafkaProducer) -> None:
+        self._cluster, self._producer = cluster, producer
+        self._prefix, self._numbers = secrets.token_hex(6), itertools.count()
+        self._waiting: dict[bytes, asyncio.Future[Reply]] = {}
+        self._listening = asyncio.Event()
+
+    async def propose(self, agent: str, proposal: Proposal, body: bytes, seconds: float) -> Reply | None:
+        """None if it is stored and the gate has not answered in time."""
+        key = proposal.routing_key
+        partition = self._cluster.partition_for(key)
+
+        def send(request: str) -> Awaitable[None]:
+            return self._cluster.send(
+                self._producer, Topic.PROPOSED, partition, key, body, f"{agent} {request}".encode()
+            )
+
+        return await self._exchange(send, seconds)
+
+    async def tell(self, message: Message, seconds: float, partition: int | None = None) -> Reply | None:
+        def send(request: str) -> Awaitable[None]:
+            message.request = request
+            return self.send(message, partition)
+
+        return await self._exchange(send, seconds)
+
+    async def send(self, message: Message, partition: int | None = None) -> None:
+        partition = partition or ids.partition_of(message.id) or 0
+        await self._cluster.send(
+            self._producer, Topic.DECISIONS, partition, message.id.encode(), msgspec.json.encode(message)
+        )
+
+    async def gate_answers(self, seconds: float) -> bool:
+        pings = (self.tell(Ping(id="ping"), seconds, partition) for partition in range(self._cluster.partitions))
+        return all(isinstance(reply, Reply) for reply in await asyncio.gather(*pings, return_exceptions=True))
+
+    async def follow(self) -> None:
+        cluster = self._cluster
+        async with cluster.reader(await cluster.ends(cluster.every_partition(Topic.REPLIES))) as consumer:
+            self._listening.set()
+            try:
+                while True:
+                    fetched = await consumer.getmany(timeout_ms=60_000)
+                    for record in itertools.chain.from_iterable(fetched.values()):
+                        if (reply := self._waiting.get(record.key)) and not reply.done():
+                            try:
+                                cluster.verify(Topic.REPLIES, record)
+                            except BadSignature:
+                                continue
+                            reply.set_result(_REPLY.decode(record.value))
+            finally:
+                self._listening.clear()
+
+    async def _exchange(self, send: Callable[[str], Awaitable[None]], seconds: float) -> Reply | None:
+        request, stored = f"{self._prefix}{next(self._numbers)}", False
+        reply = self._waiting[request.encode()] = asyncio.Future[Reply]()
+        try:
+            async with asyncio.timeout(seconds):
+                await self._listening.wait()
+                await send(request)
+                stored = True
+                return await reply
+        except (TimeoutError, KafkaError):
+            if not stored:
+                raise KafkaAway from None
+            return None
+        finally:
+            del self._waiting[request.encode()]

@@ -1,0 +1,58 @@
+"""What every endpoint works with."""
+
+from dataclasses import dataclass
+
+from signoff.console.callers import Caller
+from signoff.console.link import GateLink
+from signoff.console.problems import Problem
+from signoff.console.view import View
+from signoff.schemas import ids
+from signoff.schemas.envelope import Envelope, Outcome
+from signoff.schemas.messages import Message, Refusal, Reply
+from signoff.streams.cluster import Cluster
+from signoff.streams.control import Control
+
+GATE_ANSWERS_WITHIN_SECONDS = 15  # long enough for a dead gate's partitions to move
+_STATUS_OF = {
+    Refusal.NOT_FOUND: 404,
+    Refusal.NOT_ALLOWED: 403,
+    Refusal.CONFLICT: 409,
+    Refusal.HALTED: 423,
+    Refusal.INVALID: 422,
+}
+
+
+@dataclass
+class Console:
+    cluster: Cluster
+    control: Control
+    view: View
+    link: GateLink
+
+    async def find(self, action_id: str, caller: Caller, seconds: float = 0) -> Envelope:
+        """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""
+        if not caller.is_agent:
+            caller.require_person()
+        partition, envelope = ids.partition_of(action_id), None
+        if partition is not None and partition < self.cluster.partitions:
+            envelope = await self.view.until(action_id, lambda _: True, seconds)
+            if envelope is None and not await self.view.catch_up(5, action_id):
+                raise Problem(503, "the console is still reading the audit topic; try again shortly")
+            envelope = envelope or self.view.get(action_id)
+        if envelope is None or (caller.is_agent and envelope.agent != caller.name):
+            raise Problem(404, "no action has this id")
+        return envelope
+
+    async def tell(self, message: Message) -> Outcome:
+        reply = await self.link.tell(message, GATE_ANSWERS_WITHIN_SECONDS)
+        if reply is None:
+            raise Problem(504, "it is stored, but the gate has not answered; read the action to see whether it counted")
+        outcome = outcome_in(reply)
+        await self.view.until(outcome.id, lambda envelope: envelope.version >= reply.version, 1)  # for the next read
+        return outcome
+
+
+def outcome_in(reply: Reply) -> Outcome:
+    if reply.outcome is None:
+        raise Problem(_STATUS_OF[reply.refusal or Refusal.NOT_FOUND], reply.detail)
+    return reply.outcome

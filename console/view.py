@@ -1,0 +1,129 @@
+"""What the console knows of each action. It follows `audit` in memory, and writes the SQL table behind."""
+
+import asyncio
+import itertools
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from signoff.console.table import Search, Table
+from signoff.schemas import ids
+from signoff.schemas.codec import ENVELOPE
+from signoff.schemas.envelope import Envelope
+from signoff.schemas.signing import BadSignature
+from signoff.streams.clock import wait_at_most
+from signoff.streams.cluster import Cluster, Record
+from signoff.streams.config import Topic
+from signoff.streams.envelopes import version_in
+from signoff.streams.tasks import running
+
+log = logging.getLogger(__name__)
+
+_MAX_UNSAVED_BYTES = 128 * 1024 * 1024
+_ROWS_PER_SAVE = 2000
+_SAVE_AFTER_SECONDS = 0.5  # most actions have ended by then, and are written once
+
+
+class View:
+    def __init__(self, cluster: Cluster, table: Table) -> None:
+        self._cluster, self.table = cluster, table
+        self._unsaved: dict[str, tuple[int, bytes]] = {}  # version and value
+        self._unsaved_bytes = 0
+        self._read: dict[int, int] = {}
+        self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
+        self._following = asyncio.Event()
+
+    def get(self, action_id: str) -> Envelope | None:
+        value = self._unsaved[action_id][1] if action_id in self._unsaved else self.table.get(action_id)
+        return ENVELOPE.decode(value) if value else None
+
+    async def until(self, action_id: str, holds: Callable[[Envelope], bool], seconds: float) -> Envelope | None:
+        """The envelope once `holds` is true of it, or as it is when the time is up."""
+        envelope, changed = self.get(action_id), asyncio.Event()
+        self._watchers[action_id].add(changed)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not (envelope and holds(envelope)):
+                        await changed.wait()
+                        changed.clear()
+                        envelope = self.get(action_id)
+            return envelope
+        finally:
+            self._watchers[action_id].discard(changed)
+            if not self._watchers[action_id]:
+                del self._watchers[action_id]
+
+    async def catch_up(self, seconds: float, action_id: str | None = None) -> bool:
+        """Whether everything that is on the topic now, or on one action's partition, was read in time."""
+        partitions = self._cluster.every_partition(Topic.AUDIT)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._following.wait()
+                wanted = [tp for tp in partitions if not action_id or tp.partition == ids.partition_of(action_id)]
+                for tp, end in (await self._cluster.ends(wanted)).items():
+                    while await self._consumer.position(tp) < end:  # a marker wakes nobody
+                        await asyncio.sleep(0.005)
+                return True
+        return False
+
+    async def search(self, search: Search, limit: int) -> list[Envelope]:
+        with suppress(TimeoutError):  # under a flood the table may lag
+            async with asyncio.timeout(2):
+                await self.catch_up(1)
+                await asyncio.shield(self._save())
+        return await asyncio.to_thread(self.table.search, search, limit)
+
+    async def follow(self) -> None:
+        cluster = self._cluster
+        self._topic_id = await cluster.topic_id(Topic.AUDIT)
+        self._read = await asyncio.to_thread(self.table.positions, self._topic_id)
+        firsts = await cluster.beginnings(cluster.every_partition(Topic.AUDIT))
+        starts = {tp: max(first, self._read.get(tp.partition, 0)) for tp, first in firsts.items()}
+        async with cluster.reader(starts) as self._consumer, running(self._keep_saving()):
+            self._following.set()
+            try:
+                while True:
+                    for records in (await self._consumer.getmany(timeout_ms=60_000)).values():
+                        self._accept(records)
+                    if self._unsaved_bytes > _MAX_UNSAVED_BYTES:
+                        await self._save()
+            finally:
+                self._following.clear()
+
+    def _accept(self, records: list[Record]) -> None:
+        for record in records:
+            try:
+                version = version_in(self._cluster.verify(Topic.AUDIT, record))
+            except BadSignature as error:
+                log.warning("ignored a record on %s at offset %d: %s", record.topic, record.offset, error)
+                continue
+            action_id = record.key.decode()
+            earlier_version, earlier = self._unsaved.get(action_id, (0, b""))
+            if version >= earlier_version:
+                self._unsaved[action_id] = version, record.value
+                self._unsaved_bytes += len(record.value) - len(earlier)
+                for changed in self._watchers.get(action_id, ()):
+                    changed.set()
+        self._read[records[-1].partition] = records[-1].offset + 1
+        self._arrived.set()
+
+    async def _keep_saving(self) -> None:
+        while True:
+            await wait_at_most(self._arrived, 3600)
+            await asyncio.sleep(_SAVE_AFTER_SECONDS)
+            await self._save()
+
+    async def _save(self) -> None:
+        """Everything that is unsaved now. The positions go with the last rows, so a crash only repeats work."""
+        async with self._saving:
+            entries, positions = iter(list(self._unsaved.items())), dict(self._read)
+            while chunk := list(itertools.islice(entries, _ROWS_PER_SAVE)):
+                last = len(chunk) < _ROWS_PER_SAVE
+                values = [entry[1] for _, entry in chunk]
+                await asyncio.to_thread(self.table.save, values, self._topic_id, positions if last else {})
+                for action_id, entry in chunk:
+                    if self._unsaved[action_id] is entry:
+                        self._unsaved_bytes -= len(self._unsaved.pop(action_id)[1])

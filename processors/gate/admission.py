@@ -1,0 +1,66 @@
+"""A record on the intake topic: who sent it, and whether it is a proposal at all."""
+
+import json
+from contextlib import suppress
+
+from msgspec import Struct
+
+from signoff.processors.findings import mask_secrets
+from signoff.processors.gate.setup import Setup
+from signoff.schemas.envelope import DeadLetter
+from signoff.schemas.errors import InvalidProposal
+from signoff.schemas.proposal import Proposal
+from signoff.schemas.signing import AGENT_SIGNATURE, signed_by_one_of
+from signoff.schemas.wire import decode_proposal
+
+
+class Arrival(Struct, gc=False):
+    topic: str
+    partition: int
+    offset: int
+    at: int
+    value: bytes | None
+    headers: tuple[tuple[str, bytes | None], ...] = ()
+    agent: str | None = None  # set when the console has checked the agent's key
+    request: str | None = None
+
+
+def admit(setup: Setup, arrival: Arrival) -> tuple[Proposal, bool]:
+    """The proposal, and whether its agent is verified."""
+    proposal = decode_proposal(arrival.value, setup.max_proposal_bytes)
+    if proposal.idempotency_key is None and "revises" in proposal.content:
+        raise InvalidProposal("needs the idempotency_key of the action that it revises", "revises")
+    if arrival.agent:
+        proposal.agent = arrival.agent
+        return proposal, True
+    keys, signature = setup.agent_keys.get(proposal.agent), dict(arrival.headers).get(AGENT_SIGNATURE)
+    if keys and signature:
+        if not signed_by_one_of(keys, arrival.value or b"", signature):
+            raise InvalidProposal(f"wrong signature: {AGENT_SIGNATURE} is not the value's HMAC under the agent's key")
+        return proposal, True
+    if keys:
+        raise InvalidProposal(f"unsigned: agent {proposal.agent} has a key, so it must send a {AGENT_SIGNATURE} header")
+    if signature:
+        raise InvalidProposal(f"the signature cannot be checked: agent {proposal.agent} has no key")
+    if not setup.accept_unsigned:
+        raise InvalidProposal(
+            f"unsigned: give agent {proposal.agent} a key for a signature, or set kafka.accept_unsigned"
+        )
+    return proposal, False
+
+
+def dead_letter(setup: Setup, arrival: Arrival, reason: str, now: int, action_id: str | None = None) -> DeadLetter:
+    text = (
+        mask_secrets(_as_text(arrival.value, setup.max_proposal_bytes))[: setup.max_proposal_bytes // 4]
+        if arrival.value
+        else None
+    )
+    return DeadLetter(mask_secrets(reason), arrival.topic, arrival.partition, arrival.offset, now, text, action_id)
+
+
+def _as_text(value: bytes, max_bytes: int) -> str:
+    with suppress(Exception):  # a readable proposal is shown without its context
+        proposal = decode_proposal(value, max_bytes)
+        shown = proposal.content | {"idempotency_key": proposal.idempotency_key, "labels": proposal.labels}
+        return json.dumps(shown, ensure_ascii=False)
+    return value[:max_bytes].decode(errors="replace")

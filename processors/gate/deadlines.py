@@ -1,0 +1,32 @@
+"""What happens when an action's present wait runs out."""
+
+from msgspec import Struct
+
+from signoff.processors.gate import permits, stages
+from signoff.processors.gate.batch import Batch
+from signoff.processors.lifecycle import Event
+from signoff.schemas.envelope import Envelope, Wait
+
+
+class Due(Struct):
+    """Every decision made up to `at` has been read, so a deadline before it may fire."""
+
+    id: str
+    at: int
+
+
+def on_due(batch: Batch, envelope: Envelope, due: Due) -> None:
+    if envelope.expires_at is None or envelope.expires_at > due.at:
+        return
+    match envelope.waiting_for:
+        case Wait.HUMAN:
+            stages.expire_if_late(batch, envelope)
+        case Wait.VETO:
+            stages.clear(batch, envelope, Event.VETO_ELAPSED, stages.GATE, "nobody stopped it within the veto window")
+        case None if stages.is_permit(batch, envelope) or permits.is_claimed(envelope):
+            permits.on_overdue(batch, envelope)
+        case None:  # the executor may have lost it; the ledger makes a repeat harmless
+            batch.changes.clearances.append(stages.clearance(envelope))
+        case check:
+            stages.insist_on_a_person(envelope, f"the {check} check did not answer in time")
+            stages.wait(batch, envelope, Wait.HUMAN, stages.terms_of(envelope).timeout_ms)

@@ -1,0 +1,180 @@
+"""A proposal becomes a new action, a revision, a replay or a conflict."""
+
+import json
+from bisect import bisect_left
+
+from signoff.processors.gate import stages
+from signoff.processors.gate.admission import Arrival, admit, dead_letter
+from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.setup import Route
+from signoff.processors.lifecycle import STRIKES_FOR_A_PERSON, last_moved_at
+from signoff.schemas import ids, strict_json
+from signoff.schemas.envelope import UNSETTLED, WITHOUT_EFFECT, Context, Envelope, Status
+from signoff.schemas.errors import InvalidProposal, ProposalTooLarge
+from signoff.schemas.messages import Refusal, Retry
+from signoff.schemas.proposal import Proposal, digest_of, proposal_from
+from signoff.schemas.verdict import Level, Verdict
+
+__all__ = ["Arrival", "on_arrival", "on_retry"]
+
+JOIN_WITHIN_MS = 600_000
+MAX_REVISIONS = 20
+
+
+def on_arrival(batch: Batch, arrival: Arrival) -> None:
+    setup = batch.setup
+    try:
+        proposal, verified = admit(setup, arrival)
+        home = setup.partition_for(proposal.routing_key)
+        if home != batch.partition:
+            batch.changes.forwards.append((arrival, home))
+            return
+        verdict, route = classify(batch, proposal)
+    except InvalidProposal as error:
+        _turn_away(batch, arrival, Refused(Refusal.INVALID, str(error)))
+        return
+    except Exception as error:  # one record must never stop its partition
+        _turn_away(batch, arrival, Refused(Refusal.INVALID, f"the gate could not read it ({type(error).__name__})"))
+        return
+
+    action_id, known = _identify(batch, proposal, verdict.level)
+    if known and (proposal.idempotency_key is None or _is_known_revision(known, verdict.proposal)):
+        batch.record_noise(known, "replayed", known.agent)
+        batch.announce(known, replayed=True)
+        batch.answer(arrival.request, known, replayed=True)
+    elif known and (obstacle := _why_no_revision(known, proposal.content.get("revises"))):
+        detail = f"key conflict: this idempotency_key already holds other content, as {known.id}; {obstacle}"
+        _turn_away(batch, arrival, Refused(Refusal.CONFLICT, detail), known.id)
+    else:
+        envelope = open_revision(batch, action_id, known, verdict, route, verified, proposal.agent)
+        if batch.now - arrival.at > setup.max_age_ms:
+            stages.insist_on_a_person(envelope, "it lay in the topic for longer than max_age")
+        stages.begin(batch, envelope, route)
+        batch.answer(arrival.request, envelope)
+
+
+def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
+    if known.status not in (Status.FAILED, Status.EXPIRED):
+        raise Refused(Refusal.CONFLICT, f"only a failed or expired action is retried, and this one is {known.status}")
+    if obstacle := _why_no_revision(known, retry.digest):
+        raise Refused(Refusal.CONFLICT, obstacle)
+    proposal = proposal_from(json.loads(known.proposal) | {"revises": known.digest})
+    proposal.agent, proposal.idempotency_key, proposal.labels = known.agent, known.idempotency_key, known.labels
+    verdict, route = classify(batch, proposal)
+    stages.begin(batch, open_revision(batch, known.id, known, verdict, route, known.verified, retry.actor), route)
+
+
+def classify(batch: Batch, proposal: Proposal) -> tuple[Verdict, Route | None]:
+    setup = batch.setup
+    route = setup.route(proposal.type)
+    undoes = route.undoes if route else "nothing"
+    undoable = undoes == "everything" or (undoes == "diffs" and bool(proposal.content.get("diff")))
+    verdict = setup.policy.classify(proposal, undoable=undoable, agent_listed=proposal.agent in setup.agent_keys)
+    stored = verdict.proposal
+    # Escapes, exponents and masks can all make the stored form longer than what arrived.
+    size = len(stored.canonical) + (0 if stored.context is None else len(strict_json.canonical(stored.context)))
+    if size > 2 * setup.max_proposal_bytes:
+        raise ProposalTooLarge(setup.max_proposal_bytes)
+    return verdict, route
+
+
+def open_revision(
+    batch: Batch,
+    action_id: str,
+    earlier: Envelope | None,
+    verdict: Verdict,
+    route: Route | None,
+    verified: bool,
+    actor: str,
+) -> Envelope:
+    """A fresh envelope. Of an earlier revision it keeps the history, and no vote."""
+    proposal = verdict.proposal
+    envelope = Envelope(
+        action_id,
+        proposal.agent,
+        proposal.idempotency_key,
+        proposal.digest,
+        Status.PENDING_APPROVAL,
+        None,
+        None,
+        verdict.level,
+        verdict.reason,
+        verdict.safe_alternative,
+        None,
+        verified=verified,
+        rules=verdict.rules,
+        policy_version=batch.setup.policy.version,
+        proposal=proposal.canonical.decode(),
+        labels=proposal.labels,
+        type=proposal.type,
+        connector=route.connector if route else None,
+        findings=verdict.findings,
+        risk=verdict.risk,
+        terms=verdict.terms,
+        charges=verdict.charges and tuple(sorted(verdict.charges, key=lambda charge: charge.level, reverse=True)),
+    )
+    if earlier:
+        batch.leave_queue(earlier)
+        envelope.history, envelope.unlisted_events = earlier.history, earlier.unlisted_events
+        envelope.version, envelope.strikes = earlier.version, earlier.strikes
+        envelope.earlier_digests = [*earlier.earlier_digests, earlier.digest]
+        batch.record(envelope, "revised", actor, f"replaces {earlier.digest}, which was {earlier.status}")
+        if envelope.strikes >= STRIKES_FOR_A_PERSON:
+            stages.insist_on_a_person(envelope, "an earlier revision was rejected, or two were blocked")
+    else:
+        batch.record(envelope, "proposed", actor)
+    if proposal.context is not None:
+        envelope.has_context = True
+        context = strict_json.canonical(proposal.context).decode()
+        batch.changes.contexts[action_id] = Context(action_id, envelope.digest, context)
+    return envelope
+
+
+def _identify(batch: Batch, proposal: Proposal, level: Level) -> tuple[str, Envelope | None]:
+    """The proposal's action id, and the action that already has it."""
+    if proposal.idempotency_key is not None:
+        action_id = ids.keyed_id(proposal.agent, proposal.idempotency_key, batch.partition)
+        return action_id, batch.find(action_id)
+
+    def nth(generation: int) -> str:
+        return ids.keyless_id(proposal.agent, proposal.digest, generation, batch.partition)
+
+    # Generations have no gaps, so a search finds the newest without an index to store and restore.
+    bound = 1
+    while batch.find(nth(bound - 1)):
+        bound *= 2
+    count = bisect_left(range(bound), True, lo=bound // 2, key=lambda generation: not batch.find(nth(generation)))
+    newest = batch.find(nth(count - 1)) if count and level is not Level.L0 else None
+    if newest and (
+        newest.status in UNSETTLED
+        or newest.status is Status.IN_DOUBT
+        or batch.now - last_moved_at(newest) <= JOIN_WITHIN_MS
+    ):
+        return newest.id, newest
+    return nth(count), None
+
+
+def _is_known_revision(known: Envelope, proposal: Proposal) -> bool:
+    digests = (known.digest, *known.earlier_digests)
+    if proposal.digest in digests:
+        return True
+    # Over HTTP the agent's name may be left out, and on Kafka it may not: both say the same.
+    twin = dict(proposal.content)
+    if twin.pop("agent", None) is None:
+        twin["agent"] = proposal.agent
+    return digest_of(strict_json.canonical(twin)) in digests
+
+
+def _why_no_revision(known: Envelope, revises: str | None) -> str | None:
+    if known.status is not Status.PENDING_APPROVAL and known.status not in WITHOUT_EFFECT:
+        return f"it is {known.status} and cannot be revised, so use a new key"
+    if revises != known.digest:
+        return f"use a new key, or replace it by setting `revises` to its digest {known.digest}"
+    if known.revision >= MAX_REVISIONS:
+        return f"it has had {MAX_REVISIONS} revisions, which is the limit"
+    return None
+
+
+def _turn_away(batch: Batch, arrival: Arrival, refused: Refused, action_id: str | None = None) -> None:
+    batch.changes.dead_letters.append(dead_letter(batch.setup, arrival, refused.detail, batch.now, action_id))
+    batch.refuse(arrival.request, refused)

@@ -1,0 +1,74 @@
+"""Tools that run in the agent's own process: the gate hands the claim to the caller once, and hears the result."""
+
+from signoff.processors import halts
+from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.stages import GATE, POLICY
+from signoff.processors.ledger import forbidden_now
+from signoff.processors.lifecycle import Event, last_moved_at
+from signoff.schemas.control import Halt
+from signoff.schemas.envelope import Envelope, Status
+from signoff.schemas.messages import PermitClaim, PermitResult, Refusal
+
+_CLAIMED = "claimed"
+
+
+def on_claim(batch: Batch, envelope: Envelope, claim: PermitClaim) -> None:
+    report_within_ms = _check(batch, envelope, claim)
+    if envelope.status is not Status.APPROVED:
+        raise Refused(Refusal.CONFLICT, f"only an approved action can be claimed, and this one is {envelope.status}")
+    if is_claimed(envelope):
+        raise Refused(Refusal.CONFLICT, "it is already claimed: do not run the tool")
+    standing = halts.standing(
+        batch.setup.halts, envelope.agent, envelope.type, envelope.connector, last_moved_at(envelope)
+    )
+    if batch.now >= (envelope.expires_at or 0):
+        on_overdue(batch, envelope)
+    elif isinstance(standing, Halt):
+        raise Refused(Refusal.HALTED, f"{standing.scope} is halted; claim it again later")
+    elif standing:
+        batch.move(envelope, Event.REJECTED, standing.by, standing.reason)
+    elif why := forbidden_now(batch.setup.policy, envelope.policy_version, envelope.agent, envelope.proposal):
+        batch.move(envelope, Event.BLOCKED, POLICY, why)
+    else:
+        envelope.expires_at = batch.now + report_within_ms
+        batch.record(envelope, _CLAIMED, claim.agent)
+        return
+    raise Refused(Refusal.CONFLICT, f"the action is {envelope.status}: {envelope.reason}")
+
+
+def on_result(batch: Batch, envelope: Envelope, report: PermitResult) -> None:
+    _check(batch, envelope, report)
+    if not is_claimed(envelope):
+        raise Refused(Refusal.CONFLICT, "the action was not claimed")
+    if envelope.status == report.status:
+        return  # the same report again
+    if envelope.status not in (Status.APPROVED, Status.IN_DOUBT):
+        raise batch.too_late(envelope, "result", report.agent)
+    late = envelope.status is Status.IN_DOUBT
+    envelope.result = report.result
+    event = Event(f"resolved_{report.status}" if late else report.status)
+    batch.move(envelope, event, report.agent, report.reason or f"{report.status}, as the agent reports")
+
+
+def on_overdue(batch: Batch, envelope: Envelope) -> None:
+    if is_claimed(envelope):
+        batch.move(envelope, Event.IN_DOUBT, GATE, "the agent claimed it and never reported a result")
+    else:
+        batch.move(envelope, Event.EXPIRED, GATE, "the agent did not claim it in time")
+
+
+def is_claimed(envelope: Envelope) -> bool:
+    # Noise stops well short of the history's bound, and its newest half is always kept.
+    marks = (entry.event for entry in reversed(envelope.history) if entry.event in (_CLAIMED, "revised"))
+    return next(marks, None) == _CLAIMED
+
+
+def _check(batch: Batch, envelope: Envelope, message: PermitClaim | PermitResult) -> int:
+    route = batch.setup.route(envelope.type)
+    if message.agent != envelope.agent:
+        raise Refused(Refusal.NOT_FOUND, "no action has this id")
+    if route is None or route.report_within_ms is None or route.connector != envelope.connector:
+        raise Refused(Refusal.CONFLICT, "this action is not a permit: the executor runs it")
+    if message.digest != envelope.digest:
+        raise Refused(Refusal.CONFLICT, "this is not the action's digest: it has changed, so read it again")
+    return route.report_within_ms

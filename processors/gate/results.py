@@ -1,0 +1,57 @@
+"""After the clearance: the executor's result, a person's word on a doubt, and undo."""
+
+from signoff.processors.gate import stages
+from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.lifecycle import MAX_REASON, Event
+from signoff.schemas.envelope import Envelope, Phase, Status, Undo
+from signoff.schemas.messages import Execution, Refusal, Resolve, UndoRequest
+
+
+def on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> None:
+    if execution.status is None or execution.digest != envelope.digest:
+        return
+    if execution.phase is Phase.UNDO:
+        undo = envelope.undo
+        if undo and (undo.attempt, undo.status) == (execution.attempt, Status.APPROVED):
+            _end_undo(batch, envelope, undo, execution.status, execution.actor, execution.reason)
+    elif envelope.status is Status.APPROVED:
+        envelope.result, envelope.inverse = execution.result, execution.inverse
+        batch.move(envelope, Event(execution.status), execution.actor, execution.reason)
+
+
+def on_resolve(batch: Batch, envelope: Envelope, resolve: Resolve) -> None:
+    undo = envelope.undo
+    reason = resolve.reason or f"resolved as {resolve.status} by {resolve.person}"
+    if undo and (undo.attempt, undo.status) == (resolve.undo_attempt, Status.IN_DOUBT):
+        _end_undo(batch, envelope, undo, Status(resolve.status), resolve.person, reason)
+    elif envelope.status is Status.IN_DOUBT and resolve.digest == envelope.digest:
+        batch.move(envelope, Event(f"resolved_{resolve.status}"), resolve.person, reason)
+    else:
+        raise Refused(Refusal.CONFLICT, f"nothing is in doubt: the action is {envelope.status}")
+
+
+def on_undo_request(batch: Batch, envelope: Envelope, request: UndoRequest) -> None:
+    undo = envelope.undo
+    if undo and undo.status in (Status.APPROVED, Status.EXECUTED):
+        return  # a second click
+    if undo and undo.status is Status.IN_DOUBT:
+        raise Refused(Refusal.CONFLICT, "an earlier undo is in doubt; resolve it first")
+    if envelope.status is not Status.EXECUTED:
+        raise Refused(Refusal.CONFLICT, f"only an executed action can be undone, and this one is {envelope.status}")
+    if envelope.inverse is None:
+        raise Refused(Refusal.CONFLICT, f"it cannot be undone: connector {envelope.connector} stored no inverse")
+    if request.attempt != (undo.attempt if undo else 0) + 1:
+        raise Refused(Refusal.CONFLICT, "another undo was tried meanwhile; read the action again")
+    envelope.undo = Undo(Status.APPROVED, request.attempt, request.person, request.reason[:MAX_REASON])
+    envelope.expires_at = batch.now + batch.setup.start_within_ms
+    batch.record(envelope, "undo_requested", request.person, request.reason)
+    batch.changes.clearances.append(stages.clearance(envelope))
+
+
+def _end_undo(batch: Batch, envelope: Envelope, undo: Undo, status: Status, actor: str, reason: str) -> None:
+    undo.status, envelope.expires_at = status, None
+    if status is Status.EXECUTED:
+        batch.move(envelope, Event.UNDONE, actor, undo.reason or f"undone at the request of {undo.requested_by}")
+    else:
+        undo.reason = reason[:MAX_REASON]
+        batch.record(envelope, f"undo_{status}", actor, reason)

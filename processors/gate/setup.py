@@ -1,0 +1,28 @@
+"""What the gate knows of its deployment while it handles one batch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from signoff.processors.policy import Policy
+from signoff.schemas.control import Halt
+from signoff.schemas.proposal import MAX_PROPOSAL_BYTES
+from signoff.schemas.route import Route
+
+__all__ = ["Route", "Setup"]
+
+_HOUR_MS = 3_600_000
+
+
+@dataclass(frozen=True)
+class Setup:
+    policy: Policy
+    route: Callable[[str], Route | None]  # by action type
+    partition_for: Callable[[bytes], int]
+    agent_keys: Mapping[str, Sequence[str]]  # every listed agent; one may have no key
+    accept_unsigned: bool
+    halts: Sequence[Halt] = ()
+    max_proposal_bytes: int = MAX_PROPOSAL_BYTES
+    max_age_ms: int = 24 * _HOUR_MS
+    start_within_ms: int = _HOUR_MS
+    approval_ttl_ms: int = 24 * _HOUR_MS
+    check_timeout_ms: int = 30_000  # for preflight and limits; after it, a person is asked

@@ -1,0 +1,152 @@
+"""The way of a pending action to its clearance: preflight, people, limits, a veto window."""
+
+from msgspec.structs import replace
+
+from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.setup import Route
+from signoff.processors.lifecycle import MAX_REASON, Event, last_moved_at
+from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait
+from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Preflighted, Refusal
+from signoff.schemas.verdict import Level, Terms
+
+POLICY = "policy"
+GATE = "gate"
+
+
+def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
+    """Set a newly classified revision on its way."""
+    if route and envelope.risk_level < route.least_level:
+        insist_on_a_person(envelope, f"connector {route.connector} runs this only with a person's approval")
+    if envelope.risk_level is Level.FORBIDDEN:
+        batch.move(envelope, Event.BLOCKED, POLICY, envelope.reason)
+    elif route is None:
+        batch.move(envelope, Event.BLOCKED, GATE, f"no connector takes actions of type {envelope.type}")
+    else:
+        advance(batch, envelope)
+
+    if envelope.waiting_for:
+        batch.count_arrival(envelope)
+    elif envelope.has_context:  # nobody will read it
+        batch.changes.contexts[envelope.id] = None
+    decision = "reject" if envelope.status is Status.BLOCKED else "escalate" if needs_judging(envelope) else "approve"
+    batch.changes.reviews.append(("rule", POLICY, decision))
+
+
+def advance(batch: Batch, envelope: Envelope) -> None:
+    """Start the next wait, or clear the action if none is left."""
+    setup, terms, route = batch.setup, terms_of(envelope), batch.setup.route(envelope.type)
+    judged = needs_judging(envelope)
+    if judged and route and route.preflights and envelope.observed is None:
+        wait(batch, envelope, Wait.PREFLIGHT, setup.check_timeout_ms)
+    elif judged and terms.veto_ms is None:
+        wait(batch, envelope, Wait.HUMAN, terms.timeout_ms)
+    elif envelope.charges:
+        batch.changes.charges.append(ChargeRequest(envelope.id, envelope.digest, envelope.charges[0]))
+        wait(batch, envelope, Wait.LIMIT, setup.check_timeout_ms)
+    elif judged and terms.veto_ms is not None:
+        wait(batch, envelope, Wait.VETO, terms.veto_ms)
+    else:
+        envelope.terms = None
+        clear(batch, envelope, Event.APPROVED, POLICY, envelope.reason)
+
+
+def needs_judging(envelope: Envelope) -> bool:
+    return envelope.risk_level >= Level.L2
+
+
+def terms_of(envelope: Envelope) -> Terms:
+    return envelope.terms or Terms()
+
+
+def wait(batch: Batch, envelope: Envelope, what: Wait, duration_ms: int) -> None:
+    envelope.waiting_for, envelope.expires_at = what, batch.now + duration_ms
+    if what in WITH_PEOPLE:
+        batch.record(envelope, f"waiting_for_{what}", GATE, envelope.reason)
+        batch.announce(envelope)
+    else:
+        batch.keep(envelope)
+
+
+def insist_on_a_person(envelope: Envelope, why: str, level: Level = Level.L3) -> None:
+    if envelope.risk_level is not Level.FORBIDDEN:
+        envelope.reason = (f"{why}; {envelope.reason}" if envelope.risk_level is Level.L3 else why)[:MAX_REASON]
+        envelope.risk_level = max(envelope.risk_level, level)
+        envelope.terms, envelope.charges = replace(terms_of(envelope), veto_ms=None), ()
+
+
+def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: str) -> None:
+    expires_at = batch.now + batch.setup.start_within_ms
+    for approval in envelope.approvals:
+        expires_at = min(expires_at, approval.expires_at)
+    batch.move(envelope, event, actor, reason, expires_at)
+    if is_permit(batch, envelope):
+        batch.announce(envelope)  # the next move is the agent's
+    else:
+        batch.changes.clearances.append(clearance(envelope))
+
+
+def is_permit(batch: Batch, envelope: Envelope) -> bool:
+    route = batch.setup.route(envelope.type)
+    return route is not None and route.report_within_ms is not None
+
+
+def clearance(envelope: Envelope) -> Clearance:
+    """Made of the envelope alone, so that one sent again is unchanged."""
+    if envelope.undo and envelope.inverse:
+        phase, attempt, basis = Phase.UNDO, envelope.undo.attempt, envelope.inverse.change
+    else:
+        phase, attempt, basis = Phase.DO, envelope.revision, envelope.observed  # type: ignore[assignment]
+    return Clearance(
+        envelope.id,
+        phase,
+        attempt,
+        envelope.agent,
+        envelope.type,
+        envelope.digest,
+        envelope.connector or "",
+        envelope.policy_version,
+        last_moved_at(envelope),
+        envelope.expires_at or 0,
+        envelope.proposal,
+        basis,
+    )
+
+
+def expire_if_late(batch: Batch, envelope: Envelope) -> None:
+    if envelope.waiting_for is Wait.HUMAN and batch.now >= (envelope.expires_at or 0):
+        batch.move(envelope, Event.EXPIRED, GATE, "nobody decided in time")
+
+
+def on_preflighted(batch: Batch, envelope: Envelope, report: Preflighted) -> None:
+    if envelope.waiting_for is Wait.PREFLIGHT and report.digest == envelope.digest:
+        envelope.observed = report.observed
+        if report.problem:
+            batch.move(envelope, Event.BLOCKED, "preflight", report.problem)
+        else:
+            advance(batch, envelope)
+
+
+def on_charged(batch: Batch, envelope: Envelope, answer: Charged) -> None:
+    if envelope.waiting_for is not Wait.LIMIT or (answer.digest, answer.limit) != (
+        envelope.digest,
+        envelope.charges[0].limit,
+    ):
+        return
+    charge, envelope.charges = envelope.charges[0], envelope.charges[1:]
+    if not answer.granted:
+        envelope.rules = [*envelope.rules, charge.limit]
+        insist_on_a_person(envelope, charge.reason, charge.level)
+    if envelope.risk_level is Level.FORBIDDEN:
+        batch.move(envelope, Event.BLOCKED, POLICY, charge.reason)
+    else:
+        advance(batch, envelope)
+
+
+def on_cancel(batch: Batch, envelope: Envelope, cancel: Cancel) -> None:
+    expire_if_late(batch, envelope)
+    if cancel.agent != envelope.agent:
+        raise Refused(Refusal.NOT_FOUND, "no action has this id")
+    if cancel.digest != envelope.digest:
+        raise Refused(Refusal.CONFLICT, "the action was revised meanwhile")
+    if envelope.status is not Status.CANCELLED:
+        batch.move(envelope, Event.CANCELLED, cancel.agent, "the agent withdrew it")

@@ -1,0 +1,47 @@
+"""The settings that every worker follows on the `control` topic."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Setting(Struct, tag=True, kw_only=True):
+    version: int  # only rises, so an old record that is written again changes nothing
+    at: int
+    by: str
+
+
+class Layout(Setting):
+    partitions: int
+
+
+class PolicyText(Setting):
+    policy_version: str
+    name: str
+    text: str
+
+
+class Scope(Struct, frozen=True):
+    kind: Literal["all", "agent", "type", "connector"] = "all"
+    name: str = ""
+
+    def __str__(self) -> str:
+        return "everything" if self.kind == "all" else f"{self.kind} {self.name}"
+
+
+class Rejection(Struct):
+    """An operator refused what a halt was holding: whatever was cleared up to `at`."""
+
+    at: int
+    by: str
+    reason: str
+
+
+class Halt(Setting):
+    scope: Scope
+    active: bool
+    reason: str
+    rejection: Rejection | None = None
+
+
+AnySetting = Layout | PolicyText | Halt

@@ -1,0 +1,190 @@
+"""Everything that is known of one action. Times are milliseconds since 1970; `avro/` documents each field."""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from signoff.schemas.verdict import Charge, Finding, Level, Risk, Terms
+
+JsonText = str  # kept as text, so that what was hashed is never encoded again
+
+
+class Status(StrEnum):
+    PENDING_APPROVAL = "pending_approval"
+    APPROVED = "approved"
+    EXECUTED = "executed"
+    UNDONE = "undone"
+    BLOCKED = "blocked"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    STALE = "stale"
+    FAILED = "failed"
+    IN_DOUBT = "in_doubt"
+
+
+UNSETTLED = frozenset({Status.PENDING_APPROVAL, Status.APPROVED})
+WITHOUT_EFFECT = frozenset(Status) - UNSETTLED - {Status.EXECUTED, Status.UNDONE, Status.IN_DOUBT}
+
+
+class Wait(StrEnum):
+    PREFLIGHT = "preflight"
+    LIMIT = "limit"
+    REVIEWER = "reviewer"
+    HUMAN = "human"
+    VETO = "veto"
+
+
+WITH_PEOPLE = frozenset({Wait.HUMAN, Wait.VETO})
+
+
+class Entry(Struct, gc=False):
+    at: int
+    event: str
+    actor: str
+    reason: str
+
+
+class Approval(Struct):
+    approver: str
+    role: str
+    roles: list[str]  # every seat that this person could take, so that a later vote can move them
+    task: str | None
+    digest: str
+    at: int
+    expires_at: int
+
+
+class Review(Struct):
+    risk_level: Level
+    decision: Literal["approve", "block", "ask_user"]
+    reason: str
+    safe_alternative: str | None
+    model: str
+    prompt_version: str
+    duration_ms: int
+    input_tokens: int
+    output_tokens: int
+
+
+class Inverse(Struct):
+    change: JsonText
+    source: Literal["target", "agent"]  # who vouches for the old values
+
+
+class Undo(Struct):
+    status: Status
+    attempt: int
+    requested_by: str
+    reason: str
+
+
+class Head(Struct):
+    """What an outcome and an envelope share."""
+
+    id: str
+    agent: str
+    idempotency_key: str | None
+    digest: str
+    status: Status
+    waiting_for: Wait | None
+    expires_at: int | None
+    risk_level: Level
+    reason: str
+    safe_alternative: str | None
+    result: JsonText | None
+
+
+class Outcome(Head):
+    replayed: bool
+
+
+class Envelope(Head, kw_only=True):
+    verified: bool
+    rules: list[str]
+    policy_version: str
+    proposal: JsonText
+    labels: dict[str, str]
+    review: Review | None = None
+    approvals: list[Approval] = []
+    inverse: Inverse | None = None
+    undo: Undo | None = None
+    history: list[Entry] = []
+    unlisted_events: int = 0
+    type: str
+    version: int = 0
+    earlier_digests: list[str] = []
+    strikes: int = 0
+    connector: str | None
+    findings: tuple[Finding, ...] = ()
+    risk: Risk | None = None
+    terms: Terms | None = None
+    charges: tuple[Charge, ...] = ()
+    observed: JsonText | None = None
+    has_context: bool = False
+
+    @property
+    def revision(self) -> int:
+        return len(self.earlier_digests) + 1
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the gate still expects something to happen to it."""
+        return self.expires_at is not None
+
+    def outcome(self, replayed: bool = False) -> Outcome:
+        return Outcome(
+            self.id,
+            self.agent,
+            self.idempotency_key,
+            self.digest,
+            self.status,
+            self.waiting_for,
+            self.expires_at,
+            self.risk_level,
+            self.reason,
+            self.safe_alternative,
+            self.result,
+            replayed,
+        )
+
+
+class Context(Struct):
+    """The agent's raw material for whoever reviews an action. It lives on `pending-approval` alone."""
+
+    id: str
+    digest: str
+    context: JsonText
+
+
+class Phase(StrEnum):
+    DO = "do"
+    UNDO = "undo"
+
+
+class Clearance(Struct, gc=False):
+    """The gate's word that one revision of an action, or its undo, may run until `expires_at`."""
+
+    id: str
+    phase: Phase
+    attempt: int
+    agent: str
+    type: str
+    digest: str
+    connector: str
+    policy_version: str
+    cleared_at: int
+    expires_at: int
+    proposal: JsonText
+    basis: JsonText | None  # to do: the values that preflight read; to undo: the inverse
+
+
+class DeadLetter(Struct):
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    at: int
+    value: str | None  # with secrets masked, so not always the bytes that arrived
+    action_id: str | None = None

@@ -1,0 +1,23 @@
+"""An action's id follows from its agent and key, and carries its partition."""
+
+import hashlib
+import re
+
+_ID = re.compile(r"act_[0-9a-f]{32}_(0|[1-9][0-9]{0,4})")
+
+
+def keyed_id(agent: str, idempotency_key: str, partition: int) -> str:
+    return _id(f"key {agent} {idempotency_key}", partition)
+
+
+def keyless_id(agent: str, digest: str, generation: int, partition: int) -> str:
+    """Identical proposals with no key are told apart by counting them."""
+    return _id(f"digest {agent} {digest} {generation}", partition)
+
+
+def partition_of(action_id: str) -> int | None:
+    return int(found[1]) if (found := _ID.fullmatch(action_id)) else None
+
+
+def _id(identity: str, partition: int) -> str:
+    return f"act_{hashlib.blake2b(identity.encode(), digest_size=16).hexdigest()}_{partition}"

@@ -1,0 +1,124 @@
+"""What our roles say to each other on the private topics. Always JSON, always signed."""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from signoff.schemas.envelope import Inverse, JsonText, Outcome, Phase, Status
+from signoff.schemas.verdict import Charge
+
+
+class Message(Struct, tag=True, kw_only=True, omit_defaults=True):
+    """A record on `decisions`. The gate answers on `replies` if it names a request."""
+
+    id: str
+    request: str | None = None
+
+
+class Ping(Message):
+    pass
+
+
+class Vote(Message):
+    digest: str
+    decision: Literal["approve", "reject"]
+    person: str
+    roles: list[str]
+    reason: str
+
+
+class Cancel(Message):
+    agent: str
+    digest: str
+
+
+class Resolve(Message):
+    digest: str
+    undo_attempt: int  # 0 when the doubt is about the action itself
+    status: Literal["executed", "failed"]
+    person: str
+    reason: str
+
+
+class UndoRequest(Message):
+    attempt: int
+    person: str
+    reason: str
+
+
+class Retry(Message):
+    digest: str
+    actor: str
+
+
+class PermitClaim(Message):
+    agent: str
+    digest: str
+
+
+class PermitResult(Message):
+    agent: str
+    digest: str
+    status: Literal["executed", "failed"]
+    result: JsonText | None
+    reason: str
+
+
+class Preflighted(Message):
+    digest: str
+    problem: str | None
+    observed: JsonText
+
+
+class Charged(Message):
+    digest: str
+    limit: str
+    granted: bool
+
+
+Decision = Ping | Vote | Cancel | Resolve | UndoRequest | Retry | PermitClaim | PermitResult | Preflighted | Charged
+
+
+class ChargeRequest(Struct):
+    id: str
+    digest: str
+    charge: Charge
+
+
+class Claim(StrEnum):
+    HELD = "claimed"  # the call may have happened
+    RELEASED = "released"  # it certainly did not
+
+
+class Execution(Struct, omit_defaults=True, gc=False):
+    """A line of the executor's ledger: a claim, or the result that replaces it."""
+
+    id: str
+    phase: Phase
+    attempt: int
+    digest: str
+    at: int  # of a claim: when it was first made; of a result: when the call started
+    claim: Claim | None = None
+    status: Status | None = None
+    reason: str = ""
+    result: JsonText | None = None
+    inverse: Inverse | None = None
+    guard: str | None = None  # the condition of the write, such as an ETag, for a repeat to send again
+    actor: str = "executor"
+
+
+class Refusal(StrEnum):
+    NOT_FOUND = "not_found"
+    NOT_ALLOWED = "not_allowed"
+    CONFLICT = "conflict"
+    HALTED = "halted"
+    INVALID = "invalid"
+
+
+class Reply(Struct, omit_defaults=True):
+    request: str
+    outcome: Outcome | None = None
+    version: int = 0
+    refusal: Refusal | None = None
+    detail: str = ""

@@ -1,0 +1,15 @@
+"""What the gate needs to know of the connector that takes an action type. It holds no credential."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from signoff.schemas.verdict import Level
+
+
+class Route(Struct, frozen=True):
+    connector: str
+    preflights: bool = False
+    undoes: Literal["nothing", "diffs", "everything"] = "nothing"
+    least_level: Level = Level.L0
+    report_within_ms: int | None = None  # set for a permit: the caller runs the tool, and has this long to report

@@ -1,0 +1,72 @@
+"""Who wrote a record: our own roles sign with the key ring, an agent with its own key."""
+
+import hashlib
+import hmac
+import secrets
+from collections.abc import Sequence
+
+AGENT_SIGNATURE = "signoff-signature"
+OUR_SIGNATURE = "signoff-mac"
+_FORMAT = b"1"
+
+
+class BadSignature(Exception):
+    pass
+
+
+class UnknownKey(BadSignature):
+    pass
+
+
+def new_key() -> str:
+    return secrets.token_hex(32)
+
+
+def sign_proposal(key: str, value: bytes) -> bytes:
+    """The value of the `signoff-signature` header."""
+    return hmac.digest(key.encode(), value, "sha256").hex().encode()
+
+
+def signed_by_one_of(keys: Sequence[str], value: bytes, signature: bytes) -> bool:
+    return any(hmac.compare_digest(sign_proposal(key, value), signature.lower()) for key in keys)
+
+
+def key_id(key: str) -> bytes:
+    return hmac.digest(key.encode(), b"signoff key id", "sha256")[:4].hex().encode()
+
+
+class Signer:
+    """Signs and checks the records of one partition of one topic, so that none can be moved to another.
+
+    A signature reads `1 KEY-ID MAC STATE`. The state is a word about the value, which saves decoding it.
+    """
+
+    def __init__(self, keys: Sequence[str], deployment: str, topic: str, partition: int) -> None:
+        place = f"{deployment} {topic} {partition} ".encode()
+        self._macs = {key_id(key): hmac.new(key.encode(), place, hashlib.sha256) for key in keys}
+        self._newest = key_id(keys[0])
+
+    def sign(self, key: bytes, value: bytes | None, state: bytes = b"") -> bytes:
+        return b" ".join((_FORMAT, self._newest, self._mac(self._newest, key, value, state), state))
+
+    def verify(self, key: bytes | None, value: bytes | None, headers: Sequence[tuple[str, bytes | None]]) -> bytes:
+        """The record's state, if one of our roles wrote it."""
+        parts = (dict(headers).get(OUR_SIGNATURE) or b"").split(b" ", 3)
+        if len(parts) != 4 or parts[0] != _FORMAT or key is None:
+            raise BadSignature("the record is not signed by signoff")
+        _, signer, mac, state = parts
+        if signer not in self._macs:
+            raise UnknownKey(f"the record is signed with key {signer[:8].decode('latin-1')!a}, not one in signing_key")
+        if not hmac.compare_digest(mac, self._mac(signer, key, value, state)):
+            raise BadSignature("the record's signature is wrong")
+        return state
+
+    def _mac(self, signer: bytes, key: bytes, value: bytes | None, state: bytes) -> bytes:
+        mac = self._macs[signer].copy()
+        mac.update(b"%d %d %d %b%b%b" % (len(key), len(state), value is None, key, state, value or b""))
+        return mac.hexdigest().encode()
+
+
+def unverified_state(headers: Sequence[tuple[str, bytes | None]]) -> bytes:
+    """For skipping records unread. Never act on it."""
+    return (dict(headers).get(OUR_SIGNATURE) or b"").split(b" ", 3)[-1]

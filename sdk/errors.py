@@ -1,0 +1,34 @@
+"""What the clients raise."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from signoff.outcome import Outcome
+
+
+class SignoffError(Exception):
+    pass
+
+
+class Unavailable(SignoffError):
+    """The gate did not answer. The request may have been stored; proposing again is safe."""
+
+
+class Refused(SignoffError):
+    """The gate answered with a problem document."""
+
+    def __init__(self, status: int, detail: str, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.status, self.detail, self.field = status, detail, field
+
+
+class Conflict(Refused):
+    """The key holds other content, or the action is past the point where this could be done."""
+
+
+class NotExecuted(SignoffError):
+    """Its text is fit to hand to the model."""
+
+    def __init__(self, outcome: "Outcome") -> None:
+        super().__init__(str(outcome))
+        self.outcome = outcome

@@ -1,0 +1,87 @@
+"""The clients' logic, with no I/O: each exchange yields requests and pauses, and is sent the responses."""
+
+import json
+import time
+from collections.abc import Generator
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote, urlencode
+
+from signoff.errors import Conflict, Refused, Unavailable
+from signoff.outcome import Outcome
+
+LONGEST_POLL_SECONDS = 25  # below the idle timeout of most proxies
+ANSWER_WITHIN_SECONDS = 35
+
+T = TypeVar("T")
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    body: bytes | None
+    timeout: float
+
+
+class Response(NamedTuple):
+    status: int  # 0 if there was no answer
+    body: bytes
+
+
+Exchange = Generator[Request | float, Response, T]
+
+
+def encode(document: object) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def action_path(action_id: str, verb: str = "") -> str:
+    return f"/v1/actions/{quote(action_id, safe='')}{verb and '/'}{verb}"
+
+
+def call(method: str, path: str, body: bytes | None = None, *, patience: float = 0, **query: Any) -> Exchange[Any]:
+    """One request, repeated for `patience` seconds while the gate is away. Give none where a repeat is not safe."""
+    query = {name: value for name, value in query.items() if value is not None}
+    target = f"{path}?{urlencode(query, doseq=True)}" if query else path
+    give_up_at, pause = time.monotonic() + patience, 0.05
+    while True:
+        status, data = yield Request(method, target, body, query.get("wait", 0) + ANSWER_WITHIN_SECONDS)
+        document = _json_object(data)
+        if 200 <= status < 300 and document:
+            return document
+        detail = document.get("detail") or (f"HTTP {status}: is this signoff's URL?" if status else data.decode())
+        if 0 < status < 500:
+            raise (Conflict if status == 409 else Refused)(status, detail, document.get("field"))
+        if time.monotonic() + pause > give_up_at:
+            raise Unavailable(detail)
+        yield pause
+        pause = min(2 * pause, 2)
+
+
+def propose(proposal: bytes, wait: float, patience: float) -> Exchange[dict[str, Any]]:
+    give_up_at = time.monotonic() + patience
+    while True:
+        outcome: dict[str, Any] = yield from call("POST", "/v1/actions", proposal, patience=patience, wait=wait)
+        if outcome["risk_level"]:  # until the gate has read it, the key may yet turn out to hold other content
+            return outcome
+        if time.monotonic() > give_up_at:
+            raise Unavailable(f"{outcome['id']} is stored, but no gate has read it yet; proposing it again is safe")
+
+
+def wait(action_id: str, timeout: float | None, patience: float) -> Exchange[dict[str, Any]]:
+    give_up_at = time.monotonic() + (float("inf") if timeout is None else timeout)
+    while True:
+        left = max(0, give_up_at - time.monotonic())
+        poll = round(min(left, LONGEST_POLL_SECONDS), 3)
+        envelope: dict[str, Any] = yield from call(
+            "GET", action_path(action_id), patience=min(left, 10 * patience), wait=poll
+        )
+        if Outcome.from_json(envelope).settled or time.monotonic() >= give_up_at:
+            return envelope
+
+
+def _json_object(data: bytes) -> dict[str, Any]:
+    try:
+        document = json.loads(data)
+    except ValueError:
+        return {}
+    return document if isinstance(document, dict) else {}

@@ -1,0 +1,160 @@
+"""Apache Kafka as a child process: on loopback, with fsync on, and gone when its parent is."""
+
+import asyncio
+import base64
+import logging
+import os
+import re
+import shutil
+import socket
+import subprocess
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from signoff.schemas.errors import UserError
+
+KAFKA_VERSION = "4.4.0"
+_ARTIFACTS = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"
+_JAVA_OPTIONS = ["-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+_START_SECONDS = 90
+
+
+def free_port(wanted: int = 0) -> int | None:
+    try:
+        with socket.create_server(("127.0.0.1", wanted)) as listener:
+            return int(listener.getsockname()[1])
+    except OSError:
+        return None
+
+
+def _java() -> str:
+    java = shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None)
+    java = java or shutil.which("java")
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
+    version = re.search(r'version "(\d+)', banner)
+    if not java or not version or int(version[1]) < 17:
+        how = "`apt install default-jre-headless` or `brew install openjdk`"
+        raise UserError(
+            f"the embedded broker needs Java 17 or later: {how}. Or set kafka.bootstrap to use your own Kafka."
+        )
+    return java
+
+
+def _classpath() -> str:
+    """Fetches Kafka the first time."""
+    import jgo
+    from jgo.maven import PythonResolver
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress, SpinnerColumn, TextColumn
+
+    logging.getLogger("jgo").setLevel(logging.ERROR)
+    console = Console(stderr=True)
+    progress = Progress(SpinnerColumn(), TextColumn("{task.description}"), DownloadColumn(), console=console)
+
+    @contextmanager
+    def download(name: str, _size: int) -> Iterator[Callable[[int], None]]:
+        if not progress.tasks:
+            console.print(f"Fetching Apache Kafka {KAFKA_VERSION} from Maven Central, once (about 110 MB)")
+            progress.start()
+            progress.add_task("", total=None)
+        task = progress.task_ids[0]
+        progress.update(task, description=name)
+        yield lambda size: progress.advance(task, size)
+
+    try:
+        return os.pathsep.join(
+            map(str, jgo.build(_ARTIFACTS, resolver=PythonResolver(progress_callback=download)).all_jars)
+        )
+    except Exception as error:
+        raise UserError(f"cannot fetch Apache Kafka from Maven Central: {str(error).splitlines()[0][:200]}") from None
+    finally:
+        progress.stop()
+
+
+def single_node(port: int) -> dict[str, object]:
+    controller = free_port()
+    return {
+        "process.roles": "broker,controller",
+        "node.id": 1,
+        "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+        "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}",
+        "controller.listener.names": "CONTROLLER",
+        "log.flush.interval.messages": 1,  # with no replica, only the disk survives a power cut
+        "log.cleaner.dedupe.buffer.size": 16 * 1024 * 1024,
+        "offsets.topic.replication.factor": 1,
+        "offsets.topic.num.partitions": 1,
+        "transaction.state.log.replication.factor": 1,
+        "transaction.state.log.min.isr": 1,
+        "transaction.state.log.num.partitions": 1,
+        "group.initial.rebalance.delay.ms": 0,
+        "group.coordinator.append.linger.ms": 0,
+        "auto.create.topics.enable": "false",
+    }
+
+
+@asynccontextmanager
+async def embedded_broker(
+    directory: Path, port: int, settings: Mapping[str, object] | None = None, cluster_id: str | None = None
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    if not free_port(port):
+        raise UserError(
+            f"port {port} is taken, so the broker cannot listen there; stop what uses it, or choose another"
+        )
+    java = [_java(), *_JAVA_OPTIONS, "-cp", await asyncio.to_thread(_classpath)]
+    directory = directory.resolve()
+    directory.mkdir(parents=True, exist_ok=True)
+    properties, log_file = directory / "server.properties", directory / "broker.log"
+    lines = {**single_node(port), "log.dirs": "log", **(settings or {})}
+    properties.write_text("".join(f"{name}={value}\n" for name, value in lines.items()))
+
+    with log_file.open("wb") as log:
+
+        async def start(*arguments: str | Path) -> asyncio.subprocess.Process:
+            # In a session of its own, so that Ctrl-C reaches us first and the lanes can finish.
+            return await asyncio.create_subprocess_exec(
+                *java,
+                *arguments,
+                cwd=directory,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+        if not (directory / "log" / "meta.properties").exists():
+            cluster_id = cluster_id or base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+            await (
+                await start("kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", properties)
+            ).wait()
+        broker = await start("kafka.Kafka", properties)
+
+    # The pipe closes however we die, even by kill -9.
+    watchdog = subprocess.Popen(
+        ["sh", "-c", f"read _; kill -9 {broker.pid}"], stdin=subprocess.PIPE, start_new_session=True
+    )
+    ended = asyncio.ensure_future(broker.wait())
+    ended.add_done_callback(lambda _: watchdog.kill())  # before the id can be given to another process
+    try:
+        await _until_started(broker, log_file)
+        yield broker
+    finally:
+        for stop in (broker.terminate, broker.kill):
+            with suppress(ProcessLookupError):
+                stop()
+            await asyncio.wait([ended], timeout=10)
+        watchdog.communicate()
+
+
+async def _until_started(broker: asyncio.subprocess.Process, log_file: Path) -> None:
+    for _ in range(_START_SECONDS * 10):
+        text = await asyncio.to_thread(log_file.read_text, errors="replace")
+        if "Kafka Server started" in text:
+            return
+        if "Failed to acquire lock" in text:
+            raise UserError(f"another broker is using {log_file.parent}; stop it first")
+        if broker.returncode is not None:
+            break
+        await asyncio.sleep(0.1)
+    raise UserError(f"the embedded broker did not start; see {log_file}")

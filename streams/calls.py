@@ -1,0 +1,151 @@
+"""One clearance, from the ledger to its result: recheck, claim, call."""
+
+import asyncio
+import time
+
+from msgspec.structs import replace
+
+from signoff.connectors.base import Action, Changed, NotSent, Refused, Setback, Unanswered, Unfit
+from signoff.processors import halts, ledger
+from signoff.processors.ledger import Move
+from signoff.schemas.control import Halt, Rejection
+from signoff.schemas.envelope import Clearance, Phase, Status
+from signoff.schemas.messages import Claim, Execution
+from signoff.streams.clock import now_ms
+from signoff.streams.control import Control
+from signoff.streams.journal import Journal
+from signoff.streams.lane import Lane
+from signoff.streams.targets import Target
+
+CLAIM_FRESH_SECONDS = 3  # well within the time after which a silent worker is replaced
+_LOOK_AGAIN_SECONDS = 1
+
+
+class Caller:
+    def __init__(self, lane: Lane, journal: Journal, control: Control) -> None:
+        self._lane, self._journal, self._control = lane, journal, control
+        self._under_way = 0
+
+    def next_move(self, clearance: Clearance, line: Execution | None, honours_key_ms: int) -> Move | Execution:
+        forbidden = None
+        if clearance.phase is Phase.DO:
+            forbidden = ledger.forbidden_now(
+                self._control.policy, clearance.policy_version, clearance.agent, clearance.proposal
+            )
+        return ledger.next_move(clearance, line, now_ms(), honours_key_ms, self.standing(clearance), forbidden)
+
+    def standing(self, clearance: Clearance) -> Halt | Rejection | None:
+        if not self._control.halts or clearance.phase is Phase.UNDO:  # a bad night is undone during its halt
+            return None
+        return halts.standing(
+            self._control.halts, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at
+        )
+
+    async def run(self, key: bytes, clearance: Clearance, target: Target) -> bool:
+        """Whether it is finished. If not, a halt holds it."""
+        while True:
+            line = self._journal.line(key, clearance)
+            move = self.next_move(clearance, line, target.honours_key_ms)
+            if move is Move.SKIP or move is Move.HOLD:
+                return move is Move.SKIP
+            if isinstance(move, Execution):
+                ending: Execution | None = move
+            elif not (self._lane.may_start.is_set() and self._control.is_fresh):
+                await asyncio.sleep(0.05)
+                continue
+            elif move is Move.LOOK_UP and line:
+                ending = await self._look_up(clearance, line, target)
+            elif target.pace.is_free or await target.pace.turn(_LOOK_AGAIN_SECONDS):
+                ending = await self._attempt(key, clearance, line if move is Move.REPEAT else None, target)
+            else:
+                continue
+            if ending:
+                self._journal.write(key, ending)
+                return True
+
+    async def finish(self) -> None:
+        """Wait for the calls under way and their results. The lane has been told to start no more."""
+        while self._under_way:
+            await asyncio.sleep(0.01)
+        await self._journal.committed()
+
+    async def _attempt(
+        self, key: bytes, clearance: Clearance, earlier: Execution | None, target: Target
+    ) -> Execution | None:
+        """The result, or None if the ledger must be read again."""
+        action, claim = _action(clearance), earlier
+        if claim is None:  # a repeat is not rechecked: the first call may be what changed the target
+            try:
+                checked = await target.ask(target.connector.check(action))
+            except (Changed, Unfit, Refused) as setback:
+                return _ending(clearance, now_ms(), setback, target)
+            except Setback as setback:
+                self._release(key, clearance, target.reason(setback))
+                return None
+            claim = Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, now_ms(), Claim.HELD)
+            claim.inverse, claim.guard = checked.inverse, checked.guard
+        if not self._lane.may_start.is_set():
+            return None
+
+        self._under_way += 1
+        try:
+            claimed_at = time.monotonic()
+            self._journal.write(key, claim)
+            await self._journal.committed()  # from here, a crash leaves the action in doubt
+            started_at = now_ms()
+            if (
+                time.monotonic() - claimed_at > CLAIM_FRESH_SECONDS
+                or started_at >= clearance.expires_at
+                or not self._control.is_fresh
+                or self.standing(clearance)
+            ):
+                raise NotSent("no call started")
+            done = await target.ask(target.connector.call(action, claim.guard, repeat=earlier is not None))
+        except Unanswered as setback:
+            if isinstance(setback, NotSent) and earlier is None:
+                self._release(key, clearance, target.reason(setback))
+            elif target.honours_key_ms:
+                self._journal.write(key, replace(claim, reason=target.reason(setback)))
+            else:
+                return await self._look_up(clearance, replace(claim, reason=target.reason(setback)), target)
+            return None
+        except Setback as setback:
+            target.pace.succeeded()
+            return _ending(clearance, started_at, setback, target)
+        finally:
+            self._under_way -= 1
+        target.pace.succeeded()
+        executed = ledger.result(clearance, started_at, Status.EXECUTED, "")
+        executed.result, executed.inverse = target.result(done.result), claim.inverse
+        return executed
+
+    async def _look_up(self, clearance: Clearance, claim: Execution, target: Target) -> Execution:
+        why = claim.reason or "the executor stopped between its claim and the result"
+        ending = ledger.result(clearance, claim.at, Status.IN_DOUBT, f"the call may have happened: {why}")
+        ending.inverse = claim.inverse
+        try:
+            if done := await target.ask(target.connector.look_up(_action(clearance))):
+                ending.status, ending.reason = Status.EXECUTED, "its answer was lost, and a lookup found it"
+                ending.result = target.result(done.result)
+        except Refused as setback:
+            return _ending(clearance, claim.at, setback, target)
+        except Setback:
+            pass  # "not found" would prove nothing either
+        return ending
+
+    def _release(self, key: bytes, clearance: Clearance, reason: str) -> None:
+        line = Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, now_ms(), Claim.RELEASED)
+        line.reason = reason
+        self._journal.write(key, line)
+
+
+def _action(clearance: Clearance) -> Action:
+    observed, inverse = (clearance.basis, None) if clearance.phase is Phase.DO else (None, clearance.basis)
+    return Action(clearance.id, ledger.target_key(clearance), clearance.agent, clearance.proposal, observed, inverse)
+
+
+def _ending(clearance: Clearance, at: int, setback: Setback, target: Target) -> Execution:
+    status = Status.STALE if isinstance(setback, Changed) else Status.FAILED
+    ending = ledger.result(clearance, at, status, target.reason(setback))
+    ending.result = target.result(getattr(setback, "result", None))
+    return ending

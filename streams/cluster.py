@@ -1,0 +1,128 @@
+"""One deployment's Kafka: its clients, the names of its topics and the signatures on them."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
+from typing import Any, TypeAlias
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaConnectionError
+from aiokafka.partitioner import murmur2
+
+from signoff.schemas.errors import UserError
+from signoff.schemas.signing import OUR_SIGNATURE, Signer
+from signoff.streams import patches
+from signoff.streams.config import Config, Topic
+
+Record: TypeAlias = ConsumerRecord
+
+
+class Cluster:
+    admin: AIOKafkaAdminClient
+    _offsets: AIOKafkaConsumer
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.partitions = config.kafka.partitions  # until `control` says how many were pinned
+        self.name = cache(config.kafka.topic_name)
+        self.signer = cache(self._signer)
+        self.connection: dict[str, Any] = {"bootstrap_servers": config.kafka.bootstrap, "client_id": "signoff"}
+
+    def tp(self, topic: Topic, partition: int) -> TopicPartition:
+        return TopicPartition(self.name(topic), partition)
+
+    def every_partition(self, topic: Topic) -> list[TopicPartition]:
+        return [self.tp(topic, partition) for partition in range(self.partitions)]
+
+    def partition_for(self, key: bytes) -> int:
+        """As Kafka's default partitioner does."""
+        partition: int = (murmur2(key) & 0x7FFFFFFF) % self.partitions
+        return partition
+
+    def producer(self, **options: Any) -> AIOKafkaProducer:
+        return AIOKafkaProducer(
+            **self.connection,
+            enable_idempotence=True,
+            compression_type=self.config.kafka.compression,
+            max_request_size=self.config.max_record_bytes,
+            **options,
+        )
+
+    @asynccontextmanager
+    async def sending(self) -> AsyncIterator[AIOKafkaProducer]:
+        producer = self.producer(max_batch_size=256 * 1024)
+        try:
+            await producer.start()
+            yield producer
+        finally:
+            await patches.stop(producer)
+
+    @asynccontextmanager
+    async def reader(self, starts: dict[TopicPartition, int]) -> AsyncIterator[AIOKafkaConsumer]:
+        """A consumer of committed records. Where an offset is gone it raises, and never skips ahead by itself."""
+        consumer = AIOKafkaConsumer(
+            **self.connection,
+            isolation_level="read_committed",
+            auto_offset_reset="none",
+            enable_auto_commit=False,
+            fetch_max_wait_ms=5000 if len(starts) == 1 else 1000,
+        )
+        try:
+            await consumer.start()
+            consumer.assign(list(starts))
+            for tp, offset in starts.items():
+                consumer.seek(tp, offset)
+            yield consumer
+        finally:
+            await patches.stop(consumer)
+
+    async def beginnings(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        return dict(await self._offsets.beginning_offsets(list(partitions)))
+
+    async def ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """High watermarks, so past any open transaction too."""
+        return dict(await self._offsets.end_offsets(list(partitions)))
+
+    async def topic_id(self, topic: Topic) -> str:
+        return await patches.topic_id(self.admin, self.name(topic))
+
+    async def send(
+        self, producer: AIOKafkaProducer, topic: Topic, partition: int, key: bytes, value: bytes, state: bytes = b""
+    ) -> None:
+        """Sign and send one record, outside any transaction."""
+        headers = [(OUR_SIGNATURE, self.signer(topic, partition).sign(key, value, state))]
+        await producer.send_and_wait(self.name(topic), value, key, partition, headers=headers)
+
+    def verify(self, topic: Topic, record: Record) -> bytes:
+        """The record's state. Raises BadSignature unless one of our roles wrote it there."""
+        return self.signer(topic, record.partition).verify(record.key, record.value, record.headers)
+
+    def _signer(self, topic: Topic, partition: int) -> Signer:
+        return Signer(self.config.signing_key, self.config.kafka.prefix, topic, partition)
+
+
+@asynccontextmanager
+async def connect(config: Config) -> AsyncIterator[Cluster]:
+    patches.apply()
+    cluster = Cluster(config)
+    async with AsyncExitStack() as stack:
+        cluster.admin = AIOKafkaAdminClient(**cluster.connection, request_timeout_ms=15_000)
+        cluster._offsets = AIOKafkaConsumer(**cluster.connection, request_timeout_ms=15_000, enable_auto_commit=False)
+        stack.push_async_callback(cluster.admin.close)
+        stack.push_async_callback(patches.stop, cluster._offsets)
+        try:
+            await cluster.admin.start()
+            await cluster._offsets.start()
+        except KafkaConnectionError:
+            servers = ", ".join(config.kafka.bootstrap)
+            raise UserError(f"cannot reach Kafka at {servers}; start it, or correct kafka.bootstrap") from None
+        yield cluster
+
+
+async def read_up_to(consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int]) -> AsyncIterator[list[Record]]:
+    """Batches of one partition each, until every partition has reached its end."""
+    while any([await consumer.position(tp) < end for tp, end in ends.items()]):
+        # A short wait, because a transaction's marker moves the position without waking the reader.
+        for records in (await consumer.getmany(timeout_ms=20)).values():
+            yield records

@@ -1,0 +1,182 @@
+"""`signoff.yaml`."""
+
+import os
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from signoff.connectors.base import Settings
+from signoff.connectors.kinds import settings_by_kind
+from signoff.schemas.codec import Format
+from signoff.schemas.documents import Duration, load_document
+from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Name
+from signoff.schemas.route import Route
+
+
+class Topic(StrEnum):
+    PROPOSED = "proposed-actions"
+    PENDING = "pending-approval"
+    APPROVED = "approved-actions"
+    AUDIT = "audit"
+    OUTCOMES = "outcomes"
+    DEAD_LETTER = "dead-letter"
+    DECISIONS = "decisions"
+    EXECUTIONS = "executions"
+    REPLIES = "replies"
+    CHARGES = "charges"
+    BUDGETS = "budgets"
+    CONTROL = "control"
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in ("localhost", "::1") or self.host.startswith("127.")
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_address(value: Any) -> Address:
+    host, _, port = str(value).rpartition(":")
+    if not (port.isascii() and port.isdigit()) or int(port) > 65535:
+        raise ValueError("should be HOST:PORT, such as 127.0.0.1:8080")
+    return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+
+def _one_or_many(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _servers(value: Any) -> list[str]:
+    return [str(parse_address(part.strip())) for item in _one_or_many(value) for part in str(item).split(",")]
+
+
+Listen = Annotated[Address, BeforeValidator(parse_address)]
+Secrets = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_one_or_many), Field(repr=False)]
+_TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+_Span = Annotated[Duration, Field(gt=0)]
+
+
+def _span(default: str) -> Any:
+    return Field(default, validate_default=True)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_absent(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {name: value for name, value in data.items() if value is not None or name not in cls.model_fields}
+        return {} if data is None else data
+
+
+class KafkaConfig(Section):
+    bootstrap: Annotated[list[str], BeforeValidator(_servers)] = []
+    prefix: _TopicName = "signoff"
+    partitions: Annotated[int, Field(ge=1, le=1024)] = 4
+    replication: Annotated[int, Field(ge=1)] | None = None
+    format: Format = "avro"
+    compression: Literal["gzip", "snappy", "lz4", "zstd"] | None = None
+    accept_unsigned: bool = False
+    retention: _Span = _span("7d")
+    topics: dict[Topic, _TopicName] = {}
+
+    def topic_name(self, topic: Topic) -> str:
+        return self.topics.get(topic) or f"{self.prefix}.{topic}"
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if len(set(map(self.topic_name, Topic))) < len(Topic):
+            raise ValueError("two topics have the same name; give each its own")
+        return self
+
+
+class ConsoleConfig(Section):
+    listen: Listen = Address("127.0.0.1", 8080)
+
+
+class MetricsConfig(Section):
+    listen: Listen = Address("127.0.0.1", 9464)
+    token: Secrets = []
+
+
+class AgentConfig(Section):
+    key: Secrets = []
+
+
+class PersonConfig(Section):
+    token: Annotated[Secrets, Field(min_length=1)]
+    roles: Annotated[list[Name], BeforeValidator(_one_or_many)] = []
+
+
+class Config(Section):
+    data_dir: Path = Path(".signoff")
+    policy: Path = Path("policy.yaml")
+    signing_key: Secrets = []
+    kafka: KafkaConfig = Field(default_factory=KafkaConfig)
+    console: ConsoleConfig = Field(default_factory=ConsoleConfig)
+    metrics: MetricsConfig = Field(default_factory=MetricsConfig)
+    agents: dict[Name, AgentConfig] = {}
+    people: dict[Name, PersonConfig] = {}
+    connectors: dict[Name, Annotated[Settings, BeforeValidator(settings_by_kind)]] = {}
+    max_proposal_bytes: Annotated[int, Field(ge=1024, le=8 * 1024 * 1024)] = MAX_PROPOSAL_BYTES
+    max_age: _Span = _span("24h")
+    start_within: _Span = _span("1h")
+    approval_ttl: _Span = _span("24h")
+    check_timeout: _Span = _span("30s")
+
+    _base: Path = Path()
+
+    @field_validator("signing_key")
+    @classmethod
+    def _is_long_enough(cls, keys: list[str]) -> list[str]:
+        if any(len(key) < 16 for key in keys):
+            raise ValueError("a signing key needs at least 16 characters; `signoff keys new` makes one")
+        return keys
+
+    @model_validator(mode="after")
+    def _secrets_differ(self) -> Self:
+        owners = dict.fromkeys(self.signing_key, "signing_key")
+        held = [(f"agents.{name}", agent.key) for name, agent in self.agents.items()]
+        held += [(f"people.{name}", person.token) for name, person in self.people.items()]
+        for owner, secrets in held:
+            for secret in secrets:
+                if owners.setdefault(secret, owner) != owner:
+                    raise ValueError(f"{owner} has the same secret as {owners[secret]}; give each its own")
+        return self
+
+    @property
+    def base(self) -> Path:
+        """The folder where relative paths start."""
+        return self._base
+
+    @property
+    def max_record_bytes(self) -> int:
+        """Room for the largest envelope: a stored proposal and its inverse, and a megabyte for the bounded rest."""
+        return 4 * self.max_proposal_bytes + 1024 * 1024
+
+    def route(self, action_type: str) -> Route | None:
+        """By the first connector that takes the type."""
+        for name, connector in self.connectors.items():
+            if any(fnmatchcase(action_type, pattern) for pattern in connector.actions):
+                return connector.route(name, action_type)
+        return None
+
+
+def parse_config(text: str, path: Path) -> Config:
+    config = load_document(text, str(path), Config, variables=os.environ, show_source=False)
+    config._base = path.parent
+    config.data_dir, config.policy = (
+        path.parent / config.data_dir.expanduser(),
+        path.parent / config.policy.expanduser(),
+    )
+    return config

@@ -1,0 +1,150 @@
+"""The `control` topic: the pinned partition count, the published policy and the halts."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import msgspec
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import KafkaError
+
+from signoff.processors.policy import Policy, load_policy
+from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Scope
+from signoff.schemas.errors import UserError
+from signoff.schemas.signing import BadSignature, UnknownKey
+from signoff.streams import topics
+from signoff.streams.clock import now_ms
+from signoff.streams.cluster import Cluster, Record, read_up_to
+from signoff.streams.config import Topic
+from signoff.streams.tasks import running
+
+log = logging.getLogger(__name__)
+
+S = TypeVar("S", Layout, PolicyText, Halt)
+
+FRESH_FOR_SECONDS = 3
+LAYOUT, POLICY = "layout", "policy"
+_HALT_KEY = re.compile(r"halt (all |(agent|type|connector) \S{1,200})")
+_DECODER: msgspec.json.Decoder[AnySetting] = msgspec.json.Decoder(AnySetting)
+
+
+def halt_key(scope: Scope) -> str:
+    return f"halt {scope.kind} {scope.name}"
+
+
+def archive_key(policy_version: str) -> str:
+    return f"policy {policy_version}"
+
+
+class Control:
+    """The latest of each setting, kept current by `follow`."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.settings: dict[str, AnySetting] = {}
+        self.policy: Policy | None = None  # the published one
+        self.halts: list[Halt] = []
+        self.listeners: set[Callable[[], None]] = set()
+        self._cluster, self._tp = cluster, cluster.tp(Topic.CONTROL, 0)
+        self._read_at = 0.0
+        self._unread: dict[str, BadSignature] = {}  # settings whose true record may have been erased
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether a halt would have been seen by now."""
+        return time.monotonic() - self._read_at < FRESH_FOR_SECONDS
+
+    async def publish(self, key: str, kind: type[S], by: str, **fields: Any) -> S:
+        earlier, now = self.settings.get(key), now_ms()
+        setting = kind(version=max(now, earlier.version + 1 if earlier else 0), at=now, by=by, **fields)
+        async with self._cluster.sending() as producer:
+            await self._cluster.send(producer, Topic.CONTROL, 0, key.encode(), msgspec.json.encode(setting))
+        self._accept(key, setting)
+        return setting
+
+    async def publish_policy(self, text: str, name: str, by: str, *, activate: bool = True) -> Policy:
+        policy = load_policy(text, name)
+        fields = {"policy_version": policy.version, "name": name, "text": text}
+        if archive_key(policy.version) not in self.settings:
+            await self.publish(archive_key(policy.version), PolicyText, by, **fields)
+        if activate:
+            await self.publish(POLICY, PolicyText, by, **fields)
+        return policy
+
+    async def catch_up(self, consumer: AIOKafkaConsumer) -> None:
+        asked_at = time.monotonic()
+        async for records in read_up_to(consumer, await self._cluster.ends([self._tp])):
+            self._read(records)
+        self._read_at = asked_at
+
+    async def follow(self, consumer: AIOKafkaConsumer) -> None:
+        while True:
+            try:
+                self._read((await consumer.getmany(timeout_ms=1000)).get(self._tp, []))
+                await self.catch_up(consumer)
+            except (KafkaError, TimeoutError) as error:
+                log.warning("cannot read %s, so no call starts: %s", self._tp.topic, type(error).__name__)
+                await asyncio.sleep(1)
+
+    def check(self, *, pinning: bool) -> None:
+        if unknown := next((error for error in self._unread.values() if isinstance(error, UnknownKey)), None):
+            raise UserError(f"{self._tp.topic}: {unknown}. Keep every earlier key in that list, newest first.")
+        if LAYOUT not in self.settings and not pinning:
+            raise UserError(f"{self._tp.topic} does not say how many partitions there are; run `signoff topics create`")
+
+    def _read(self, records: list[Record]) -> None:
+        for record in records:
+            key = (record.key or b"").decode(errors="replace")
+            try:
+                self._cluster.verify(Topic.CONTROL, record)
+            except BadSignature as error:
+                log.warning("refused a record on %s at offset %d: %s", record.topic, record.offset, error)
+                if key not in self.settings and (key in (LAYOUT, POLICY) or _HALT_KEY.fullmatch(key)):
+                    self._unread[key] = error
+                    self._changed()
+            else:
+                self._accept(key, _DECODER.decode(record.value))
+
+    def _accept(self, key: str, setting: AnySetting) -> None:
+        if key in self.settings and setting.version <= self.settings[key].version:
+            return
+        self.settings[key] = setting
+        self._unread.pop(key, None)
+        if isinstance(setting, Layout):
+            self._cluster.partitions = setting.partitions
+        elif key == POLICY and isinstance(setting, PolicyText):
+            try:
+                self.policy = load_policy(setting.text, setting.name)
+            except UserError as error:
+                log.error("the published policy does not load in this release, so it is not used: %s", error)
+        self._changed()
+
+    def _changed(self) -> None:
+        self.halts = [setting for setting in self.settings.values() if isinstance(setting, Halt)]
+        self.halts += [self._doubt(key) for key in self._unread if key != LAYOUT]
+        for listener in self.listeners:
+            listener()
+
+    def _doubt(self, key: str) -> Halt:
+        """An unsigned record may have erased a halt or a policy: hold what it covered until it is set again."""
+        kind, name = [*key.split(" ", 2), "", ""][1:3]
+        scope = Scope(kind, name) if kind in ("agent", "type", "connector") else Scope()  # type: ignore[arg-type]
+        reason = f"a record that signoff did not sign overwrote `{key[:80]}`; set it again"
+        return Halt(version=0, at=0, by="signoff", scope=scope, active=True, reason=reason)
+
+
+@asynccontextmanager
+async def following_control(cluster: Cluster, *, pinning: bool = False) -> AsyncIterator[Control]:
+    """With `pinning`, a deployment that has no partition count yet gets that of its audit topic."""
+    counts = await topics.require_all(cluster)
+    control = Control(cluster)
+    async with cluster.reader(await cluster.beginnings([cluster.tp(Topic.CONTROL, 0)])) as consumer:
+        await control.catch_up(consumer)
+        control.check(pinning=pinning)
+        if LAYOUT not in control.settings:
+            await control.publish(LAYOUT, Layout, "signoff", partitions=counts[Topic.AUDIT])
+        async with running(control.follow(consumer)):
+            yield control

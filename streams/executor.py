@@ -1,0 +1,163 @@
+"""The executor's lane: it reads clearances, and queues each for its own target so that none holds up another."""
+
+import asyncio
+from contextlib import ExitStack, closing
+from functools import partial
+
+from signoff.processors import ledger
+from signoff.processors.ledger import Move
+from signoff.schemas.codec import CLEARANCE
+from signoff.schemas.control import Halt
+from signoff.schemas.envelope import Status
+from signoff.schemas.signing import BadSignature
+from signoff.streams import preflight
+from signoff.streams.backlog import Backlog, Job
+from signoff.streams.calls import Caller
+from signoff.streams.clock import now_ms, wait_at_most
+from signoff.streams.cluster import Cluster, Record
+from signoff.streams.config import Topic
+from signoff.streams.control import Control
+from signoff.streams.feed import Feed
+from signoff.streams.journal import Journal
+from signoff.streams.lane import Lane
+from signoff.streams.targets import Target
+from signoff.streams.tasks import running
+from signoff.streams.worker import Worker
+
+RECORDS_PER_STEP = 500
+
+
+def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Target]) -> Worker:
+    work = {"executor": partial(_serve, control=control, targets=targets)}
+    if any(settings.route(name, "").preflights for name, settings in cluster.config.connectors.items()):
+        work["preflight"] = partial(preflight.serve, targets=targets)
+    return Worker(cluster, "executor", Topic.APPROVED, work)
+
+
+async def _serve(lane: Lane, control: Control, targets: dict[str, Target]) -> None:
+    journal = Journal(lane, await lane.restore(Topic.EXECUTIONS))
+    feed = await lane.feed(Topic.APPROVED)
+    async with running() as tasks:
+        with closing(_Dispatcher(lane, feed, journal, control, targets, tasks)) as dispatcher:
+            tasks.create_task(journal.keep_committing(dispatcher.oldest_unfinished))
+            lane.ready = True
+            while True:
+                await wait_at_most(lane.wake, 1 if dispatcher.held else 60)
+                dispatcher.step()
+                await asyncio.sleep(0)
+
+
+class _Dispatcher:
+    def __init__(
+        self,
+        lane: Lane,
+        feed: Feed,
+        journal: Journal,
+        control: Control,
+        targets: dict[str, Target],
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._lane, self._feed, self._journal, self._targets, self._tasks = lane, feed, journal, targets, tasks
+        self._caller = Caller(lane, journal, control)
+        self._active: dict[bytes, int] = {}  # the offsets of the jobs that have left their queue
+        self._control_changed = self._closed = False
+        self._cleanup = ExitStack()
+        self.held = self._cleanup.enter_context(closing(Backlog(lane.directory)))
+        self._queues = {name: self._cleanup.enter_context(closing(Backlog(lane.directory))) for name in targets}
+        self._starters = {name: partial(self._start_runners, name) for name in targets}
+        control.listeners.add(self._on_control_change)
+        self._cleanup.callback(control.listeners.discard, self._on_control_change)
+        lane.finish_calls = self._caller.finish
+
+    def step(self) -> None:
+        self._review_held()
+        for record in self._feed.take(self._lane.tp(Topic.APPROVED), RECORDS_PER_STEP):
+            self._accept(record)
+        for start in self._starters.values():
+            start()
+
+    def oldest_unfinished(self) -> int:
+        """Everything after it is read again after a crash, and the ledger absorbs the repeats."""
+        waiting = (offset for backlog in (self.held, *self._queues.values()) for offset in backlog.offsets())
+        return min((self._feed.offsets[self._lane.tp(Topic.APPROVED)], *self._active.values(), *waiting))
+
+    def close(self) -> None:
+        self._closed = True
+        self._cleanup.close()
+
+    def _accept(self, record: Record) -> None:
+        try:
+            self._lane.cluster.verify(Topic.APPROVED, record)
+            clearance = CLEARANCE.decode(record.value)
+            if not ledger.is_intact(clearance):
+                raise BadSignature("the proposal does not match the digest that was approved")
+        except (BadSignature, ValueError) as error:
+            self._journal.outbox.refuse(record, error)
+            self._journal.finished_a_record()
+        else:
+            self._place(Job(record.offset, clearance))
+
+    def _place(self, job: Job) -> None:
+        clearance = job.clearance
+        if isinstance(self._caller.standing(clearance), Halt) and now_ms() < clearance.expires_at:
+            self.held.append(job)
+        elif clearance.connector in self._queues:
+            self._queues[clearance.connector].append(job)
+        else:
+            self._end_without_connector(job)
+
+    def _end_without_connector(self, job: Job) -> None:
+        clearance, key = job.clearance, ledger.ledger_key(job.clearance)
+        move = self._caller.next_move(clearance, self._journal.line(key, clearance), honours_key_ms=0)
+        if move is not Move.SKIP:
+            status = Status.IN_DOUBT if move is Move.LOOK_UP else Status.FAILED
+            reason = f"the executor's configuration has no connector {clearance.connector}"
+            self._journal.write(key, ledger.result(clearance, now_ms(), status, reason))
+        self._journal.finished_a_record()
+
+    def _on_control_change(self) -> None:
+        self._control_changed = True
+        self._lane.wake.set()
+
+    def _review_held(self) -> None:
+        if self._control_changed:
+            self._control_changed = False
+            for _ in range(len(self.held)):
+                self._place(self.held.pop())
+        while self.held and self.held.first().clearance.expires_at <= now_ms():
+            self._place(self.held.pop())
+
+    def _start_runners(self, name: str) -> None:
+        slots, me = self._targets[name].slots, self._starters[name]
+        while not self._closed and self._queues[name] and slots.has_room_for(me):
+            try:
+                runner = self._tasks.create_task(self._run_queue(name, self._take(name)))
+            except RuntimeError:  # the lane is ending
+                return
+            slots.hold(runner, me)
+            runner.add_done_callback(slots.give_back)  # even if it is cancelled before it starts
+
+    def _take(self, name: str) -> tuple[bytes, Job] | None:
+        while self._queues[name]:
+            job = self._queues[name].pop()
+            key = ledger.ledger_key(job.clearance)
+            if key not in self._active:  # otherwise it is a repeat of the one under way
+                self._active[key] = job.offset
+                return key, job
+        return None
+
+    async def _run_queue(self, name: str, taken: tuple[bytes, Job] | None) -> None:
+        """Holds one slot. A result and the next claim share a commit, so a crash leaves one call a slot in doubt."""
+        target, me = self._targets[name], self._starters[name]
+        while taken:
+            key, job = taken
+            if await self._caller.run(key, job.clearance, target):
+                self._journal.finished_a_record()
+            else:
+                self.held.append(job)
+                self._lane.wake.set()
+            del self._active[key]
+            taken = None if target.slots.is_owed_to_another(me) else self._take(name)
+        target.slots.hold(asyncio.current_task(), None)
+        me()  # asks for a slot again if work is left
+        await self._journal.committed()

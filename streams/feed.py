@@ -1,0 +1,43 @@
+"""A lane's input: fetched ahead in the background, and taken in batches of whatever has arrived."""
+
+import asyncio
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from signoff.streams.cluster import Record
+
+_READ_AHEAD = 500
+
+
+class Feed:
+    def __init__(self, consumer: AIOKafkaConsumer, starts: dict[TopicPartition, int], wake: asyncio.Event) -> None:
+        self.offsets = dict(starts)  # of the first record not yet taken
+        self._consumer, self._wake = consumer, wake
+        self._fetched: dict[TopicPartition, list[Record]] = {tp: [] for tp in starts}
+        self._taken = asyncio.Event()
+
+    async def fetch(self) -> None:
+        while True:
+            # Always all of it: records left with aiokafka keep their partition out of its next long poll.
+            for tp, records in (await self._consumer.getmany(timeout_ms=60_000)).items():
+                self._fetched[tp] += records
+                self._wake.set()
+            while any(len(records) > _READ_AHEAD for records in self._fetched.values()):
+                self._taken.clear()
+                await self._taken.wait()
+
+    def take(self, tp: TopicPartition, limit: int) -> list[Record]:
+        waiting = self._fetched[tp]
+        records = waiting[:limit]
+        if records:
+            del waiting[:limit]
+            self.offsets[tp] = records[-1].offset + 1
+            self._taken.set()
+        if waiting:
+            self._wake.set()
+        return records
+
+    async def has_given(self, tp: TopicPartition, end: int) -> bool:
+        """Whether every record below `end` has been taken."""
+        position: int = await self._consumer.position(tp)
+        return (self._fetched[tp][0].offset if self._fetched[tp] else position) >= end

@@ -1,0 +1,98 @@
+"""A lane's copy of its changelog partition, in RocksDB. It can be deleted at any time."""
+
+import shutil
+import time
+from pathlib import Path
+
+from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch, WriteOptions
+
+UNKNOWN = b""  # the value of a key whose true record a forged one may have erased
+
+_LAYOUT = 1
+_MIRRORS, _OFFSET, _DEADLINE = b"\0mirrors", b"\0offset", b"\0deadline "
+_FLUSH_AFTER_SECONDS, _FLUSH_AFTER_BYTES = 2, 16 * 1024 * 1024
+_CACHE = Cache(64 * 1024 * 1024)  # one for all the lanes of a process
+_NO_LOG = WriteOptions()  # the changelog is the write-ahead log
+_NO_LOG.disable_wal = True
+
+
+def _options() -> Options:
+    table = BlockBasedOptions()
+    table.set_bloom_filter(10, False)
+    table.set_block_cache(_CACHE)
+    options = Options(raw_mode=True)
+    options.set_block_based_table_factory(table)
+    options.set_compression_type(DBCompressionType.lz4())
+    options.set_write_buffer_size(16 * 1024 * 1024)
+    options.set_keep_log_file_num(2)
+    return options
+
+
+class Store:
+    """Holds only what is committed. Writes gather in memory, since the changelog has whatever a crash loses."""
+
+    def __init__(self, path: Path, topic_id: str) -> None:
+        self._path, self._mirrors = path, f"{_LAYOUT} {topic_id}".encode()
+        self._unflushed: dict[bytes, bytes] = {}
+        self._unflushed_bytes, self._flushed_at = 0, time.monotonic()
+        try:
+            self._open()
+        except Exception:  # RocksDB has no error class of its own; a damaged copy is simply made again
+            shutil.rmtree(path)
+            self._open()
+        if self._db.get(_MIRRORS) != self._mirrors:
+            self.clear()
+
+    def get(self, key: bytes) -> bytes | None:
+        value = self._unflushed.get(key)
+        return self._db.get(key) if value is None else value
+
+    def put(self, key: bytes, value: bytes, deadline: int | None = None) -> None:
+        self._unflushed[key] = value
+        self._unflushed_bytes += len(value)
+        if deadline is None:
+            self.deadlines.pop(key, None)
+        else:
+            self.deadlines[key] = deadline
+
+    def reached(self, offset: int) -> None:
+        """The store now mirrors the changelog below `offset`."""
+        self.offset = offset
+        if self._unflushed_bytes > _FLUSH_AFTER_BYTES or time.monotonic() - self._flushed_at > _FLUSH_AFTER_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        batch = WriteBatch(raw_mode=True)
+        for key, value in self._unflushed.items():
+            batch.put(key, value)
+            if key in self.deadlines:
+                batch.put(_DEADLINE + key, b"%d" % self.deadlines[key])
+                self._flushed_deadlines.add(key)
+            elif key in self._flushed_deadlines:
+                batch.delete(_DEADLINE + key)
+                self._flushed_deadlines.remove(key)
+        batch.put(_OFFSET, b"%d" % self.offset)  # in the same write, so the two cannot disagree
+        self._db.write(batch, _NO_LOG)
+        self._unflushed, self._unflushed_bytes, self._flushed_at = {}, 0, time.monotonic()
+
+    def clear(self) -> None:
+        self._db.close()
+        shutil.rmtree(self._path)
+        self._unflushed.clear()
+        self._open()
+        self._db[_MIRRORS] = self._mirrors
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _open(self) -> None:
+        self._path.mkdir(parents=True, exist_ok=True)
+        self._db = Rdict(str(self._path), _options())
+        self.offset = int(self._db.get(_OFFSET) or 0)
+        self.deadlines: dict[bytes, int] = {}
+        cursor = self._db.iter()
+        cursor.seek(_DEADLINE)
+        while cursor.valid() and cursor.key().startswith(_DEADLINE):
+            self.deadlines[cursor.key().removeprefix(_DEADLINE)] = int(cursor.value())
+            cursor.next()
+        self._flushed_deadlines = set(self.deadlines)

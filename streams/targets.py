@@ -1,0 +1,62 @@
+"""An open connector, with what one process keeps about it: its slots and its pace."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeVar
+
+from signoff.connectors.base import MAX_RESULT_BYTES, Connector, Setback, Settings, Unanswered
+from signoff.processors import replies
+from signoff.processors.lifecycle import MAX_REASON
+from signoff.streams.config import Config
+from signoff.streams.pace import Pace, Slots
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Target:
+    def __init__(self, name: str, settings: Settings, connector: Connector) -> None:
+        self.name, self.connector = name, connector
+        self.honours_key_ms = settings.honours_key_ms
+        self.slots = Slots(settings.max_in_flight)
+        self.preflights = asyncio.Semaphore(settings.max_in_flight)
+        self.pace = Pace(settings.rate, settings.max_backoff / 1000)
+        self._timeout = settings.timeout / 1000
+
+    async def ask(self, question: Awaitable[T]) -> T:
+        """Raises nothing but a Setback. Whatever was not foreseen may have had an effect."""
+        started_at = time.monotonic()
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await question
+        except Unanswered as error:
+            setback = error
+        except Setback:
+            raise
+        except TimeoutError:
+            setback = Unanswered(f"the target did not answer within {self._timeout:g} s")
+        except Exception as error:
+            log.warning("connector %s raised %s", self.name, self.reason(repr(error)))
+            setback = Unanswered(f"the connector failed ({type(error).__name__})")
+        self.pace.failed(started_at, setback.retry_after)
+        raise setback
+
+    def reason(self, setback: object) -> str:
+        return replies.scrubbed(str(setback), self.connector.secrets)[:MAX_REASON]
+
+    def result(self, value: Any) -> str | None:
+        return None if value is None else replies.storable(value, self.connector.secrets, MAX_RESULT_BYTES)
+
+
+@asynccontextmanager
+async def open_targets(config: Config) -> AsyncIterator[dict[str, Target]]:
+    async with AsyncExitStack() as stack:
+        targets = {}
+        for name, settings in config.connectors.items():
+            targets[name] = Target(name, settings, settings.open(config.base))
+            stack.push_async_callback(targets[name].connector.close)
+        yield targets

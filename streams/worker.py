@@ -1,0 +1,149 @@
+"""A role's membership of its consumer group. Faust assigns the partitions, and each gets its lanes."""
+
+import asyncio
+import fcntl
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import faust
+
+from signoff.schemas.errors import UserError
+from signoff.streams import patches
+from signoff.streams.cluster import Cluster
+from signoff.streams.config import Topic
+from signoff.streams.lane import Lane, Worn
+from signoff.streams.tasks import uncancelled
+
+log = logging.getLogger(__name__)
+
+SESSION_SECONDS = 6  # a dead worker's partitions move after this long
+DRAIN_SECONDS = 50  # within the group's time for a rebalance
+_REOPEN_AFTER_SECONDS = 2  # a fenced lane has probably lost its partition: let the group say so first
+
+Work = Callable[[Lane], Awaitable[None]]
+
+
+class Worker:
+    def __init__(self, cluster: Cluster, role: str, topic: Topic, work: Mapping[str, Work]) -> None:
+        self._cluster, self._role, self._topic, self._work = cluster, role, topic, work
+        self._group = f"{cluster.config.kafka.prefix}.{role}"
+        self._lanes: dict[Lane, asyncio.Task[None]] = {}
+        self._joined = False
+
+    @property
+    def ready(self) -> bool:
+        return self._joined and all(lane.ready for lane in self._lanes)
+
+    async def run(self) -> None:
+        """Until cancelled. Calls under way then finish before the group hears that this worker has left."""
+        with own_directory(self._cluster.config.data_dir / "lanes" / self._group) as self._directory:
+            while True:
+                app = self._make_app()
+                try:
+                    await app.start()
+                    while not (app.should_stop or app.crashed):
+                        await asyncio.sleep(1)
+                except Exception as error:
+                    log.warning("%s cannot join its group: %r", self._role, error)
+                finally:
+                    await self._finish_calls()
+                    await self._close(list(self._lanes))
+                    with suppress(Exception):
+                        await asyncio.wait_for(app.stop(), 5)
+                log.warning("%s lost its place in the group, and joins again", self._role)
+                await asyncio.sleep(_REOPEN_AFTER_SECONDS)
+
+    def _make_app(self) -> faust.App:
+        app = faust.App(
+            self._group,
+            broker=[f"kafka://{server}" for server in self._cluster.config.kafka.bootstrap],
+            broker_session_timeout=SESSION_SECONDS,
+            broker_heartbeat_interval=1,
+            consumer_metadata_max_age_ms=10_000,  # how soon a grown topic is noticed
+            datadir=self._directory / "faust",
+            stream_recovery_delay=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,  # it would serve on every interface
+            loop=asyncio.get_running_loop(),
+        )
+        patches.fetch_nothing(app)
+
+        async def subscribe(_: Any) -> None:
+            await app.wait_until_stopped()
+
+        app.agent(app.topic(self._cluster.name(self._topic)))(subscribe)
+        app.on_partitions_revoked.connect(self._on_revoked)
+        app.on_partitions_assigned.connect(self._on_assigned)
+        return app
+
+    async def _on_revoked(self, *_: Any, **__: Any) -> None:
+        # It is not yet known which partitions go, and a new owner fences at once: so no call may be under way.
+        await self._finish_calls()
+
+    async def _on_assigned(self, _app: Any, assigned: Any = (), /, *_: Any, **__: Any) -> None:
+        mine = {tp.partition for tp in assigned}
+        await self._close([lane for lane in self._lanes if lane.partition not in mine])
+        for partition in mine - {lane.partition for lane in self._lanes}:
+            for name, work in self._work.items():
+                # A partition past the pinned count holds nothing but proposals to forward.
+                if partition < self._cluster.partitions or name == "gate":
+                    lane = Lane(self._cluster, name, self._group, partition, self._directory)
+                    self._lanes[lane] = asyncio.create_task(self._keep(lane, work))
+        for lane in self._lanes:
+            lane.may_start.set()
+        self._joined = True
+
+    async def _keep(self, lane: Lane, work: Work) -> None:
+        async def serve() -> None:
+            async with lane.opened():
+                await work(lane)
+
+        while True:
+            await lane.may_start.wait()
+            try:
+                await uncancelled(serve())
+            except Worn:
+                continue
+            except UserError as error:
+                log.error("lane %s does not serve: %s", lane, error)
+                await asyncio.sleep(10)
+            except Exception as error:
+                log.warning("lane %s starts again after %r", lane, error, exc_info=log.isEnabledFor(logging.DEBUG))
+                await asyncio.sleep(_REOPEN_AFTER_SECONDS)
+
+    async def _finish_calls(self) -> None:
+        self._joined = False
+        for lane in self._lanes:
+            lane.may_start.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await asyncio.gather(*(lane.finish_calls() for lane in self._lanes if lane.finish_calls))
+
+    async def _close(self, lanes: list[Lane]) -> None:
+        async def close(lane: Lane, task: asyncio.Task[None]) -> None:
+            with suppress(TimeoutError):  # an open transaction would hold up every reader until the next owner
+                await asyncio.wait_for(lane.committing.acquire(), 2)
+            while not task.done():  # aiokafka swallows a cancellation here and there
+                task.cancel()
+                await asyncio.wait([task], timeout=3)
+
+        await asyncio.gather(*(close(lane, self._lanes.pop(lane)) for lane in lanes))
+
+
+@contextmanager
+def own_directory(parent: Path) -> Iterator[Path]:
+    """The first numbered folder that no other process holds, so that copies can share one data_dir."""
+    for number in itertools.count():
+        (directory := parent / str(number)).mkdir(parents=True, exist_ok=True)
+        with (directory / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield directory
+            return

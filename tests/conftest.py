@@ -1,0 +1,59 @@
+import itertools
+
+import pytest
+from hypothesis import settings
+
+from support.deployment import Deployment
+from support.processes import running_broker
+from support.target import CountingTarget
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def bootstrap(tmp_path_factory):
+    with running_broker(tmp_path_factory.mktemp("broker")) as address:
+        yield address
+
+
+def _deployments(bootstrap, directory):
+    made, numbers = [], itertools.count()
+
+    def deploy(policy, connectors=None, **settings):
+        """A deployment with its topics, and no process yet."""
+        made.append(Deployment(directory / str(next(numbers)), bootstrap, policy, connectors, **settings))
+        return made[-1].create_topics()
+
+    yield deploy
+    for deployment in made:
+        deployment.kill_all()
+        print(deployment.logs())  # shown if the test failed
+
+
+@pytest.fixture
+def deploy(bootstrap, tmp_path):
+    yield from _deployments(bootstrap, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def deploy_for_module(bootstrap, tmp_path_factory):
+    yield from _deployments(bootstrap, tmp_path_factory.mktemp("deployment"))
+
+
+def _target(honours_keys):
+    target = CountingTarget(honours_keys).start()
+    yield target
+    target.stop()
+
+
+@pytest.fixture(scope="module")
+def target():
+    """It ignores idempotency keys."""
+    yield from _target(honours_keys=False)
+
+
+@pytest.fixture(scope="module")
+def careful_target():
+    """It honours idempotency keys."""
+    yield from _target(honours_keys=True)
