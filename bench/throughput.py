@@ -49,15 +49,14 @@ async def measure(deployment, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--actions", type=int, default=100_000)
-    parser.add_argument("--partitions", type=int, default=4)
+    parser.add_argument("--partitions", type=int, default=2)
     parser.add_argument("--workers", type=int, default=2, help="processes, each a gate and an executor")
     parser.add_argument("--rate", type=int, default=20, help="actions/s at which latency is measured")
     parser.add_argument("--seconds", type=int, default=25, help="for how long")
     parser.add_argument("--format", choices=["avro", "json"], default="avro")
-    parser.add_argument("--compression")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
-        kafka = {"partitions": options.partitions, "format": options.format, "compression": options.compression}
+        kafka = {"partitions": options.partitions, "format": options.format}
         deployment = Deployment(Path(directory) / "gate", bootstrap, job.POLICY, kafka=kafka).create_topics()
         try:
             for _ in range(options.workers):

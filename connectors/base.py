@@ -87,6 +87,7 @@ _UNCHECKED = Checked()
 
 class Connector(ABC):
     secrets: tuple[str, ...] = ()  # removed from whatever the target says
+    answers_at_once = False  # it never waits, so it needs no timer
 
     async def check(self, action: Action) -> Checked:
         """Read, and write nothing. Runs as preflight, and again just before the call."""

@@ -13,7 +13,7 @@ _DONE = Done()
 
 class NoneSettings(Settings):
     # The usual bound protects a target and caps what a crash leaves in doubt. Here there is neither.
-    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 2048
+    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 4096
 
     @property
     def honours_key_ms(self) -> int:
@@ -24,5 +24,7 @@ class NoneSettings(Settings):
 
 
 class Nothing(Connector):
+    answers_at_once = True
+
     async def call(self, action: Action, guard: str | None, repeat: bool) -> Done:
         return _DONE

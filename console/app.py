@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, closing
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from signoff.console import actions, decisions, operations
+from signoff.console import actions, bulk, decisions, operations
 from signoff.console.callers import Callers
 from signoff.console.link import GateLink
 from signoff.console.problems import Problem, as_problems
@@ -21,7 +21,7 @@ from signoff.streams.control import Control
 from signoff.streams.tasks import keep_running, running
 from signoff.streams.worker import own_directory
 
-ROUTES = [*actions.ROUTES, *decisions.ROUTES, *operations.ROUTES]
+ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *operations.ROUTES]
 
 
 @asynccontextmanager

@@ -20,7 +20,7 @@ from signoff.schemas.times import iso_time, time_from_iso
 Format = Literal["avro", "json"]
 AVRO_MARKER = b"\xc3\x01"  # single-object encoding: then 8 bytes of the schema's fingerprint
 _HEADER_BYTES = 10
-_MAX_REMEMBERED = 256
+_MAX_REMEMBERED, _MAX_REMEMBERED_BYTES = 1024, 2048
 _as_key = msgspec.msgpack.Encoder().encode
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -116,9 +116,11 @@ def _remembering(write: Callable[[Any], bytes]) -> Callable[[Any], bytes]:
 
     def remembered(values: Any) -> bytes:
         if (encoded := known.get(key := _as_key(values))) is None:
+            encoded = write(values)
             if len(known) >= _MAX_REMEMBERED:
                 known.clear()
-            encoded = known[key] = write(values)
+            if len(key) <= _MAX_REMEMBERED_BYTES:
+                known[key] = encoded
         return encoded
 
     return remembered
@@ -155,7 +157,7 @@ class Codec(Generic[T]):
         return msgspec.convert(fields, self._kind)
 
 
-ENVELOPE = Codec("envelope", Envelope, shared_from=("agent", "status"))
+ENVELOPE = Codec("envelope", Envelope, shared_from=("agent", "result", "status"))
 OUTCOME = Codec("outcome", Outcome, shared_from=("agent",))
 CLEARANCE = Codec("clearance", Clearance, shared_from=("agent",))
 CONTEXT = Codec("context", Context)

@@ -119,7 +119,7 @@ class Envelope(Head, kw_only=True):
     connector: str | None
     findings: tuple[Finding, ...] = ()
     risk: Risk | None = None
-    terms: Terms | None = None
+    terms: Terms = Terms()
     charges: tuple[Charge, ...] = ()
     observed: JsonText | None = None
     has_context: bool = False

@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NotRequired, Required
 
-from pydantic import ConfigDict, Discriminator, Field, Tag, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from signoff.schemas import strict_json
@@ -50,12 +50,7 @@ class Task(TypedDict, total=False):
     deny: list[str] | None
 
 
-def _kind_of(value: Any) -> str:
-    return f"<{type(value).__name__}>"
-
-
-def _either(message: str) -> Discriminator:
-    return Discriminator(_kind_of, custom_error_type="shape", custom_error_message=message)
+_IN_ORDER = Field(union_mode="left_to_right")
 
 
 @_closed
@@ -63,16 +58,10 @@ class ProposalFields(TypedDict, total=False):
     type: Required[_Type]
     agent: Name
     idempotency_key: Annotated[str, Field(min_length=1, max_length=512)]
-    target: Annotated[
-        Annotated[Target, Tag("<dict>")] | Annotated[str, Tag("<str>")],
-        _either("should be {system, object, id} or a string"),
-    ]
+    target: Annotated[Target | str, _IN_ORDER]
     args: Json
     diff: dict[str, Change]
-    evidence: Annotated[
-        Annotated[Evidence, Tag("<dict>")] | Annotated[list[Evidence], Tag("<list>")],
-        _either("should be {source, quote} or a list of them"),
-    ]
+    evidence: Annotated[list[Evidence] | Evidence, _IN_ORDER]
     task: Task
     data_used: Any
     expected_result: Any
@@ -89,6 +78,10 @@ FIELDS = frozenset(ProposalFields.__annotations__)
 _SUBFIELDS = {
     name: ", ".join(shape.__annotations__)
     for name, shape in {"target": Target, "diff": Change, "evidence": Evidence, "task": Task}.items()
+}
+_UNIONS = {
+    "target": "should be {system, object, id} or a string",
+    "evidence": "should be {source, quote} or a list of them",
 }
 _TYPE_NAMES = ("type", "action_type", "action")
 _validate = TypeAdapter(ProposalFields).validator.validate_python
@@ -163,21 +156,27 @@ def _under_first_names(document: Json) -> Json:
 
 
 def _explained(error: ValidationError) -> InvalidProposal:
+    # A misspelt field also shows as a missing one, and the misspelling is the cause. In a union, the branch
+    # that got furthest is the one that was meant.
     problems = error.errors(include_url=False, include_input=False)
-    # A misspelt field also shows as a missing one, and the misspelling is the cause.
-    problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
-    steps = [step for step in problem["loc"] if step not in ("<dict>", "<list>", "<str>", "[key]")]
+    problem = max(problems, key=lambda each: (each["type"] == "extra_forbidden", len(each["loc"])))
+    steps, kind = [step for step in problem["loc"] if step != "[key]"], problem["type"]
     reason = problem["msg"].removeprefix("Input ").replace("dictionary", "JSON object")
-    if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(str(steps[0])[:50], FIELDS, n=1) if len(steps) == 1 else []
+    field = str(steps[0]) if steps else ""
+    if field in _UNIONS:
+        del steps[1:2]  # the branch's name
+        reason = _UNIONS[field] if len(steps) == 1 else reason
+    if kind == "extra_forbidden" and len(steps) > 1:
+        reason = f"unknown field; {field} has only {_SUBFIELDS[field]}"
+    elif kind == "extra_forbidden":
+        close = difflib.get_close_matches(field[:50], FIELDS, n=1)
         reason = f"unknown field; did you mean `{close[0]}`?" if close else "unknown field; arguments go in `args`"
-        if len(steps) > 1:
-            reason = f"unknown field; {steps[0]} has only {_SUBFIELDS[str(steps[0])]}"
-    elif problem["type"] == "missing":
+    elif kind == "missing":
         reason = "this field is required"
-    elif problem["type"] == "string_pattern_mismatch":
-        is_digest = steps == ["revises"]
-        reason = "should be a digest: 64 hex digits" if is_digest else "may hold only letters, digits and _ . : / @ + -"
+    elif kind == "string_pattern_mismatch":
+        reason = (
+            "should be a digest: 64 hex digits" if field == "revises" else "may hold only letters, digits and _.:/@+-"
+        )
     elif steps[:2] in (["target", "id"], ["task", "id"]):
-        steps = steps[:2]
+        steps, reason = steps[:2], "should be a string or an integer"
     return InvalidProposal(reason, strict_json.field_path(steps) or None)

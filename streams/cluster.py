@@ -44,7 +44,7 @@ class Cluster:
         return AIOKafkaProducer(
             **self.connection,
             enable_idempotence=True,
-            compression_type=self.config.kafka.compression,
+            compression_type=self.config.kafka.compression.removeprefix("none") or None,
             max_request_size=self.config.max_record_bytes,
             **options,
         )

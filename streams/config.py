@@ -28,6 +28,7 @@ class Topic(StrEnum):
     REPLIES = "replies"
     CHARGES = "charges"
     BUDGETS = "budgets"
+    UNDO_CHECKS = "undo-checks"
     CONTROL = "control"
 
 
@@ -85,7 +86,7 @@ class KafkaConfig(Section):
     partitions: Annotated[int, Field(ge=1, le=1024)] = 4
     replication: Annotated[int, Field(ge=1)] | None = None
     format: Format = "avro"
-    compression: Literal["gzip", "snappy", "lz4", "zstd"] | None = None
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "zstd"
     accept_unsigned: bool = False
     retention: _Span = _span("7d")
     topics: dict[Topic, _TopicName] = {}

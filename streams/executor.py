@@ -24,7 +24,7 @@ from signoff.streams.targets import Target
 from signoff.streams.tasks import running
 from signoff.streams.worker import Worker
 
-RECORDS_PER_STEP = 500
+RECORDS_PER_STEP = 2000
 
 
 def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Target]) -> Worker:
@@ -160,4 +160,5 @@ class _Dispatcher:
             taken = None if target.slots.is_owed_to_another(me) else self._take(name)
         target.slots.hold(asyncio.current_task(), None)
         me()  # asks for a slot again if work is left
-        await self._journal.committed()
+        if not target.honours_key_ms:  # until its result is committed, the last call could still end in doubt
+            await self._journal.committed()

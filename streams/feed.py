@@ -6,7 +6,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from signoff.streams.cluster import Record
 
-_READ_AHEAD = 500
+_READ_AHEAD = 2000
 
 
 class Feed:

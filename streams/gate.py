@@ -21,7 +21,7 @@ from signoff.streams.feed import Feed
 from signoff.streams.lane import Lane, Outbox
 from signoff.streams.worker import Worker
 
-PROPOSALS_PER_STEP = 500
+PROPOSALS_PER_STEP = 700
 FEEDBACK_PER_STEP = 4 * PROPOSALS_PER_STEP  # a claim and a result for each, and room to catch up
 _DECISION: msgspec.json.Decoder[Decision] = msgspec.json.Decoder(Decision)
 _EXECUTION = msgspec.json.Decoder(Execution)

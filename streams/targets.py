@@ -31,6 +31,8 @@ class Target:
         """Raises nothing but a Setback. Whatever was not foreseen may have had an effect."""
         started_at = time.monotonic()
         try:
+            if self.connector.answers_at_once:
+                return await question
             async with asyncio.timeout(self._timeout):
                 return await question
         except Unanswered as error:

@@ -15,7 +15,7 @@ _HOUR_MS = 3_600_000
 
 
 def settings_for(topic: Topic, config: Config, replication: int) -> dict[str, str]:
-    retention = _HOUR_MS if topic in (Topic.REPLIES, Topic.CHARGES) else config.kafka.retention
+    retention = _HOUR_MS if topic in (Topic.REPLIES, Topic.CHARGES, Topic.UNDO_CHECKS) else config.kafka.retention
     settings: dict[str, object] = {
         "max.message.bytes": config.max_record_bytes,
         "min.insync.replicas": min(2, max(1, replication - 1)),

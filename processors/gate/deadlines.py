@@ -29,4 +29,4 @@ def on_due(batch: Batch, envelope: Envelope, due: Due) -> None:
             batch.changes.clearances.append(stages.clearance(envelope))
         case check:
             stages.insist_on_a_person(envelope, f"the {check} check did not answer in time")
-            stages.wait(batch, envelope, Wait.HUMAN, stages.terms_of(envelope).timeout_ms)
+            stages.wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)

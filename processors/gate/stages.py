@@ -7,7 +7,7 @@ from signoff.processors.gate.setup import Route
 from signoff.processors.lifecycle import MAX_REASON, Event, last_moved_at
 from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait
 from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Preflighted, Refusal
-from signoff.schemas.verdict import Level, Terms
+from signoff.schemas.verdict import Level
 
 POLICY = "policy"
 GATE = "gate"
@@ -34,7 +34,7 @@ def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
 
 def advance(batch: Batch, envelope: Envelope) -> None:
     """Start the next wait, or clear the action if none is left."""
-    setup, terms, route = batch.setup, terms_of(envelope), batch.setup.route(envelope.type)
+    setup, terms, route = batch.setup, envelope.terms, batch.setup.route(envelope.type)
     judged = needs_judging(envelope)
     if judged and route and route.preflights and envelope.observed is None:
         wait(batch, envelope, Wait.PREFLIGHT, setup.check_timeout_ms)
@@ -46,16 +46,11 @@ def advance(batch: Batch, envelope: Envelope) -> None:
     elif judged and terms.veto_ms is not None:
         wait(batch, envelope, Wait.VETO, terms.veto_ms)
     else:
-        envelope.terms = None
         clear(batch, envelope, Event.APPROVED, POLICY, envelope.reason)
 
 
 def needs_judging(envelope: Envelope) -> bool:
     return envelope.risk_level >= Level.L2
-
-
-def terms_of(envelope: Envelope) -> Terms:
-    return envelope.terms or Terms()
 
 
 def wait(batch: Batch, envelope: Envelope, what: Wait, duration_ms: int) -> None:
@@ -71,7 +66,7 @@ def insist_on_a_person(envelope: Envelope, why: str, level: Level = Level.L3) ->
     if envelope.risk_level is not Level.FORBIDDEN:
         envelope.reason = (f"{why}; {envelope.reason}" if envelope.risk_level is Level.L3 else why)[:MAX_REASON]
         envelope.risk_level = max(envelope.risk_level, level)
-        envelope.terms, envelope.charges = replace(terms_of(envelope), veto_ms=None), ()
+        envelope.terms, envelope.charges = replace(envelope.terms, veto_ms=None), ()
 
 
 def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: str) -> None:

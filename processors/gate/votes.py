@@ -14,7 +14,7 @@ from signoff.schemas.verdict import Terms
 
 def on_vote(batch: Batch, envelope: Envelope, vote: Vote) -> None:
     stages.expire_if_late(batch, envelope)
-    terms = stages.terms_of(envelope)
+    terms = envelope.terms
     try:
         _check(envelope, terms, vote)
         if vote.decision == "approve":

@@ -1,0 +1,5 @@
+"""Endpoints for many actions at once."""
+
+from signoff.console.routes import Route
+
+ROUTES: list[Route] = []
