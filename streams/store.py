@@ -13,7 +13,7 @@ _MIRRORS, _OFFSET, _DEADLINE = b"\0mirrors", b"\0offset", b"\0deadline "
 _FLUSH_AFTER_SECONDS, _FLUSH_AFTER_BYTES = 2, 16 * 1024 * 1024
 _CACHE = Cache(64 * 1024 * 1024)  # one for all the lanes of a process
 _NO_LOG = WriteOptions()  # the changelog is the write-ahead log
-_NO_LOG.disable_wal = True
+_NO_LOG.disable_wal = True  # type: ignore[method-assign, assignment]  # a property, whatever the stub says
 
 
 def _options() -> Options:
