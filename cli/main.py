@@ -3,7 +3,7 @@
 import click
 
 from signoff import SignoffError
-from signoff.cli import actions, bulk, demo, halts, policy, policy_init, publishing, serve, setup
+from signoff.cli import actions, bulk, demo, halts, policy, policy_init, publishing, serve, setup, summary
 from signoff.schemas.errors import UserError
 from signoff.schemas.visible import visible
 
@@ -17,7 +17,7 @@ def signoff() -> None:
 for command in (
     *(demo.demo, setup.init, setup.keys, setup.topics, serve.dev, serve.run, serve.broker, policy.policy),
     *(actions.propose, actions.pending, actions.show, actions.approve, actions.resolve, actions.cancel, actions.retry),
-    *(bulk.reject, bulk.undo, halts.halt, halts.resume),
+    *(bulk.reject, bulk.undo, halts.halt, halts.resume, summary.summary),
 ):
     signoff.add_command(command)
 for command in (policy_init.init, publishing.publish, publishing.versions):

@@ -76,5 +76,7 @@ async def _serve(config: "Config", roles: Collection[str], *, dev: bool) -> None
         if process.console:
             say(f"console  http://{process.console}")
         await process.until_ready()
+        if dev and process.sessions:
+            say(*process.sessions.invitations())
         say(f"Ready: {', '.join(roles)}. Ctrl-C stops it.", fg="green")
         await asyncio.Future()

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from signoff.cli import deployment
 from signoff.cli.files import read_text
-from signoff.console.app import Readiness, open_console, web_app
+from signoff.console.app import Readiness, attending, open_console, web_app
+from signoff.console.sessions import Sessions
 from signoff.processors.policy import Policy, load_policy
 from signoff.schemas.errors import UserError
 from signoff.streams import topics
@@ -36,6 +37,7 @@ class Process:
     console: Address | None = None
     metrics: Address | None = None
     readiness: Readiness | None = None
+    sessions: Sessions | None = None
 
     def is_ready(self) -> bool:
         return all(worker.ready for worker in self.workers)
@@ -70,9 +72,11 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
         process.metrics = await _serve_metrics(config, process, stack)
         if "console" in roles:
             console = await stack.enter_async_context(open_console(cluster, control))
-            process.readiness = Readiness(console, process.is_ready)
+            process.readiness, process.sessions = Readiness(console, process.is_ready), console.sessions
             app = web_app(console, process.readiness)
             process.console = await stack.enter_async_context(serving(app, config.console.listen, "console.listen"))
+            config.console.listen = process.console  # port 0 has become a real one, which links need
+            await stack.enter_async_context(attending(console))
         # A batch makes many short-lived objects, and collecting among them frees nothing.
         gc.freeze()
         gc.set_threshold(50_000)

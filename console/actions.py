@@ -145,6 +145,7 @@ def _not_yet_classified(call: Call, proposal: Proposal) -> web.Response:
                 "status": Status.PENDING_APPROVAL,
                 "reason": "stored; the gate has not read it yet",
                 "replayed": False,
+                "edits": [],
             }
             return reply(dict.fromkeys(Outcome.__struct_fields__) | known | state | {"digest": proposal.digest}, 202)
     raise Problem(504, "the proposal is stored, but the gate has not answered; send it again to learn its outcome")

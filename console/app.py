@@ -12,10 +12,13 @@ from signoff.console import actions, bulk, decisions, operations
 from signoff.console.callers import Callers
 from signoff.console.link import GateLink
 from signoff.console.problems import Problem, as_problems
+from signoff.console.queue import Queue
 from signoff.console.routes import Call, Endpoint, openapi, reply
+from signoff.console.sessions import Sessions
 from signoff.console.state import Console
 from signoff.console.table import Table
 from signoff.console.view import View
+from signoff.console.witness import Witness
 from signoff.streams.cluster import Cluster
 from signoff.streams.control import Control
 from signoff.streams.tasks import keep_running, running
@@ -28,11 +31,20 @@ ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *operations.ROUTES]
 async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Console]:
     with own_directory(cluster.config.data_dir / "console") as directory, closing(Table(directory)) as table:
         async with cluster.sending() as producer:
-            view, link = View(cluster, table), GateLink(cluster, producer)
+            view, link, queue = View(cluster, table), GateLink(cluster, producer), Queue(cluster)
             async with running(
-                keep_running("the view", view.follow), keep_running("the reader of replies", link.follow)
+                keep_running("the view", view.follow),
+                keep_running("the reader of replies", link.follow),
+                keep_running("the queue", queue.follow),
             ):
-                yield Console(cluster, control, view, link)
+                yield Console(cluster, control, view, link, queue, Sessions(cluster.config))
+
+
+@asynccontextmanager
+async def attending(console: Console) -> AsyncIterator[None]:
+    """What the console does only while people can reach it."""
+    async with running(keep_running("the witness of veto windows", Witness(console).run)):
+        yield
 
 
 class Readiness:

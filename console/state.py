@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from signoff.console.callers import Caller
 from signoff.console.link import GateLink
 from signoff.console.problems import Problem
+from signoff.console.queue import Queue
+from signoff.console.sessions import Sessions
 from signoff.console.view import View
 from signoff.schemas import ids
 from signoff.schemas.envelope import Envelope, Outcome
@@ -28,6 +30,8 @@ class Console:
     control: Control
     view: View
     link: GateLink
+    queue: Queue
+    sessions: Sessions
 
     async def find(self, action_id: str, caller: Caller, seconds: float = 0) -> Envelope:
         """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""

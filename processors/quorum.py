@@ -1,6 +1,54 @@
 """Seats and people: each seat needs a role, and each person takes one seat."""
 
+import json
 from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from signoff.schemas.envelope import Approval, Envelope
+from signoff.schemas.messages import Refusal
+from signoff.schemas.verdict import Terms
+
+
+class Barred(Exception):
+    """Why this person's vote would not count. The gate refuses with it, and the inbox explains with it."""
+
+    def __init__(self, detail: str, refusal: Refusal = Refusal.NOT_ALLOWED) -> None:
+        self.detail, self.refusal = detail, refusal
+
+
+def require_role(terms: Terms, roles: Sequence[str], decision: str) -> None:
+    # Saying no is safe, so any approver may; saying yes takes a role that the rule names.
+    wanted = {*terms.approvers, "approver"} if decision == "reject" else set(terms.approvers)
+    if wanted.isdisjoint(roles):
+        raise Barred(
+            f"it takes the role {' or '.join(sorted(wanted))}" if wanted else "the policy lets nobody approve it"
+        )
+
+
+def standing(envelope: Envelope, now: int) -> list[Approval]:
+    return [approval for approval in envelope.approvals if approval.expires_at > now]
+
+
+def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: int, ttl_ms: int) -> list[Approval]:
+    """The approvals that stand once this person has added theirs."""
+    terms, task = envelope.terms, json.loads(envelope.proposal).get("task", {})
+    require_role(terms, roles, "approve")
+    approvals = standing(envelope, now)
+    if any(approval.approver == person for approval in approvals):
+        raise Barred("you have already approved this; it needs another person", Refusal.CONFLICT)
+    task_id = None if task.get("id") is None else str(task["id"])[:200]
+    seats = [role for role in roles if role in terms.approvers]
+    approvals.append(Approval(person, "", seats, task_id, envelope.digest, now, now + ttl_ms))
+    seated = seat_everyone(terms.approvers, {approval.approver: approval.roles for approval in approvals})
+    if seated is None:
+        raise Barred("your role has already approved this; it needs another role")
+    requester = task.get("requested_by") or ""
+    if terms.requester == "excluded" and person.casefold() == requester.strip().casefold():
+        raise Barred("you asked for this, so someone else must approve it")
+    if terms.requester == "required" and requester not in seated and len(seated) == len(terms.approvers):
+        raise Barred("the person who asked for this (task.requested_by) must approve it")
+    return [replace(approval, role=seated[approval.approver]) for approval in approvals]
 
 
 def seat_everyone(seats: Sequence[str], roles: Mapping[str, Sequence[str]]) -> dict[str, str] | None:

@@ -80,6 +80,30 @@ class Undo(Struct):
     reason: str
 
 
+class Edit(Struct):
+    """A value that a person changed. Both sides are JSON text, cut short: the proposal has the new one in full."""
+
+    by: str
+    field: str
+    before: str
+    after: str
+
+
+class Window(Struct):
+    """How much of a veto window has passed. Only time in which a console showed the action counts."""
+
+    left_ms: int
+    counted_until: int
+    gives_up_at: int
+
+
+class Notice(StrEnum):
+    REQUEST = "request"
+    REMINDER = "reminder"
+    ESCALATION = "escalation"
+    IN_DOUBT = "in_doubt"
+
+
 class Head(Struct):
     """What an outcome and an envelope share."""
 
@@ -98,6 +122,7 @@ class Head(Struct):
 
 class Outcome(Head):
     replayed: bool
+    edits: tuple[Edit, ...] = ()
 
 
 class Envelope(Head, kw_only=True):
@@ -123,6 +148,9 @@ class Envelope(Head, kw_only=True):
     charges: tuple[Charge, ...] = ()
     observed: JsonText | None = None
     has_context: bool = False
+    edits: tuple[Edit, ...] = ()
+    window: Window | None = None
+    notices: tuple[Notice, ...] = ()
 
     @property
     def revision(self) -> int:
@@ -132,6 +160,11 @@ class Envelope(Head, kw_only=True):
     def is_open(self) -> bool:
         """Whether the gate still expects something to happen to it."""
         return self.expires_at is not None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the action, or its undo, waits for a person to say what happened."""
+        return (self.undo or self).status is Status.IN_DOUBT
 
     def outcome(self, replayed: bool = False) -> Outcome:
         return Outcome(
@@ -147,6 +180,7 @@ class Envelope(Head, kw_only=True):
             self.safe_alternative,
             self.result,
             replayed,
+            self.edits,
         )
 
 

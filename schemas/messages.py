@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from signoff.schemas.envelope import Inverse, JsonText, Outcome, Phase, Status
+from signoff.schemas.envelope import Inverse, JsonText, Notice, Outcome, Phase, Status
 from signoff.schemas.verdict import Charge
 
 
@@ -26,6 +26,32 @@ class Vote(Message):
     person: str
     roles: list[str]
     reason: str
+
+
+class Amend(Message):
+    """Edit and approve."""
+
+    digest: str
+    changes: JsonText  # the new `args`, the new `diff`, or both
+    person: str
+    roles: list[str]
+    reason: str
+
+
+class Shown(Message):
+    """A console's word that it showed the action, and could have taken a veto, for all of this span."""
+
+    digest: str
+    since: int
+    until: int
+
+
+class Notify(Message):
+    """A console offers to send a notification. Only the first is told to."""
+
+    digest: str
+    notice: Notice
+    waits_until: int  # after this nobody listens for the answer
 
 
 class Cancel(Message):
@@ -77,7 +103,21 @@ class Charged(Message):
     granted: bool
 
 
-Decision = Ping | Vote | Cancel | Resolve | UndoRequest | Retry | PermitClaim | PermitResult | Preflighted | Charged
+Decision = (
+    Ping
+    | Vote
+    | Amend
+    | Shown
+    | Notify
+    | Cancel
+    | Resolve
+    | UndoRequest
+    | Retry
+    | PermitClaim
+    | PermitResult
+    | Preflighted
+    | Charged
+)
 
 
 class ChargeRequest(Struct):

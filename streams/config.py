@@ -5,6 +5,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -63,6 +64,7 @@ Listen = Annotated[Address, BeforeValidator(parse_address)]
 Secrets = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_one_or_many), Field(repr=False)]
 _TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 _Span = Annotated[Duration, Field(gt=0)]
+_Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 def _span(default: str) -> Any:
@@ -103,6 +105,24 @@ class KafkaConfig(Section):
 
 class ConsoleConfig(Section):
     listen: Listen = Address("127.0.0.1", 8080)
+    url: Annotated[str, Field(pattern=r"^https?://[^\s/?#@]+/?$")] | None = None  # where people reach it
+    session: _Span = _span("12h")
+
+    @property
+    def public_url(self) -> str:
+        return (self.url or f"http://{self.listen}").rstrip("/")
+
+
+class NotificationsConfig(Section):
+    """The addresses are Apprise URLs, which hold credentials."""
+
+    to: Secrets = []
+    escalate_to: Secrets = []  # told of an escalation, besides those in `to`
+    remind_at: _Share = 0.5  # of the time that a request may wait
+    escalate_at: _Share = 0.8
+    batch: _Span = _span("30s")  # at most one message of a kind in this time
+    summary_at: Annotated[str, Field(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$")] | None = None
+    timezone: ZoneInfo | None = None  # of `summary_at`; without one, UTC
 
 
 class MetricsConfig(Section):
@@ -126,6 +146,7 @@ class Config(Section):
     kafka: KafkaConfig = Field(default_factory=KafkaConfig)
     console: ConsoleConfig = Field(default_factory=ConsoleConfig)
     metrics: MetricsConfig = Field(default_factory=MetricsConfig)
+    notifications: NotificationsConfig = Field(default_factory=NotificationsConfig)
     agents: dict[Name, AgentConfig] = {}
     people: dict[Name, PersonConfig] = {}
     connectors: dict[Name, Annotated[Settings, BeforeValidator(settings_by_kind)]] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from signoff.processors.gate import deadlines, intake, permits, results, stages, votes
+from signoff.processors.gate import deadlines, edits, intake, notices, permits, results, stages, veto, votes
 from signoff.processors.gate.batch import Batch, Changes, Lookup, Refused
 from signoff.processors.gate.deadlines import Due
 from signoff.processors.gate.intake import Arrival
@@ -19,6 +19,9 @@ _HANDLERS: dict[type, Callable[..., None]] = {
     Execution: results.on_execution,
     Due: deadlines.on_due,
     messages.Vote: votes.on_vote,
+    messages.Amend: edits.on_amend,
+    messages.Shown: veto.on_shown,
+    messages.Notify: notices.on_notify,
     messages.Cancel: stages.on_cancel,
     messages.Preflighted: stages.on_preflighted,
     messages.Charged: stages.on_charged,
@@ -54,4 +57,4 @@ def _apply(batch: Batch, event: Any) -> None:
     except Refused as refused:
         batch.refuse(request, refused)
     else:
-        batch.answer(request, envelope)
+        batch.answer(request, batch.changes.envelopes.get(event.id, envelope))  # it may be a new revision

@@ -2,9 +2,8 @@
 
 from msgspec import Struct
 
-from signoff.processors.gate import permits, stages
+from signoff.processors.gate import permits, stages, veto
 from signoff.processors.gate.batch import Batch
-from signoff.processors.lifecycle import Event
 from signoff.schemas.envelope import Envelope, Wait
 
 
@@ -22,11 +21,12 @@ def on_due(batch: Batch, envelope: Envelope, due: Due) -> None:
         case Wait.HUMAN:
             stages.expire_if_late(batch, envelope)
         case Wait.VETO:
-            stages.clear(batch, envelope, Event.VETO_ELAPSED, stages.GATE, "nobody stopped it within the veto window")
+            veto.on_due(batch, envelope)
         case None if stages.is_permit(batch, envelope) or permits.is_claimed(envelope):
             permits.on_overdue(batch, envelope)
         case None:  # the executor may have lost it; the ledger makes a repeat harmless
             batch.changes.clearances.append(stages.clearance(envelope))
         case check:
+            envelope.approvals = []  # an editor's, given on the footing that the check would run
             stages.insist_on_a_person(envelope, f"the {check} check did not answer in time")
             stages.wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)

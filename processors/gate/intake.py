@@ -58,10 +58,18 @@ def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
         raise Refused(Refusal.CONFLICT, f"only a failed or expired action is retried, and this one is {known.status}")
     if obstacle := _why_no_revision(known, retry.digest):
         raise Refused(Refusal.CONFLICT, obstacle)
-    proposal = proposal_from(json.loads(known.proposal) | {"revises": known.digest})
+    verdict, route = classify(batch, successor(known, {}))
+    envelope = open_revision(batch, known.id, known, verdict, route, known.verified, retry.actor)
+    if known.edits:  # these values are a person's, and the agent must not run them on its own
+        envelope.edits = known.edits
+        stages.insist_on_a_person(envelope, "a person edited it")
+    stages.begin(batch, envelope, route)
+
+
+def successor(known: Envelope, changes: strict_json.Json) -> Proposal:
+    proposal = proposal_from(json.loads(known.proposal) | changes | {"revises": known.digest})
     proposal.agent, proposal.idempotency_key, proposal.labels = known.agent, known.idempotency_key, known.labels
-    verdict, route = classify(batch, proposal)
-    stages.begin(batch, open_revision(batch, known.id, known, verdict, route, known.verified, retry.actor), route)
+    return proposal
 
 
 def classify(batch: Batch, proposal: Proposal) -> tuple[Verdict, Route | None]:

@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
+from signoff.processors.editing import describe_edits
 from signoff.processors.gate.batch import Batch, Refused
 from signoff.processors.gate.setup import Route
 from signoff.processors.lifecycle import MAX_REASON, Event, last_moved_at
-from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait
+from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait, Window
 from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Preflighted, Refusal
 from signoff.schemas.verdict import Level
 
@@ -38,12 +39,15 @@ def advance(batch: Batch, envelope: Envelope) -> None:
     judged = needs_judging(envelope)
     if judged and route and route.preflights and envelope.observed is None:
         wait(batch, envelope, Wait.PREFLIGHT, setup.check_timeout_ms)
+    elif envelope.approvals and has_quorum(envelope):  # its editor's approval is enough
+        clear(batch, envelope, Event.APPROVED, envelope.approvals[-1].approver, "")
     elif judged and terms.veto_ms is None:
         wait(batch, envelope, Wait.HUMAN, terms.timeout_ms)
     elif envelope.charges:
         batch.changes.charges.append(ChargeRequest(envelope.id, envelope.digest, envelope.charges[0]))
         wait(batch, envelope, Wait.LIMIT, setup.check_timeout_ms)
     elif judged and terms.veto_ms is not None:
+        envelope.window = Window(terms.veto_ms, batch.now, batch.now + terms.veto_ms + terms.timeout_ms)
         wait(batch, envelope, Wait.VETO, terms.veto_ms)
     else:
         clear(batch, envelope, Event.APPROVED, POLICY, envelope.reason)
@@ -51,6 +55,10 @@ def advance(batch: Batch, envelope: Envelope) -> None:
 
 def needs_judging(envelope: Envelope) -> bool:
     return envelope.risk_level >= Level.L2
+
+
+def has_quorum(envelope: Envelope) -> bool:
+    return 0 < len(envelope.terms.approvers) == len(envelope.approvals)
 
 
 def wait(batch: Batch, envelope: Envelope, what: Wait, duration_ms: int) -> None:
@@ -73,6 +81,8 @@ def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: st
     expires_at = batch.now + batch.setup.start_within_ms
     for approval in envelope.approvals:
         expires_at = min(expires_at, approval.expires_at)
+    if envelope.edits:  # the agent must not take it that its own values ran
+        reason = f"{describe_edits(envelope.edits)}; {reason}".removesuffix("; ")
     batch.move(envelope, event, actor, reason, expires_at)
     if is_permit(batch, envelope):
         batch.announce(envelope)  # the next move is the agent's

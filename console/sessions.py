@@ -1,0 +1,95 @@
+"""A person's session in the browser: a signed cookie, so that every console knows it and none stores it."""
+
+import base64
+import hmac
+import secrets
+from collections.abc import Iterator
+
+from aiohttp import web
+
+from signoff.console.callers import Caller, Callers
+from signoff.console.problems import Problem
+from signoff.streams.clock import now_ms
+from signoff.streams.config import Config
+
+CSRF_HEADER = "Signoff-CSRF"
+TICKET_MINUTES = 15
+_MAX_INVITATIONS = 5
+
+
+class Sessions:
+    def __init__(self, config: Config) -> None:
+        self._config, self._callers = config, Callers(config)
+        self._tickets: dict[str, tuple[str, int]] = {}  # the token that each stands for, and until when
+        self._is_https = config.console.public_url.startswith("https:")
+        self._cookie = "__Host-signoff" if self._is_https else "signoff"
+
+    def invitations(self) -> Iterator[str]:
+        """Lines with links that sign in. Each works once, on this process, and holds no token."""
+        for name, person in list(self._config.people.items())[:_MAX_INVITATIONS]:
+            ticket = secrets.token_urlsafe(24)
+            self._tickets[ticket] = person.token[0], now_ms() + TICKET_MINUTES * 60_000
+            link = f"{self._config.console.public_url}/#ticket={ticket}"
+            yield f"inbox    {link}  (signs in as {name}; once, within {TICKET_MINUTES} minutes)"
+
+    def redeem(self, ticket: str) -> str:
+        token, until = self._tickets.pop(ticket, ("", 0))
+        if now_ms() > until:
+            raise Problem(401, "this link was used already, or is too old; sign in with your token")
+        return token
+
+    def begin(self, token: str, request: web.Request, response: web.StreamResponse) -> None:
+        caller = self._callers.by_secret(token.encode())
+        if caller is None:
+            raise Problem(401, "nobody has this token")
+        caller.require_person()
+        lifetime = self._config.console.session
+        name = base64.urlsafe_b64encode(caller.name.encode()).decode().rstrip("=")
+        claim = f"{name}.{now_ms() + lifetime}.{secrets.token_hex(8)}"
+        response.set_cookie(
+            self._cookie,
+            f"{claim}.{_mac(self._config.signing_key[0], 'session', claim, token)}",
+            max_age=max(1, lifetime // 1000),
+            httponly=True,
+            samesite="Strict",
+            secure=self._is_https or request.secure,
+        )
+
+    def end(self, response: web.StreamResponse) -> None:
+        response.del_cookie(self._cookie, secure=self._is_https)
+
+    def caller_of(self, request: web.Request) -> Caller:
+        """By the bearer's secret, or else by the cookie."""
+        if "Authorization" in request.headers or self._cookie not in request.cookies:
+            return self._callers.of(request)
+        caller = self._holder(request.cookies[self._cookie])
+        if caller is None:
+            raise Problem(401, "the session has ended; sign in again")
+        if request.method != "GET" and not _same(request.headers.get(CSRF_HEADER, ""), self.csrf_token(request)):
+            raise Problem(403, f"the {CSRF_HEADER} header is missing or wrong; reload the page")
+        return caller
+
+    def csrf_token(self, request: web.Request) -> str:
+        return _mac(request.cookies.get(self._cookie, ""), "csrf")
+
+    def _holder(self, cookie: str) -> Caller | None:
+        """The MAC covers the token, so a session ends when its token leaves the configuration."""
+        try:
+            encoded, until, nonce, mac = cookie.split(".")
+            person = self._config.people[base64.urlsafe_b64decode(encoded + "==").decode()]
+            alive = now_ms() < int(until)
+        except (ValueError, KeyError):
+            return None
+        for token in person.token if alive else ():
+            macs = (_mac(key, "session", f"{encoded}.{until}.{nonce}", token) for key in self._config.signing_key)
+            if any(_same(mac, each) for each in macs):
+                return self._callers.by_secret(token.encode())
+        return None
+
+
+def _mac(key: str, *words: str) -> str:
+    return hmac.digest(key.encode(errors="replace"), "\n".join(words).encode(errors="replace"), "sha256").hex()
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

@@ -1,0 +1,59 @@
+"""Edit and approve: a person's values become a new revision, which is classified again."""
+
+import json
+from contextlib import suppress
+
+from signoff.processors.editing import MAX_EDITS, describe_edits, edits_between
+from signoff.processors.gate import intake, stages, votes
+from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.setup import Route
+from signoff.processors.quorum import Barred, approvals_with
+from signoff.schemas.envelope import Envelope
+from signoff.schemas.errors import InvalidProposal
+from signoff.schemas.messages import Amend, Refusal, Vote
+from signoff.schemas.verdict import Level, Verdict
+
+
+def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
+    person = amend.person
+    with votes.refusals_recorded(batch, known, person, "edit"):
+        votes.check(batch, known, Vote(amend.digest, "approve", person, amend.roles, amend.reason, id=known.id))
+        verdict, route = _classified(batch, known, amend)
+        edits = edits_between(json.loads(known.proposal), verdict.proposal.content, person)
+        if not edits:
+            raise Refused(Refusal.INVALID, "the edit changes nothing")
+
+    envelope = intake.open_revision(batch, known.id, known, verdict, route, known.verified, person)
+    envelope.edits = (*known.edits, *edits)[-MAX_EDITS:]
+    batch.record(envelope, "edited", person, describe_edits(edits))
+    if known.has_context:  # it still explains the action
+        envelope.has_context = True
+        del batch.changes.contexts[known.id]
+    with suppress(Barred):  # the edit stands, and others decide on it
+        envelope.approvals = approvals_with(envelope, person, amend.roles, batch.now, batch.setup.approval_ttl_ms)
+        batch.record(envelope, "voted", person, amend.reason)
+    # These values are a person's, so no rule that trusts the agent may release them.
+    if not stages.has_quorum(envelope) and (envelope.risk_level < Level.L3 or envelope.terms.veto_ms):
+        stages.insist_on_a_person(envelope, f"{person} edited it, and cannot approve it alone")
+    stages.begin(batch, envelope, route)
+    batch.changes.reviews.append(("human", person, "edit"))
+
+
+def _classified(batch: Batch, known: Envelope, amend: Amend) -> tuple[Verdict, Route | None]:
+    if known.revision >= intake.MAX_REVISIONS:
+        raise Refused(Refusal.CONFLICT, f"it has had {intake.MAX_REVISIONS} revisions, which is the limit")
+    changes, seen = json.loads(amend.changes), json.loads(known.observed or "{}")
+    if fixed := sorted(changes.keys() - {"args", "diff"}):
+        raise Refused(Refusal.INVALID, f"{fixed[0]}: only args and diff can be edited; reject the action instead")
+    try:
+        diff = intake.successor(known, changes).content.get("diff", {})
+        if seen:  # the editor judged these old values, so the new revision must not rest on others
+            changes["diff"] = {name: ({"from": seen[name]} if name in seen else {}) | diff[name] for name in diff}
+        verdict, route = intake.classify(batch, intake.successor(known, changes))
+    except InvalidProposal as error:
+        raise Refused(Refusal.INVALID, str(error)) from None
+    if verdict.level is Level.FORBIDDEN:
+        raise Refused(
+            Refusal.INVALID, f"the policy forbids the edited action, so nothing was changed: {verdict.reason}"
+        )
+    return verdict, route
