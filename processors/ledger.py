@@ -26,11 +26,9 @@ def is_intact(clearance: Clearance) -> bool:
     return digest_of(clearance.proposal.encode()) == clearance.digest
 
 
-def target_key(clearance: Clearance) -> str:
+def target_key(action_id: str, phase: Phase, attempt: int) -> str:
     """The idempotency key that the target sees. Targets remember refusals too, so each attempt has its own."""
-    if clearance.phase is Phase.DO and clearance.attempt == 1:
-        return clearance.id
-    return f"{clearance.id}.{clearance.phase}{clearance.attempt}"
+    return action_id if phase is Phase.DO and attempt == 1 else f"{action_id}.{phase}{attempt}"
 
 
 def next_move(

@@ -1,13 +1,16 @@
 """One clearance, from the ledger to its result: recheck, claim, call."""
 
 import asyncio
+import json
 import time
+from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
 from signoff.connectors.base import Action, Changed, NotSent, Refused, Setback, Unanswered, Unfit
 from signoff.processors import halts, ledger
 from signoff.processors.ledger import Move
+from signoff.processors.records import record_of
 from signoff.schemas.control import Halt, Rejection
 from signoff.schemas.envelope import Clearance, Phase, Status
 from signoff.schemas.messages import Claim, Execution
@@ -19,6 +22,7 @@ from signoff.streams.targets import Target
 
 CLAIM_FRESH_SECONDS = 3  # well within the time after which a silent worker is replaced
 _LOOK_AGAIN_SECONDS = 1
+_CALLS = (Move.START, Move.REPEAT)
 
 
 class Caller:
@@ -41,33 +45,44 @@ class Caller:
             self._control.halts, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at
         )
 
-    async def run(self, key: bytes, clearance: Clearance, target: Target) -> bool:
+    def run(self, key: bytes, clearance: Clearance, target: Target) -> Awaitable[bool]:
         """Whether it is finished. If not, a halt holds it."""
-        while True:
-            line = self._journal.line(key, clearance)
-            move = self.next_move(clearance, line, target.honours_key_ms)
-            if move is Move.SKIP or move is Move.HOLD:
-                return move is Move.SKIP
-            if isinstance(move, Execution):
-                ending: Execution | None = move
-            elif not (self._lane.may_start.is_set() and self._control.is_fresh):
-                await asyncio.sleep(0.05)
-                continue
-            elif move is Move.LOOK_UP and line:
-                ending = await self._look_up(clearance, line, target)
-            elif target.pace.is_free or await target.pace.turn(_LOOK_AGAIN_SECONDS):
-                ending = await self._attempt(key, clearance, line if move is Move.REPEAT else None, target)
-            else:
-                continue
-            if ending:
-                self._journal.write(key, ending)
-                return True
+        return (self._run_alone if target.is_read else self._run)(key, clearance, target)
 
     async def finish(self) -> None:
         """Wait for the calls under way and their results. The lane has been told to start no more."""
         while self._under_way:
             await asyncio.sleep(0.01)
         await self._journal.committed()
+
+    async def _run_alone(self, key: bytes, clearance: Clearance, target: Target) -> bool:
+        """Two actions on one record would both pass a recheck that they made together."""
+        async with target.lock_on(record_of(json.loads(clearance.proposal))):
+            return await self._run(key, clearance, target)
+
+    async def _run(self, key: bytes, clearance: Clearance, target: Target) -> bool:
+        has_turn = False
+        while True:
+            line = self._journal.line(key, clearance)
+            move = self.next_move(clearance, line, target.honours_key_ms)
+            if move is Move.SKIP or move is Move.HOLD:
+                return move is Move.SKIP
+            ending = None
+            if isinstance(move, Execution):
+                ending = move
+            elif not (self._lane.may_start.is_set() and self._control.is_fresh):
+                await asyncio.sleep(0.05)
+            elif move is Move.LOOK_UP and line:
+                ending = await self._look_up(clearance, line, target)
+            elif has_turn or target.pace.is_free:
+                ending = await self._attempt(key, clearance, line if move is Move.REPEAT else None, target)
+            else:
+                has_turn = await target.pace.turn(_LOOK_AGAIN_SECONDS)
+                continue  # a halt, a policy or the expiry may have come meanwhile
+            if ending:
+                self._journal.write(key, ending)
+                return True
+            has_turn = False
 
     async def _attempt(
         self, key: bytes, clearance: Clearance, earlier: Execution | None, target: Target
@@ -78,6 +93,7 @@ class Caller:
             try:
                 checked = await target.ask(target.connector.check(action))
             except (Changed, Unfit, Refused) as setback:
+                target.pace.succeeded()  # a no is an answer: the target is back
                 return _ending(clearance, now_ms(), setback, target)
             except Setback as setback:
                 self._release(key, clearance, target.reason(setback))
@@ -95,11 +111,10 @@ class Caller:
             started_at = now_ms()
             if (
                 time.monotonic() - claimed_at > CLAIM_FRESH_SECONDS
-                or started_at >= clearance.expires_at
                 or not self._control.is_fresh
-                or self.standing(clearance)
+                or self.next_move(clearance, earlier, target.honours_key_ms) not in _CALLS
             ):
-                raise NotSent("no call started")
+                raise NotSent(claim.reason or "no call started")
             done = await target.ask(target.connector.call(action, claim.guard, repeat=earlier is not None))
         except Unanswered as setback:
             if isinstance(setback, NotSent) and earlier is None:
@@ -141,7 +156,8 @@ class Caller:
 
 def _action(clearance: Clearance) -> Action:
     observed, inverse = (clearance.basis, None) if clearance.phase is Phase.DO else (None, clearance.basis)
-    return Action(clearance.id, ledger.target_key(clearance), clearance.agent, clearance.proposal, observed, inverse)
+    key = ledger.target_key(clearance.id, clearance.phase, clearance.attempt)
+    return Action(clearance.id, key, clearance.agent, clearance.proposal, observed, inverse)
 
 
 def _ending(clearance: Clearance, at: int, setback: Setback, target: Target) -> Execution:

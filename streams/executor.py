@@ -29,7 +29,7 @@ RECORDS_PER_STEP = 2000
 
 def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Target]) -> Worker:
     work = {"executor": partial(_serve, control=control, targets=targets)}
-    if any(settings.route(name, "").preflights for name, settings in cluster.config.connectors.items()):
+    if any(target.is_read for target in targets.values()):
         work["preflight"] = partial(preflight.serve, targets=targets)
     return Worker(cluster, "executor", Topic.APPROVED, work)
 

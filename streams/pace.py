@@ -29,7 +29,7 @@ class Slots:
 
     def hold(self, task: object, lane: Lane | None) -> None:
         if task in self._holders:
-            self._held[self._holders[task]] -= 1
+            self._forget(task)
         self._holders[task] = lane
         self._held[lane] += 1
 
@@ -38,14 +38,17 @@ class Slots:
         return any(other != lane and held[other] + held[None] < max(1, held[lane] - 1) for other in self._waiting)
 
     def give_back(self, task: object) -> None:
-        lane = self._holders.pop(task)
-        self._held[lane] -= 1
-        if not self._held[lane]:
-            del self._held[lane]
+        self._forget(task)
         while self._waiting and len(self._holders) < self._limit:
             neediest = min(self._waiting, key=self._held.__getitem__)
             del self._waiting[neediest]
             neediest()
+
+    def _forget(self, task: object) -> None:
+        lane = self._holders.pop(task)
+        self._held[lane] -= 1
+        if not self._held[lane]:  # or a lane that has ended would be kept for ever
+            del self._held[lane]
 
 
 class Pace:

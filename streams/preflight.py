@@ -1,73 +1,114 @@
-"""The executor's second lane: it tries a pending action against its target before anyone spends time on it."""
+"""The executor's second lane. It only reads targets: for pending actions, and for the preview of an undo."""
 
 import asyncio
 
 import msgspec
 
-from signoff.connectors.base import Action, Setback, Unanswered
+from signoff.connectors.base import Action, Checked, Setback, Unanswered
+from signoff.processors.ledger import target_key
+from signoff.schemas.checks import UndoCheck
 from signoff.schemas.codec import ENVELOPE
-from signoff.schemas.envelope import Envelope, Wait
-from signoff.schemas.messages import Preflighted
+from signoff.schemas.envelope import Envelope, Phase, Wait
+from signoff.schemas.messages import Preflighted, Refusal, Reply
 from signoff.schemas.signing import BadSignature, unverified_state
 from signoff.schemas.strict_json import canonical
 from signoff.streams.clock import now_ms, wait_at_most
+from signoff.streams.cluster import Record
 from signoff.streams.config import Topic
 from signoff.streams.lane import Lane, Outbox
 from signoff.streams.targets import Target
 from signoff.streams.tasks import running
 
 MAX_WAITING = 5000  # for one target; past it, the gate's deadline takes an action to a person unchecked
+_RECORDS_PER_STEP = 2000
+_UNDO_CHECK = msgspec.json.Decoder(UndoCheck)
 
 
 async def serve(lane: Lane, targets: dict[str, Target]) -> None:
-    feed, tp = await lane.feed(Topic.PENDING), lane.tp(Topic.PENDING)
-    under_way: dict[str, set[int]] = {name: set() for name in targets}
-    reports: list[Preflighted] = []
-
-    async def check(offset: int, envelope: Envelope, target: Target) -> None:
-        if report := await _report(envelope, target):
-            reports.append(report)
-        under_way[target.name].remove(offset)
-        lane.wake.set()
-
+    feed = await lane.feed(Topic.PENDING, Topic.UNDO_CHECKS)
     async with running() as tasks:
+        checker = _Checker(lane, targets, tasks)
         lane.ready = True
         while True:
             await wait_at_most(lane.wake, 60)
-            for record in feed.take(tp, 2000):
-                if unverified_state(record.headers) != Wait.PREFLIGHT.encode():
-                    continue
-                try:
-                    lane.cluster.verify(Topic.PENDING, record)
-                except BadSignature:
-                    continue
-                envelope = ENVELOPE.decode(record.value)
-                target = targets.get(envelope.connector or "")
-                if target and len(under_way[target.name]) < MAX_WAITING and now_ms() < (envelope.expires_at or 0):
-                    under_way[target.name].add(record.offset)
-                    tasks.create_task(check(record.offset, envelope, target))
-            if reports:
-                outbox = Outbox(lane)
-                for report in reports:
-                    outbox.add(Topic.DECISIONS, report.id.encode(), msgspec.json.encode(report))
-                reports.clear()
-                await lane.commit(outbox, {tp: min({feed.offsets[tp]}.union(*under_way.values()))})
+            for record in feed.take(lane.tp(Topic.PENDING), _RECORDS_PER_STEP):
+                if unverified_state(record.headers) == Wait.PREFLIGHT.encode() and _is_ours(
+                    lane, Topic.PENDING, record
+                ):
+                    checker.start_preflight(record.offset, ENVELOPE.decode(record.value))
+            for record in feed.take(lane.tp(Topic.UNDO_CHECKS), _RECORDS_PER_STEP):
+                if _is_ours(lane, Topic.UNDO_CHECKS, record):
+                    checker.start_undo_check(_UNDO_CHECK.decode(record.value))
+            if checker.outbox.batches:
+                # A preflight under way is read again after a crash. An undo check is not: its preview says so.
+                tp, outbox, checker.outbox = lane.tp(Topic.PENDING), checker.outbox, Outbox(lane)
+                oldest = min({feed.offsets[tp]}.union(*checker.under_way.values()))
+                await lane.commit(outbox, feed.offsets | {tp: oldest})
             await asyncio.sleep(0)
 
 
-async def _report(envelope: Envelope, target: Target) -> Preflighted | None:
+class _Checker:
+    def __init__(self, lane: Lane, targets: dict[str, Target], tasks: asyncio.TaskGroup) -> None:
+        self._lane, self._targets, self._tasks = lane, targets, tasks
+        self.outbox = Outbox(lane)
+        self.under_way: dict[str, set[int]] = {name: set() for name in targets}
+
+    def start_preflight(self, offset: int, envelope: Envelope) -> None:
+        target = self._targets.get(envelope.connector or "")
+        if target and len(self.under_way[target.name]) < MAX_WAITING and now_ms() < (envelope.expires_at or 0):
+            self.under_way[target.name].add(offset)
+            self._tasks.create_task(self._preflight(offset, envelope, target))
+
+    def start_undo_check(self, check: UndoCheck) -> None:
+        if check.connector in self._targets and now_ms() < check.expires_at:
+            self._tasks.create_task(self._undo_check(check, self._targets[check.connector]))
+
+    async def _preflight(self, offset: int, envelope: Envelope, target: Target) -> None:
+        key = target_key(envelope.id, Phase.DO, envelope.revision)
+        action = Action(envelope.id, key, envelope.agent, envelope.proposal)
+        if found := await _check(action, target, envelope.expires_at or 0):
+            if isinstance(found, Checked):
+                report = Preflighted(envelope.digest, None, canonical(found.observed).decode(), id=envelope.id)
+            else:
+                report = Preflighted(envelope.digest, f"preflight: {target.reason(found)}", "{}", id=envelope.id)
+            self._send(Topic.DECISIONS, envelope.id, report)
+        self.under_way[target.name].remove(offset)
+
+    async def _undo_check(self, check: UndoCheck, target: Target) -> None:
+        key = target_key(check.id, Phase.UNDO, check.attempt)
+        action = Action(check.id, key, check.agent, check.proposal, inverse=check.inverse)
+        if found := await _check(action, target, check.expires_at):
+            reply = Reply(check.request)
+            if isinstance(found, Setback):
+                reply.refusal, reply.detail = Refusal.CONFLICT, target.reason(found)
+            self._send(Topic.REPLIES, check.request, reply)
+
+    def _send(self, topic: Topic, key: str, message: msgspec.Struct) -> None:
+        self.outbox.add(topic, key.encode(), msgspec.json.encode(message))
+        self._lane.wake.set()
+
+
+async def _check(action: Action, target: Target, expires_at: int) -> Checked | Setback | None:
     """None if the target does not answer in time."""
-    action = Action(envelope.id, envelope.id, envelope.agent, envelope.proposal)
     async with target.preflights:
-        while (seconds_left := ((envelope.expires_at or 0) - now_ms()) / 1000) > 0:
+        while (seconds_left := (expires_at - now_ms()) / 1000) > 0:
             if not (target.pace.is_free or await target.pace.turn(seconds_left)):
                 break
+            found: Checked | Setback
             try:
-                checked = await target.ask(target.connector.check(action))
+                found = await target.ask(target.connector.check(action))
             except Unanswered:
                 continue
             except Setback as setback:
-                return Preflighted(envelope.digest, f"preflight: {target.reason(setback)}", "{}", id=envelope.id)
+                found = setback
             target.pace.succeeded()
-            return Preflighted(envelope.digest, None, canonical(checked.observed).decode(), id=envelope.id)
+            return found
     return None
+
+
+def _is_ours(lane: Lane, topic: Topic, record: Record) -> bool:
+    try:
+        lane.cluster.verify(topic, record)
+    except BadSignature:
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""An open connector, with what one process keeps about it: its slots and its pace."""
+"""An open connector, with what one process keeps about it: its slots, its pace and its locks."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from signoff.connectors.base import MAX_RESULT_BYTES, Connector, Setback, Settings, Unanswered
 from signoff.processors import replies
@@ -22,10 +23,15 @@ class Target:
     def __init__(self, name: str, settings: Settings, connector: Connector) -> None:
         self.name, self.connector = name, connector
         self.honours_key_ms = settings.honours_key_ms
+        self.is_read = settings.route(name, "").preflights
         self.slots = Slots(settings.max_in_flight)
         self.preflights = asyncio.Semaphore(settings.max_in_flight)
         self.pace = Pace(settings.rate, settings.max_backoff / 1000)
         self._timeout = settings.timeout / 1000
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def lock_on(self, record: str | None) -> asyncio.Lock:
+        return asyncio.Lock() if record is None else self._locks.setdefault(record, asyncio.Lock())
 
     async def ask(self, question: Awaitable[T]) -> T:
         """Raises nothing but a Setback. Whatever was not foreseen may have had an effect."""
