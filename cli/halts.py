@@ -1,14 +1,16 @@
 """The stop button: `halt` and `resume`."""
 
+import shlex
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from signoff.cli.api import Api, with_api
+from signoff.cli.api import Api, Json, with_api
 from signoff.cli.options import json_option, reason_option
 from signoff.cli.output import say, say_json
+from signoff.schemas.errors import UserError
 
 _KINDS = ("agent", "type", "connector")
 
@@ -28,33 +30,55 @@ def halt(api: Api, reason: str, as_json: bool, **scope: Any) -> None:
     """Start no more calls: for everything, or for one agent, type or connector. Undo still works."""
     halted = api.post("/v1/halt", reason=reason, **scope)
     say_json(halted) if as_json else say(f"Halted {halted['scope']}. Cleared actions wait, and can expire.")
+    if halted["warning"]:
+        say(halted["warning"], err=True, fg="yellow")
 
 
 @click.command()
 @_scope_options
+@click.option("--all", "every", is_flag=True, help="End every halt, whatever its scope.")
 @click.option("--reject", is_flag=True, help="Reject what the halt holds, in place of releasing it.")
 @click.option("--dry-run", is_flag=True, help="Only show what is held.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @reason_option
 @json_option
 @with_api
-def resume(api: Api, reject: bool, dry_run: bool, yes: bool, reason: str, as_json: bool, **scope: Any) -> None:
-    """Show what a halt holds, then release or reject it."""
-    halts = api.read("/v1/halts")["items"]
-    mine = [halt for halt in halts if all(halt.get(kind) == scope[kind] for kind in _KINDS)]
-    for halt in (mine or halts) if dry_run else mine:
-        if as_json:
-            say_json(halt)
-            continue
-        say(f"{halt['scope']}: halted by {halt['by']} at {halt['at']}. {halt['reason']}".rstrip(), bold=True)
-        say(*(f"  {held['id']}  {held['agent']}  {held['type']}" for held in halt["sample"]))
-        say(f"{halt['held']}{' or more' if halt['held_more'] else ''} held.")
+def resume(
+    api: Api, every: bool, reject: bool, dry_run: bool, yes: bool, reason: str, as_json: bool, **scope: Any
+) -> None:
+    """Show what a halt holds, then release or reject it. Name the halt as `halt` did: others stay."""
+    named = any(name is not None for name in scope.values())
+    if every and named:
+        raise click.UsageError("--all takes no --agent, --type or --connector")
+    halts = api.read("/v1/halts", held="true")["items"]
+    chosen = [halt for halt in halts if every or (dry_run and not named) or _scope_of(halt) == scope]
+    if halts and not chosen:
+        ways = "".join(f"\n  {_command_for(halt)}" for halt in halts)
+        raise UserError(f"no halt has exactly this scope. End one of those in force, or all with --all:{ways}")
+    if not halts and not as_json:
+        say("Nothing is halted.")
+    for halt in chosen:
+        say_json(halt) if as_json else _say_held(halt)
     if dry_run:
         return
-    if mine and mine[0]["held"] and not yes and sys.stdin.isatty():
+    if any(halt["held"] or halt["held_more"] for halt in chosen) and not yes and sys.stdin.isatty():
         click.confirm("Reject them?" if reject else "Release them?", abort=True, err=True)
-    resumed = api.post("/v1/resume", held="reject" if reject else "release", reason=reason, **scope)
-    if as_json:
-        say_json(resumed)
-    else:
-        say(f"Resumed {resumed['scope']}.", *(f"Still halted: {halt['scope']}" for halt in halts if halt not in mine))
+    for halt in chosen:
+        resumed = api.post("/v1/resume", held="reject" if reject else "release", reason=reason, **_scope_of(halt))
+        say_json(resumed) if as_json else say(f"Resumed {resumed['scope']}.")
+        if halt is chosen[-1] and not as_json:
+            say(*(f"Still halted: {other}" for other in resumed["still_halted"]), fg="yellow")
+
+
+def _scope_of(halt: Json) -> Json:
+    return {kind: halt.get(kind) for kind in _KINDS}
+
+
+def _command_for(halt: Json) -> str:
+    return "signoff resume" + "".join(f" --{kind} {shlex.quote(halt[kind])}" for kind in _KINDS if kind in halt)
+
+
+def _say_held(halt: Json) -> None:
+    say(f"{halt['scope']}: halted by {halt['by']} at {halt['at']}. {halt['reason']}".rstrip(), bold=True)
+    say(*(f"  {held['id']}  {held['agent']}  {held['type']}" for held in halt["sample"]))
+    say(f"{halt['held']}{' or more' if halt['held_more'] else ''} held.")

@@ -1,5 +1,6 @@
 """What operators change for every worker at once: halts and the policy."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from aiohttp import web
@@ -10,6 +11,7 @@ from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.table import Search
 from signoff.processors import halts
+from signoff.processors.gate.permits import is_claimed
 from signoff.schemas.codec import OUTCOME
 from signoff.schemas.control import Halt, PolicyText, Rejection, Scope
 from signoff.schemas.documents import did_you_mean
@@ -18,7 +20,7 @@ from signoff.schemas.times import iso_time
 from signoff.streams.clock import now_ms
 from signoff.streams.control import POLICY, archive_key, halt_key
 
-MAX_HELD_COUNTED = 10_000
+MAX_HELD_COUNTED = 1000
 _Pattern = Annotated[str, Field(pattern=r"^\S{1,200}$")]
 
 
@@ -45,6 +47,10 @@ class Resuming(Halting):
     held: Literal["release", "reject"] = "release"
 
 
+class Listing(Input):
+    held: bool = False
+
+
 class NewPolicy(Input):
     text: str
     name: Annotated[str, Field(max_length=200)] = "policy.yaml"
@@ -53,45 +59,44 @@ class NewPolicy(Input):
 async def halt(call: Call) -> web.Response:
     """Start no more calls for everything, an agent, a type or a connector. What is cleared waits, and can expire."""
     call.caller.require_person("operator")
-    body = await call.body(Halting)
-    connectors = call.console.cluster.config.connectors
-    if body.connector and not any(halts.covers(body.scope, "", "", name) for name in connectors):
-        raise Problem(
-            422, f"connector: there is no such connector. {did_you_mean(body.connector, connectors)}", "connector"
-        )
-    return await _set_halt(call, body, active=True)
+    body, config = await call.body(Halting), call.console.cluster.config
+    if body.connector and not any(fnmatchcase(name, body.connector) for name in config.connectors):
+        hint = did_you_mean(body.connector, config.connectors)
+        raise Problem(422, f"connector: there is no such connector. {hint}".strip(), "connector")
+    warning = None
+    if body.agent and not any(fnmatchcase(name, body.agent) for name in config.agents):  # it may still be on Kafka
+        warning = f"The configuration lists no agent {body.agent}. {did_you_mean(body.agent, config.agents)}".strip()
+    await call.console.control.refresh()
+    return reply(await _set_halt(call, body, active=True) | {"warning": warning})
 
 
 async def resume(call: Call) -> web.Response:
-    """End a halt. What it holds is released, or with `held: reject` rejected."""
+    """End the halt of exactly this scope. What it holds is released, or with `held: reject` rejected."""
     call.caller.require_person("operator")
     body = await call.body(Resuming)
-    active = [str(halt.scope) for halt in call.console.control.halts if halt.active]
-    if str(body.scope) not in active:
-        raise Problem(409, f"{body.scope} is not halted" + (f"; halted: {', '.join(active)}" if active else ""))
+    await call.console.control.refresh()
+    if str(body.scope) not in (halted := _halted(call)):
+        others = f"; what is halted: {', '.join(halted)}" if halted else ", nor is there any other"
+        raise Problem(409, f"there is no halt on {body.scope}{others}")
     rejection = Rejection(now_ms(), call.caller.name, body.reason or f"rejected while {body.scope} was halted")
-    return await _set_halt(call, body, active=False, rejection=rejection if body.held == "reject" else None)
+    resumed = await _set_halt(call, body, active=False, rejection=rejection if body.held == "reject" else None)
+    return reply(resumed | {"still_halted": _halted(call)})
 
 
 async def list_halts(call: Call) -> web.Response:
-    """`{items}`: the halts in force, each with a count and a sample of what it holds."""
+    """`{items}`: the halts in force. With `held=true`, each has a count and a sample of what it holds."""
     call.caller.require_person()
-    active = [halt for halt in call.console.control.halts if halt.active]
-    cleared = await call.console.view.search(Search(status=["approved"]), MAX_HELD_COUNTED) if active else []
-    items = []
-    for halt in active:
-        held = [e for e in cleared if halts.covers(halt.scope, e.agent, e.type, e.connector)]
-        sample = [OUTCOME.as_json(envelope.outcome()) | {"type": envelope.type} for envelope in held[:20]]
-        items.append(
-            _described(halt) | {"held": len(held), "held_more": len(cleared) == MAX_HELD_COUNTED, "sample": sample}
-        )
-    return reply({"items": items})
+    with_held, active = call.query(Listing).held, [halt for halt in call.console.control.halts if halt.active]
+    return reply(
+        {"items": [_described(halt) | (await _held(call, halt.scope) if with_held else {}) for halt in active]}
+    )
 
 
 async def publish_policy(call: Call) -> web.Response:
     """Change the policy of every worker. One that does not load is refused, and the old one stays."""
     call.caller.require_person("operator")
     body = await call.body(NewPolicy)
+    await call.console.control.refresh()
     policy = await call.console.control.publish_policy(body.text, body.name, call.caller.name)
     return reply({"policy_version": policy.version})
 
@@ -115,12 +120,27 @@ async def show_policy(call: Call) -> web.Response:
     return reply(_summary(text) | {"text": text.text})
 
 
-async def _set_halt(call: Call, body: Halting, *, active: bool, rejection: Rejection | None = None) -> web.Response:
+async def _set_halt(call: Call, body: Halting, *, active: bool, rejection: Rejection | None = None) -> Json:
     control, key = call.console.control, halt_key(body.scope)
     if rejection is None and isinstance(earlier := control.settings.get(key), Halt):
         rejection = earlier.rejection  # an executor may not have acted on it yet
     fields = {"scope": body.scope, "active": active, "reason": body.reason, "rejection": rejection}
-    return reply(_described(await control.publish(key, Halt, call.caller.name, **fields)))
+    return _described(await control.publish(key, Halt, call.caller.name, **fields))
+
+
+def _halted(call: Call) -> list[str]:
+    return [str(halt.scope) for halt in call.console.control.halts if halt.active]
+
+
+async def _held(call: Call, scope: Scope) -> Json:
+    search = Search(status=["approved"])
+    if set(scope.name).isdisjoint("*?["):  # a plain name means the same to the table
+        search.agent = [scope.name] if scope.kind == "agent" else []
+        search.type = scope.name if scope.kind == "type" else None
+    cleared = await call.console.view.search(search, MAX_HELD_COUNTED)
+    held = [e for e in cleared if halts.covers(scope, e.agent, e.type, e.connector) and not is_claimed(e)]
+    sample = [OUTCOME.as_json(envelope.outcome()) | {"type": envelope.type} for envelope in held[:20]]
+    return {"held": len(held), "held_more": len(cleared) == MAX_HELD_COUNTED, "sample": sample}
 
 
 def _described(halt: Halt) -> Json:
@@ -142,7 +162,7 @@ def _summary(text: PolicyText) -> Json:
 ROUTES = [
     Route("POST", "/v1/halt", halt, body=Halting),
     Route("POST", "/v1/resume", resume, body=Resuming),
-    Route("GET", "/v1/halts", list_halts),
+    Route("GET", "/v1/halts", list_halts, Listing),
     Route("POST", "/v1/policies", publish_policy, body=NewPolicy),
     Route("GET", "/v1/policies", list_policies),
     Route("GET", "/v1/policies/{id}", show_policy),

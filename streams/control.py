@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from signoff.processors.policy import Policy, load_policy
 from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Scope
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 S = TypeVar("S", Layout, PolicyText, Halt)
 
 FRESH_FOR_SECONDS = 3
+KAFKA_ANSWERS_WITHIN_SECONDS = 10
 LAYOUT, POLICY = "layout", "policy"
 _HALT_KEY = re.compile(r"halt (all |(agent|type|connector) \S{1,200})")
 _DECODER: msgspec.json.Decoder[AnySetting] = msgspec.json.Decoder(AnySetting)
@@ -43,12 +44,12 @@ def archive_key(policy_version: str) -> str:
 class Control:
     """The latest of each setting, kept current by `follow`."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, consumer: AIOKafkaConsumer) -> None:
         self.settings: dict[str, AnySetting] = {}
         self.policy: Policy | None = None  # the published one
         self.halts: list[Halt] = []
         self.listeners: set[Callable[[], None]] = set()
-        self._cluster, self._tp = cluster, cluster.tp(Topic.CONTROL, 0)
+        self._cluster, self._consumer, self._tp = cluster, consumer, cluster.tp(Topic.CONTROL, 0)
         self._read_at = 0.0
         self._unread: dict[str, BadSignature] = {}  # settings whose true record may have been erased
 
@@ -57,10 +58,18 @@ class Control:
         """Whether a halt would have been seen by now."""
         return time.monotonic() - self._read_at < FRESH_FOR_SECONDS
 
+    async def refresh(self) -> None:
+        """Wait until `follow` has read what is stored now. A version that is based on less could be ignored."""
+        async with _in_time():
+            end = (await self._cluster.ends([self._tp]))[self._tp]
+            while await self._consumer.position(self._tp) < end:
+                await asyncio.sleep(0.005)
+
     async def publish(self, key: str, kind: type[S], by: str, **fields: Any) -> S:
+        """Returns once it is stored, or raises KafkaError."""
         earlier, now = self.settings.get(key), now_ms()
         setting = kind(version=max(now, earlier.version + 1 if earlier else 0), at=now, by=by, **fields)
-        async with self._cluster.sending() as producer:
+        async with _in_time(), self._cluster.sending() as producer:
             await self._cluster.send(producer, Topic.CONTROL, 0, key.encode(), msgspec.json.encode(setting))
         self._accept(key, setting)
         return setting
@@ -74,17 +83,17 @@ class Control:
             await self.publish(POLICY, PolicyText, by, **fields)
         return policy
 
-    async def catch_up(self, consumer: AIOKafkaConsumer) -> None:
+    async def catch_up(self) -> None:
         asked_at = time.monotonic()
-        async for records in read_up_to(consumer, await self._cluster.ends([self._tp])):
+        async for records in read_up_to(self._consumer, await self._cluster.ends([self._tp])):
             self._read(records)
         self._read_at = asked_at
 
-    async def follow(self, consumer: AIOKafkaConsumer) -> None:
+    async def follow(self) -> None:
         while True:
             try:
-                self._read((await consumer.getmany(timeout_ms=1000)).get(self._tp, []))
-                await self.catch_up(consumer)
+                self._read((await self._consumer.getmany(timeout_ms=1000)).get(self._tp, []))
+                await self.catch_up()
             except (KafkaError, TimeoutError) as error:
                 log.warning("cannot read %s, so no call starts: %s", self._tp.topic, type(error).__name__)
                 await asyncio.sleep(1)
@@ -137,14 +146,23 @@ class Control:
 
 
 @asynccontextmanager
+async def _in_time() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(KAFKA_ANSWERS_WITHIN_SECONDS):  # aiokafka would retry for ever
+            yield
+    except TimeoutError:
+        raise KafkaTimeoutError from None
+
+
+@asynccontextmanager
 async def following_control(cluster: Cluster, *, pinning: bool = False) -> AsyncIterator[Control]:
     """With `pinning`, a deployment that has no partition count yet gets that of its audit topic."""
     counts = await topics.require_all(cluster)
-    control = Control(cluster)
     async with cluster.reader(await cluster.beginnings([cluster.tp(Topic.CONTROL, 0)])) as consumer:
-        await control.catch_up(consumer)
+        control = Control(cluster, consumer)
+        await control.catch_up()
         control.check(pinning=pinning)
         if LAYOUT not in control.settings:
             await control.publish(LAYOUT, Layout, "signoff", partitions=counts[Topic.AUDIT])
-        async with running(control.follow(consumer)):
+        async with running(control.follow()):
             yield control
