@@ -20,8 +20,8 @@ class Api(Client):
         document: Json = self.run(exchanges.call("GET", path, **query))
         return document
 
-    def post(self, path: str, **body: Any) -> Json:
-        document: Json = self.run(exchanges.call("POST", path, exchanges.encode(body)))
+    def post(self, path: str, wait: float | None = None, **body: Any) -> Json:
+        document: Json = self.run(exchanges.call("POST", path, exchanges.encode(body), wait=wait))
         return document
 
     def search(self, **filters: Any) -> Iterator[Json]:

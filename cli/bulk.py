@@ -1,7 +1,191 @@
+"""`reject` and `undo`: one action by its id, or all that match some filters."""
+
+import itertools
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
 import click
 
+from signoff.cli.actions import show_outcome
+from signoff.cli.api import Api, Json, with_api
+from signoff.cli.cards import say_card
+from signoff.cli.options import json_option, reason_option
+from signoff.cli.output import say, say_json
+from signoff.exchanges import action_path
+from signoff.schemas.errors import UserError
+
+_AT_ONCE = 500
+_SHOWN = 10  # of each kind; --json lists all
+_HEADINGS = {
+    "reversible": "can be reversed",
+    "unchecked": "will be tried, but could not be checked",
+    "conflict": "in conflict with a later change, and left alone",
+    "irreversible": "cannot be reversed",
+}
+_TRIED = ("reversible", "unchecked")
+
+
+def _one_or_many(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        with_api,
+        json_option,
+        reason_option,
+        click.option("--yes", "-y", is_flag=True, help="Do not ask."),
+        click.option("--dry-run", is_flag=True, help="Only show what would happen."),
+        click.option("--until", metavar="TIME", help="Proposed before this time."),
+        click.option("--since", metavar="TIME", help="Proposed since: 2027-01-31T09:00:00Z, or a span such as 12h."),
+        click.option("--type", metavar="PATTERN", help="Of this type; * matches anything."),
+        click.option("--label", multiple=True, metavar="NAME=VALUE", help="With this label; if repeated, with all."),
+        click.option("--agent", multiple=True, metavar="NAME", help="Of this agent; if repeated, of any."),
+        click.argument("action_id", metavar="[ID]", required=False),
+    ):
+        command = option(command)
+    return command
+
 
 @click.command()
-def reject() -> None: ...
+@_one_or_many
+@click.option("--digest", help="With ID: reject only the revision that has this digest.")
+def reject(
+    api: Api,
+    action_id: str | None,
+    digest: str | None,
+    dry_run: bool,
+    yes: bool,
+    reason: str,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Reject a pending action, or all that match the filters."""
+    filters = _filters(action_id, options)
+    if action_id:
+        envelope = api.read(action_path(action_id))
+        if dry_run:
+            say_json(envelope) if as_json else say_card(envelope, history=False)
+        else:
+            decision: Json = {"decision": "reject", "digest": digest or envelope["digest"], "reason": reason}
+            show_outcome(api.post(action_path(action_id, "decision"), **decision), as_json)
+        return
+    if digest:
+        raise click.UsageError("--digest goes with an ID")
+
+    fields = ("id", "agent", "type", "digest", "reason")
+    items = [{name: each[name] for name in fields} for each in api.search(status="pending_approval", **filters)]
+    if _confirmed("reject", items, {"pending": items}, dry_run, yes, as_json):
+        votes = [{"id": item["id"], "digest": item["digest"]} for item in items]
+        chunks = (votes[start : start + _AT_ONCE] for start in range(0, len(votes), _AT_ONCE))
+        results = (each for chunk in chunks for each in api.post("/v1/reject", items=chunk, reason=reason)["items"])
+        _follow(results, len(items), "rejected", as_json)
+
+
 @click.command()
-def undo() -> None: ...
+@_one_or_many
+@click.option(
+    "--wait",
+    type=click.FloatRange(1, 3600),
+    default=30,
+    show_default=True,
+    help="Seconds to wait for the preview, and then for each next result.",
+)
+def undo(
+    api: Api, action_id: str | None, wait: float, dry_run: bool, yes: bool, reason: str, as_json: bool, **options: Any
+) -> None:
+    """Reverse an executed action, or all that match the filters. A later change is never overwritten.
+
+    With filters it shows a preview first, and goes newest first for each record. If it is interrupted, run it again.
+    """
+    filters = _filters(action_id, options)
+    if action_id and not dry_run:
+        outcome = api.post(action_path(action_id, "undo"), wait, reason=reason)
+        show_outcome(outcome, as_json)
+        if outcome["status"] != "undone":
+            raise UserError(f"the undo is still under way; follow it with `signoff show {action_id} --wait 60`")
+        return
+
+    items = api.post("/v1/undo/preview", wait, **filters or {"id": action_id})["items"]
+    tried = [item for item in items if item["outlook"] in _TRIED]
+    groups = {heading: [item for item in items if item["outlook"] == kind] for kind, heading in _HEADINGS.items()}
+    if _confirmed("undo", tried, groups, dry_run, yes, as_json):
+        if as_json:
+            for item in (item for item in items if item["outlook"] not in _TRIED):
+                say_json({"id": item["id"], "status": item["outlook"], "reason": item["reason"]})
+        _follow(_unwind(api, tried, reason, wait), len(tried), "undone", as_json)
+
+
+def _filters(action_id: str | None, options: Json) -> Json:
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    for name, value in given.items():
+        if "" in (value if isinstance(value, tuple) else [value]):  # an unset shell variable must not widen it
+            raise click.UsageError(f"--{name} is empty")
+    if bool(action_id) == bool(given):
+        raise click.UsageError("give either an ID or filters: --agent, --label, --type, --since, --until")
+    return given
+
+
+def _confirmed(
+    verb: str, chosen: list[Json], groups: dict[str, list[Json]], dry_run: bool, yes: bool, as_json: bool
+) -> bool:
+    """Show the preview, and ask. With --json it is the output only if nothing follows it."""
+    if as_json and (dry_run or not chosen):
+        for item in itertools.chain(*groups.values()):
+            say_json(item)
+    else:
+        for heading, items in groups.items():
+            _say_group(heading, items, err=as_json)
+    if not chosen:
+        say(f"Nothing to {verb}.", err=as_json)
+    elif not (dry_run or yes):
+        if not sys.stdin.isatty():
+            raise UserError(f"nothing was done; pass --yes to {verb} these {len(chosen)}")
+        click.confirm(f"{verb.capitalize()} {len(chosen)}?", abort=True, err=True)
+    return bool(chosen) and not dry_run
+
+
+def _unwind(api: Api, left: list[Json], reason: str, wait: float) -> Iterator[Json]:
+    """Each one's result. An undo is asked for only once the later writes that it lies under are undone."""
+    ended: dict[str, str] = {}
+    moved_at = time.monotonic()
+    while left:
+        if time.monotonic() - moved_at > wait:
+            raise UserError(f"no result in {wait:g} s, and {len(left)} are left; run this again to go on")
+        ready = list(itertools.islice((item for item in left if ended.keys() >= set(item["after"])), _AT_ONCE))
+        results, asked = [], []
+        for item in ready:
+            if later := next((later for later in item["after"] if ended[later] != "undone"), None):
+                results.append({"id": item["id"], "status": "conflict", "reason": f"the later write {later} stays"})
+            else:
+                asked.append({"id": item["id"], "attempt": item["attempt"]})
+        for result in results + api.post("/v1/undo", 2, items=asked, reason=reason)["items"]:
+            if result["status"] != "under_way":
+                ended[result["id"]], moved_at = result["status"], time.monotonic()
+                yield result
+        left = [item for item in left if item["id"] not in ended]
+
+
+def _follow(results: Iterable[Json], count: int, wanted: str, as_json: bool) -> None:
+    """Exits with 1 unless every result is the wanted one."""
+    seen = []
+    with click.progressbar(results, count, file=sys.stderr, show_pos=True, hidden=not sys.stderr.isatty()) as bar:
+        for result in bar:
+            seen.append(result)
+            if as_json:
+                say_json(result)
+    statuses = Counter(result["status"] for result in seen)
+    say(f"{statuses.pop(wanted, 0)} {wanted}.", err=as_json, fg="green")
+    for status in statuses:
+        _say_group(f"not {wanted}: {status}", [result for result in seen if result["status"] == status], err=as_json)
+    if statuses:
+        raise SystemExit(1)
+
+
+def _say_group(heading: str, items: list[Json], *, err: bool) -> None:
+    if items:
+        say(f"{len(items)} {heading}", bold=True, err=err)
+    for item in items[:_SHOWN]:
+        columns = (item.get(name) for name in ("id", "agent", "type", "record", "reason"))
+        say("  " + "  ".join(filter(None, columns)), err=err)
+    if len(items) > _SHOWN:
+        say(f"  and {len(items) - _SHOWN} more; --json lists them all", dim=True, err=err)

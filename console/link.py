@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from signoff.schemas import ids
+from signoff.schemas.checks import UndoCheck
 from signoff.schemas.messages import Message, Ping, Reply
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.signing import BadSignature
@@ -54,6 +55,14 @@ class GateLink:
         await self._cluster.send(
             self._producer, Topic.DECISIONS, partition, message.id.encode(), msgspec.json.encode(message)
         )
+
+    async def ask_executor(self, check: UndoCheck, seconds: float) -> Reply | None:
+        def send(request: str) -> Awaitable[None]:
+            check.request, partition = request, ids.partition_of(check.id) or 0
+            value = msgspec.json.encode(check)
+            return self._cluster.send(self._producer, Topic.UNDO_CHECKS, partition, check.id.encode(), value)
+
+        return await self._exchange(send, seconds)
 
     async def gate_answers(self, seconds: float) -> bool:
         pings = (self.tell(Ping(id="ping"), seconds, partition) for partition in range(self._cluster.partitions))
