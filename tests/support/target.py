@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import threading
+import time
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -27,6 +28,10 @@ class CountingTarget:
         self.received, self.records, self.revisions = [], {}, collections.Counter()
         self.locked_out = set()  # requesters who may not write
         self.released = threading.Event()  # ends every call that hangs
+        self.checks_held, self.checks_released = set(), threading.Event()
+        self.conditional = True  # whether it honours If-Match
+        self.called_at = collections.defaultdict(list)  # by action id
+        self.in_flight = self.most_in_flight = 0
         self._results = {}
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -47,7 +52,7 @@ class CountingTarget:
         async def listen():
             app = web.Application()
             app.add_routes([web.get("/records/{id}", self._read), web.get("/results/{key}", self._look_up)])
-            app.add_routes([web.post("/preflight", self._preflight), web.post("/actions", self._act)])
+            app.add_routes([web.post("/preflight", self._preflight), web.post("/actions", self._count_in_flight)])
             app.router.add_route("*", "/echo/{rest:.*}", self._echo)
             self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
             await self._runner.setup()
@@ -76,6 +81,9 @@ class CountingTarget:
 
     async def _preflight(self, request):
         action = await request.json()
+        while (action["args"] or {}).get("behave") == "hang in check" and not self.checks_released.is_set():
+            self.checks_held.add(action["id"])
+            await asyncio.sleep(0.02)
         if action["requested_by"] in self.locked_out:
             raise web.HTTPForbidden(text="the requester may not write this record")
         if any(change["to"] == "Nonsense" for change in (action["diff"] or {}).values()):
@@ -88,12 +96,21 @@ class CountingTarget:
             request.transport.abort()
         return web.json_response({"seen": dict(request.headers)})
 
+    async def _count_in_flight(self, request):
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            return await self._act(request)
+        finally:
+            self.in_flight -= 1
+
     async def _act(self, request):
         action, key = await request.json(), request.headers["Idempotency-Key"]
         args = action["args"] or {}
         behave = args.get("behave")
         self.received.append(Received(request.method, request.raw_path, dict(request.headers), action))
         self.calls[action["id"]] += 1
+        self.called_at[action["id"]].append(time.time())
         first = self.calls[action["id"]] == 1
         if self.honours_keys and key in self._results:
             return web.json_response(self._results[key])
@@ -102,7 +119,7 @@ class CountingTarget:
         if behave == "busy once" and first:
             return web.Response(status=429, headers={"Retry-After": "1"})
         if action["diff"] and (record_id := (action["target"] or {}).get("id")) in self.records:
-            if request.headers.get("If-Match") not in (None, f'"{self.revisions[record_id]}"'):
+            if self.conditional and request.headers.get("If-Match") not in (None, f'"{self.revisions[record_id]}"'):
                 raise web.HTTPPreconditionFailed
             self.edit(record_id, **{name: change["to"] for name, change in action["diff"].items()})
 
