@@ -50,7 +50,7 @@ def resume(
     named = any(name is not None for name in scope.values())
     if every and named:
         raise click.UsageError("--all takes no --agent, --type or --connector")
-    halts = api.read("/v1/halts", held="true")["items"]
+    halts = api.read("/v1/halts")["items"]
     chosen = [halt for halt in halts if every or (dry_run and not named) or _scope_of(halt) == scope]
     if halts and not chosen:
         ways = "".join(f"\n  {_command_for(halt)}" for halt in halts)

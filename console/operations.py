@@ -48,7 +48,7 @@ class Resuming(Halting):
 
 
 class Listing(Input):
-    held: bool = False
+    held: bool = True
 
 
 class NewPolicy(Input):
@@ -84,7 +84,7 @@ async def resume(call: Call) -> web.Response:
 
 
 async def list_halts(call: Call) -> web.Response:
-    """`{items}`: the halts in force. With `held=true`, each has a count and a sample of what it holds."""
+    """`{items}`: the halts in force, each with a count and a sample of what it holds. To poll, pass `held=false`."""
     call.caller.require_person()
     with_held, active = call.query(Listing).held, [halt for halt in call.console.control.halts if halt.active]
     return reply(

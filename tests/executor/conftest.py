@@ -56,7 +56,7 @@ class Site(Deployment):
         return response.json()
 
     def halts(self):
-        return self.request("GET", "/v1/halts?held=true", "watcher").json()["items"]
+        return self.request("GET", "/v1/halts", "watcher").json()["items"]
 
     def forbid(self, *types):
         rules = [
@@ -86,5 +86,5 @@ def running_site(bootstrap, tmp_path_factory):
 def site(running_site):
     yield running_site
     print(running_site.logs())  # shown if the test failed
-    for halt in running_site.request("GET", "/v1/halts", "lead").json()["items"]:
+    for halt in running_site.request("GET", "/v1/halts?held=false", "lead").json()["items"]:
         running_site.operate("resume", **{kind: halt.get(kind) for kind in ("agent", "type", "connector")})
