@@ -15,6 +15,7 @@ from signoff.schemas.route import Route
 from signoff.schemas.strict_json import Json
 
 MAX_RESULT_BYTES = 32 * 1024
+FOR_EVER_MS = 10**12
 
 
 @dataclass

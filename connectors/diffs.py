@@ -1,6 +1,7 @@
 """A diff against the record that a target holds, and its reverse."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from signoff.connectors.base import Action, Changed, Unfit
@@ -16,14 +17,14 @@ def changes(action: Action) -> Json:
     return {name: change["to"] for name, change in action.content.get("diff", {}).items()}
 
 
-def observe(action: Action, record: Json) -> Json:
+def observe(action: Action, record: Json, as_stored: Callable[[str, Any], Any] = lambda _, value: value) -> Json:
     """The record's values for the fields of the diff, provided that they are what the action assumes."""
     seen = json.loads(action.observed or "{}")
     for name, change in action.content["diff"].items():
         if name not in record:
             raise Unfit(f"the record has no field {name}. {did_you_mean(name, record)}".strip())
         # Where the agent gave no `from`, people judged the value that preflight read.
-        assumed = change.get("from", seen.get(name, record[name]))
+        assumed = as_stored(name, change["from"]) if "from" in change else seen.get(name, record[name])
         if not _same(assumed, record[name]):
             raise Changed(f"{name} holds {_shown(record[name])}, not {_shown(assumed)}; read the record again")
     observed = {name: record[name] for name in action.content["diff"]}
@@ -42,6 +43,10 @@ def reverse(action: Action, observed: Json | None) -> Inverse | None:
 
 
 def _same(left: Any, right: Any) -> bool:
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same(left[name], right[name]) for name in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same, left, right))
     return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 

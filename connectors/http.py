@@ -1,18 +1,19 @@
 """`kind: http`: one request for each action, which is never retried or redirected behind the executor's back."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlencode
 
 import aiohttp
 import msgspec
 from multidict import CIMultiDict, CIMultiDictProxy
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 from yarl import URL
 
 from signoff.connectors import diffs, templates
@@ -29,29 +30,37 @@ from signoff.connectors.base import (
     Unanswered,
     Unfit,
 )
+from signoff.connectors.endpoints import Headers, Url, check_filled, credentials_in
+from signoff.connectors.opening import Environment, verifying_context
 from signoff.schemas.documents import Duration
-from signoff.schemas.errors import UserError
 from signoff.schemas.route import Route
 from signoff.schemas.strict_json import Json
 
 MAX_RECORD_BYTES = 4 * 1024 * 1024
-_PLAIN_HEADERS = {"accept", "content-type", "user-agent"}
-
-Url = Annotated[str, AfterValidator(templates.check_url)]
+_CONDITIONS = {"etag": ("ETag", "If-Match"), "last_modified": ("Last-Modified", "If-Unmodified-Since")}
+_SHORTEST_TOKEN = 16  # a shorter value from the environment may be in a record by chance
 
 
 class HttpSettings(Settings):
     url: Url
     method: Literal["POST", "PUT", "PATCH", "DELETE", "GET"] = "POST"
-    headers: Annotated[dict[str, str], AfterValidator(templates.check_names)] = {}
+    headers: Headers = {}
     body: Annotated[Any, AfterValidator(templates.check_names)] = None
     encoding: Literal["json", "form"] = "json"
     read_url: Url | None = None
+    conditional: Literal["etag", "last_modified"] = "etag"
     preflight_url: Url | None = None
     lookup_url: Url | None = None
     undo: Literal["reverse_diff"] | None = None
     idempotent: bool = False
     key_ttl: Duration = Field("24h")  # type: ignore[assignment]
+    ca_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _undo_sends_the_diff(self) -> Self:
+        if self.undo and self.body is not None and not templates.names_in([self.url, self.body]) & {"diff", "changes"}:
+            raise ValueError("with `undo`, the body must use {changes} or {diff}; otherwise an undo repeats the action")
+        return self
 
     @property
     def honours_key_ms(self) -> int:
@@ -61,7 +70,7 @@ class HttpSettings(Settings):
         return Route(name, bool(self.read_url or self.preflight_url), "diffs" if self.undo else "nothing")
 
     def open(self, base: Path) -> Connector:
-        return Http(self)
+        return Http(self, base)
 
 
 @dataclass
@@ -80,39 +89,41 @@ class _Response:
     @property
     def retry_after(self) -> float:
         text = self.headers.get("Retry-After", "0")
-        with suppress(ValueError):
-            return int(text) if text.isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
+        with suppress(ValueError, OverflowError):
+            return float(text) if text.isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
         return 0
 
     def __str__(self) -> str:
-        return f"HTTP {self.status} {self.body[:2000].decode(errors='replace')}".strip()
+        # It is shortened once secrets are removed: a cut through one would hide it from the search.
+        return f"HTTP {self.status} {self.body[:MAX_RESULT_BYTES].decode(errors='replace')}".strip()
 
 
 class Http(Connector):
-    def __init__(self, settings: HttpSettings) -> None:
-        environment = templates.Environment()
-        filled = environment.fill(settings.model_dump(include={*_URLS, "headers", "body"}))
-        self._settings = settings = settings.model_copy(update=filled)
-        for name in _URLS:
-            try:
-                templates.check_url(filled[name] or settings.url)
-            except ValueError as error:
-                raise UserError(f"a connector's {name}, once filled from the environment: {error}") from None
-        self.secrets = (*environment.secrets, *_credentials_in(settings))
+    def __init__(self, settings: HttpSettings, base: Path) -> None:
+        environment = Environment()
+        urls = {name: environment.fill_url(url) for name in _URLS if (url := getattr(settings, name))}
+        headers = {name: environment.fill(text) for name, text in settings.headers.items()}
+        environment.fill(json.dumps(settings.body))
+        check_filled(urls, headers)
+        # Headers and body get theirs with each action's values, so that a secret is never read as a template.
+        self._settings, self._environment = settings.model_copy(update=urls), environment.values
+        self.secrets = (*environment.secrets, *credentials_in(urls.values(), headers))
+        tls = verifying_context(base, settings.ca_file) if settings.ca_file else True
         self._session = aiohttp.ClientSession(
             # Idle connections go before a server drops them: one dropped under a request leaves it in doubt.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1, ssl=tls),
             timeout=aiohttp.ClientTimeout(connect=settings.timeout / 2000),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         self._session._retry_connection = False  # or it sends a PUT or DELETE again when the connection drops
 
     async def check(self, action: Action) -> Checked:
-        settings, values = self._settings, templates.values_of(action)
+        settings, values = self._settings, self._values(action)
         self._prepare(settings.url, action, values)  # finds what the templates lack
         observed = guard = None
         if settings.read_url and action.content.get("diff"):
             record, guard = await self._read(settings.read_url, values)
+            self._refuse_credentials({name: record.get(name) for name in action.content["diff"]})
             observed = diffs.observe(action, record)
         if settings.preflight_url:
             url, headers, body = self._prepare(settings.preflight_url, action, values)
@@ -123,9 +134,9 @@ class Http(Connector):
         return Checked(observed or {}, diffs.reverse(action, observed) if settings.undo else None, guard)
 
     async def call(self, action: Action, guard: str | None, repeat: bool) -> Done:
-        url, headers, body = self._prepare(self._settings.url, action, templates.values_of(action))
+        url, headers, body = self._prepare(self._settings.url, action, self._values(action))
         if guard:
-            headers["If-Match"] = guard
+            headers[_CONDITIONS[self._settings.conditional][1]] = guard
         response = _answered(await self._send(self._settings.method, url, headers, body))
         if response.status < 300:
             return Done(response.value)
@@ -138,7 +149,7 @@ class Http(Connector):
     async def look_up(self, action: Action) -> Done | None:
         if not self._settings.lookup_url:
             return None
-        response = await self._get(self._settings.lookup_url, templates.values_of(action), MAX_RESULT_BYTES)
+        response = await self._get(self._settings.lookup_url, self._values(action), MAX_RESULT_BYTES)
         return Done(response.value) if response.status == 200 else None
 
     async def close(self) -> None:
@@ -152,8 +163,18 @@ class Http(Connector):
             raise Unfit(f"the record cannot be read: {response}")
         if not isinstance(record := response.value, dict):
             raise Unfit(f"read_url did not answer with a JSON object of at most {MAX_RECORD_BYTES} bytes")
-        etag = response.headers.get("ETag", "W/")
-        return record, None if etag.startswith("W/") else etag  # a weak one never matches
+        version = response.headers.get(_CONDITIONS[self._settings.conditional][0], "W/")
+        return record, None if version.startswith("W/") else version  # a weak ETag never matches
+
+    def _refuse_credentials(self, fields: Json) -> None:
+        """Old values are stored as they are, since undo writes them back."""
+        tokens = [secret for secret in self.secrets if len(secret) >= _SHORTEST_TOKEN and "://" not in secret]
+        for name, value in fields.items():
+            if any(json.dumps(token)[1:-1] in json.dumps(value) for token in tokens):
+                raise Unfit(f"{name} holds one of the connector's credentials, so it cannot be changed through signoff")
+
+    def _values(self, action: Action) -> Json:
+        return templates.values_of(action) | {"env": self._environment}
 
     async def _get(self, template: str, values: Json, limit: int) -> _Response:
         return await self._send("GET", templates.fill_url(template, values), self._headers(values), None, limit)
@@ -166,7 +187,7 @@ class Http(Connector):
             fields = {name: values.get(name) for name in ("id", "agent", "type", "args", "diff", "requested_by")}
             body = fields | {"target": action.content.get("target")}
         else:
-            body = templates.fill_body(self._settings.body, values)
+            body = templates.fill_body(self._settings.body, values, has_null=self._settings.encoding == "json")
         as_form, headers = self._settings.encoding == "form", self._headers(values)
         headers.setdefault("Idempotency-Key", action.key)
         headers.setdefault("Content-Type", "application/x-www-form-urlencoded" if as_form else "application/json")
@@ -184,6 +205,8 @@ class Http(Connector):
                 while len(data) <= limit and (chunk := await response.content.read(limit + 1 - len(data))):
                     data += chunk
                 return _Response(response.status, response.headers, data)
+        except aiohttp.ClientConnectorCertificateError:
+            raise NotSent("the target's certificate cannot be verified; for a private CA, set ca_file") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             raise NotSent("the target cannot be reached") from None
         except aiohttp.ClientError as error:  # its text may hold the URL, and so a credential
@@ -208,18 +231,9 @@ def _form_fields(name: str, value: Any) -> Iterator[tuple[str, str]]:
             if "[" in str(key) or "]" in str(key):
                 raise Unfit(f"the field name {key} cannot be sent in a form")
             yield from _form_fields(f"{name}[{key}]" if name else str(key), item)
-    elif value is not None:
+    elif not name:
+        raise Unfit("the body of a form must be a JSON object")
+    elif value is None:
+        yield name, ""  # left out, it would keep its value
+    else:
         yield name, value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def _credentials_in(settings: HttpSettings) -> Iterator[str]:
-    """Whatever in the settings could be one, since `${NAME}` leaves no trace of where it was."""
-    for name, text in settings.headers.items():
-        if name.lower() not in _PLAIN_HEADERS:
-            yield from text.split()[-1:]
-    for name in _URLS:
-        parts = urlsplit(getattr(settings, name) or "")
-        yield from (value for _, value in parse_qsl(parts.query) if len(value) >= 12)
-        if parts.password:
-            yield unquote(parts.password)
-            yield aiohttp.encode_basic_auth(unquote(parts.username or ""), unquote(parts.password)).split()[-1]

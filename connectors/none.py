@@ -5,9 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from signoff.connectors.base import Action, Connector, Done, Settings
+from signoff.connectors.base import FOR_EVER_MS, Action, Connector, Done, Settings
 
-FOR_EVER_MS = 10**12
 _DONE = Done()
 
 

@@ -1,7 +1,6 @@
 """`{target.id}` and the like, filled in so that an agent's value stays a value."""
 
 import json
-import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,49 +8,47 @@ from urllib.parse import quote, urlsplit
 
 from signoff.connectors import diffs
 from signoff.connectors.base import Action, Unfit
+from signoff.connectors.opening import FROM_ENVIRONMENT
 from signoff.schemas.documents import did_you_mean
-from signoff.schemas.errors import UserError
 from signoff.schemas.strict_json import Json
 
 NAMES = ("id", "key", "agent", "type", "target", "args", "diff", "changes", "task", "requested_by", "env")
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*(?:\.[\w-]+)*)\}")
-_FROM_ENVIRONMENT = re.compile(r"\{env\.(\w+)\}")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
 
 
-class Environment:
-    """Fills `{env.NAME}` when a connector opens, and remembers the values as secrets."""
-
-    def __init__(self) -> None:
-        self.secrets: set[str] = set()
-
-    def fill(self, template: Any) -> Any:
-        return _map_strings(template, lambda text: _FROM_ENVIRONMENT.sub(self._value, text))
-
-    def _value(self, match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise UserError(f"a connector needs the environment variable {match[1]}, which is not set")
-        self.secrets.add(os.environ[match[1]])
-        return os.environ[match[1]]
+def names_in(template: Any) -> set[str]:
+    """The first step of each placeholder."""
+    return {path.split(".")[0] for path in _PLACEHOLDER.findall(json.dumps(template))}
 
 
 def check_names(template: Any) -> Any:
-    def check(text: str) -> str:
-        for path in _PLACEHOLDER.findall(text):
-            if (name := path.split(".")[0]) not in NAMES:
-                raise ValueError(f"unknown placeholder {{{name}}}. {did_you_mean(name, NAMES)}")
-        return text
+    for name in sorted(names_in(template).difference(NAMES)):
+        raise ValueError(f"unknown placeholder {{{name}}}. {did_you_mean(name, NAMES)}")
+    return template
 
-    return _map_strings(template, check)
+
+def check_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, text in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or not text.isprintable():
+            raise ValueError(f"the header {name!r} has a bad name, or a line break or control character in its value")
+        if name.lower() in ("host", "content-length", "transfer-encoding") and names_in(text) - {"env"}:
+            raise ValueError(f"the header {name} cannot come from a proposal")
+    return headers
 
 
 def check_url(template: str) -> str:
-    if _FROM_ENVIRONMENT.match(template):  # checked again once it is filled
+    if FROM_ENVIRONMENT.match(template):  # checked again once it is filled
         return str(check_names(template))
-    parts = urlsplit(template)
-    if parts.scheme not in ("http", "https") or not parts.netloc:
-        raise ValueError("should be a URL that starts with http:// or https://")
-    if _PLACEHOLDER.search(_FROM_ENVIRONMENT.sub("", parts.netloc)):
+    if _PLACEHOLDER.search(re.split(r"[/?]", FROM_ENVIRONMENT.sub("", template).partition("//")[2])[0]):
         raise ValueError("the host cannot come from a proposal; put placeholders after the first /")
+    try:
+        parts = urlsplit(FROM_ENVIRONMENT.sub("1", template))
+        is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its text quotes the URL
+        is_url = False
+    if not is_url or not re.fullmatch(r"[!-~]+", template):
+        raise ValueError("should be a URL that starts with http:// or https://, in ASCII and with no spaces")
     return str(check_names(template))
 
 
@@ -71,10 +68,10 @@ def fill_url(template: str, values: Json) -> str:
     query_starts = template.find("?")
 
     def fill(match: re.Match[str]) -> str:
-        text = _text(_look_up(match[1], values))
+        text = _scalar(match[1], values)
         in_path = not 0 <= query_starts < match.start()
         # Servers decode %2F and resolve dots, so escaping alone does not keep a value in its segment.
-        if in_path and (not text or any(part.split(";")[0] in (".", "..") for part in re.split(r"[/\\]", text))):
+        if in_path and (text.split(";")[0] in ("", ".", "..") or "/" in text or "\\" in text):
             raise Unfit(f"{match[1]} cannot be used in a URL: it is empty, or leaves its path segment")
         return quote(text, safe="")
 
@@ -83,7 +80,7 @@ def fill_url(template: str, values: Json) -> str:
 
 def fill_header(template: str, values: Json) -> str:
     def fill(match: re.Match[str]) -> str:
-        text = _text(_look_up(match[1], values))
+        text = _scalar(match[1], values)
         if not text.isprintable():
             raise Unfit(f"{match[1]} cannot be used in a header: it holds a line break or a control character")
         return text
@@ -91,12 +88,14 @@ def fill_header(template: str, values: Json) -> str:
     return _PLACEHOLDER.sub(fill, template)
 
 
-def fill_body(template: Any, values: Json) -> Any:
+def fill_body(template: Any, values: Json, has_null: bool = True) -> Any:
     """A string that is one placeholder becomes the value itself, of whatever type."""
 
     def fill(text: str) -> Any:
         if whole := _PLACEHOLDER.fullmatch(text):
-            return _look_up(whole[1], values)
+            if (value := _look_up(whole[1], values)) is None and not has_null:
+                raise Unfit(f"the connector needs {whole[1]}, and it is null")
+            return value
         return _PLACEHOLDER.sub(lambda match: _text(_look_up(match[1], values)), text)
 
     return _map_strings(template, fill)
@@ -108,6 +107,12 @@ def _look_up(path: str, values: Any) -> Any:
             raise Unfit(f"the connector needs {path}; add it to the proposal")
         values = values[step]
     return values
+
+
+def _scalar(path: str, values: Json) -> str:
+    if (value := _look_up(path, values)) is None or isinstance(value, dict | list):
+        raise Unfit(f"the connector needs {path} as text or a number; add it to the proposal")
+    return _text(value)
 
 
 def _text(value: Any) -> str:

@@ -1,9 +1,12 @@
 """What a target says, made fit to store: no credentials, and no larger than an envelope can hold."""
 
+import base64
+import html
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from signoff.processors.findings import mask_secrets
 from signoff.schemas import strict_json
@@ -13,11 +16,24 @@ _SHORTEST_SECRET = 6  # a shorter one would blank out ordinary words
 
 
 def scrubbed(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            for form in (secret, json.dumps(secret)[1:-1], quote(secret, safe="")):
-                text = text.replace(form, "[secret]")
+    for form in _forms(tuple(secrets)):
+        text = text.replace(form, "[secret]")
     return mask_secrets(text.encode(errors="replace").decode())
+
+
+@lru_cache(maxsize=256)
+def _forms(secrets: tuple[str, ...]) -> list[str]:
+    """The ways in which a target may repeat them, longest first."""
+    forms = set()
+    for secret in secrets:
+        if len(secret := secret.strip()) >= _SHORTEST_SECRET:
+            data = secret.encode(errors="surrogateescape")
+            forms |= {secret, quote(data), quote(data, safe=""), quote_plus(data), html.escape(secret)}
+            forms.add(base64.b64encode(data).decode().rstrip("="))
+    for _ in range(2):  # JSON, and JSON within a JSON string
+        forms |= {json.dumps(form, ensure_ascii=narrow)[1:-1] for form in forms for narrow in (True, False)}
+        forms |= {form.replace("/", "\\/") for form in forms}
+    return sorted(forms, key=lambda form: (-len(form), form))
 
 
 def storable(value: Any, secrets: Iterable[str], max_bytes: int) -> str:

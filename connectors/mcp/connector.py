@@ -1,0 +1,97 @@
+"""Checks an action against the server's list of tools, and makes one call."""
+
+import asyncio
+from pathlib import Path
+
+from jsonschema import Draft202012Validator, validators
+from jsonschema.exceptions import best_match
+from mcp import Client, MCPError
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent, Tool
+from referencing import Registry
+
+from signoff.connectors.arguments import args_of
+from signoff.connectors.base import Action, Checked, Connector, Done, NotSent, Refused, Unanswered, Unfit
+from signoff.connectors.mcp import McpSettings
+from signoff.connectors.mcp.link import Link, Server, described
+from signoff.schemas.documents import did_you_mean
+from signoff.schemas.strict_json import Json, field_path
+
+MAX_PAGES = 100
+KEY = "signoff/idempotency-key"
+
+
+class Mcp(Connector):
+    def __init__(self, settings: McpSettings, base: Path) -> None:
+        self._settings, self._server = settings, Server(settings, base)
+        self._patience = settings.timeout / 2000  # less than the executor's, whose timeout would mean doubt
+        self._links: list[Link] = []
+        self.secrets = self._server.secrets
+
+    async def check(self, action: Action) -> Checked:
+        """Asks each time, so a server that has gone is found before the claim, while nothing is in doubt."""
+        args, name, link = args_of(action), self._tool(action), self._link()
+        with link.in_use():
+            client = await link.client(self._patience)
+            try:
+                async with asyncio.timeout(self._patience):
+                    tools = await _tools(client)
+            except Exception as error:
+                link.retire()
+                raise NotSent(f"the MCP server did not list its tools: {described(error)}") from None
+        if name not in tools:
+            raise Unfit(f"the MCP server has no tool {name}. {did_you_mean(name, tools)}".strip())
+        _validate(args, tools[name].input_schema)
+        return Checked()
+
+    async def call(self, action: Action, guard: str | None, repeat: bool) -> Done:
+        args, name, link = args_of(action), self._tool(action), self._link()
+        with link.in_use():
+            client = await link.client(self._patience)
+            try:
+                # On the session, since the client would call again by itself for some answers.
+                result = await client.session.call_tool(name, args, meta={KEY: action.key})  # type: ignore[call-overload]
+            except Exception as error:
+                if isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
+                    raise Refused(f"the MCP server refused it: {error.message}") from None
+                raise Unanswered(f"the MCP server gave no result: {described(error)}") from None
+        value = result.model_dump(mode="json", by_alias=True, include={"content", "structured_content", "is_error"})
+        if not result.is_error:
+            return Done(value)
+        said = " ".join(part.text for part in result.content if isinstance(part, TextContent))
+        if self._settings.tool_errors == "failed":
+            raise Refused(f"the tool reported an error: {said}", value)
+        raise Unanswered(f"the tool reported an error, perhaps after acting: {said}")
+
+    async def close(self) -> None:
+        for link in self._links:
+            link.task.cancel()
+        await asyncio.gather(*(link.task for link in self._links), return_exceptions=True)
+
+    def _tool(self, action: Action) -> str:
+        return str(action.content["type"]).removeprefix(self._settings.prefix)
+
+    def _link(self) -> Link:
+        if not (self._links and self._links[-1].is_usable):
+            self._links = [*(link for link in self._links if not link.task.done()), Link(self._server)]
+        return self._links[-1]
+
+
+async def _tools(client: Client) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools |= {tool.name: tool for tool in page.tools}
+        if not (cursor := page.next_cursor):
+            break
+    return tools
+
+
+def _validate(args: Json, schema: Json) -> None:
+    try:
+        kind = validators.validator_for(schema, Draft202012Validator)
+        problem = best_match(kind(schema, registry=Registry()).iter_errors(args))  # so that no `$ref` is fetched
+    except Exception:  # a broken schema; the server still checks for itself
+        return
+    if problem:
+        raise Unfit(f"{field_path(['args', *problem.absolute_path])}: {problem.message}")

@@ -1,0 +1,48 @@
+"""`kind: smtp`: one mail for each action, to all of its recipients or to none."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from signoff.connectors.base import Connector, Settings
+from signoff.connectors.opening import is_loopback, needing
+from signoff.connectors.smtp.message import mailbox
+from signoff.schemas.route import Route
+
+_PORTS = {"starttls": 587, "implicit": 465, "none": 25}
+
+
+def _is_a_mailbox(text: str) -> str:
+    mailbox(text)
+    return text
+
+
+class SmtpSettings(Settings):
+    host: Annotated[str, Field(min_length=1)]
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    sender: Annotated[str, AfterValidator(_is_a_mailbox)]
+    username: str | None = None
+    password: Annotated[str | None, Field(repr=False)] = None
+    tls: Literal["starttls", "implicit", "none"] | None = None
+    ca_file: Path | None = None
+    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 8  # mail servers allow few connections
+
+    @model_validator(mode="after")
+    def _signs_in_with_both(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("give both `username` and `password`, or neither")
+        return self
+
+    def transport(self, host: str) -> tuple[str, int]:
+        """The kind of TLS, and the port."""
+        tls = self.tls or ("implicit" if self.port == 465 else "none" if is_loopback(host) else "starttls")
+        return tls, self.port or _PORTS[tls]
+
+    def route(self, name: str, action_type: str) -> Route:
+        return Route(name, preflights=True)
+
+    def open(self, base: Path) -> Connector:
+        with needing("smtp"):
+            from signoff.connectors.smtp.connector import Smtp
+        return Smtp(self, base)

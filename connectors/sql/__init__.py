@@ -1,0 +1,61 @@
+"""`kind: sql`: applies a diff to one row of a named table. No SQL comes from a proposal."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from signoff.connectors.base import FOR_EVER_MS, Connector, Settings
+from signoff.connectors.opening import needing
+from signoff.schemas.route import Route
+
+
+class TableSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    action: str  # exactly one type, so that a harmless-sounding one cannot write here
+    object: str | None = None  # what `target.object` may call it, besides its name
+    key: str = "id"
+    columns: Annotated[list[str], Field(min_length=1)]
+    allowed: dict[str, list[Any]] = {}
+    writers: list[str] | None = None  # requesters who may write any row
+    owner: str | None = None  # the column that names the requester who may write a row
+
+    @model_validator(mode="after")
+    def _names_its_columns(self) -> Self:
+        if self.key in self.columns:
+            raise ValueError(f"the key, {self.key}, cannot be changed; take it out of `columns`")
+        if unknown := self.allowed.keys() - self.columns:
+            raise ValueError(f"`allowed` names {min(unknown)}, which is not in `columns`")
+        return self
+
+
+class SqlSettings(Settings):
+    url: Annotated[str, Field(repr=False)]
+    tables: Annotated[dict[str, TableSettings], Field(min_length=1)]
+    keys_table: str = "signoff_keys"
+    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 16  # each takes a connection
+
+    @model_validator(mode="after")
+    def _one_type_for_each_table(self) -> Self:
+        types = [table.action for table in self.tables.values()]
+        for name in types:
+            if types.count(name) > 1:
+                raise ValueError(f"two tables have the action {name}; give each its own")
+            if not any(fnmatchcase(name, pattern) for pattern in self.actions):
+                raise ValueError(f"`actions` does not cover {name}; add it")
+        return self
+
+    @property
+    def honours_key_ms(self) -> int:
+        return FOR_EVER_MS
+
+    def route(self, name: str, action_type: str) -> Route:
+        return Route(name, preflights=True, undoes="diffs")
+
+    def open(self, base: Path) -> Connector:
+        from signoff.connectors.sql.connector import Sql
+
+        with needing("postgres"):
+            return Sql(self, base)
