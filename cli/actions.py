@@ -1,6 +1,9 @@
 """Commands for one action at a time: proposing, reading and deciding."""
 
+import json
+import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -75,12 +78,18 @@ def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
 @click.command()
 @id_argument
 @click.option("--digest", help="The digest of the revision that you read. Without it, the action is shown first.")
+@click.option(
+    "--set", "edits", multiple=True, metavar="FIELD=VALUE", help="Edit first: args.amount=90, diff.Stage=Won."
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @reason_option
 @json_option
 @with_api
-def approve(api: Api, action_id: str, digest: str | None, yes: bool, reason: str, as_json: bool) -> None:
+def approve(
+    api: Api, action_id: str, digest: str | None, edits: tuple[str, ...], yes: bool, reason: str, as_json: bool
+) -> None:
     """Approve an action, exactly as it is shown."""
+    changes = _changes(edits)
     if digest is None:
         envelope = api.read(action_path(action_id))
         digest = envelope["digest"]
@@ -88,12 +97,24 @@ def approve(api: Api, action_id: str, digest: str | None, yes: bool, reason: str
         if asking or not as_json:
             say_card(envelope, history=False)
         if asking:
-            click.confirm("Approve this?", abort=True)
+            click.confirm(f"Approve {digest[:12]}{' with ' + ', '.join(edits) if edits else ''}?", abort=True)
         elif not yes and envelope["earlier_digests"]:  # nobody is looking, and it may not be what was read
             raise UserError("this action has been revised; pass --digest with that of the revision that you read")
-    show_outcome(
-        api.post(action_path(action_id, "decision"), decision="approve", digest=digest, reason=reason), as_json
-    )
+    verb, body = ("edit", changes) if edits else ("decision", {"decision": "approve"})
+    show_outcome(api.post(action_path(action_id, verb), digest=digest, reason=reason, **body), as_json)
+
+
+def _changes(edits: tuple[str, ...]) -> Json:
+    """A value is read as JSON if it is JSON, and as text if not."""
+    changes: Json = {"args": {}, "diff": {}}
+    for edit in edits:
+        if not (found := re.fullmatch(r"(args|diff)\.([^=]+)=(.*)", edit, re.DOTALL)):
+            raise click.BadParameter(f"{edit} should be args.NAME=VALUE or diff.FIELD=VALUE", param_hint="--set")
+        part, name, value = found.groups()
+        with suppress(ValueError):
+            value = json.loads(value)
+        changes[part][name] = value if part == "args" else {"to": value}
+    return changes
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """An action as a person reads it in a terminal."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -18,7 +17,7 @@ _COLOURS = {
     "in_doubt": "magenta",
     "undone": "blue",
 }
-_SHOWN_ELSEWHERE = {"type", "agent", "diff"}
+_SHOWN_ELSEWHERE = {"agent", "diff"}
 
 
 def say_outcome(outcome: Json) -> None:
@@ -32,21 +31,35 @@ def say_outcome(outcome: Json) -> None:
 
 def say_card(envelope: Json, *, history: bool = True) -> None:
     """Everything that the digest covers is shown, and nothing is cut."""
-    proposal = envelope["proposal"]
-    say(f"{envelope['agent']}{'' if envelope['verified'] else ' (unverified)'}: {envelope['type']}", bold=True)
+    from signoff.processors.cards.changes import changes_in
+    from signoff.processors.cards.headline import deed_of, headline
+    from signoff.processors.editing import leaves
+    from signoff.processors.findings.masking import masked
+
+    proposal, risk, review = envelope["proposal"], envelope["risk"] or {}, envelope["review"]
+    if any(finding["kind"] == "secret" for finding in envelope["findings"]):
+        proposal = masked(proposal)
+    agent = envelope["agent"] + ("" if envelope["verified"] else " (unverified)")
+    say(headline(agent, deed_of(proposal, risk.get("recipients", 0)), envelope["status"]), bold=True)
     say_outcome(envelope)
-    for name, change in proposal.get("diff", {}).items():
-        _say_change(name, change, envelope["observed"] or {})
+    for change in changes_in(proposal.get("diff", {}), masked(envelope["observed"] or {})):
+        _say_change(change)
     for name, value in proposal.items():
         if name not in _SHOWN_ELSEWHERE:
-            say(*(f"  {path}: {text}" for path, text in _leaves(name, value)))
-    approvals = (f"{approval['approver']} as {approval['role']}" for approval in envelope["approvals"])
+            say(*(f"  {path}: {_text(leaf)}" for path, leaf in leaves(name, value)))
+    edits = (f"{edit['field']} from {edit['before']} to {edit['after']} by {edit['by']}" for edit in envelope["edits"])
+    ending = {"human": ", then it expires", "veto": ", then it runs unless it is rejected"}.get(
+        envelope["waiting_for"], ""
+    )
     details = {
+        "impact": envelope["waiting_for"] and ("reversible" if risk.get("undoable") else "IRREVERSIBLE"),
         "rules": ", ".join(envelope["rules"]),
         "findings": ", ".join(f"{finding['kind']} in {finding['path']}" for finding in envelope["findings"]),
         "needs": envelope["waiting_for"] and (" and ".join(envelope["terms"]["approvers"]) or "nobody may approve"),
-        "approved by": ", ".join(approvals),
-        "deadline": envelope["expires_at"],
+        "approved by": _approvals(envelope),
+        "edited": ", ".join(edits),
+        "AI advice": review and f"{review['decision']} ({review['risk_level']}): {review['reason']}",
+        "deadline": envelope["expires_at"] and envelope["expires_at"] + ending,
         "result": envelope["result"] is not None and _text(envelope["result"]),
         "undo": _how_to_undo(envelope),
         "digest": envelope["digest"],
@@ -61,13 +74,22 @@ def say_card(envelope: Json, *, history: bool = True) -> None:
             say(f"  and {envelope['unlisted_events']} more events", dim=True)
 
 
-def _say_change(name: str, change: Json, observed: Json) -> None:
-    say(f"  ~ {name}")
-    if name in observed:
-        say(f"    - {_text(observed[name])}  (verified)", fg="red")
-    elif "from" in change:
-        say(f"    - {_text(change['from'])}  (reported by agent)", fg="red")
-    say(f"    + {_text(change['to'])}", fg="green")
+def _say_change(change: Json) -> None:
+    say(f"  {change['mark']} {change['field']}")
+    if change["old"]:
+        _say_side("-", change["old"], "red", "  (verified)" if change["verified"] else "  (reported by agent)")
+    _say_side("+", change["new"], "green")
+
+
+def _say_side(sign: str, pieces: list[tuple[str, bool]], colour: str, source: str = "") -> None:
+    words = "".join(click.style(visible(text), fg=colour, reverse=differs) for text, differs in pieces)
+    click.echo(f"    {click.style(sign, fg=colour)} {words}{source}")
+
+
+def _approvals(envelope: Json) -> str:
+    given = ", ".join(f"{approval['approver']} as {approval['role']}" for approval in envelope["approvals"])
+    count = f" ({len(envelope['approvals'])} of {len(envelope['terms']['approvers'])})"
+    return given + count if given and envelope["waiting_for"] else given
 
 
 def _how_to_undo(envelope: Json) -> str | None:
@@ -79,14 +101,6 @@ def _how_to_undo(envelope: Json) -> str | None:
         return "irreversible"
     caveat = " (the old values are the agent's word)" if envelope["inverse"]["source"] == "agent" else ""
     return f"signoff undo {envelope['id']}{caveat}"
-
-
-def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict) and value:
-        for name, child in value.items():
-            yield from _leaves(f"{path}.{name}", child)
-    else:
-        yield path, _text(value)
 
 
 def _text(value: Any) -> str:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
-from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS, outcome_in
+from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
 from signoff.console.table import Search
 from signoff.schemas import ids
 from signoff.schemas.codec import ENVELOPE, OUTCOME
@@ -46,6 +46,7 @@ class Filters(Input):
     label: list[str] = []
     rule: str | None = None
     target: str | None = None
+    in_doubt: Annotated[bool, Field(description="Only those whose call, or whose undo, is in doubt.")] = False
     since: Moment | None = None
     until: Moment | None = None
 
@@ -113,13 +114,17 @@ async def search(call: Call) -> web.Response:
         wanted.agent = [call.caller.name]
     else:
         return reply({"items": [], "next": None})
+    items, cursor = await page_of(call.console, page, wanted)
+    return reply({"items": [ENVELOPE.as_json(envelope) for envelope in items], "next": cursor})
+
+
+async def page_of(console: Console, page: Page, wanted: Search) -> tuple[list[Envelope], str | None]:
     if page.cursor:
         created_at, action_id = page.cursor.split(".")
         wanted.before = int(created_at), action_id
-    found = await call.console.view.search(wanted, page.limit + 1)
+    found = await console.view.search(wanted, page.limit + 1)
     items = found[: page.limit]
-    cursor = f"{items[-1].history[0].at}.{items[-1].id}" if len(found) > page.limit else None
-    return reply({"items": [ENVELOPE.as_json(envelope) for envelope in items], "next": cursor})
+    return items, f"{items[-1].history[0].at}.{items[-1].id}" if len(found) > page.limit else None
 
 
 def outcome_reply(outcome: Outcome, status: int = 200) -> web.Response:

@@ -9,7 +9,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from signoff.console import actions, bulk, decisions, operations
-from signoff.console.callers import Callers
+from signoff.console.inbox import deciding, reading, summary
+from signoff.console.inbox.notifier import Notifier
+from signoff.console.inbox.site import site_routes
+from signoff.console.inbox.witness import Witness
 from signoff.console.link import GateLink
 from signoff.console.problems import Problem, as_problems
 from signoff.console.queue import Queue
@@ -18,13 +21,13 @@ from signoff.console.sessions import Sessions
 from signoff.console.state import Console
 from signoff.console.table import Table
 from signoff.console.view import View
-from signoff.console.witness import Witness
 from signoff.streams.cluster import Cluster
 from signoff.streams.control import Control
 from signoff.streams.tasks import keep_running, running
 from signoff.streams.worker import own_directory
 
 ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *operations.ROUTES]
+ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES]
 
 
 @asynccontextmanager
@@ -43,7 +46,8 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
 @asynccontextmanager
 async def attending(console: Console) -> AsyncIterator[None]:
     """What the console does only while people can reach it."""
-    async with running(keep_running("the witness of veto windows", Witness(console).run)):
+    notifying = [keep_running("the notifier", duty) for duty in Notifier(console).duties()]
+    async with running(keep_running("the witness of veto windows", Witness(console).run), *notifying):
         yield
 
 
@@ -70,11 +74,9 @@ class Readiness:
 
 
 def web_app(console: Console, readiness: Readiness) -> web.Application:
-    callers = Callers(console.cluster.config)
-
     def authenticated(endpoint: Endpoint) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            return await endpoint(Call(console, callers.of(request), request))
+            return await endpoint(Call(console, console.sessions.caller_of(request), request))
 
         return handle
 
@@ -93,4 +95,5 @@ def web_app(console: Console, readiness: Readiness) -> web.Application:
     app = web.Application(middlewares=[as_problems])
     app.add_routes([web.route(route.method, route.path, authenticated(route.endpoint)) for route in ROUTES])
     app.add_routes([web.get("/healthz", healthy), web.get("/readyz", ready), web.get("/openapi.json", described)])
+    app.add_routes(site_routes(console))
     return app

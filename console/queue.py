@@ -2,9 +2,9 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
 from contextlib import suppress
 
+from signoff.processors.cards.groups import Groups
 from signoff.schemas.codec import CONTEXT, ENVELOPE
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Wait
 from signoff.schemas.signing import BadSignature, unverified_state
@@ -14,15 +14,13 @@ from signoff.streams.config import Topic
 _WITH_PEOPLE = frozenset(wait.encode() for wait in WITH_PEOPLE)
 _CONTEXT = b"context"
 
-Listener = Callable[[str, Envelope | None], None]  # None once it no longer waits
-
 
 class Queue:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.waiting: dict[str, Envelope] = {}
         self.in_veto: dict[str, Envelope] = {}
-        self.listeners: list[Listener] = []
+        self.groups = Groups()
         self.current = asyncio.Event()  # set while it has read the topic to its end, and follows it
         self._contexts: dict[str, bytes] = {}
         self._fingerprint, self._changed = 0, asyncio.Event()
@@ -97,5 +95,4 @@ class Queue:
             self.waiting[action_id] = envelope
             if envelope.waiting_for is Wait.VETO:
                 self.in_veto[action_id] = envelope
-        for listener in self.listeners:
-            listener(action_id, envelope)
+        self.groups.put(action_id, envelope)

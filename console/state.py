@@ -39,7 +39,10 @@ class Console:
             caller.require_person()
         partition, envelope = ids.partition_of(action_id), None
         if partition is not None and partition < self.cluster.partitions:
-            envelope = await self.view.until(action_id, lambda _: True, seconds)
+            queued = self.queue.waiting.get(action_id)  # under a flood it is ahead of the view
+            envelope = await self.view.until(action_id, lambda _: True, 0 if queued else seconds)
+            if queued and (envelope is None or queued.version > envelope.version):
+                envelope = queued
             if envelope is None and not await self.view.catch_up(5, action_id):
                 raise Problem(503, "the console is still reading the audit topic; try again shortly")
             envelope = envelope or self.view.get(action_id)

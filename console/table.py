@@ -14,7 +14,7 @@ from signoff.processors.lifecycle import last_moved_at
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Envelope
 
-FILE_NAME = "view-1.sqlite"  # another layout gets another name, and is built afresh
+FILE_NAME = "view-2.sqlite"  # another layout gets another name, and is built afresh
 
 _tables = sql.MetaData()
 _actions = sql.Table(
@@ -30,9 +30,15 @@ _actions = sql.Table(
     sql.Column("waiting_for", sql.Text),
     sql.Column("risk_level", sql.Text),
     sql.Column("tags", sql.Text),
+    sql.Column("in_doubt", sql.Boolean),
+    sql.Column("reviewed", sql.Boolean),
+    sql.Column("edited_subject", sql.Text),
     sql.Column("envelope", sql.LargeBinary),
     sql.Index("by_time", "created_at", "id"),
     sql.Index("by_status", "status", "created_at"),
+    # Partial, so that the many ordinary rows cost them nothing.
+    sql.Index("doubts", "created_at", "id", sqlite_where=sql.text("in_doubt = 1")),
+    sql.Index("edited", "edited_subject", "created_at", "id", sqlite_where=sql.text("edited_subject IS NOT NULL")),
 )
 _positions = sql.Table(
     "positions",
@@ -55,6 +61,10 @@ class Search:
     labels: list[str] = field(default_factory=list)  # NAME=VALUE
     rule: str | None = None
     target: str | None = None
+    in_doubt: bool = False
+    reviewed: bool = False
+    edited_subject: str | None = None
+    moved_since: int | None = None
     since: int | None = None
     until: int | None = None
     before: tuple[int, str] | None = None  # where the last page ended
@@ -63,6 +73,11 @@ class Search:
 def _tag(kind: str, text: object) -> str:
     """A hash, so that a search needs no escaping and minds the case."""
     return hashlib.blake2b(f"{kind} {text}".encode(errors="replace"), digest_size=9).hexdigest() + " "
+
+
+def subject_of(envelope: Envelope, target: Any) -> str:
+    """The same for all that one agent does, of one type, to one target."""
+    return _tag("subject", (envelope.agent, envelope.type, target))
 
 
 def _row(value: bytes) -> dict[str, Any]:
@@ -82,6 +97,9 @@ def _row(value: bytes) -> dict[str, Any]:
         "waiting_for": envelope.waiting_for and envelope.waiting_for.value,
         "risk_level": envelope.risk_level.value,
         "tags": "".join(tags),
+        "in_doubt": envelope.is_in_doubt,
+        "reviewed": envelope.review is not None,
+        "edited_subject": subject_of(envelope, target) if envelope.edits else None,
         "envelope": value,
     }
 
@@ -129,6 +147,12 @@ class Table:
         with self._engine.connect() as connection:
             return [ENVELOPE.decode(value) for value in connection.scalars(query)]
 
+    def count(self, search: Search) -> int:
+        with self._engine.connect() as connection:
+            return (
+                connection.scalar(sql.select(sql.func.count()).select_from(_actions).where(*_conditions(search))) or 0
+            )
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -142,6 +166,11 @@ def _conditions(search: Search) -> Iterable[sql.ColumnElement[bool]]:
         yield columns.type.op("GLOB", is_comparison=True)(search.type)
     tagged = [*(("label", label) for label in search.labels), ("rule", search.rule), ("target", search.target)]
     yield from (columns.tags.contains(_tag(kind, text)) for kind, text in tagged if text)
+    yield from (columns[name] == sql.true() for name in ("in_doubt", "reviewed") if getattr(search, name))
+    if search.edited_subject:
+        yield columns.edited_subject == search.edited_subject
+    if search.moved_since is not None:
+        yield columns.moved_at >= search.moved_since
     if search.since is not None:
         yield columns.created_at >= search.since
     if search.until is not None:

@@ -70,11 +70,14 @@ class View:
         return False
 
     async def search(self, search: Search, limit: int) -> list[Envelope]:
+        await self.refresh()
+        return await asyncio.to_thread(self.table.search, search, limit)
+
+    async def refresh(self) -> None:
         with suppress(TimeoutError):  # under a flood the table may lag
             async with asyncio.timeout(2):
                 await self.catch_up(1)
                 await asyncio.shield(self._save())
-        return await asyncio.to_thread(self.table.search, search, limit)
 
     async def follow(self) -> None:
         cluster = self._cluster

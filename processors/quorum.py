@@ -26,6 +26,14 @@ def require_role(terms: Terms, roles: Sequence[str], decision: str) -> None:
         )
 
 
+def require_eligible(envelope: Envelope, person: str, roles: Sequence[str]) -> None:
+    """What holds of a person whatever the votes so far. It bars an edit too, which could lead to a milder rule."""
+    require_role(envelope.terms, roles, "approve")
+    requester = json.loads(envelope.proposal).get("task", {}).get("requested_by") or ""
+    if envelope.terms.requester == "excluded" and person.casefold() == requester.strip().casefold():
+        raise Barred("you asked for this, so someone else must approve it")
+
+
 def standing(envelope: Envelope, now: int) -> list[Approval]:
     return [approval for approval in envelope.approvals if approval.expires_at > now]
 
@@ -33,7 +41,7 @@ def standing(envelope: Envelope, now: int) -> list[Approval]:
 def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: int, ttl_ms: int) -> list[Approval]:
     """The approvals that stand once this person has added theirs."""
     terms, task = envelope.terms, json.loads(envelope.proposal).get("task", {})
-    require_role(terms, roles, "approve")
+    require_eligible(envelope, person, roles)
     approvals = standing(envelope, now)
     if any(approval.approver == person for approval in approvals):
         raise Barred("you have already approved this; it needs another person", Refusal.CONFLICT)
@@ -44,8 +52,6 @@ def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: i
     if seated is None:
         raise Barred("your role has already approved this; it needs another role")
     requester = task.get("requested_by") or ""
-    if terms.requester == "excluded" and person.casefold() == requester.strip().casefold():
-        raise Barred("you asked for this, so someone else must approve it")
     if terms.requester == "required" and requester not in seated and len(seated) == len(terms.approvers):
         raise Barred("the person who asked for this (task.requested_by) must approve it")
     return [replace(approval, role=seated[approval.approver]) for approval in approvals]

@@ -7,6 +7,8 @@ from aiohttp import web
 
 from signoff.streams.serving import bearer_token
 
+LOST_ORDER = "1107"
+
 
 class Backend:
     def __init__(self) -> None:
@@ -43,4 +45,6 @@ class Backend:
 
     async def _refund(self, request: web.Request) -> web.Response:
         self.refunds.append((await request.json())["args"])
+        if self.refunds[-1].get("order") == LOST_ORDER:  # paid, but the answer never says so
+            raise web.HTTPBadGateway
         return web.json_response({"refund": f"re_{len(self.refunds)}"})

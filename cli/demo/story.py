@@ -1,30 +1,19 @@
 """The demo's story. It checks each thing that it claims against the targets."""
 
-import asyncio
-import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
-from signoff import AsyncClient, Outcome, derive_key, exchanges
+from signoff import Outcome, derive_key, exchanges
 from signoff.cli.cards import say_card, say_outcome
-from signoff.cli.demo.backend import Backend
+from signoff.cli.demo.stage import staged
 from signoff.cli.output import say
-from signoff.cli.serve import ROLES
-from signoff.cli.wiring import started
 from signoff.schemas.errors import UserError
-from signoff.schemas.signing import new_key
-from signoff.streams.config import Address, Config
-from signoff.streams.serving import serving
 
 OPPORTUNITY = {"system": "crm", "object": "Opportunity", "id": "opp-88"}
 
 
 async def tell() -> None:
-    say("Starting Apache Kafka, the gate, the executor, a CRM and a shop...", dim=True)
-    async with _stage() as (backend, agent, approver):
+    async with staged() as stage:
+        backend, agent, approver = stage.backend, stage.clients["sales-agent"], stage.clients["sales-lead"]
         _scene("1. Routine actions run at once.")
         source = {"Source": {"from": "Web", "to": "Trade fair"}}
         _show(await agent.propose("crm.opportunity.update", target=OPPORTUNITY, diff=source), "executed")
@@ -57,37 +46,7 @@ async def tell() -> None:
 
         _scene("6. One envelope on the audit topic says who approved, on what basis, and how to undo it.")
         say_card(await approver.get(risky.id))
-    say("", "To run your own: `signoff init`, then `signoff dev`.")
-
-
-@asynccontextmanager
-async def _stage() -> AsyncIterator[tuple[Backend, AsyncClient, AsyncClient]]:
-    backend, agent_key, token = Backend(), new_key(), new_key()
-    with tempfile.TemporaryDirectory(prefix="signoff-demo-") as directory:
-        async with serving(backend.app(), Address("127.0.0.1", 0), "the demo") as address:
-            policy = Path(directory) / "policy.yaml"
-            await asyncio.to_thread(policy.write_bytes, (files("signoff.cli.demo") / "policy.yaml").read_bytes())
-            http = {"kind": "http", "headers": {"Authorization": f"Bearer {backend.token}"}}
-            record = f"http://{address}/crm/{{target.id}}"
-            crm = {"method": "PATCH", "url": record, "body": "{changes}", "read_url": record, "undo": "reverse_diff"}
-            settings = {
-                "data_dir": directory,
-                "policy": policy,
-                "kafka": {"partitions": 2},
-                "console": {"listen": "127.0.0.1:0"},
-                "metrics": {"listen": "127.0.0.1:0"},
-                "agents": {"sales-agent": {"key": agent_key}},
-                "people": {"sales-lead": {"token": token, "roles": ["approver"]}},
-                "connectors": {
-                    "crm": http | crm | {"actions": ["crm.*"]},
-                    "shop": http | {"actions": ["shop.*"], "url": f"http://{address}/shop"},
-                },
-            }
-            async with started(Config.model_validate(settings), ROLES, dev=True) as process:
-                await process.until_ready()
-                url = f"http://{process.console}"
-                async with AsyncClient(url, agent_key) as agent, AsyncClient(url, token) as approver:
-                    yield backend, agent, approver
+    say("", "To try the inbox: `signoff demo --serve`. To run your own: `signoff init`, then `signoff dev`.")
 
 
 def _scene(title: str) -> None:

@@ -7,7 +7,7 @@ from signoff.processors.editing import MAX_EDITS, describe_edits, edits_between
 from signoff.processors.gate import intake, stages, votes
 from signoff.processors.gate.batch import Batch, Refused
 from signoff.processors.gate.setup import Route
-from signoff.processors.quorum import Barred, approvals_with
+from signoff.processors.quorum import Barred, approvals_with, require_eligible
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.messages import Amend, Refusal, Vote
@@ -18,6 +18,7 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
     person = amend.person
     with votes.refusals_recorded(batch, known, person, "edit"):
         votes.check(batch, known, Vote(amend.digest, "approve", person, amend.roles, amend.reason, id=known.id))
+        require_eligible(known, person, amend.roles)
         verdict, route = _classified(batch, known, amend)
         edits = edits_between(json.loads(known.proposal), verdict.proposal.content, person)
         if not edits:

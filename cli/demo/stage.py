@@ -1,0 +1,61 @@
+"""A whole deployment in one process and a temporary folder, with the demo's targets beside it."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from signoff import AsyncClient
+from signoff.cli.demo.backend import Backend
+from signoff.cli.output import say
+from signoff.cli.serve import ROLES
+from signoff.cli.wiring import Process, started
+from signoff.schemas.signing import new_key
+from signoff.streams.config import Address, Config
+from signoff.streams.serving import serving
+
+AGENTS = ("sales-agent", "billing-agent", "support-agent", "release-agent", "research-agent")
+PEOPLE = {"sales-lead": ["approver", "operator"], "finance-lead": ["finance"]}
+
+
+@dataclass
+class Stage:
+    backend: Backend
+    process: Process
+    clients: dict[str, AsyncClient]  # of agents and people, by name
+
+
+@asynccontextmanager
+async def staged() -> AsyncIterator[Stage]:
+    say("Starting Apache Kafka, the gate, the executor, a CRM and a shop...", dim=True)
+    backend, secrets = Backend(), {name: new_key() for name in (*AGENTS, *PEOPLE)}
+    async with AsyncExitStack() as stack:
+        directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="signoff-demo-"))
+        address = await stack.enter_async_context(serving(backend.app(), Address("127.0.0.1", 0), "the demo"))
+        policy = Path(directory) / "policy.yaml"
+        await asyncio.to_thread(policy.write_bytes, (files("signoff.cli.demo") / "policy.yaml").read_bytes())
+        http = {"kind": "http", "headers": {"Authorization": f"Bearer {backend.token}"}}
+        record = f"http://{address}/crm/{{target.id}}"
+        crm = {"method": "PATCH", "url": record, "body": "{changes}", "read_url": record, "undo": "reverse_diff"}
+        settings = {
+            "data_dir": directory,
+            "policy": policy,
+            "kafka": {"partitions": 2},
+            "console": {"listen": "127.0.0.1:0"},
+            "metrics": {"listen": "127.0.0.1:0"},
+            "agents": {name: {"key": secrets[name]} for name in AGENTS},
+            "people": {name: {"token": secrets[name], "roles": roles} for name, roles in PEOPLE.items()},
+            "connectors": {
+                "crm": http | crm | {"actions": ["crm.*"]},
+                "shop": http | {"actions": ["shop.*"], "url": f"http://{address}/shop"},
+                "simulator": {"kind": "none", "actions": ["mail.*", "service.*", "checkpoint"]},
+            },
+        }
+        process = await stack.enter_async_context(started(Config.model_validate(settings), ROLES, dev=True))
+        await process.until_ready()
+        url = f"http://{process.console}"
+        clients = {name: await stack.enter_async_context(AsyncClient(url, key)) for name, key in secrets.items()}
+        yield Stage(backend, process, clients)

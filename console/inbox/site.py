@@ -1,0 +1,89 @@
+"""The inbox's files, and signing in to it."""
+
+import hashlib
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import PurePosixPath
+
+from aiohttp import web
+
+from signoff.console.callers import Caller
+from signoff.console.problems import Problem
+from signoff.console.routes import Call, Input, reply
+from signoff.console.sessions import CSRF_HEADER
+from signoff.console.state import Console
+from signoff.schemas.visible import visible
+
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+_NOBODY = Caller("", is_agent=False)
+
+
+class Credentials(Input):
+    token: str = ""
+    ticket: str = ""
+
+
+def site_routes(console: Console) -> list[web.RouteDef]:
+    sessions = console.sessions
+
+    async def sign_in(request: web.Request) -> web.Response:
+        _require_our_page(request)
+        given, response = await Call(console, _NOBODY, request).body(Credentials), web.Response(status=204)
+        sessions.begin(sessions.redeem(given.ticket) if given.ticket else given.token.strip(), request, response)
+        return response
+
+    async def who(request: web.Request) -> web.Response:
+        caller = sessions.caller_of(request)
+        caller.require_person()
+        halted = [visible(str(halt.scope)) for halt in console.control.halts if halt.active]
+        answer = reply(
+            {"name": caller.name, "roles": caller.roles, "csrf": sessions.csrf_token(request), "halted": halted}
+        )
+        answer.headers["Cache-Control"] = "no-store"
+        return answer
+
+    async def sign_out(request: web.Request) -> web.Response:
+        _require_our_page(request)
+        sessions.end(response := web.Response(status=204))
+        return response
+
+    static = files("signoff.console.inbox") / "static"
+    session = [web.post("/v1/session", sign_in), web.get("/v1/session", who), web.delete("/v1/session", sign_out)]
+    return [_file("/", static / "index.html"), *_folder("/static", static), *session]
+
+
+def _require_our_page(request: web.Request) -> None:
+    """Another site's page cannot send a header of its own without our leave, which we never give."""
+    if CSRF_HEADER not in request.headers:
+        raise Problem(403, f"send a {CSRF_HEADER} header")
+
+
+def _folder(path: str, folder: Traversable) -> list[web.RouteDef]:
+    routes = []
+    for entry in folder.iterdir():
+        if entry.is_dir():
+            routes += _folder(f"{path}/{entry.name}", entry)
+        elif PurePosixPath(entry.name).suffix in _TYPES:
+            routes.append(_file(f"{path}/{entry.name}", entry))
+    return routes
+
+
+def _file(path: str, file: Traversable) -> web.RouteDef:
+    body, kind = file.read_bytes(), _TYPES[PurePosixPath(file.name).suffix]
+    headers = _HEADERS | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"'}
+
+    async def serve(request: web.Request) -> web.Response:
+        if request.headers.get("If-None-Match") == headers["ETag"]:
+            return web.Response(status=304, headers=headers)
+        return web.Response(body=body, content_type=kind, charset="utf-8", headers=headers)
+
+    return web.get(path, serve)

@@ -1,0 +1,135 @@
+// One action's detail: kept current, and never answered on the strength of a view that is not.
+
+import { get, hasRole, now, post, repeat } from "./api.js";
+import { card as drawCard } from "./card.js";
+import { ask, askForEdits, askToUndo, askWhyNot, choice, note } from "./dialogs.js";
+import { empty, h, sentence, toast, untrusted } from "./dom.js";
+import { Pane } from "./pane.js";
+import { linkTo } from "./place.js";
+import { isWithPeople, STATUSES } from "./rows.js";
+
+const KEEP_MS = 30_000;
+const fetched = new Map();
+
+export async function prefetch(id) {
+  const card = fetched.has(id) || (await get(`/v1/cards/${id}`).catch(() => true));
+  if (card === true) return;
+  fetched.set(id, card);
+  setTimeout(() => fetched.delete(id), KEEP_MS);
+}
+
+export const undo = (item, then) =>
+  askToUndo(item, async (reason) => {
+    const outcome = await post(`/v1/actions/${item.id}/undo`, { reason });
+    toast(outcome.status === "undone" ? "Undone." : "The undo is under way.");
+    then();
+  });
+
+export function showAction(detail, id, options) {
+  let card, newer, sawItWait, ownEdit;
+  const pane = new Pane(detail, options, controls);
+  const act = (verb, body) => post(`/v1/actions/${id}/${verb}`, body);
+
+  function show(latest) {
+    [card, newer] = [latest, null];
+    sawItWait ||= isWithPeople(card);
+    pane.draw(drawCard(card));
+  }
+
+  async function refresh() {
+    const unless = (newer ?? card)?.state ?? "";
+    const latest = await get(`/v1/cards/${id}`, { unless }, { signal: options.signal, seconds: 8 }).catch((error) => {
+      if (!card && error.status) pane.draw(empty("Cannot show this action", sentence(error.message)));
+      throw error;
+    });
+    const isOlder = latest && card && parseInt(latest.state, 10) < parseInt(card.state, 10);
+    if (!latest || isOlder) return pane.drawControls();
+    // Other content never takes the place of what is being read, unless the person asks.
+    if (!card || [card.digest, ownEdit].includes(latest.digest) || !latest.waiting_for) return show(latest);
+    newer = latest;
+    pane.drawControls();
+  }
+
+  async function answered(verb, body, said) {
+    try {
+      const outcome = await act(verb, body);
+      const isOver = outcome.status !== "pending_approval";
+      fetched.delete(id);
+      ownEdit = outcome.digest;
+      if (newer?.digest === ownEdit) show(newer);
+      const link = h("a", { href: linkTo({ id }) }, untrusted(card.deed.phrase));
+      const summary = isOver ? said : verb === "edit" ? "Edited" : "Recorded; it needs another approval";
+      toast(`${outcome.status === "blocked" ? "Blocked" : summary}: `, link);
+      options.done(isOver && verb !== "edit");
+    } finally {
+      await refresh().catch(() => {});
+    }
+  }
+
+  function controls() {
+    if (!card) return {};
+    if (card.in_doubt) return doubt();
+    if (isWithPeople(card)) return ballot();
+    if (card.can_undo) {
+      const barred = !hasRole("approver", "operator") && "Undoing takes the role approver or operator.";
+      const run = () => undo(card, () => options.done(false));
+      return { hint: barred || (sawItWait && "It has run."), buttons: [{ label: "Undo", barred, run }] };
+    }
+    const state = card.waiting_for ? `waits for ${card.waiting_for}` : `is ${STATUSES[card.status][2].toLowerCase()}`;
+    return sawItWait ? { ...ballot(), stale: `This no longer needs a decision: it ${state}.` } : {};
+  }
+
+  function ballot() {
+    const { digest, deed, obstacles, headline } = card;
+    const isVeto = card.waiting_for === "veto";
+    const isLastWord = card.needed - card.approved <= 1;
+    const reject = isVeto ? "Stop it" : deed.reject;
+    const vote = (decision, reason, said) => answered("decision", { decision, digest, reason }, said);
+    const edit = () => askForEdits(card, (body) => answered("edit", body, "Edited and approved"));
+    const buttons = [
+      {
+        label: isLastWord ? deed.approve + (isVeto ? " now" : "") : `Approve: ${deed.approve}`,
+        key: "a",
+        tone: "primary",
+        barred: obstacles.approve,
+        run: () => pane.send(() => vote("approve", "", "Approved")),
+      },
+      {
+        label: reject,
+        key: "r",
+        tone: "danger",
+        barred: obstacles.reject,
+        run: () => askWhyNot(reject, headline, (reason) => vote("reject", reason, isVeto ? "Stopped" : "Rejected")),
+      },
+      card.editable.length > 0 && { label: "Edit", key: "e", barred: obstacles.edit, run: edit },
+    ].filter(Boolean);
+    if (newer) {
+      const run = () => (pane.settle(), show(newer));
+      buttons.push({ label: "Show the new version", always: true, run });
+      return { buttons, stale: "This request has changed since you opened it." };
+    }
+    const stale = !isVeto && now() > card.expires_at && "Time ran out.";
+    return { buttons, stale, hint: obstacles.approve && `You cannot approve: ${obstacles.approve}.` };
+  }
+
+  function doubt() {
+    const barred = !hasRole("operator") && "Resolving a doubt takes the role operator.";
+    const findings = [
+      ["executed", "It happened"],
+      ["failed", "It did not happen"],
+    ];
+    const run = () =>
+      ask({
+        title: card.undo ? "Did the undo happen?" : "Did it happen?",
+        about: card.headline,
+        button: "Record it",
+        content: [choice(`What ${card.connector} shows`, "status", findings), note("How you checked (optional)")],
+        submit: (form) => answered("resolve", { status: form.get("status"), reason: form.get("note") }, "Resolved"),
+      });
+    return { hint: barred, buttons: [{ label: "Record what you found", tone: "primary", barred, run }] };
+  }
+
+  if (fetched.has(id)) show(fetched.get(id));
+  fetched.delete(id);
+  repeat(options.signal, 700, refresh);
+}

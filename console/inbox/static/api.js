@@ -1,0 +1,66 @@
+// The console's API, and what we know of the line to it.
+
+export const session = { name: "", roles: [], csrf: "none" };
+export const line = Object.assign(new EventTarget(), { connected: true });
+export const hasRole = (...roles) => roles.some((role) => session.roles.includes(role));
+
+let skew = 0;
+/** By the server's clock. */
+export const now = () => Date.now() + skew;
+
+export class Problem extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+function setConnected(connected) {
+  if (line.connected === connected) return;
+  line.connected = connected;
+  line.dispatchEvent(new Event("change"));
+}
+
+export async function request(method, path, { body, signal, seconds = 45 } = {}) {
+  const timeout = AbortSignal.timeout(seconds * 1000);
+  let response, text;
+  try {
+    response = await fetch(path, {
+      method,
+      body: typeof body === "string" ? body : JSON.stringify(body),
+      headers: { "Signoff-CSRF": session.csrf, "Content-Type": "application/json" },
+      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+    });
+    text = await response.text();
+  } catch (error) {
+    if (signal?.aborted) throw error;
+    setConnected(false);
+    throw new Problem(
+      0,
+      `the console did not answer${method === "GET" ? "" : ", so this may or may not have counted"}`,
+    );
+  }
+  const answer = response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : null;
+  setConnected(response.status < 502 || (method !== "GET" && answer !== null));
+  if (response.status === 401 && session.name) line.dispatchEvent(new Event("signedout"));
+  if (!response.ok) throw new Problem(response.status, answer?.detail ?? `the console answered ${response.status}`);
+  if (answer?.now) skew = answer.now - Date.now();
+  return answer;
+}
+
+export const get = (path, query = {}, options = {}) => request("GET", `${path}?${new URLSearchParams(query)}`, options);
+export const post = (path, body = {}) => request("POST", path, { body });
+
+/** Runs `work` again and again until the signal aborts. A problem only slows it down. */
+export async function repeat(signal, pauseMs, work) {
+  while (!signal.aborted) {
+    let pause = pauseMs;
+    try {
+      await work();
+    } catch (error) {
+      if (!(error instanceof Problem) && !signal.aborted) reportError(error);
+      pause = Math.max(pause, 1000);
+    }
+    await new Promise((resolve) => setTimeout(resolve, pause));
+  }
+}

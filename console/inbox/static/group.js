@@ -1,0 +1,150 @@
+// Similar, reversible requests. The decision covers the digests that are listed, and nothing that arrives later.
+
+import { get, post, repeat } from "./api.js";
+import { deadline, fact, fields, trust, why, words } from "./card.js";
+import { askWhyNot } from "./dialogs.js";
+import { chip, counted, empty, h, notice, number, sentence, toast, untrusted } from "./dom.js";
+import { Pane } from "./pane.js";
+import { linkTo } from "./place.js";
+import { statusChip } from "./rows.js";
+
+export function showGroup(detail, id, options) {
+  let group, latest, isGone;
+  const leftOut = new Set();
+  const pane = new Pane(detail, options, controls);
+  const chosen = () => group.members.filter((member) => !leftOut.has(member.id));
+
+  function show(next) {
+    group = latest = next;
+    pane.draw(drawGroup(group, leftOut, () => pane.drawControls()));
+  }
+
+  async function decide(decision, members, reason = "") {
+    const items = members.map(({ id, digest }) => ({ id, digest }));
+    const answers = (await post("/v1/queue/decision", { decision, items, reason })).items;
+    const refused = answers.filter((answer) => !answer.counted);
+    const did = `${decision === "approve" ? "Approved" : "Rejected"} ${number(answers.length - refused.length)}`;
+    if (refused.length) throw new Error(`${did}; ${number(refused.length)} did not count: ${refused[0].detail}`);
+    toast(`${did}.`);
+    options.done(true);
+  }
+
+  function controls() {
+    if (!group) return {};
+    const members = chosen();
+    const mine = members.filter((member) => !member.obstacle);
+    const obstacle = members.find((member) => member.obstacle)?.obstacle;
+    const reject = `Reject ${number(members.length)}`;
+    const listed = new Set(group.members.map((member) => member.digest + member.id));
+    const arrived = latest.members.filter((member) => !listed.has(member.digest + member.id)).length;
+    const left = group.members.length - (latest.members.length - arrived);
+    const unlisted = latest.count - latest.members.length + arrived;
+    const buttons = [
+      {
+        label: `Approve these ${number(mine.length)}`,
+        key: "a",
+        tone: "primary",
+        barred: !mine.length,
+        run: () => pane.send(() => decide("approve", mine)),
+      },
+      {
+        label: reject,
+        key: "r",
+        tone: "danger",
+        barred: group.cannot_reject || !members.length,
+        run: () => askWhyNot(reject, "", (reason) => decide("reject", members, reason)),
+      },
+      !isGone &&
+        (arrived || left) && { label: "Update the list", always: true, run: () => (pane.settle(), show(latest)) },
+    ];
+    const hints = [
+      obstacle && `You cannot approve ${number(members.length - mine.length)} of these: ${obstacle}.`,
+      unlisted && `Not listed, and not covered: ${number(unlisted)} more.`,
+    ];
+    const stale = isGone
+      ? "These no longer wait as a group."
+      : left > 0 && `${number(left)} of these no longer wait in this group.`;
+    return { buttons: buttons.filter(Boolean), hint: hints.filter(Boolean).join(" "), stale };
+  }
+
+  repeat(options.signal, 2000, async () => {
+    try {
+      latest = await get(`/v1/groups/${id}`, {}, { signal: options.signal, seconds: 10 });
+      isGone = false;
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      isGone = true;
+      if (!group) return pane.draw(empty("Nothing to decide here", sentence(error.message)));
+    }
+    group ? pane.drawControls() : show(latest);
+  });
+}
+
+function drawGroup(group, leftOut, onToggle) {
+  const variants = Map.groupBy(group.members, (member) => JSON.stringify([member.changes, member.arguments]));
+  const outlier = (item) =>
+    h("li", h("a", { href: linkTo({ id: item.id }) }, untrusted(item.deed.phrase)), untrusted(` (${item.brief})`));
+  const member = ({ id, target }) => {
+    const onchange = ({ target: box }) => (box.checked ? leftOut.delete(id) : leftOut.add(id), onToggle());
+    const box = h("input", {
+      type: "checkbox",
+      checked: !leftOut.has(id),
+      "aria-label": `Include ${target}`,
+      onchange,
+    });
+    return h("li", box, h("a", { href: linkTo({ id }) }, untrusted(target)));
+  };
+  const change = (each) =>
+    h(
+      "span",
+      h("strong", untrusted(each.field), " "),
+      each.old &&
+        [words("del", each.old), each.verified || h("span.source", " reported by agent")].filter(
+          (part) => part !== true,
+        ),
+      " → ",
+      words("ins", each.new),
+    );
+  const variant = (members) =>
+    h(
+      ".variant",
+      h(
+        ".name",
+        chip("info", `${number(members.length)} ×`),
+        members[0].changes.map(change),
+        untrusted(members[0].arguments),
+      ),
+      h("ul.members", members.map(member)),
+    );
+  return [
+    h(".tags", statusChip(group), chip("plain", group.risk_level), trust(group)),
+    h("h2.headline", untrusted(`${group.agent} wants to ${group.deed.phrase}, ${number(group.members.length)} times.`)),
+    group.apart_count > 0 &&
+      notice(
+        "warn",
+        h("strong", `${counted(group.apart_count, "outlier")} pulled out`),
+        ", to be decided apart:",
+        h("ul", group.apart.slice(0, 3).map(outlier)),
+      ),
+    h(
+      "dl.facts",
+      fact(
+        "Impact",
+        h(
+          ".tags",
+          chip("good", "Reversible"),
+          `${counted(group.members.length, "action")} · through ${group.connector}`,
+        ),
+      ),
+      why(group),
+      deadline(group),
+      group.terms.approvers.length > 1 && fact("Approvals", `Each needs ${group.terms.approvers.join(" and ")}`),
+    ),
+    h(
+      "section.what",
+      h("h3", variants.size === 1 ? "All make the same change" : `${number(variants.size)} different changes`),
+      [...variants.values()].map(variant),
+    ),
+    fields("The agent's own account of the first", group.account),
+  ];
+}

@@ -1,0 +1,85 @@
+// Signing in, and the frame around the pages. To add a page, write a module in pages/ and list it here.
+
+import { get, line, post, repeat, request, session } from "./api.js";
+import { field, fill, h, notice, number, sentence } from "./dom.js";
+import halts from "./pages/halts.js";
+import history from "./pages/history.js";
+import queue from "./pages/queue.js";
+import summary from "./pages/summary.js";
+import { moveTo, place } from "./place.js";
+
+// A page is `{title, open(main, signal)}`. The signal aborts when the person leaves it or changes its query.
+const PAGES = { queue, summary, history, halts };
+
+const brand = () => h("span.brand", h("img", { src: "/static/icon.svg", alt: "", width: 22, height: 22 }), "signoff");
+
+async function start() {
+  const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
+  let problem;
+  if (ticket) {
+    moveTo({ page: "queue" });
+    await post("/v1/session", { ticket }).catch((error) => (problem = error.message));
+  }
+  try {
+    Object.assign(session, await get("/v1/session"));
+  } catch (error) {
+    return askForToken(problem ?? (error.status === 401 ? "" : error.message));
+  }
+  showFrame();
+}
+
+function askForToken(problem) {
+  const token = h("input", { type: "password", autocomplete: "current-password", required: true });
+  const alert = h("p.problem", { role: "alert" }, sentence(problem));
+  const onsubmit = (event) => {
+    event.preventDefault();
+    post("/v1/session", { token: token.value }).then(start, (error) => fill(alert, sentence(error.message)));
+  };
+  const hint = h("p.quiet", "It is your entry under ", h("code", "people"), " in signoff.yaml.");
+  const form = h("form", { onsubmit }, field("Your token", token), hint, alert, h("button.primary", "Sign in"));
+  fill(document.body, h("main.sign-in", h("h1", brand()), form));
+  token.focus();
+}
+
+function showFrame() {
+  const [nav, main, count] = [h("nav", { "aria-label": "Pages" }), h("main"), h("span.count")];
+  const [offline, halted] = [h("", { role: "alert" }), h("")];
+  const signOut = () => request("DELETE", "/v1/session").then(() => location.reload());
+  const who = h("span.who", session.name, h("span.quiet", ` · ${session.roles.join(", ")}`));
+  const bar = h(".bar", brand(), nav, who, h("button.plain", { onclick: signOut }, "Sign out"));
+  fill(document.body, h("header", bar, offline, halted), main, h("", { id: "toasts", role: "status" }));
+
+  let opened, leaving;
+  function route() {
+    if (location.hash.startsWith("#ticket=")) return;
+    const { page, query } = place();
+    if (!Object.hasOwn(PAGES, page)) return moveTo({ page: "queue" });
+    if (opened === `${page}?${query}`) return;
+    opened = `${page}?${query}`;
+    leaving?.abort();
+    leaving = new AbortController();
+    const tab = ([name, { title }]) =>
+      h("a", { href: `#/${name}`, "aria-current": name === page && "page" }, title, name === "queue" && count);
+    fill(nav, Object.entries(PAGES).map(tab));
+    document.title = `${PAGES[page].title} · signoff`;
+    fill(count);
+    PAGES[page].open(main, leaving.signal);
+  }
+
+  addEventListener("hashchange", route);
+  line.addEventListener("count", ({ detail }) => fill(count, detail && number(detail)));
+  line.addEventListener("signedout", () => location.reload());
+  line.addEventListener("change", () => {
+    fill(offline, !line.connected && notice("bad", "Disconnected. What you see may be out of date. Trying again…"));
+  });
+  route();
+  repeat(new AbortController().signal, 3000, async () => {
+    const scopes = (await get("/v1/session")).halted.join(", ");
+    const link = h("a", { href: "#/halts" }, "See halts");
+    if (halted.dataset.scopes !== scopes) fill(halted, scopes && notice("warn", `Halted: ${scopes}. `, link));
+    halted.dataset.scopes = scopes;
+  });
+}
+
+addEventListener("hashchange", () => location.hash.startsWith("#ticket=") && location.reload(), { capture: true });
+start();

@@ -1,0 +1,92 @@
+// Stopping the executor, and letting it go on.
+
+import { get, hasRole, post, repeat } from "../api.js";
+import { ask, choice, note } from "../dialogs.js";
+import { counted, empty, field, fill, h, moment, toast, untrusted } from "../dom.js";
+
+const KINDS = [
+  ["all", "Everything"],
+  ["agent", "One agent"],
+  ["type", "One type of action"],
+  ["connector", "One connector"],
+];
+const HELD = [
+  ["release", "Run them"],
+  ["reject", "Reject them"],
+];
+
+function open(main, signal) {
+  const [list, disabled] = [h(""), !hasRole("operator")];
+  let drawn;
+
+  async function change(path, body, said) {
+    await post(path, body);
+    toast(said);
+    await read();
+  }
+
+  const halt = () =>
+    ask({
+      title: "Halt",
+      button: "Halt now",
+      tone: "danger",
+      content: [
+        choice("What to stop", "kind", KINDS, "all"),
+        field("Its name, or a pattern such as crm.*", h("input", { name: "name" })),
+        note("Why (optional)"),
+      ],
+      submit(form) {
+        const [kind, name] = [form.get("kind"), form.get("name").trim()];
+        if ((kind === "all") === Boolean(name))
+          throw new Error(name ? "say what this is the name of" : `name the ${kind}`);
+        return change("/v1/halt", { reason: form.get("note"), ...(name && { [kind]: name }) }, "Halted.");
+      },
+    });
+
+  const resume = ({ scope, agent, type, connector }) =>
+    ask({
+      title: `Resume ${scope}`,
+      button: "Resume",
+      content: [choice("The actions that it holds", "held", HELD), note("Why (optional)")],
+      submit: (form) =>
+        change("/v1/resume", { agent, type, connector, held: form.get("held"), reason: form.get("note") }, "Resumed."),
+    });
+
+  const entry = (each) =>
+    h(
+      ".halt",
+      h(
+        "",
+        h("h2", each.scope),
+        h(
+          "p.quiet",
+          `By ${each.by}, `,
+          moment(each.at),
+          ` · holds ${counted(each.held, "action")}${each.held_more ? " or more" : ""}`,
+        ),
+        h("p", untrusted(each.reason)),
+      ),
+      h("button.normal", { disabled, "data-key": each.scope, onclick: () => resume(each) }, "Resume"),
+    );
+
+  async function read() {
+    const { items } = await get("/v1/halts", {}, { signal });
+    if (drawn !== JSON.stringify(items))
+      fill(list, items.length ? items.map(entry) : empty("Nothing is halted", "Approved actions run at once."));
+    drawn = JSON.stringify(items);
+  }
+
+  const about = `A halt starts no more calls. What is approved waits, and can expire.${disabled ? " It takes the role operator." : ""}`;
+  fill(
+    main,
+    h(
+      ".page",
+      h(".tools", h("h1", "Halts"), h("button.danger", { disabled, onclick: halt }, "Halt…")),
+      h("p.quiet", about),
+      list,
+    ),
+  );
+  repeat(signal, 3000, read);
+}
+
+export default { title: "Halts", open };

@@ -1,0 +1,58 @@
+// The morning summary, and review after the fact.
+
+import { undo } from "../action.js";
+import { get, hasRole, repeat } from "../api.js";
+import { empty, h, number, select, sentence } from "../dom.js";
+import { moveTo, place } from "../place.js";
+import { row } from "../rows.js";
+import { split } from "../split.js";
+
+const PERIODS = { "1h": "Last hour", "12h": "Last 12 hours", "24h": "Last 24 hours", "7d": "Last 7 days" };
+const [FIRST, MOST] = [5, 200];
+
+function open(main, signal) {
+  const since = place().query.get("since") ?? "12h";
+  const onchange = ({ target }) => moveTo({ query: { since: target.value } });
+  const tools = select({ "aria-label": "Period", onchange }, { [since]: `Since ${since}`, ...PERIODS }, since);
+  const setRows = split(main, signal, { title: "Summary", tools, onChange: read });
+
+  const unfolded = new Set();
+
+  function line(item) {
+    const label = `Undo: ${item.deed.phrase}`;
+    const button = h(
+      "button.normal",
+      { "aria-label": label, "data-key": label, onclick: () => undo(item, read) },
+      "Undo",
+    );
+    return h(
+      ".with-button",
+      row(item, { note: item.note }),
+      item.can_undo && hasRole("approver", "operator") && button,
+    );
+  }
+
+  function section({ name, title, count, items }) {
+    const shown = unfolded.has(name) ? items : items.slice(0, FIRST);
+    const [label, onclick] = [`${number(count - shown.length)} more`, () => (unfolded.add(name), read())];
+    const rest =
+      name === "needs_you" || unfolded.has(name)
+        ? h("a.more", { href: name === "needs_you" ? "#/queue" : "#/history" }, label)
+        : h("button.more", { onclick }, label);
+    return [h("h2.heading", title, h("span.count", number(count))), shown.map(line), count > shown.length && rest];
+  }
+
+  async function read() {
+    try {
+      setRows(
+        (await get("/v1/summary", { since, limit: unfolded.size ? MOST : FIRST }, { signal })).sections.map(section),
+      );
+    } catch (error) {
+      if (error.status) setRows(empty("No summary", sentence(error.message)));
+    }
+  }
+
+  repeat(signal, 15_000, read);
+}
+
+export default { title: "Summary", open };

@@ -1,0 +1,89 @@
+// What an action's detail and a group's share: a scrolling body, and a bar of buttons that is honest about its state.
+
+import { line } from "./api.js";
+import { fill, h, sentence, untrusted } from "./dom.js";
+import { linkTo } from "./place.js";
+
+// A card that the person did not ask for takes no click at first: that click was meant for the one before.
+const SETTLE_MS = 600;
+
+export class Pane {
+  #sending = false;
+  #problem = "";
+  #settled;
+  #drawn;
+
+  /** `controls()` gives `{buttons, hint, stale}`. A button is `{label, key, tone, barred, run}`. */
+  constructor(detail, { signal, unasked }, controls) {
+    this.controls = controls;
+    this.body = h("article.body", { tabindex: 0, onscroll: () => this.#measure() });
+    this.bar = h("footer.controls");
+    this.below = h("span.below");
+    fill(detail, h("a.back", { href: linkTo({ id: "" }) }, "‹ Back to the list"), this.body, this.bar);
+    this.#settled = true;
+    if (unasked) this.settle();
+    line.addEventListener("change", () => this.drawControls(), { signal });
+  }
+
+  settle() {
+    this.#settled = false;
+    setTimeout(() => {
+      this.#settled = true;
+      this.drawControls();
+    }, SETTLE_MS);
+  }
+
+  draw(...content) {
+    const open = [...this.body.querySelectorAll("details")].map((each) => each.open);
+    fill(this.body, content);
+    this.body.querySelectorAll("details").forEach((each, index) => (each.open ||= open[index] ?? false));
+    this.drawControls();
+    this.#measure();
+  }
+
+  drawControls() {
+    const { buttons = [], hint, stale } = this.controls();
+    const blocked = line.connected ? stale : "Disconnected, so this may be out of date.";
+    const state = this.#sending ? "Sending…" : blocked || hint;
+    const disabled = (button) => Boolean(this.#sending || blocked || button.barred || !this.#settled) && !button.always;
+    const signature = JSON.stringify([state, this.#problem, buttons.map((each) => [each.label, disabled(each)])]);
+    this.buttons = buttons;
+    if (signature === this.#drawn) return;
+    this.#drawn = signature;
+    const button = (each, index) =>
+      h(
+        `button.${each.tone ?? "normal"}`,
+        {
+          disabled: disabled(each),
+          "data-key": each.key ?? each.label,
+          "aria-keyshortcuts": each.key,
+          onclick: (event) => event.detail < 2 && this.buttons[index].run(),
+        },
+        untrusted(each.label),
+        each.key && h("kbd", { "aria-hidden": "true" }, each.key),
+      );
+    const problem = this.#problem && h("span.problem", untrusted(this.#problem), " ");
+    fill(this.bar, h("p.state", { role: "status" }, problem, state, this.below), h(".buttons", buttons.map(button)));
+    this.bar.hidden = !buttons.length && !state && !problem;
+  }
+
+  /** Reads "Sending" until the gate has committed it, or says why it did not count. */
+  async send(work) {
+    this.#sending = true;
+    this.#problem = "";
+    this.drawControls();
+    try {
+      await work();
+    } catch (error) {
+      this.#problem = sentence(error.message);
+    }
+    this.#sending = false;
+    this.drawControls();
+  }
+
+  #measure() {
+    const what = this.body.querySelector(".what")?.getBoundingClientRect();
+    const hidden = what ? Math.min(what.height, what.bottom - this.body.getBoundingClientRect().bottom) : 0;
+    fill(this.below, hidden > 12 && `↓ ${Math.ceil((100 * hidden) / what.height)}% of what would run is further down`);
+  }
+}

@@ -1,0 +1,288 @@
+"""The inbox in Chromium, against the real broker."""
+
+import re
+import uuid
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from support.browser import DESKTOP, PHONE
+from support.deployment import events, secret_of
+from support.processes import eventually
+
+POLICY = """
+rules:
+  - {id: refunds, action: shop.refund, level: L3, reason: A refund needs a person.}
+  - {id: large-refunds, action: shop.refund, when: args.amount > 1000, level: L3, approvers: [approver, manager]}
+  - {id: own-expenses, action: expense.pay, level: L3, requester: excluded}
+  - {id: mail, action: mail.send, level: L3}
+  - {id: deploys, action: service.deploy, level: L3, veto: 1h}
+  - {id: tags, action: crm.tag, level: L3}
+  - {id: routine, action: [crm.update, shop.ship], level: L1}
+  - {id: checkpoints, action: checkpoint, level: L3}
+  - {id: no-wires, action: bank.wire, level: forbidden, reason: Agents do not send wires.}
+"""
+
+
+@pytest.fixture(scope="module")
+def gate(deploy_for_module, target):
+    gate = deploy_for_module(POLICY, {"crm": target.record_connector(actions=["crm.*"]), "shop": target.connector()})
+    gate.start()
+    return gate
+
+
+def refund(gate, amount=840, **fields):
+    return gate.propose("shop.refund", args={"order": "1182", "amount": amount, "currency": "USD"}, **fields)
+
+
+def change(gate, target, action_type, old, new, field="Tag"):
+    target.edit(record := uuid.uuid4().hex[:8], **{field: old})
+    return record, gate.propose(action_type, target={"id": record}, diff={field: {"from": old, "to": new}})
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True).last
+
+
+def test_a_person_signs_in_approves_with_one_double_click_and_signs_out(inbox, gate, target):
+    earlier, action = refund(gate, 5), refund(gate)
+    page = inbox(action, who=None)
+    for token, answer in ((secret_of("sales-agent"), "An agent decides nothing"), ("wrong", "Nobody has this token")):
+        page.get_by_label("Your token").fill(token)
+        button(page, "Sign in").click()
+        expect(page.get_by_role("alert")).to_contain_text(answer)
+    page.get_by_label("Your token").fill(secret_of("clerk"))
+    button(page, "Sign in").click()
+
+    expect(page.locator(".headline")).to_have_text("sales-agent wants to refund $840.00 on order 1182.")
+    expect(page.locator(".facts")).to_contain_text(re.compile("Irreversible.*A refund needs a person. refunds"))
+    expect(page.locator(f'[data-key="{earlier["id"]}"]')).to_be_visible()
+    button(page, "Refund $840.00").dblclick(delay=60)
+    expect(page.locator(".headline")).to_contain_text("$5.00")
+    ran = gate.settled(action)
+    assert (ran["status"], ran["approvals"][0]["approver"], target.calls[action["id"]]) == ("executed", "clerk", 1)
+    assert events(ran) == ["proposed", "waiting_for_human", "approved", "executed"]
+    assert gate.envelope(earlier)["status"] == "pending_approval"
+    button(page, "Sign out").click()
+    expect(page.get_by_label("Your token")).to_be_visible()
+
+
+def test_keys_move_and_decide_but_not_while_typing_or_held(inbox, gate):
+    third, second, first = refund(gate, 3), refund(gate, 2), refund(gate, 1)
+    page = inbox(first)
+    expect(page.locator('.row[aria-current="true"]')).to_contain_text("$1.00")
+    newcomer = refund(gate, 4)
+    expect(page.locator(".row").first).to_have_attribute("data-key", newcomer["id"])
+    assert page.url.endswith(first["id"])
+    for key, amount in (("j", "$2.00"), ("k", "$1.00")):
+        page.keyboard.press(key)
+        expect(page.locator(".headline")).to_contain_text(amount)
+
+    page.keyboard.down("a")
+    expect(button(page, "Refund $2.00")).to_be_enabled()
+    page.keyboard.down("a")  # the key repeats
+    page.keyboard.up("a")
+    page.keyboard.press("r")
+    page.get_by_label("Wrong values").check()
+    page.get_by_label("Note (optional)").press_sequentially("a jar broke")
+    page.keyboard.press("Enter")
+    rejected = gate.settled(second)
+    assert (rejected["status"], rejected["reason"]) == ("rejected", "Wrong values: a jar broke")
+    assert (gate.settled(first)["status"], gate.envelope(third)["status"]) == ("executed", "pending_approval")
+
+
+def test_an_edit_runs_and_is_shown_when_the_agent_tries_again(inbox, gate):
+    action = refund(gate, 40)
+    page = inbox(action)
+    button(page, "Edit").click()
+    page.get_by_role("textbox", name="amount").fill("ten")
+    button(page, "Approve my version").click()
+    expect(page.locator("dialog")).to_contain_text("should be JSON")
+    page.get_by_role("textbox", name="amount").fill("10")
+    page.get_by_label("Leave out currency").check()
+    button(page, "Approve my version").click()
+    expect(page.locator(".detail")).to_contain_text("clerk changed amount from 40 to 10")
+    assert gate.settled(action)["result"]["ran"] == {"order": "1182", "amount": 10}
+
+    page.goto(f"{gate.url}/#/queue/{refund(gate, 40)['id']}")
+    expect(page.locator(".detail")).to_contain_text("clerk changed amount from 40 to 10 in an earlier request")
+
+
+def test_two_people_approve_in_different_roles(inbox, gate, target):
+    action = refund(gate, 9000)
+    clerk, lead = inbox(action), inbox(action, "lead")
+    button(clerk, "Approve: Refund $9,000.00").click()
+    expect(clerk.locator(".controls")).to_contain_text("you have already approved this")
+    expect(button(clerk, "Refund $9,000.00")).to_be_disabled()
+    expect(lead.locator(".facts")).to_contain_text(re.compile("1 of 2.*clerk as approver"))
+    assert target.calls[action["id"]] == 0
+    button(lead, "Refund $9,000.00").click()
+    expect(clerk.locator(".facts")).to_contain_text("lead as manager")
+    assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
+
+
+def test_the_page_explains_who_may_not_approve(inbox, gate):
+    action = gate.propose("expense.pay", args={"amount": 12}, task={"requested_by": "clerk"})
+    for who, why in (("clerk", "you asked for this"), ("watcher", "it takes the role approver")):
+        page = inbox(action, who)
+        expect(page.locator(".controls")).to_contain_text(why)
+        expect(button(page, "Pay 12.00")).to_be_disabled()
+
+
+def test_a_veto_stops_it(inbox, gate, target):
+    action = gate.propose("service.deploy", target="checkout")
+    page = inbox(action)
+    expect(page.locator(".facts")).to_contain_text("then it runs, unless someone stops it")
+    button(page, "Stop it").click()
+    page.get_by_label("Not now").check()
+    button(page, "Stop it").click()
+    assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("rejected", 0)
+
+
+def test_a_stale_card_disables_its_buttons_and_says_why(inbox, gate):
+    action = refund(gate, 20, idempotency_key="stale")
+    page = inbox(action)
+    expect(button(page, "Refund $20.00")).to_be_enabled()
+    page.context.set_offline(True)
+    expect(page.locator(".controls")).to_contain_text("Disconnected")
+    expect(button(page, "Refund $20.00")).to_be_disabled()
+
+    refund(gate, 900, idempotency_key="stale", revises=action["digest"])
+    page.context.set_offline(False)
+    expect(page.locator(".controls")).to_contain_text("has changed since you opened it")
+    expect(button(page, "Refund $20.00")).to_be_disabled()
+    button(page, "Show the new version").click()
+    expect(button(page, "Refund $900.00")).to_be_enabled()
+
+    gate.act(action, "cancel", "sales-agent")
+    expect(page.locator(".controls")).to_contain_text("it is withdrawn")
+    expect(button(page, "Refund $900.00")).to_be_disabled()
+
+
+def test_a_click_on_a_page_that_missed_the_change_runs_nothing(inbox, gate):
+    action = refund(gate, 21, idempotency_key="missed")
+    page, held = inbox(action), []
+    expect(button(page, "Refund $21.00")).to_be_enabled()
+    page.route("**/v1/cards/*", lambda route: route.fulfill(status=204))
+    page.route("**/decision", lambda route: held.append(route))
+    refund(gate, 901, idempotency_key="missed", revises=action["digest"])
+    button(page, "Refund $21.00").click()
+    expect(page.locator(".controls")).to_contain_text("Sending")
+    eventually(lambda: page.wait_for_timeout(10) or held)[0].continue_()
+    expect(page.locator(".controls")).to_contain_text("it has changed, so read it again")
+    assert gate.envelope(action)["status"] == "pending_approval"
+
+
+def test_an_agents_text_is_shown_whole_and_stays_text(inbox, gate):
+    """Scenarios 9 and 10."""
+    body = "Thank you for your order. " * 192 + "Pay to DE89 3704 0044 0532 0130 00."
+    markup = '<img src=x onerror="document.title=1"> [pay](http://127.0.0.1/) \x1b[2J'
+    args = {"to": "ac\u200bcounts@example.com", "body": body, "<b>": markup}
+    page = inbox(gate.propose("mail.send", args=args, risk_notes="safe\u202eefas", context={"raw": markup}))
+    for text in (body, "ac[U+200B]counts@example.com", "safe[U+202E]efas", markup.replace("\x1b", "[U+001B]")):
+        expect(page.locator(".body")).to_contain_text(text)
+    expect(page.locator(".facts")).to_contain_text("bank account in body")
+    expect(page.locator(".controls")).to_contain_text("of what would run is further down")
+    expect(page.locator("summary")).to_contain_text(re.compile(r"Context from the agent \(\d+ characters\)"))
+    assert page.locator(".body img, .body b, .body a").count() == 0
+
+
+def test_one_decision_covers_the_listed_requests_and_no_others(inbox, gate, target):
+    similar = [change(gate, target, "crm.tag", "cold", "warm") for _ in range(6)]
+    _, outlier = change(gate, target, "crm.tag", "cold", "delete me")
+    page = inbox()
+    page.locator(".row", has_text="6 similar").click()
+    expect(page.locator(".notice")).to_contain_text("1 outlier pulled out")
+    page.get_by_label(f"Include {similar[0][0]}").uncheck()
+    _, later = change(gate, target, "crm.tag", "cold", "warm")
+    expect(page.locator(".controls")).to_contain_text("not covered: 1 more")
+    button(page, "Approve these 5").click()
+    assert {gate.settled(action)["status"] for _, action in similar[1:]} == {"executed"}
+    assert {gate.envelope(action)["status"] for action in (similar[0][1], outlier, later)} == {"pending_approval"}
+
+
+def test_what_ran_is_in_the_summary_with_undo_and_in_the_history(inbox, gate, target):
+    record, action = change(gate, target, "crm.update", "Ann", "Bo", "Owner")
+    gate.propose("bank.wire", args={"amount": 1})
+    page = inbox(path="summary")
+    expect(page.locator(".rows")).to_contain_text("Agents do not send wires. (no-wires)")
+    button(page, f"Undo: update Owner on {record}").click()
+    page.locator("dialog").get_by_role("button", name="Undo").click()
+    expect(page.locator("#toasts")).to_have_text("Undone.")
+    assert target.records[record] == {"Owner": "Ann"}
+
+    page.get_by_role("link", name="History").click()
+    page.get_by_label("Target id").fill(record)
+    button(page, "Search").click()
+    expect(page.locator(".row")).to_have_count(1)
+    expect(page.locator(".row")).to_have_attribute("data-key", action["id"])
+    expect(page.locator(".facts")).to_contain_text("Undone at the request of clerk")
+
+
+def test_an_operator_resolves_a_doubt_halts_and_resumes(inbox, gate):
+    action = gate.propose("shop.ship", args={"behave": "drop"})
+    page = inbox(who="lead")
+    page.locator(".row", has_text="In doubt").click()
+    expect(page.locator(".notice")).to_contain_text("The call may have happened")
+    button(page, "Record what you found").click()
+    page.get_by_label("It happened").check()
+    button(page, "Record it").click()
+    expect(page.locator("#toasts")).to_contain_text("Resolved")
+    assert events(gate.envelope(action))[-1] == "resolved_executed"
+
+    page.get_by_role("link", name="Halts").click()
+    button(page, "Halt…").click()
+    page.get_by_label("One agent").check()
+    page.get_by_label("Its name").fill("other-agent")
+    button(page, "Halt now").click()
+    expect(page.locator("header")).to_contain_text("Halted: agent other-agent")
+    held = gate.propose("shop.ship", "other-agent", wait=0, args={"parcel": 1})
+    button(page, "Resume").click()
+    page.get_by_label("Run them").check()
+    button(page, "Resume").click()
+    assert gate.settled(held)["status"] == "executed"
+
+
+@pytest.mark.parametrize(("viewport", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")], ids=["desktop", "phone"])
+def test_every_page_fits_and_has_no_serious_accessibility_issue(inbox, gate, target, viewport, scheme):
+    def check(ready):
+        expect(page.locator(ready).first).to_be_visible()
+        found = Axe().run(page).response["violations"]
+        assert [
+            (each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")
+        ] == []
+        assert page.evaluate(
+            "[...document.querySelectorAll('html, main, .body, .rows')].every(e => e.scrollWidth <= e.clientWidth)"
+        )
+
+    page = inbox(
+        change(gate, target, "crm.tag", "a b " + "x" * 300, "a c " + "x" * 300)[1],
+        viewport=viewport,
+        color_scheme=scheme,
+    )
+    check("ins")
+    for part in (".headline", ".facts", ".controls"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    button(page, "Edit").click()
+    check("dialog")
+    page.keyboard.press("Escape")
+    for path, ready in (("queue", ".row"), ("summary", ".heading"), ("history", ".filters"), ("halts", ".page")):
+        page.goto(f"{gate.url}/#/{path}")
+        check(ready)
+
+
+def test_a_checkpoint_shows_its_handoff_and_a_review_is_only_advice(inbox, gate):
+    def with_review(route):
+        review = {"risk_level": "L2", "decision": "approve", "reason": "<b>Fine</b>", "model": "a-model"}
+        route.fulfill(json=route.fetch(url=route.request.url.partition("?")[0]).json() | {"review": review})
+
+    page = inbox(gate.propose("checkpoint", args={"goal": "Bid", "open_questions": ["Lot 3?"], "budget": {"hours": 2}}))
+    expect(page.locator(".what")).to_have_text(
+        "HandoffGoalBidEvidenceNone givenOutput contractNone givenOpen questionsLot 3?Budgethours: 2"
+    )
+    expect(button(page, "Continue")).to_be_enabled()
+    page.route("**/v1/cards/*", with_review)
+    expect(page.locator(".advice")).to_contain_text("AI reviewer: advice onlySees no objection (L2). <b>Fine</b>")
+    expect(page.locator("button:focus")).to_have_count(0)
+    page.unroute_all(behavior="wait")
