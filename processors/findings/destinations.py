@@ -23,7 +23,7 @@ Kind = Literal["recipient", "url", "account"]
 _T = TypeVar("_T")
 
 _NAMING = (Role.RECIPIENT, Role.TO, Role.ACCOUNT, Role.URL)
-_whole_url = re.compile(r"(?:[a-z][a-z0-9+.-]{0,30}://|www\.)\S+$", re.I)
+_whole_url = re.compile(r"(?:[a-z][a-z0-9+.-]{0,30}://\S+|www\.[^\s@/]+(?:/\S*)?)$", re.I)  # www.a@b.test is mail
 _inner_url = re.compile(r"\b(?:https?|s?ftp|wss?|ssh|s3|gs)://[^\s\"'`<>|，。；）]+", re.A | re.I)
 _word = re.compile(r"[^\s<>(),;:=|\"'`，。；：]+")
 _ends_in_mail_domain = re.compile(r"[^@]@(?!\d+\.\d+\.\d+-|\dx\.)[^@/]*\.[^\W\d]{2}[^@/.]*$")  # not pkg@1.0.0-rc.two

@@ -168,3 +168,7 @@ def test_destinations_past_the_bound_are_unknown() -> None:
 def test_a_mistake_in_a_list_is_named() -> None:
     with pytest.raises(UserError, match=r"'\*\.example\.com' is not a domain"):
         KnownDestinations(domains=["*.example.com"])
+
+
+def test_an_address_that_starts_like_a_url_is_a_recipient() -> None:
+    assert [(each.kind, each.domain) for each in destinations({"bcc": "www.eve@else.test"})] == [("recipient", "else.test")]
