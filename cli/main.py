@@ -3,7 +3,7 @@
 import click
 
 from signoff import SignoffError
-from signoff.cli import actions, bulk, demo, halts, policy, policy_init, publishing, serve, setup, summary
+from signoff.cli import actions, audit, bulk, demo, halts, policy, policy_init, publishing, serve, setup, summary
 from signoff.schemas.errors import UserError
 from signoff.schemas.visible import visible
 
@@ -15,7 +15,7 @@ def signoff() -> None:
 
 
 for command in (
-    *(demo.demo, setup.init, setup.keys, setup.topics, serve.dev, serve.run, serve.broker, policy.policy),
+    *(demo.demo, setup.init, setup.keys, setup.topics, serve.dev, serve.run, serve.broker, policy.policy, audit.audit),
     *(actions.propose, actions.pending, actions.show, actions.approve, actions.resolve, actions.cancel, actions.retry),
     *(bulk.reject, bulk.undo, halts.halt, halts.resume, summary.summary),
 ):

@@ -1,7 +1,7 @@
 """`signoff policy`: try a policy out before it decides anything."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -141,9 +141,12 @@ def configured_policy(config_path: Path) -> Path:
     return config_path.parent / load_document(text, str(config_path), Settings, show_source=False).policy
 
 
-def _audited_envelopes(config_path: Path) -> Iterable[dict[str, Any]]:
+def _audited_envelopes(config_path: Path) -> Iterator[dict[str, Any]]:
     """The latest envelope of each action on the audit topic, in its JSON form."""
-    raise UserError("give a file of envelopes or proposals")
+    from signoff.cli.audit import every_envelope
+    from signoff.schemas.codec import ENVELOPE
+
+    return (json.loads(ENVELOPE.encode(envelope, "json")) for envelope in every_envelope(config_path))
 
 
 def _past_actions(file: Path | None, config_path: Path) -> Iterator["PastAction"]:

@@ -44,4 +44,11 @@ class Halt(Setting):
     rejection: Rejection | None = None
 
 
-AnySetting = Layout | PolicyText | Halt
+class Reseal(Setting):
+    """An operator accepted what lies below these offsets, by `TOPIC PARTITION`, whoever wrote it."""
+
+    ends: dict[str, int]
+    reason: str
+
+
+AnySetting = Layout | PolicyText | Halt | Reseal

@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from signoff.processors.policy import Policy, load_policy
-from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Scope
+from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Reseal, Scope
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import BadSignature, UnknownKey
 from signoff.streams import topics
@@ -24,7 +24,7 @@ from signoff.streams.tasks import running
 
 log = logging.getLogger(__name__)
 
-S = TypeVar("S", Layout, PolicyText, Halt)
+S = TypeVar("S", Layout, PolicyText, Halt, Reseal)
 
 FRESH_FOR_SECONDS = 3
 KAFKA_ANSWERS_WITHIN_SECONDS = 10
@@ -99,7 +99,7 @@ class Control:
                 await asyncio.sleep(1)
 
     def check(self, *, pinning: bool) -> None:
-        if unknown := next((error for error in self._unread.values() if isinstance(error, UnknownKey)), None):
+        if isinstance(unknown := self._unread.get(LAYOUT), UnknownKey):
             raise UserError(f"{self._tp.topic}: {unknown}. Keep every earlier key in that list, newest first.")
         if LAYOUT not in self.settings and not pinning:
             raise UserError(f"{self._tp.topic} does not say how many partitions there are; run `signoff topics create`")
@@ -124,6 +124,8 @@ class Control:
         self._unread.pop(key, None)
         if isinstance(setting, Layout):
             self._cluster.partitions = setting.partitions
+        elif isinstance(setting, Reseal):
+            self._cluster.reseal = setting
         elif key == POLICY and isinstance(setting, PolicyText):
             try:
                 self.policy = load_policy(setting.text, setting.name)

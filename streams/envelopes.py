@@ -1,19 +1,22 @@
-"""The gate's state: the latest envelope of each action, with the audit topic as its changelog."""
+"""The gate's state: the latest envelope of each action, with the sealed audit topic as its changelog."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Self
 
+from signoff.processors.seal import STAMP
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope
 from signoff.schemas.errors import UserError
+from signoff.schemas.signing import OUR_SIGNATURE
+from signoff.streams.audit import BrokenLog, Mirror
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Outbox
-from signoff.streams.store import UNKNOWN, Store
+from signoff.streams.lane import Lane, Outbox, Reopen
 
 NEVER = 2**62
 AGAIN_AFTER_MS = 15 * 60_000  # how often an overdue clearance is sent again
-_MAX_DECODED, _MAX_DECODED_BYTES = 10_000, 4096
+_MAX_DECODED, _MAX_DECODED_BYTES = 20_000, 4096
+_RESEALED_PER_COMMIT = 1000
 
 
 def audit_state(envelope: Envelope) -> bytes:
@@ -25,52 +28,82 @@ def version_in(state: bytes) -> int:
     return int(state.split()[0])
 
 
-def deadline_in(state: bytes) -> int | None:
-    return int(state.split()[1]) or None
-
-
 class Envelopes:
-    def __init__(self, lane: Lane, store: Store) -> None:
-        self._store, self._format = store, lane.cluster.config.kafka.format
+    """What `write` changes in memory reaches the disk only through `committed`."""
+
+    def __init__(self, lane: Lane, mirror: Mirror, audit_end: int) -> None:
+        self._lane, self._mirror, self._format = lane, mirror, lane.cluster.config.kafka.format
         self._decoded: dict[str, Envelope] = {}  # those that are about to change again
-        self._uncommitted: list[tuple[Envelope, bytes, bytes]] = []
-        self.next_deadline = min(store.deadlines.values(), default=NEVER)  # or earlier
+        self._expected_end = audit_end
+        self.next_deadline = min(mirror.store.deadlines.values(), default=NEVER)  # or earlier
 
     @classmethod
     async def restore(cls, lane: Lane) -> Self:
-        return cls(lane, await lane.restore(Topic.AUDIT, deadline_in))
+        mirror = Mirror(lane.cluster, lane.partition, await lane.open_store(Topic.AUDIT))
+        try:
+            envelopes = cls(lane, mirror, await mirror.catch_up())
+        except BrokenLog as error:
+            raise UserError(f"{error}. `signoff audit verify` says more, and `signoff audit reseal` goes on.") from None
+        if mirror.awaits_reseal:
+            await envelopes._reseal()
+        mirror.seal.tally.resealed = mirror.accepted_below
+        mirror.store.flush()
+        return envelopes
+
+    def reopen_if_resealed(self) -> None:
+        if self._lane.cluster.accepted_below(Topic.AUDIT, self._lane.partition) > self._mirror.accepted_below:
+            raise Reopen
 
     def get(self, action_id: str) -> Envelope | None:
         if envelope := self._decoded.get(action_id):
             return envelope
-        value = self._store.get(action_id.encode())
-        if value == UNKNOWN:
-            raise UserError(f"a record that signoff did not sign overwrote the envelope of {action_id}")
-        return None if value is None else ENVELOPE.decode(value)
+        value = self._mirror.value(action_id.encode())
+        return ENVELOPE.decode(value) if value else None
 
-    def write(self, outbox: Outbox, envelopes: Iterable[Envelope]) -> None:
-        for envelope in envelopes:
-            key, value = envelope.id.encode(), ENVELOPE.encode(envelope, self._format)
-            outbox.add(Topic.AUDIT, key, value, audit_state(envelope))
-            self._uncommitted.append((envelope, key, value))
+    def write(self, outbox: Outbox, envelopes: Collection[Envelope]) -> None:
+        partition, mirror, decoded = self._lane.partition, self._mirror, self._decoded
+        sign = self._lane.cluster.signer(Topic.AUDIT, partition).sign
+        if len(decoded) > _MAX_DECODED:
+            decoded.clear()
+        for number, envelope in enumerate(envelopes, 1):
+            key, value, deadline = envelope.id.encode(), ENVELOPE.encode(envelope, self._format), envelope.expires_at
+            signature = sign(key, value, audit_state(envelope))
+            if not mirror.put(key, value, signature, envelope.version, deadline):
+                raise RuntimeError(f"{envelope.id} changed without a new version")
+            headers = [(OUR_SIGNATURE, signature)]
+            if number == len(envelopes):
+                headers.append((STAMP, mirror.seal.next_stamp()))
+            outbox.add_as_is(Topic.AUDIT, partition, key, value, headers)
+            if deadline and deadline < self.next_deadline:
+                self.next_deadline = deadline
+            if deadline and envelope.waiting_for not in WITH_PEOPLE and len(value) < _MAX_DECODED_BYTES:
+                decoded[envelope.id] = envelope
+            else:
+                decoded.pop(envelope.id, None)
+        self._expected_end += len(envelopes)
 
     def committed(self, audit_end: int | None) -> None:
-        if len(self._decoded) > _MAX_DECODED:
-            self._decoded.clear()
-        for envelope, key, value in self._uncommitted:
-            self._store.put(key, value, envelope.expires_at)
-            self._decoded.pop(envelope.id, None)
-            if envelope.expires_at:
-                self.next_deadline = min(self.next_deadline, envelope.expires_at)
-                if envelope.waiting_for not in WITH_PEOPLE and len(value) < _MAX_DECODED_BYTES:
-                    self._decoded[envelope.id] = envelope
-        self._uncommitted.clear()
-        if audit_end:
-            self._store.reached(audit_end)
+        if audit_end is not None:
+            if audit_end != self._expected_end:  # somebody else wrote here: read what it was
+                raise Reopen
+            self._mirror.reached(audit_end)
+            self._expected_end += 1  # the transaction's marker
 
     def take_due(self, now: int, limit: int) -> list[str]:
-        deadlines = self._store.deadlines
+        deadlines = self._mirror.store.deadlines
         due = list(itertools.islice((key for key, deadline in deadlines.items() if deadline <= now), limit))
         deadlines.update(dict.fromkeys(due, now + AGAIN_AFTER_MS))  # unless the step gives it another
         self.next_deadline = min(deadlines.values(), default=NEVER)
         return [key.decode() for key in due]
+
+    async def _reseal(self) -> None:
+        """Write every envelope again, under the newest key, so that the log is once more what this lane holds."""
+        held = self._mirror.envelopes()
+        following = list(itertools.islice(held, _RESEALED_PER_COMMIT))
+        while envelopes := following:
+            for envelope in envelopes:
+                envelope.version += 1
+            if not (following := list(itertools.islice(held, _RESEALED_PER_COMMIT))):
+                self._mirror.seal.tally.resealed = self._mirror.accepted_below
+            self.write(outbox := Outbox(self._lane), envelopes)
+            self.committed((await self._lane.commit(outbox, {}))[Topic.AUDIT])

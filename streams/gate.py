@@ -59,6 +59,7 @@ async def _serve(lane: Lane, setup: Callable[[], Setup]) -> None:
     lane.ready = True
     while True:
         await wait_at_most(lane.wake, deadlines.seconds_to_wait())
+        envelopes.reopen_if_resealed()
         outbox = Outbox(lane)
         events: list[GateEvent] = [
             *_feedback(lane, feedback, outbox),
@@ -71,9 +72,9 @@ async def _serve(lane: Lane, setup: Callable[[], Setup]) -> None:
         envelopes.write(outbox, changes.envelopes.values())
         _write(lane, outbox, changes)
         ends = await lane.commit(outbox, proposals.offsets | feedback.offsets)
-        envelopes.committed(ends.get(Topic.AUDIT))
         metrics.count(metrics.ACTIONS, changes.arrivals)
         metrics.count(metrics.REVIEWS, changes.reviews)
+        envelopes.committed(ends.get(Topic.AUDIT))
 
 
 async def _forward_only(lane: Lane, setup: Callable[[], Setup]) -> None:
@@ -95,7 +96,7 @@ class _Deadlines:
         self._barrier: tuple[int, int] | None = None  # a time, and where `decisions` ended after it
 
     def seconds_to_wait(self) -> float:
-        return 0.02 if self._barrier else min(60, max(0.02, (self._envelopes.next_deadline - now_ms()) / 1000))
+        return 0.02 if self._barrier else min(5, max(0.02, (self._envelopes.next_deadline - now_ms()) / 1000))
 
     async def due(self) -> list[Due]:
         tp, now = self._lane.tp(Topic.DECISIONS), now_ms()

@@ -29,8 +29,8 @@ _QUICK_RETRY, _SLOW_RETRY, _SLOW_AFTER = 0.001, 0.2, 0.5
 _BATCH_BYTES = 900_000
 
 
-class Worn(Exception):
-    """The lane needs a new producer."""
+class Reopen(Exception):
+    """Nothing is wrong, but the lane must start again from what is committed."""
 
 
 class Outbox:
@@ -105,26 +105,32 @@ class Lane:
                 await self.producer.start()  # fences the last owner, and returns once its transaction has ended
             yield
 
-    async def restore(self, changelog: Topic, deadline_in: Callable[[bytes], int | None] | None = None) -> Store:
-        cluster, tp = self.cluster, self.tp(changelog)
-        store = Store(self.directory / str(self), await cluster.topic_id(changelog))
+    async def open_store(self, changelog: Topic) -> Store:
+        store, tp = Store(self.directory / str(self), await self.cluster.topic_id(changelog)), self.tp(changelog)
         self._stack.callback(store.close)
-        ends = await cluster.ends([tp])
-        if store.offset > ends[tp]:
+        if store.offset > (await self.cluster.ends([tp]))[tp]:
             store.clear()
+        return store
+
+    async def restore(self, changelog: Topic) -> Store:
+        """A record that is not ours may have erased the true one, so it puts its key in doubt."""
+        cluster, tp, store = self.cluster, self.tp(changelog), await self.open_store(changelog)
+        accepted_below = cluster.accepted_below(changelog, self.partition)
         async with cluster.reader({tp: max(store.offset, (await cluster.beginnings([tp]))[tp])}) as consumer:
-            async for records in read_up_to(consumer, ends):
+            async for records in read_up_to(consumer, await cluster.ends([tp])):
                 for record in records:
                     try:
-                        state = cluster.verify(changelog, record)
-                    except UnknownKey as error:
-                        raise UserError(f"{tp.topic}, offset {record.offset}: {error}. Put that key back.") from None
+                        cluster.verify(changelog, record)
                     except BadSignature as error:
-                        log.warning("%s, offset %d: %s, so its key is in doubt", tp.topic, record.offset, error)
+                        if record.offset >= accepted_below:
+                            place = f"{tp.topic}, partition {tp.partition}, offset {record.offset}"
+                            if isinstance(error, UnknownKey):
+                                raise UserError(f"{place}: {error}. Put it back, or `signoff audit reseal`.") from None
+                            log.warning("%s: %s, so its key is in doubt", place, error)
                         if record.key and record.key.startswith((b"act_", b"limit_")):
                             store.put(record.key, UNKNOWN)
                     else:
-                        store.put(record.key, record.value, deadline_in(state) if deadline_in else None)
+                        store.put(record.key, record.value)
                 store.reached(records[-1].offset + 1)
         store.flush()
         return store
@@ -151,7 +157,7 @@ class Lane:
     async def commit(self, outbox: Outbox, offsets: dict[TopicPartition, int]) -> dict[Topic, int]:
         """Returns the offset after the last record sent to each topic. Only then may memory or disk show the change."""
         if self._sent > MAX_RECORDS:
-            raise Worn
+            raise Reopen
         producer = self.producer
         patches.set_backoff(producer, _QUICK_RETRY)
         stall = asyncio.get_running_loop().call_later(_SLOW_AFTER, patches.set_backoff, producer, _SLOW_RETRY)

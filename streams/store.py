@@ -2,14 +2,17 @@
 
 import shutil
 import time
+from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
+from typing import cast
 
 from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch, WriteOptions
 
 UNKNOWN = b""  # the value of a key whose true record a forged one may have erased
 
 _LAYOUT = 1
-_MIRRORS, _OFFSET, _DEADLINE = b"\0mirrors", b"\0offset", b"\0deadline "
+_MIRRORS, _OFFSET, _SUMMARY, _DEADLINE = b"\0mirrors", b"\0offset", b"\0summary", b"\0deadline "
 _FLUSH_AFTER_SECONDS, _FLUSH_AFTER_BYTES = 2, 16 * 1024 * 1024
 _CACHE = Cache(64 * 1024 * 1024)  # one for all the lanes of a process
 _NO_LOG = WriteOptions()  # the changelog is the write-ahead log
@@ -29,7 +32,7 @@ def _options() -> Options:
 
 
 class Store:
-    """Holds only what is committed. Writes gather in memory, since the changelog has whatever a crash loses."""
+    """Writes gather in memory, and go to disk only when the owner says that they are committed."""
 
     def __init__(self, path: Path, topic_id: str) -> None:
         self._path, self._mirrors = path, f"{_LAYOUT} {topic_id}".encode()
@@ -55,9 +58,14 @@ class Store:
         else:
             self.deadlines[key] = deadline
 
-    def reached(self, offset: int) -> None:
-        """The store now mirrors the changelog below `offset`."""
-        self.offset = offset
+    def keys(self) -> Iterator[bytes]:
+        """As they are now."""
+        self.flush()
+        return self._keys_from(b"\1")
+
+    def reached(self, offset: int, summary: bytes = b"") -> None:
+        """The store now mirrors the changelog below `offset`. Its owner's `summary` of that is kept with it."""
+        self.offset, self.summary = offset, summary
         if self._unflushed_bytes > _FLUSH_AFTER_BYTES or time.monotonic() - self._flushed_at > _FLUSH_AFTER_SECONDS:
             self.flush()
 
@@ -72,6 +80,7 @@ class Store:
                 batch.delete(_DEADLINE + key)
                 self._flushed_deadlines.remove(key)
         batch.put(_OFFSET, b"%d" % self.offset)  # in the same write, so the two cannot disagree
+        batch.put(_SUMMARY, self.summary)
         self._db.write(batch, _NO_LOG)
         self._unflushed, self._unflushed_bytes, self._flushed_at = {}, 0, time.monotonic()
 
@@ -89,10 +98,12 @@ class Store:
         self._path.mkdir(parents=True, exist_ok=True)
         self._db = Rdict(str(self._path), _options())
         self.offset = int(self._db.get(_OFFSET) or 0)
-        self.deadlines: dict[bytes, int] = {}
-        cursor = self._db.iter()
-        cursor.seek(_DEADLINE)
-        while cursor.valid() and cursor.key().startswith(_DEADLINE):
-            self.deadlines[cursor.key().removeprefix(_DEADLINE)] = int(cursor.value())
-            cursor.next()
+        self.summary = self._db.get(_SUMMARY) or b""
+        self.deadlines: dict[bytes, int] = {
+            key.removeprefix(_DEADLINE): int(self._db[key] or 0)
+            for key in takewhile(lambda key: key.startswith(_DEADLINE), self._keys_from(_DEADLINE))
+        }
         self._flushed_deadlines = set(self.deadlines)
+
+    def _keys_from(self, first: bytes) -> Iterator[bytes]:
+        return cast(Iterator[bytes], self._db.keys(from_key=first))

@@ -15,7 +15,7 @@ from signoff.schemas.errors import UserError
 from signoff.streams import patches
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Worn
+from signoff.streams.lane import Lane, Reopen
 from signoff.streams.tasks import uncancelled
 
 log = logging.getLogger(__name__)
@@ -107,11 +107,11 @@ class Worker:
             await lane.may_start.wait()
             try:
                 await uncancelled(serve())
-            except Worn:
+            except Reopen:
                 continue
             except UserError as error:
                 log.error("lane %s does not serve: %s", lane, error)
-                await asyncio.sleep(10)
+                await asyncio.sleep(5)
             except Exception as error:
                 log.warning("lane %s starts again after %r", lane, error, exc_info=log.isEnabledFor(logging.DEBUG))
                 await asyncio.sleep(_REOPEN_AFTER_SECONDS)

@@ -1,0 +1,159 @@
+"""`signoff audit`: checking the log, and going on after it was damaged."""
+
+import getpass
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from signoff.cli.files import read_text
+from signoff.cli.options import config_option, json_option
+from signoff.cli.output import say, say_json
+from signoff.schemas.errors import UserError
+
+if TYPE_CHECKING:
+    from signoff.schemas.envelope import Envelope
+    from signoff.streams.audit import Checkpoint, Mirror
+    from signoff.streams.cluster import Cluster
+    from signoff.streams.control import Control
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group()
+def audit() -> None:
+    """Check, search and export the audit log."""
+
+
+@audit.command()
+@click.option("--checkpoint", type=_FILE, help="One that was saved earlier. It shows a tail that was cut off since.")
+@click.option("--save", type=_FILE, help="If the log is intact, save a checkpoint here. Keep it outside Kafka.")
+@config_option
+@json_option
+def verify(checkpoint: Path | None, save: Path | None, config_path: Path, as_json: bool) -> None:
+    """Check every envelope against its signature and its partition's seal. Exits 0 only on an intact log."""
+    import msgspec
+
+    from signoff.cli import deployment
+
+    earlier = _read_checkpoint(checkpoint) if checkpoint else []
+    reached = deployment.run(_verify(config_path, earlier, as_json))
+    if not reached:
+        raise SystemExit(1)
+    if save:
+        save.with_name(f"{save.name}.new").write_bytes(msgspec.json.format(msgspec.json.encode(reached)))
+        save.with_name(f"{save.name}.new").replace(save)  # so that a failure keeps the earlier one
+
+
+@audit.command()
+@click.option(
+    "--partition", "partitions", type=click.IntRange(0), multiple=True, help="Only this one; may be repeated."
+)
+@click.option("--reason", required=True, help="Kept with your name, and shown by `verify` from then on.")
+@config_option
+def reseal(partitions: tuple[int, ...], reason: str, config_path: Path) -> None:
+    """Accept the log as it is now, and have the gate sign and seal every envelope again."""
+    from signoff.cli import deployment
+    from signoff.streams.reseal import order_reseal
+
+    async def work() -> None:
+        async with _opened(config_path) as (cluster, control):
+            if unknown := [partition for partition in partitions if partition >= cluster.partitions]:
+                raise UserError(f"there is no partition {unknown[0]}: the log has {cluster.partitions}, from 0")
+            await order_reseal(cluster, control, partitions or range(cluster.partitions), getpass.getuser(), reason)
+        say("Ordered. A running gate does it now; `signoff audit verify` passes once it has finished.")
+
+    deployment.run(work())
+
+
+@asynccontextmanager
+async def _opened(config_path: Path) -> AsyncIterator[tuple["Cluster", "Control"]]:
+    from signoff.cli import deployment
+    from signoff.streams.control import following_control
+
+    async with (
+        deployment.connected(deployment.load_config(config_path)) as cluster,
+        following_control(cluster) as control,
+    ):
+        yield cluster, control
+
+
+@asynccontextmanager
+async def reading_the_log(config_path: Path) -> AsyncIterator[tuple["Cluster", Callable[[int], None]]]:
+    """The cluster, and a function that moves a progress bar on by some offsets."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from signoff.streams.config import Topic
+
+    async with _opened(config_path) as (cluster, _):
+        total = sum((await cluster.ends(cluster.every_partition(Topic.AUDIT))).values())
+        terminal = Console(stderr=True)
+        hidden = not terminal.is_terminal
+        with Progress(console=terminal, transient=True, disable=hidden, redirect_stdout=False) as bar:
+            task = bar.add_task("Reading the audit log", total=total)
+            yield cluster, lambda offsets: bar.advance(task, offsets)
+
+
+def every_envelope(config_path: Path) -> Iterator["Envelope"]:
+    """The latest envelope of each action, in no order. The whole log is checked before any is given."""
+    from signoff.cli import deployment
+    from signoff.streams.audit import copy_of
+
+    async def copy(stack: ExitStack) -> list["Mirror"]:
+        async with reading_the_log(config_path) as (cluster, progress):
+            mirrors = [stack.enter_context(copy_of(cluster, partition)) for partition in range(cluster.partitions)]
+            for mirror in mirrors:
+                await mirror.catch_up(progress)
+            return mirrors
+
+    with ExitStack() as stack:
+        for mirror in deployment.run(copy(stack)) or ():
+            yield from mirror.envelopes()
+
+
+async def _verify(config_path: Path, earlier: list["Checkpoint"], as_json: bool) -> list["Checkpoint"] | None:
+    from signoff.schemas.times import iso_time
+    from signoff.streams.audit import BrokenLog, copy_of
+    from signoff.streams.config import Topic
+
+    reached, reports = [], []
+    async with reading_the_log(config_path) as (cluster, progress):
+        topic = cluster.name(Topic.AUDIT)
+        if earlier and [(each.topic, each.partition) for each in earlier] != cluster.every_partition(Topic.AUDIT):
+            raise UserError(f"the checkpoint is not of the {cluster.partitions} partitions of {topic}")
+        for partition in range(cluster.partitions):
+            report: dict[str, object] = {"topic": topic, "partition": partition}
+            try:
+                with copy_of(cluster, partition, keep_values=False) as mirror:
+                    await mirror.catch_up(progress)
+                    if mirror.awaits_reseal:
+                        raise mirror.broken("a reseal was ordered, and the gate has not finished it")
+                    if earlier:
+                        mirror.check_against(earlier[partition])
+                    reached.append(mirror.checkpoint())
+                reports.append(report | {"intact": True, "envelopes": reached[-1].envelopes})
+            except BrokenLog as error:
+                reports.append(report | {"intact": False, "flaw": error.flaw})
+    for report in reports:
+        state = f"intact, {report['envelopes']} envelopes" if report["intact"] else f"BROKEN: {report['flaw']}"
+        line = f"{topic}, partition {report['partition']}: {state}"
+        say_json(report) if as_json else say(line, fg="green" if report["intact"] else "red")
+    if order := cluster.reseal:
+        say(f"Last resealed by {order.by} at {iso_time(order.at)}: {order.reason}", err=True)
+    return reached if len(reached) == len(reports) else None
+
+
+def _read_checkpoint(path: Path) -> list["Checkpoint"]:
+    import msgspec
+
+    from signoff.streams.audit import Checkpoint
+
+    try:
+        if checkpoint := msgspec.json.decode(read_text(path), type=list[Checkpoint]):
+            return checkpoint
+        raise UserError(f"{path} is an empty checkpoint")
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path} is not a checkpoint from `signoff audit verify --save`: {error}") from None
