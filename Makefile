@@ -8,7 +8,7 @@ demo: install
 	@$(BIN)/signoff demo
 
 test: install
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile $(ARGS)
 
 bench: install
 	PYTHONPATH=tests $(BIN)/python bench/throughput.py $(ARGS)

@@ -9,7 +9,7 @@ from signoff.schemas.proposal import Proposal, parse_proposal, proposal_from
 from signoff.schemas.strict_json import Json
 
 _AVRO = Avro("proposal")
-_JSON_FIELDS = frozenset(field["name"] for field in _AVRO.versions[-1]["fields"] if "logicalType" in field["type"][-1])
+_JSON_FIELDS = frozenset(field["name"] for field in _AVRO.versions[-1]["fields"] if field.get("doc") == "JSON text.")
 
 
 def decode_proposal(value: bytes | None, max_bytes: int) -> Proposal:

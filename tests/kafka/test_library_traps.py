@@ -1,0 +1,183 @@
+"""Each trap in aiokafka and Faust that we guard against. Where it can, a test shows that it is still there."""
+
+import asyncio
+import importlib.util
+
+import aiokafka.producer.sender
+import pytest
+from aiokafka.consumer import fetcher
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError, ProducerFenced
+
+from signoff.schemas.errors import UserError
+from signoff.streams import lane as lanes
+from signoff.streams import patches
+from signoff.streams.cluster import read_up_to
+from signoff.streams.config import Topic
+from signoff.streams.lane import Lane, Outbox, Reopen
+from signoff.streams.topics import create_missing
+from support.compaction import compact_eagerly
+from support.deployment import Deployment
+from support.processes import eventually, running_broker
+
+
+@pytest.fixture
+def gate(deploy):
+    return deploy("rules: []", kafka={"partitions": 1, "compression": "none"})
+
+
+def a_lane(cluster):
+    return Lane(cluster, "gate", "group", 0, cluster.config.data_dir)
+
+
+async def commit(lane, *values, topic=Topic.AUDIT, key=b"k"):
+    outbox = Outbox(lane)
+    for value in values:
+        outbox.add(topic, key, value)
+    return await lane.commit(outbox, {})
+
+
+def values_on(gate, topic=Topic.AUDIT):
+    return [record.value for record in gate.records(topic)]
+
+
+def test_a_refused_batch_fails_the_whole_commit(gate):
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            with pytest.raises(MessageSizeTooLargeError):
+                await commit(lane, b"fits", bytes(cluster.config.max_record_bytes + 1))
+        async with lane.opened():
+            await commit(lane, b"next")
+
+    gate.with_cluster(work)
+    assert values_on(gate) == [b"next"]
+
+
+def test_a_full_batch_starts_another(gate):
+    values = [bytes([number]) * 200_000 for number in range(12)]
+
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            return await commit(lane, *values)
+
+    assert gate.with_cluster(work) == {Topic.AUDIT: 12}
+    assert values_on(gate) == values
+
+
+def test_a_new_owner_fences_the_old_and_aborts_what_it_left_open(gate):
+    async def work(cluster):
+        async with (old := a_lane(cluster)).opened():
+            await old.producer.begin_transaction()
+            await old.producer.send_and_wait(cluster.name(Topic.AUDIT), b"never committed", b"k", 0)
+            async with (new := a_lane(cluster)).opened():
+                await commit(new, b"new")
+            with pytest.raises(ProducerFenced):
+                await old.producer.commit_transaction()
+
+    gate.with_cluster(work)
+    assert values_on(gate) == [b"new"]
+
+
+def test_a_reader_gets_past_the_empty_markers_that_compaction_leaves(gate, monkeypatch):
+    async def crash_and_compact(cluster):
+        await compact_eagerly(cluster, Topic.AUDIT, **{"delete.retention.ms": "0"})
+        async with (lane := a_lane(cluster)).opened():
+            await lane.producer.begin_transaction()
+            await lane.producer.send_and_wait(cluster.name(Topic.AUDIT), b"aborted", b"k", 0)
+            async with a_lane(cluster).opened():  # the next owner, which writes nothing here
+                pass
+
+    async def write_and_read_unpatched(cluster):
+        async with cluster.sending() as producer:
+            await producer.send_and_wait(cluster.name(Topic.AUDIT), b"later", b"other", 0)
+        with monkeypatch.context() as patched:
+            patched.setattr(
+                fetcher.PartitionRecords,
+                "_contains_abort_marker",
+                pristine(fetcher).PartitionRecords._contains_abort_marker,
+            )
+            tp = cluster.tp(Topic.AUDIT, 0)
+            try:
+                async with cluster.reader({tp: 0}) as consumer:
+                    async for _ in read_up_to(consumer, await cluster.ends([tp])):
+                        pass
+            except KafkaError as error:
+                return "Control batch did not contain any records" in str(error)
+        return False
+
+    gate.with_cluster(crash_and_compact)
+    eventually(lambda: gate.with_cluster(write_and_read_unpatched), 120)
+    assert set(values_on(gate)) == {b"later"}
+
+
+def pristine(module):
+    copy = importlib.util.module_from_spec(module.__spec__)
+    module.__spec__.loader.exec_module(copy)
+    return copy
+
+
+def test_back_to_back_transactions_never_sleep_for_long(gate, monkeypatch):
+    sleeps, sleep = [], asyncio.sleep
+
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            await commit(lane, b"first")
+            monkeypatch.setattr(lanes, "_SLOW_AFTER", 3600)
+            monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleeps.append(seconds) or sleep(seconds))
+            while len(sleeps) < 5:
+                await commit(lane, b"again")
+            monkeypatch.undo()
+
+    gate.with_cluster(work)
+    assert max(sleeps) == 0.001 < pristine(aiokafka.producer.sender).BACKOFF_OVERRIDE
+
+
+def test_a_commit_has_a_deadline_and_backs_off_when_the_broker_is_away(tmp_path, monkeypatch):
+    broker = running_broker(tmp_path / "broker")
+    gate = Deployment(tmp_path / "gate", broker.__enter__(), "rules: []").create_topics()
+
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            await commit(lane, b"first")
+            broker.__exit__(None, None, None)
+            await asyncio.sleep(1)
+            monkeypatch.setattr(lanes, "COMMIT_DEADLINE_SECONDS", 2)
+            with pytest.raises(TimeoutError):
+                await commit(lane, b"second")
+            return lane.producer._sender._retry_backoff
+
+    assert gate.with_cluster(work) >= 0.1
+
+
+def test_a_lane_reopens_before_its_sequence_numbers_wrap(gate, monkeypatch):
+    assert lanes.MAX_RECORDS < 2**31
+    monkeypatch.setattr(lanes, "MAX_RECORDS", 2)
+
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            await commit(lane, b"1", b"2", b"3")
+            with pytest.raises(Reopen):
+                await commit(lane, b"4")
+
+    gate.with_cluster(work)
+    assert values_on(gate) == [b"1", b"2", b"3"]
+
+
+def test_a_topic_that_cannot_be_created_is_an_error(bootstrap, tmp_path):
+    with pytest.raises(UserError, match=r"cannot create topic .*replication factor of 3"):
+        Deployment(tmp_path, bootstrap, "rules: []", kafka={"replication": 3}).with_cluster(create_missing)
+
+
+def test_a_consumer_that_has_just_started_stops_quietly(gate):
+    async def work(cluster):
+        async with cluster.reader({cluster.tp(Topic.AUDIT, 0): 0}) as consumer:
+            pass
+        return consumer._client._conns
+
+    assert not any(connection.connected() for connection in gate.with_cluster(work).values())
+
+
+def test_each_topic_has_an_id_of_its_own(gate):
+    async def work(cluster):
+        return {await patches.topic_id(cluster.admin, cluster.name(topic)) for topic in (*Topic, Topic.AUDIT)}
+
+    assert len(gate.with_cluster(work)) == len(Topic)
