@@ -171,4 +171,6 @@ def test_a_mistake_in_a_list_is_named() -> None:
 
 
 def test_an_address_that_starts_like_a_url_is_a_recipient() -> None:
-    assert [(each.kind, each.domain) for each in destinations({"bcc": "www.eve@else.test"})] == [("recipient", "else.test")]
+    assert [(each.kind, each.domain) for each in destinations({"bcc": "www.eve@else.test"})] == [
+        ("recipient", "else.test")
+    ]
