@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := schemas processors connectors streams console cli
 
-.PHONY: demo test lint bench install constraints
+.PHONY: demo test lint bench chaos install constraints
 
 demo: install
 	@$(BIN)/signoff demo
@@ -12,6 +12,9 @@ test: install
 
 bench: install
 	PYTHONPATH=tests $(BIN)/python bench/throughput.py $(ARGS)
+
+chaos: install
+	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
 # mypy and import-linter need the folders laid out as the one package that they install as.
 lint: install

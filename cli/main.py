@@ -3,7 +3,22 @@
 import click
 
 from signoff import SignoffError
-from signoff.cli import actions, audit, bulk, demo, halts, policy, policy_init, publishing, serve, setup, summary
+from signoff.cli import (
+    actions,
+    agents,
+    audit,
+    bulk,
+    cluster,
+    demo,
+    halts,
+    policy,
+    policy_init,
+    publishing,
+    reviewer,
+    serve,
+    setup,
+    summary,
+)
 from signoff.schemas.errors import UserError
 from signoff.schemas.visible import visible
 
@@ -18,6 +33,7 @@ for command in (
     *(demo.demo, setup.init, setup.keys, setup.topics, serve.dev, serve.run, serve.broker, policy.policy, audit.audit),
     *(actions.propose, actions.pending, actions.show, actions.approve, actions.resolve, actions.cancel, actions.retry),
     *(bulk.reject, bulk.undo, halts.halt, halts.resume, summary.summary),
+    *(*agents.COMMANDS, *cluster.COMMANDS, *reviewer.COMMANDS),
 ):
     signoff.add_command(command)
 for command in (policy_init.init, publishing.publish, publishing.versions):

@@ -15,6 +15,7 @@ from signoff.schemas.codec import Format
 from signoff.schemas.documents import Duration, load_document
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Name
 from signoff.schemas.route import Route
+from signoff.streams.kafka_access import KafkaAccess
 
 
 class Topic(StrEnum):
@@ -82,7 +83,7 @@ class Section(BaseModel):
         return {} if data is None else data
 
 
-class KafkaConfig(Section):
+class KafkaConfig(Section, KafkaAccess):
     bootstrap: Annotated[list[str], BeforeValidator(_servers)] = []
     prefix: _TopicName = "signoff"
     partitions: Annotated[int, Field(ge=1, le=1024)] = 4

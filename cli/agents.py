@@ -1,0 +1,5 @@
+"""Commands for an agent's side."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

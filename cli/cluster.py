@@ -1,0 +1,5 @@
+"""Commands for whoever runs the Kafka cluster."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`signoff reviewer`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,7 @@
+"""The settings under `kafka` that say how to get in."""
+
+from pydantic import BaseModel
+
+
+class KafkaAccess(BaseModel):
+    pass
