@@ -1,7 +1,6 @@
 """One clearance, from the ledger to its result: recheck, claim, call."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable
 
@@ -10,7 +9,6 @@ from msgspec.structs import replace
 from signoff.connectors.base import Action, Changed, NotSent, Refused, Setback, Unanswered, Unfit
 from signoff.processors import halts, ledger
 from signoff.processors.ledger import Move
-from signoff.processors.records import record_of
 from signoff.schemas.control import Halt, Rejection
 from signoff.schemas.envelope import Clearance, Phase, Status
 from signoff.schemas.messages import Claim, Execution
@@ -57,7 +55,7 @@ class Caller:
 
     async def _run_alone(self, key: bytes, clearance: Clearance, target: Target) -> bool:
         """Two actions on one record would both pass a recheck that they made together."""
-        async with target.lock_on(record_of(json.loads(clearance.proposal))):
+        async with target.lock_for(clearance):
             return await self._run(key, clearance, target)
 
     async def _run(self, key: bytes, clearance: Clearance, target: Target) -> bool:

@@ -1,6 +1,7 @@
 """An open connector, with what one process keeps about it: its slots, its pace and its locks."""
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable
@@ -11,6 +12,8 @@ from weakref import WeakValueDictionary
 from signoff.connectors.base import MAX_RESULT_BYTES, Connector, Setback, Settings, Unanswered
 from signoff.processors import replies
 from signoff.processors.lifecycle import MAX_REASON
+from signoff.processors.records import record_of
+from signoff.schemas.envelope import Clearance
 from signoff.streams.config import Config
 from signoff.streams.pace import Pace, Slots
 
@@ -27,10 +30,14 @@ class Target:
         self.slots = Slots(settings.max_in_flight)
         self.preflights = asyncio.Semaphore(settings.max_in_flight)
         self.pace = Pace(settings.rate, settings.max_backoff / 1000)
-        self._timeout = settings.timeout / 1000
+        self._timeout, self._route = settings.timeout / 1000, settings.route
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    def lock_on(self, record: str | None) -> asyncio.Lock:
+    def lock_for(self, clearance: Clearance) -> asyncio.Lock:
+        """Shared by the actions that replace what one record holds. Two mails about a customer are no rivals."""
+        proposal = json.loads(clearance.proposal)
+        replaces = proposal.get("diff") or self._route(self.name, clearance.type).undoes == "everything"
+        record = record_of(proposal) if replaces else None
         return asyncio.Lock() if record is None else self._locks.setdefault(record, asyncio.Lock())
 
     async def ask(self, question: Awaitable[T]) -> T:

@@ -10,12 +10,15 @@ from support.deployment import Deployment
 from support.target import CountingTarget
 
 RULES = [{"id": "routine", "action": "*.run", "level": "L1"}, {"id": "careful", "action": "*.ask", "level": "L3"}]
+RULES.append({"id": "files", "action": "files.*", "level": "L1"})
 
 
 class Site(Deployment):
     def __init__(self, directory, bootstrap):
         self.crm, self.careful, self.narrow = (CountingTarget(keys).start() for keys in (False, True, False))
         self.away = CountingTarget()  # a test starts it
+        self.files = directory / "files"
+        self.files.mkdir(parents=True)
         connectors = {
             "crm": self.crm.record_connector(),
             "blind": self.crm.connector(undo="reverse_diff"),
@@ -24,8 +27,9 @@ class Site(Deployment):
             "paced": self.crm.connector(rate=10),
             "trickle": self.crm.record_connector(rate=0.5),
             "brief": self.careful.connector(key_ttl="2s", max_backoff="200ms"),
-            "narrow": self.narrow.connector(max_in_flight=3, timeout="2m"),
+            "narrow": self.narrow.record_connector(max_in_flight=3, timeout="2m"),
             "away": self.away.record_connector(max_backoff="200ms"),
+            "files": {"kind": "files", "root": str(self.files)},
             "tool": {"kind": "permit"},
             "hasty": {"kind": "permit", "timeout": "1s"},
         }

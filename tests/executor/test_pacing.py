@@ -7,7 +7,7 @@ from support.target import CountingTarget
 
 
 def test_max_in_flight_holds_across_lanes_and_a_slow_target_holds_only_its_own(site):
-    actions = site.many(24, "narrow.run", args={"behave": "hang"})
+    actions = site.many(24, "narrow.run", target="one for all, but no diff", args={"behave": "hang"})
     assert {action["id"][-1] for action in actions} == {"0", "1"}
     eventually(lambda: site.narrow.in_flight == 3)
     assert site.statuses(site.many(8, "plain.run")) == {"executed"}

@@ -84,6 +84,15 @@ def test_bulk_undo_previews_unwinds_chains_and_leaves_later_changes(site, night)
     assert site.crm.effects.total() == effects + 6
 
 
+def test_bulk_undo_unwinds_a_chain_whose_inverses_are_not_diffs(site, night):
+    labels, option = night
+    (file := site.files / "notes.txt").write_text("original")
+    for verb, args in (("write", {"content": "one"}), ("write", {"content": "two"}), ("delete", {})):
+        assert site.propose(f"files.{verb}", args={"path": file.name} | args, labels=labels)["status"] == "executed"
+    assert [line["status"] for line in site.lines("undo", *option, "--yes")] == 3 * ["undone"]
+    assert file.read_text() == "original"
+
+
 def test_an_interrupted_bulk_undo_goes_on_when_it_is_run_again(site, night):
     labels, option = night
     record = site.record(owner="A")
