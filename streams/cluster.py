@@ -15,6 +15,7 @@ from signoff.schemas.errors import UserError
 from signoff.schemas.signing import OUR_SIGNATURE, Signer
 from signoff.streams import patches
 from signoff.streams.config import Config, Topic
+from signoff.streams.reaching import why_unreachable
 
 Record: TypeAlias = ConsumerRecord
 
@@ -30,6 +31,7 @@ class Cluster:
         self.name = cache(config.kafka.topic_name)
         self.signer = cache(self._signer)
         self.connection: dict[str, Any] = {"bootstrap_servers": config.kafka.bootstrap, "client_id": "signoff"}
+        self.connection |= config.kafka.security(config.base)
 
     def tp(self, topic: Topic, partition: int) -> TopicPartition:
         return TopicPartition(self.name(topic), partition)
@@ -120,8 +122,7 @@ async def connect(config: Config) -> AsyncIterator[Cluster]:
             await cluster.admin.start()
             await cluster._offsets.start()
         except KafkaConnectionError:
-            servers = ", ".join(config.kafka.bootstrap)
-            raise UserError(f"cannot reach Kafka at {servers}; start it, or correct kafka.bootstrap") from None
+            raise UserError(await why_unreachable(cluster.connection)) from None
         yield cluster
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import faust
+from faust.auth import SASLCredentials
 
 from signoff.schemas.errors import UserError
 from signoff.streams import patches
@@ -61,6 +62,7 @@ class Worker:
         app = faust.App(
             self._group,
             broker=[f"kafka://{server}" for server in self._cluster.config.kafka.bootstrap],
+            broker_credentials=_credentials(self._cluster.connection),
             broker_session_timeout=SESSION_SECONDS,
             broker_heartbeat_interval=1,
             consumer_metadata_max_age_ms=10_000,  # how soon a grown topic is noticed
@@ -133,6 +135,16 @@ class Worker:
                 await asyncio.wait([task], timeout=3)
 
         await asyncio.gather(*(close(lane, self._lanes.pop(lane)) for lane in lanes))
+
+
+def _credentials(connection: Mapping[str, Any]) -> Any:
+    context = connection["ssl_context"]
+    if "sasl_mechanism" not in connection:
+        return context
+    username, password = connection["sasl_plain_username"], connection["sasl_plain_password"]
+    return SASLCredentials(
+        username=username, password=password, ssl_context=context, mechanism=connection["sasl_mechanism"]
+    )
 
 
 @contextmanager
