@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from signoff.schemas.errors import UserError
 
-_Secret = Annotated[str, Field(min_length=1, repr=False)]
+_Secret = Annotated[str, Field(min_length=1)]
 
 
 class _Block(BaseModel):
@@ -22,7 +22,7 @@ class Tls(_Block):
     ca: Path | None = None  # without one, the system's authorities
     certificate: Path | None = None  # ours, for mutual TLS
     key: Path | None = None  # unless the certificate's file holds it
-    key_password: _Secret | None = None
+    key_password: _Secret | None = Field(None, repr=False)
 
     @model_validator(mode="after")
     def _key_has_a_certificate(self) -> Self:
@@ -59,7 +59,7 @@ def _upper(value: Any) -> Any:
 class Sasl(_Block):
     mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], BeforeValidator(_upper)]
     username: Annotated[str, Field(min_length=1)]
-    password: _Secret
+    password: _Secret = Field(repr=False)
 
 
 class RegistryAccess(_Block):
@@ -67,7 +67,7 @@ class RegistryAccess(_Block):
 
     url: Annotated[str, Field(pattern=r"^https?://[^\s?#@]+$")]
     username: str | None = None
-    password: _Secret | None = None
+    password: _Secret | None = Field(None, repr=False)
     tls: Tls = Tls()
     framing: Literal["prefix", "header"] = "prefix"  # of what we write; both are read
 
