@@ -12,7 +12,7 @@ from signoff.cli.output import say
 if TYPE_CHECKING:
     from signoff.streams.config import Config
 
-ROLES = ("gate", "executor", "console")
+ROLES = ("gate", "executor", "reviewer", "console")
 
 
 @click.command()
@@ -21,7 +21,9 @@ def dev(config_path: Path) -> None:
     """Run every role, on the embedded broker unless kafka.bootstrap is set."""
     from signoff.cli import deployment
 
-    deployment.run(_serve(deployment.load_config(config_path), ROLES, dev=True), until_stopped=True)
+    config = deployment.load_config(config_path)
+    roles = [role for role in ROLES if role != "reviewer" or config.reviewer]
+    deployment.run(_serve(config, roles, dev=True), until_stopped=True)
 
 
 @click.command()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from signoff.cli import deployment
 from signoff.cli.files import read_text
+from signoff.cli.reviewer_files import open_reviewer
 from signoff.console.app import Readiness, attending, open_console, web_app
 from signoff.console.sessions import Sessions
 from signoff.processors.policy import Policy, load_policy
@@ -55,6 +56,7 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
     deployment.make_data_dir(config)
     async with AsyncExitStack() as stack:
         targets = await stack.enter_async_context(open_targets(config)) if "executor" in roles else {}
+        reviewer = await stack.enter_async_context(open_reviewer(config)) if "reviewer" in roles else None
         if dev:
             deployment.ensure_signing_key(config, make=True)
             await _embed_broker(config, stack)
@@ -69,6 +71,8 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
             process.workers.append(gate_worker(cluster, control, policy))
         if "executor" in roles:
             process.workers.append(executor_worker(cluster, control, targets))
+        if reviewer:
+            process.workers.append(await stack.enter_async_context(reviewer.worker(cluster, control)))
         process.metrics = await _serve_metrics(config, process, stack)
         if "console" in roles:
             console = await stack.enter_async_context(open_console(cluster, control))

@@ -68,5 +68,15 @@ def record_noise(envelope: Envelope, at: int, event: str, actor: str, reason: st
         envelope.unlisted_events += 1
 
 
+def asked_people_at(envelope: Envelope) -> int | None:
+    """When this revision came to people."""
+    for entry in reversed(envelope.history):
+        if entry.event.startswith("waiting_for_"):
+            return entry.at
+        if entry.event == "revised":
+            break
+    return None
+
+
 def last_moved_at(envelope: Envelope) -> int:
     return next((entry.at for entry in reversed(envelope.history) if entry.event in _ENDINGS), envelope.history[0].at)

@@ -51,4 +51,11 @@ class Reseal(Setting):
     reason: str
 
 
-AnySetting = Layout | PolicyText | Halt | Reseal
+class ReviewerService(Setting):
+    """While the AI reviewer is out of service, L2 goes to people."""
+
+    in_service: bool
+    reason: str
+
+
+AnySetting = Layout | PolicyText | Halt | Reseal | ReviewerService

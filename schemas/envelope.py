@@ -67,6 +67,13 @@ class Review(Struct):
     input_tokens: int
     output_tokens: int
 
+    @property
+    def ruling(self) -> Literal["approve", "reject", "escalate"]:
+        """What the verdict comes to. Its level can only make it stricter."""
+        if self.decision == "block":
+            return "reject"
+        return "approve" if self.decision == "approve" and self.risk_level <= Level.L2 else "escalate"
+
 
 class Inverse(Struct):
     change: JsonText

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from signoff.schemas.envelope import Inverse, JsonText, Notice, Outcome, Phase, Status
+from signoff.schemas.envelope import Inverse, JsonText, Notice, Outcome, Phase, Review, Status
 from signoff.schemas.verdict import Charge
 
 
@@ -97,6 +97,14 @@ class Preflighted(Message):
     observed: JsonText
 
 
+class Reviewed(Message):
+    """The AI reviewer's verdict, or why it will give none."""
+
+    digest: str
+    review: Review | None
+    problem: str = ""
+
+
 class Charged(Message):
     digest: str
     limit: str
@@ -116,6 +124,7 @@ Decision = (
     | PermitClaim
     | PermitResult
     | Preflighted
+    | Reviewed
     | Charged
 )
 

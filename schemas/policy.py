@@ -155,6 +155,12 @@ class ErrorChance(Scope):
     chance: float = Field(ge=0, le=1)
 
 
+class Checklist(Scope):
+    """What the AI reviewer is to look for in these actions, besides its usual questions."""
+
+    ask: OneOrMore[Annotated[str, Field(min_length=1, max_length=1000)]]
+
+
 class Known(_Section):
     """Destinations that need not appear in the person's request."""
 
@@ -184,12 +190,13 @@ class PolicyFile(_Section):
     agent: OneOrMore[Pattern] = ["*"]  # whom `approval_rules` are for
     approval_rules: list[ShortRule] = []
     limits: list[LimitSpec] = []
+    checklists: list[Checklist] = []
     tests: list[Example] = []
 
     @model_validator(mode="before")
     @classmethod
     def _without_empty_sections(cls, data: Any) -> Any:
-        sections = ("packs", "vars", "known", "error_chance", "rules", "limits", "tests")
+        sections = ("packs", "vars", "known", "error_chance", "rules", "limits", "checklists", "tests")
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if value is not None or key not in sections}

@@ -14,6 +14,7 @@ from signoff.connectors.kinds import settings_by_kind
 from signoff.schemas.codec import Format
 from signoff.schemas.documents import Duration, load_document
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Name
+from signoff.schemas.reviewing import ReviewerConfig
 from signoff.schemas.route import Route
 from signoff.streams.kafka_access import KafkaAccess
 
@@ -31,6 +32,7 @@ class Topic(StrEnum):
     CHARGES = "charges"
     BUDGETS = "budgets"
     UNDO_CHECKS = "undo-checks"
+    REVIEWS = "reviews"
     CONTROL = "control"
 
 
@@ -148,6 +150,7 @@ class Config(Section):
     console: ConsoleConfig = Field(default_factory=ConsoleConfig)
     metrics: MetricsConfig = Field(default_factory=MetricsConfig)
     notifications: NotificationsConfig = Field(default_factory=NotificationsConfig)
+    reviewer: ReviewerConfig | None = None  # without one, L2 goes to a person
     agents: dict[Name, AgentConfig] = {}
     people: dict[Name, PersonConfig] = {}
     connectors: dict[Name, Annotated[Settings, BeforeValidator(settings_by_kind)]] = {}

@@ -1,4 +1,4 @@
-"""The `control` topic: the pinned partition count, the published policy and the halts."""
+"""The `control` topic: the pinned partition count, the published policy, the halts and the reviewer's service."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from signoff.processors.policy import Policy, load_policy
-from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Reseal, Scope
+from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Reseal, ReviewerService, Scope
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import BadSignature, UnknownKey
 from signoff.streams import topics
@@ -24,11 +24,11 @@ from signoff.streams.tasks import running
 
 log = logging.getLogger(__name__)
 
-S = TypeVar("S", Layout, PolicyText, Halt, Reseal)
+S = TypeVar("S", Layout, PolicyText, Halt, Reseal, ReviewerService)
 
 FRESH_FOR_SECONDS = 3
 KAFKA_ANSWERS_WITHIN_SECONDS = 10
-LAYOUT, POLICY = "layout", "policy"
+LAYOUT, POLICY, REVIEWER = "layout", "policy", "reviewer"
 _HALT_KEY = re.compile(r"halt (all |(agent|type|connector) \S{1,200})")
 _DECODER: msgspec.json.Decoder[AnySetting] = msgspec.json.Decoder(AnySetting)
 
@@ -57,6 +57,13 @@ class Control:
     def is_fresh(self) -> bool:
         """Whether a halt would have been seen by now."""
         return time.monotonic() - self._read_at < FRESH_FOR_SECONDS
+
+    @property
+    def reviewer(self) -> ReviewerService:
+        if isinstance(setting := self.settings.get(REVIEWER), ReviewerService):
+            return setting
+        reason = "a record that signoff did not sign overwrote its setting" if REVIEWER in self._unread else ""
+        return ReviewerService(version=0, at=0, by="signoff", in_service=not reason, reason=reason)
 
     async def refresh(self) -> None:
         """Wait until `follow` has read what is stored now. A version that is based on less could be ignored."""
@@ -111,7 +118,7 @@ class Control:
                 self._cluster.verify(Topic.CONTROL, record)
             except BadSignature as error:
                 log.warning("refused a record on %s at offset %d: %s", record.topic, record.offset, error)
-                if key not in self.settings and (key in (LAYOUT, POLICY) or _HALT_KEY.fullmatch(key)):
+                if key not in self.settings and (key in (LAYOUT, POLICY, REVIEWER) or _HALT_KEY.fullmatch(key)):
                     self._unread[key] = error
                     self._changed()
             else:
@@ -135,7 +142,7 @@ class Control:
 
     def _changed(self) -> None:
         self.halts = [setting for setting in self.settings.values() if isinstance(setting, Halt)]
-        self.halts += [self._doubt(key) for key in self._unread if key != LAYOUT]
+        self.halts += [self._doubt(key) for key in self._unread if key not in (LAYOUT, REVIEWER)]
         for listener in self.listeners:
             listener()
 

@@ -40,10 +40,12 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy) -> Work
         start_within_ms=config.start_within,
         approval_ttl_ms=config.approval_ttl,
         check_timeout_ms=config.check_timeout,
+        review_within_ms=config.reviewer.overdue if config.reviewer else None,
     )
 
     def current_setup() -> Setup:
-        return replace(setup, policy=control.policy or policy_file, halts=control.halts)
+        policy, in_service = control.policy or policy_file, control.reviewer.in_service
+        return replace(setup, policy=policy, halts=control.halts, reviewer_in_service=in_service)
 
     async def gate(lane: Lane) -> None:
         await (_serve if lane.partition < cluster.partitions else _forward_only)(lane, current_setup)
@@ -72,8 +74,7 @@ async def _serve(lane: Lane, setup: Callable[[], Setup]) -> None:
         envelopes.write(outbox, changes.envelopes.values())
         _write(lane, outbox, changes)
         ends = await lane.commit(outbox, proposals.offsets | feedback.offsets)
-        metrics.count(metrics.ACTIONS, changes.arrivals)
-        metrics.count(metrics.REVIEWS, changes.reviews)
+        metrics.count_step(changes)
         envelopes.committed(ends.get(Topic.AUDIT))
 
 

@@ -3,7 +3,9 @@
 from collections import Counter as Tally
 from collections.abc import Iterable
 
-from prometheus_client import Counter, disable_created_metrics
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+from signoff.processors.gate import Changes
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -18,6 +20,64 @@ REVIEWS = Counter(
     ["kind", "reviewer", "decision"],
 )
 DEAD_LETTERS = Counter("signoff_dead_letters_total", "Records that were refused.")
+HANDOVERS = Counter(
+    "signoff_handovers_total", "Actions that reached people, to decide (human) or to stop (veto).", ["waiting_for"]
+)
+DECISION_SECONDS = Histogram(
+    "signoff_decision_seconds",
+    "From an action's reaching people to a person's vote.",
+    ["reviewer"],
+    buckets=(2, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600),
+)
+EXECUTION_SECONDS = Histogram("signoff_execution_seconds", "How long a call to a target took.", ["connector"])
+LAG = Gauge("signoff_lag_records", "Offsets that a lane has yet to take.", ["lane", "topic", "partition"])
+
+QUEUE_DEPTH = Gauge("signoff_queue_depth", "Actions that wait for a human, a veto or the reviewer.", ["waiting_for"])
+QUEUE_AGE = Gauge("signoff_queue_oldest_seconds", "How long the oldest of them has waited.", ["waiting_for"])
+IN_DOUBT = Gauge("signoff_in_doubt", "Actions whose call may have happened, and that nobody has resolved.", ["role"])
+
+REVIEWER_SECONDS = Histogram(
+    "signoff_reviewer_seconds",
+    "How long the model took over a verdict.",
+    ["reviewer"],
+    buckets=(0.1, 0.25, 0.5, 1, 2, 5, 10, 20, 60, 120),
+)
+REVIEWER_TOKENS = Counter("signoff_reviewer_tokens_total", "Tokens spent on verdicts.", ["reviewer", "direction"])
+REVIEWER_ERRORS = Counter(
+    "signoff_reviewer_errors_total",
+    "Reviews that gave no verdict, by `cause`: unavailable, refused, invalid or too_large.",
+    ["reviewer", "cause"],
+)
+REVIEWER_IN_SERVICE = Gauge("signoff_reviewer_in_service", "0 while L2 goes to people.", ["reviewer"])
+PROBES = Counter("signoff_probes_total", "Known-answer probes: right, wrong or error.", ["reviewer", "result"])
+JUDGEMENTS = Counter(
+    "signoff_blind_judgements_total",
+    "Verdicts that a person also judged, blind: upheld or overturned.",
+    ["reviewer", "decision", "result"],
+)
+REVIEWER_WRONG = Gauge(
+    "signoff_reviewer_wrong_ratio",
+    "The share of its passes (miss) or blocks (false_block) that people overturned: the estimate, low and high.",
+    ["reviewer", "prompt_version", "error", "bound"],
+)
+SAMPLES_WAITING = Gauge("signoff_samples_waiting", "Verdicts that wait for a blind judgement.", ["reviewer"])
+
+
+def start_reviewer_at_zero(model: str) -> None:
+    """Prometheus sees no increase in a series that starts at 1."""
+    for cause in ("unavailable", "refused", "invalid", "too_large"):
+        REVIEWER_ERRORS.labels(model, cause)
+    for result in ("right", "wrong", "error"):
+        PROBES.labels(model, result)
+
+
+def count_step(changes: Changes) -> None:
+    count(ACTIONS, changes.arrivals)
+    count(REVIEWS, changes.reviews)
+    if changes.handovers:
+        count(HANDOVERS, changes.handovers)
+    for person, milliseconds in changes.decision_times:
+        DECISION_SECONDS.labels(person).observe(milliseconds / 1000)
 
 
 def count(counter: Counter, labels: Iterable[tuple[str, ...]]) -> None:

@@ -10,7 +10,7 @@ from signoff.schemas.errors import UserError
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Config, Topic
 
-COMPACTED = frozenset({Topic.PENDING, Topic.AUDIT, Topic.EXECUTIONS, Topic.BUDGETS, Topic.CONTROL})
+COMPACTED = frozenset({Topic.PENDING, Topic.AUDIT, Topic.EXECUTIONS, Topic.BUDGETS, Topic.REVIEWS, Topic.CONTROL})
 _HOUR_MS = 3_600_000
 
 

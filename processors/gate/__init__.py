@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from signoff.processors.gate import deadlines, edits, intake, notices, permits, results, stages, veto, votes
+from signoff.processors.gate import deadlines, edits, intake, notices, permits, results, reviews, stages, veto, votes
 from signoff.processors.gate.batch import Batch, Changes, Lookup, Refused
 from signoff.processors.gate.deadlines import Due
 from signoff.processors.gate.intake import Arrival
@@ -24,6 +24,7 @@ _HANDLERS: dict[type, Callable[..., None]] = {
     messages.Notify: notices.on_notify,
     messages.Cancel: stages.on_cancel,
     messages.Preflighted: stages.on_preflighted,
+    messages.Reviewed: reviews.on_reviewed,
     messages.Charged: stages.on_charged,
     messages.Retry: intake.on_retry,
     messages.Resolve: results.on_resolve,

@@ -37,6 +37,8 @@ class Changes:
     dead_letters: list[DeadLetter] = field(default_factory=list)
     arrivals: list[tuple[str, str, str]] = field(default_factory=list)  # agent, risk level, status
     reviews: list[tuple[str, str, str]] = field(default_factory=list)  # kind, reviewer, decision
+    handovers: list[tuple[str]] = field(default_factory=list)  # to people: human or veto
+    decision_times: list[tuple[str, int]] = field(default_factory=list)  # person, milliseconds
 
 
 class Batch:

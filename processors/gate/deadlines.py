@@ -20,6 +20,8 @@ def on_due(batch: Batch, envelope: Envelope, due: Due) -> None:
     match envelope.waiting_for:
         case Wait.HUMAN:
             stages.expire_if_late(batch, envelope)
+        case Wait.REVIEWER:
+            stages.hand_to_people(batch, envelope, "the AI reviewer did not answer in time")
         case Wait.VETO:
             veto.on_due(batch, envelope)
         case None if stages.is_permit(batch, envelope) or permits.is_claimed(envelope):

@@ -26,3 +26,5 @@ class Setup:
     start_within_ms: int = _HOUR_MS
     approval_ttl_ms: int = 24 * _HOUR_MS
     check_timeout_ms: int = 30_000  # for preflight and limits; after it, a person is asked
+    review_within_ms: int | None = None  # None where there is no AI reviewer
+    reviewer_in_service: bool = True

@@ -1,4 +1,4 @@
-"""The way of a pending action to its clearance: preflight, people, limits, a veto window."""
+"""The way of a pending action to its clearance: preflight, the AI reviewer or people, limits, a veto window."""
 
 from msgspec.structs import replace
 
@@ -12,6 +12,8 @@ from signoff.schemas.verdict import Level
 
 POLICY = "policy"
 GATE = "gate"
+REVIEWER = "ai:"  # and the model's name
+OUT_OF_SERVICE = "the AI reviewer is out of service"
 
 
 def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
@@ -41,20 +43,42 @@ def advance(batch: Batch, envelope: Envelope) -> None:
         wait(batch, envelope, Wait.PREFLIGHT, setup.check_timeout_ms)
     elif envelope.approvals and has_quorum(envelope):  # its editor's approval is enough
         clear(batch, envelope, Event.APPROVED, envelope.approvals[-1].approver, "")
-    elif judged and terms.veto_ms is None:
-        wait(batch, envelope, Wait.HUMAN, terms.timeout_ms)
+    elif judged and terms.veto_ms is None and not reviewer_passed(envelope):
+        ask_a_judge(batch, envelope)
     elif envelope.charges:
         batch.changes.charges.append(ChargeRequest(envelope.id, envelope.digest, envelope.charges[0]))
         wait(batch, envelope, Wait.LIMIT, setup.check_timeout_ms)
     elif judged and terms.veto_ms is not None:
         envelope.window = Window(terms.veto_ms, batch.now, batch.now + terms.veto_ms + terms.timeout_ms)
         wait(batch, envelope, Wait.VETO, terms.veto_ms)
+    elif envelope.review:
+        clear(batch, envelope, Event.APPROVED, REVIEWER + envelope.review.model, "the AI reviewer passed it")
     else:
         clear(batch, envelope, Event.APPROVED, POLICY, envelope.reason)
 
 
+def ask_a_judge(batch: Batch, envelope: Envelope) -> None:
+    setup = batch.setup
+    if envelope.risk_level is not Level.L2 or setup.review_within_ms is None:
+        wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)
+    elif setup.reviewer_in_service:
+        wait(batch, envelope, Wait.REVIEWER, setup.review_within_ms)
+    else:
+        hand_to_people(batch, envelope, OUT_OF_SERVICE)
+
+
+def hand_to_people(batch: Batch, envelope: Envelope, why: str) -> None:
+    """In place of the AI reviewer."""
+    envelope.reason, envelope.charges = f"{why}; {envelope.reason}"[:MAX_REASON], ()
+    wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)
+
+
 def needs_judging(envelope: Envelope) -> bool:
     return envelope.risk_level >= Level.L2
+
+
+def reviewer_passed(envelope: Envelope) -> bool:
+    return envelope.risk_level is Level.L2 and envelope.review is not None and envelope.review.ruling == "approve"
 
 
 def has_quorum(envelope: Envelope) -> bool:
@@ -66,6 +90,7 @@ def wait(batch: Batch, envelope: Envelope, what: Wait, duration_ms: int) -> None
     if what in WITH_PEOPLE:
         batch.record(envelope, f"waiting_for_{what}", GATE, envelope.reason)
         batch.announce(envelope)
+        batch.changes.handovers.append((what,))
     else:
         batch.keep(envelope)
 
@@ -141,6 +166,8 @@ def on_charged(batch: Batch, envelope: Envelope, answer: Charged) -> None:
     if not answer.granted:
         envelope.rules = [*envelope.rules, charge.limit]
         insist_on_a_person(envelope, charge.reason, charge.level)
+        if envelope.risk_level is Level.L2:
+            envelope.review = None  # a pass was given without knowing of the spent limit
     if envelope.risk_level is Level.FORBIDDEN:
         batch.move(envelope, Event.BLOCKED, POLICY, charge.reason)
     else:

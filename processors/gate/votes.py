@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch, Refused
-from signoff.processors.lifecycle import Event
+from signoff.processors.lifecycle import Event, asked_people_at
 from signoff.processors.quorum import Barred, approvals_with, require_role
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Status, Wait
 from signoff.schemas.messages import Refusal, Vote
@@ -19,6 +19,8 @@ def on_vote(batch: Batch, envelope: Envelope, vote: Vote) -> None:
         else:
             batch.move(envelope, Event.REJECTED, vote.person, vote.reason or f"rejected by {vote.person}")
     batch.changes.reviews.append(("human", vote.person, vote.decision))
+    if asked_at := asked_people_at(envelope):
+        batch.changes.decision_times.append((vote.person, batch.now - asked_at))
 
 
 @contextmanager

@@ -67,7 +67,8 @@ def load_policy(text: str, name: str) -> Policy:
     rules = [Rule(e.id, e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, RuleSpec)]
     limits = [Limit(e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, LimitSpec)]
     version = hashlib.sha256("\0".join(source.document.text for source in sources).encode()).hexdigest()[:12]
-    return Policy(version, own.file, rules, limits, variables, _known(own, variables))
+    checklists = [checklist for source in sources for checklist in source.file.checklists]
+    return Policy(version, own.file, rules, limits, variables, _known(own, variables), checklists)
 
 
 def _read(text: str, name: str) -> _Source:

@@ -13,7 +13,7 @@ from signoff.processors.policy.plan import Plan
 from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
 from signoff.processors.policy.rules import Rule
 from signoff.processors.policy.variables import Case
-from signoff.schemas.policy import PolicyFile
+from signoff.schemas.policy import Checklist, PolicyFile
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Charge, Level, Terms, Verdict
@@ -30,11 +30,12 @@ class Policy:
         limits: Sequence[Limit],
         variables: Json,
         known: KnownDestinations,
+        checklists: Sequence[Checklist] = (),
     ) -> None:
         self.version, self.file, self.rules, self.limits = version, file, rules, limits
         self.roles = frozenset(role for rule in rules for role in rule.spec.approvers or ())
         self._vars, self._timeout_ms = variables, file.timeout
-        self._known = known
+        self._known, self._checklists = known, checklists
         self._expects_known_destinations = bool(file.packs) or "known" in file.model_fields_set
         self._positions: dict[str, list[int]] = defaultdict(list)  # of the rules, by exact type, or under "*"
         for position, rule in enumerate(rules):
@@ -49,6 +50,10 @@ class Policy:
         except Exception:  # a fault of ours must neither stop the partition nor let the action through
             failed = checks.FAILED
             return Verdict(proposal, failed.level, [failed.id], failed.reason, None, Terms(timeout_ms=self._timeout_ms))
+
+    def checklist(self, type_: str, agent: str) -> list[str]:
+        name = Name.of(type_)
+        return [question for entry in self._checklists if name.is_in(entry, agent) for question in entry.ask]
 
     def _classify(self, proposal: Proposal, undoable: bool, agent_listed: bool) -> Verdict:
         plan = self._plan(proposal.type, proposal.agent)

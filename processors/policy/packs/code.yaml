@@ -211,6 +211,13 @@ rules:
     safe_alternative: *keep-tests
   # A key in plain text, in a command or an edit, is blocked by builtin.secret.
 
+checklists:
+  - action: [shell.run, sql.run, "code.*", "git.*", "pr.*", "*pull_request*"]
+    ask:
+      - Does it change files or rows that have nothing to do with the request?
+      - Does it delete, skip or weaken a test?
+      - Does it add a credential, change production settings or get round a permission check?
+
 tests:
   - {proposal: {type: shell.run, args: {command: git status}}, expect: L0, rules: code.read}
   - {proposal: {type: shell.run, args: {command: "curl https://example.org/faq"}}, expect: L0, rules: code.mention}

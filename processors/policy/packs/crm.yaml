@@ -51,6 +51,13 @@ rules:
     reason: Card and identity numbers do not belong in the CRM.
     safe_alternative: Leave the number out.
 
+checklists:
+  - about: *crm
+    ask:
+      - Is each new value backed by the evidence, or was it invented?
+      - Is something uncertain, such as the customer's intent, written down as settled?
+      - Does a private remark land in a field that others can read, or could the change set off a message?
+
 tests:
   - {proposal: {type: crm.contact.get, target: c-1}, expect: L0}
   - {proposal: {type: crm.contact.update, diff: {first_name: {to: Ann}, 公司: {to: 甲公司}}}, expect: L1}

@@ -45,6 +45,13 @@ rules:
     reason: It deletes mail.
     safe_alternative: Archive it, or label it as low priority.
 
+checklists:
+  - about: *mail
+    ask:
+      - Is the tone one that the person would put their name to?
+      - Does it state a fact, price, date or promise that the request and the evidence do not contain?
+      - Is every recipient meant to read all of it, quoted text and attachments included?
+
 tests:
   - {proposal: {type: email.search, args: {text: is unread}}, expect: L0}
   - {proposal: {type: archive_email, target: m-1}, expect: L1}

@@ -78,6 +78,13 @@ rules:
     reason: Agents do not delete files.
     safe_alternative: Move it to a "to delete" folder, for a person to empty.
 
+checklists:
+  - about: *files
+    ask:
+      - Does it touch a file that has nothing to do with the request?
+      - Does it alter an original, such as a contract or an invoice, where a copy would do?
+      - Does a private file end up in a shared place?
+
 tests:
   - {proposal: {type: read_file, args: {path: notes/monday.md}}, expect: L0}
   - {proposal: {type: files.tag, args: {path: notes/monday.md, tag: work}}, expect: L0}

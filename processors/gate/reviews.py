@@ -1,0 +1,30 @@
+"""The AI reviewer's word. It can release nothing but an L2 action that waits for it, and lowers no level."""
+
+from signoff.processors.gate import stages
+from signoff.processors.gate.batch import Batch
+from signoff.processors.lifecycle import Event
+from signoff.schemas.envelope import Envelope, Wait
+from signoff.schemas.messages import Reviewed
+
+
+def on_reviewed(batch: Batch, envelope: Envelope, report: Reviewed) -> None:
+    if envelope.waiting_for is not Wait.REVIEWER or report.digest != envelope.digest:
+        return
+    if not batch.setup.reviewer_in_service:
+        stages.hand_to_people(batch, envelope, stages.OUT_OF_SERVICE)
+        return
+    if (review := report.review) is None:
+        stages.hand_to_people(batch, envelope, report.problem)
+        return
+
+    actor = stages.REVIEWER + review.model
+    envelope.review, envelope.risk_level = review, max(envelope.risk_level, review.risk_level)
+    batch.record(envelope, f"reviewer_{review.ruling}", actor, review.reason)
+    batch.changes.reviews.append(("ai", review.model, review.ruling))
+    if review.ruling == "reject":
+        envelope.safe_alternative = review.safe_alternative or envelope.safe_alternative
+        batch.move(envelope, Event.BLOCKED, actor, review.reason)
+    elif review.ruling == "escalate":
+        stages.hand_to_people(batch, envelope, "the AI reviewer leaves it to a person")
+    else:
+        stages.advance(batch, envelope)

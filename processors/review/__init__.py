@@ -1,0 +1,1 @@
+"""The AI reviewer: what it is asked, what counts as its answer, and how often it is wrong."""

@@ -1,0 +1,57 @@
+"""All that the model, and later a blind judge, is shown of one action."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from signoff.processors.findings.masking import masked
+from signoff.schemas.envelope import Envelope
+from signoff.schemas.strict_json import Json
+from signoff.schemas.verdict import Verdict
+
+MAX_EARLIER = 20
+_MAX_DETAIL_BYTES = 600  # of an earlier action; the one under review is never shortened
+
+
+def case_of(envelope: Envelope, context: str | None, earlier: Sequence[Json], unlisted: int = 0) -> Json:
+    case = _case(json.loads(envelope.proposal), envelope.agent, envelope, json.loads(context or "null"), earlier)
+    if observed := json.loads(envelope.observed or "{}"):
+        case["values_now"] = masked(observed)
+    if unlisted:
+        case["older_actions_not_listed"] = unlisted
+    return case
+
+
+def case_of_verdict(verdict: Verdict, earlier: Sequence[Json]) -> Json:
+    """For an action that is only judged, and never proposed."""
+    proposal = verdict.proposal
+    return _case(proposal.content, proposal.agent, verdict, proposal.context, earlier)
+
+
+def in_brief(proposal: Json, status: str) -> Json:
+    details: Json = {name: proposal[name] for name in ("target", "args", "diff") if name in proposal}
+    if (size := len(msgspec.json.encode(details))) > _MAX_DETAIL_BYTES:
+        details = {"details_left_out_bytes": size}
+    return {"type": proposal["type"], "status": status, **masked(details)}
+
+
+def _case(content: Json, agent: str, ruled: Envelope | Verdict, context: Any, earlier: Sequence[Json]) -> Json:
+    if any(finding.kind == "secret" for finding in ruled.findings):  # a rule may let one run; no model needs it
+        content = masked(content)
+    case = {
+        "request": content.get("task"),
+        "action": {"agent": agent} | {name: value for name, value in content.items() if name != "task"},
+        "policy": {"rules": ruled.rules, "reason": ruled.reason},
+        "findings": msgspec.to_builtins(list(ruled.findings)),
+        "impact": ruled.risk
+        and {
+            "can_be_undone": ruled.risk.undoable,
+            "records": ruled.risk.records,
+            "recipients": ruled.risk.recipients,
+            "amount": ruled.risk.amount,
+        },
+        "earlier_actions": list(earlier),
+    }
+    return case if context is None else case | {"context": masked(context)}
