@@ -1,6 +1,5 @@
 """The reviewer as its settings describe it, with the files that they name."""
 
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -13,8 +12,6 @@ from signoff.schemas.reviewing import ReviewerConfig
 from signoff.streams.config import Config
 from signoff.streams.reviewer.asking import open_asker
 from signoff.streams.reviewer.role import Reviewer
-
-log = logging.getLogger(__name__)
 
 
 def prompt_of(settings: ReviewerConfig, base: Path) -> Prompt:
@@ -34,7 +31,6 @@ def labelled_in(path: Path | str) -> list[Labelled]:
 @asynccontextmanager
 async def open_reviewer(config: Config) -> AsyncIterator[Reviewer | None]:
     if (settings := config.reviewer) is None:
-        log.warning("the configuration has no `reviewer`, so that role does nothing and L2 goes to people")
         yield None
         return
     probes = labelled_in(config.base / settings.probes.expanduser()) if settings.probes else list(own_probes())

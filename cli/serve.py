@@ -37,6 +37,8 @@ def run(roles: tuple[str, ...], listen: str | None, metrics_listen: str | None, 
     from signoff.streams.config import parse_address
 
     config = deployment.load_config(config_path)
+    if "reviewer" in roles and not config.reviewer:
+        say(f"{config_path} has no `reviewer`, so that role does nothing and L2 goes to people.", err=True, fg="yellow")
     for section, address in ((config.console, listen), (config.metrics, metrics_listen)):
         try:
             if address:
