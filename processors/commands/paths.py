@@ -26,6 +26,10 @@ def holds_credentials(word: Word) -> bool:
     return any(fnmatchcase(name, glob) for glob in globs for name in words(table("names.toml")["credential_names"]))
 
 
+def is_system_or_startup(path: str) -> bool:
+    return bool(_pattern("system_or_startup").search(path.lower()))
+
+
 def is_beyond_project(path: str) -> bool:
     return not _pattern("scratch").match(path) and bool(_pattern("beyond_project").search(path))
 

@@ -2,6 +2,15 @@
 
 from signoff.processors.findings.credentials import MASK, mask_secrets
 from signoff.processors.findings.destinations import Destination, KnownDestinations
-from signoff.processors.findings.inspection import KINDS, Inspection, inspect
+from signoff.processors.findings.inspection import KINDS, Inspection, inspect, inspect_secrets
 
-__all__ = ["KINDS", "MASK", "Destination", "Inspection", "KnownDestinations", "inspect", "mask_secrets"]
+__all__ = [
+    "KINDS",
+    "MASK",
+    "Destination",
+    "Inspection",
+    "KnownDestinations",
+    "inspect",
+    "inspect_secrets",
+    "mask_secrets",
+]

@@ -1,7 +1,7 @@
 """What the name of a field says about its value."""
 
 import re
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,7 @@ from signoff.processors.findings.folding import fold
 _MAX_NAME = 80
 
 
-class Role(Enum):
+class Role(IntEnum):  # hashes far sooner than a plain Enum
     NONE = auto()
     PASSWORD = auto()
     TOKEN = auto()

@@ -21,8 +21,9 @@ LONG_NUMBER_TRIGGER = r"\b\d(?:[ -]?\d){11}"
 SSN_TRIGGER = r"\b\d{3}[ .-]?\d\d[ .-]?\d{4}\b"
 
 _LABEL = rf"(?:[^\W_{HAN}]|-){{1,63}}+"
-_email_domain = re.compile(rf"(?<=[\w.+'-])(?:@|%40)((?:{_LABEL}\.){{1,8}}(?:[A-Za-z]{{2,24}}+|[а-я]{{2,8}}|中国))")
-_local_part = re.compile(r"[\w.+'-]+$")
+_AT = r"[@%](?<=[\w.+'-].)(?:(?<=@)|40)"  # the sign comes first, so that the search can skip to it
+_email_domain = re.compile(rf"{_AT}((?:{_LABEL}\.){{1,8}}(?:[A-Za-z]{{2,24}}+|[а-я]{{2,8}}|中国))")
+_local_part = re.compile(r"[\w.+'-]*")  # read backwards from the sign
 _not_mail = re.compile(r"\dx\.(?:png|jpe?g|gif|webp|svg)$")  # logo@2x.png
 _userinfo = re.compile(r"://[^\s/]*$")
 
@@ -62,8 +63,8 @@ def emails(text: str, role: Role, budget: Budget) -> Iterator[str]:
         before = text[max(0, match.start() - 64) : match.start()]
         is_git_remote = before.endswith("git") and text.startswith(":", match.end())
         if not (is_git_remote or _not_mail.match(match[1]) or _userinfo.search(before)):
-            local = _local_part.search(before)
-            yield f"{local and local[0]}@{match[1]}".lower()
+            local = _local_part.match(before[::-1])
+            yield f"{local and local[0][::-1]}@{match[1]}".lower()
 
 
 def ibans(text: str, role: Role, budget: Budget) -> Iterator[str]:

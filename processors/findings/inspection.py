@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -30,8 +31,10 @@ MAX_FINDINGS_PER_KIND = 8
 LIST_LENGTH = 5  # this many different people in one field, or in one column of a list, are a list of customers
 
 _BACKGROUND = ("task", "evidence", "context", "labels")  # never executed, so they raise no level
+_BACKGROUND_NAMES = frozenset(_BACKGROUND)
 _NAMES = ("type", "agent", "revises")  # an agent that is named like a mail address holds no personal data
 _PERSONAL = frozenset({"email", "phone", "card", "us_ssn", "cn_id"})
+_ADDRESSED = (Role.RECIPIENT, Role.TO)
 _NO_KINDS: frozenset[str] = frozenset()
 _MAX_STEP = 64
 
@@ -63,34 +66,65 @@ def inspect(proposal: Proposal, known: KnownDestinations) -> Inspection:
         return Inspection(proposal)
     fields = proposal.content | {"labels": proposal.labels, "context": proposal.context}
     notable = {
-        name: value
-        for name, value in fields.items()
-        if value and may_hold_findings(encode(value), changes if name == "diff" else 0)
+        name: value for name in _BACKGROUND if (value := fields.pop(name, None)) and may_hold_findings(encode(value))
     }
+    if not notable or may_hold_findings(encode(fields), changes):  # one scan often clears all the rest
+        for name, value in fields.items():
+            if value and may_hold_findings(encode(value), changes if name == "diff" else 0):
+                notable[name] = value
     return inspect_fields(proposal, notable, known)
 
 
 def inspect_fields(proposal: Proposal, fields: Json, known: KnownDestinations) -> Inspection:
-    action = _Search(DestinationReader(known, proposal.content.get("task", {}).get("goal") or ""))
     background = _Search(None)
+    for name in _BACKGROUND:
+        if name in fields:
+            background.visit(fields[name], (name,))
+    stored = _with_background_masked(proposal) if "secret" in background.paths else proposal
+    if fields.keys() <= _BACKGROUND_NAMES:
+        return Inspection(stored, tuple(background.findings()))
+
+    action = _Search(DestinationReader(known, proposal.content.get("task", {}).get("goal") or ""))
     for name, value in fields.items():
-        if name in _BACKGROUND:
-            background.visit(value, (name,))
-        elif name in _NAMES:
+        if name in _NAMES:
             if holds_secret(fold(value), Role.NONE):
                 action.note("secret", (name,))
         elif name == "diff":
             action.visit_diff(value)
-        else:
+        elif name not in _BACKGROUND:
             action.visit(value, (name,), sends=name in ("args", "target"))
-    stored = _with_background_masked(proposal) if "secret" in background.paths else proposal
     findings = (*action.findings(), *background.findings())
     return Inspection(stored, findings, frozenset(action.paths), tuple(action.destinations))
+
+
+def inspect_secrets(proposal: Proposal) -> Inspection:
+    """By masking alone, for when a fuller look has failed."""
+    action = {name: value for name, value in proposal.content.items() if name not in _BACKGROUND}
+    kinds = _NO_KINDS if masked(action) == action else frozenset({"secret"})
+    return Inspection(_with_background_masked(proposal), kinds=kinds)
 
 
 def _with_background_masked(proposal: Proposal) -> Proposal:
     content = {name: masked(value) if name in _BACKGROUND else value for name, value in proposal.content.items()}
     return replace(proposal.with_content(content), labels=masked(proposal.labels), context=masked(proposal.context))
+
+
+@lru_cache(maxsize=4096)
+def _is_plain(key: str) -> bool:
+    return (
+        key.isascii()
+        and key.isidentifier()
+        and not may_hold_findings(key.encode())
+        and not may_name_destination(key, Role.NONE)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _column(steps: Steps) -> Steps:
+    return tuple(step for step in steps if isinstance(step, str))
+
+
+_path = lru_cache(maxsize=1024)(strict_json.field_path)
 
 
 class _Search:
@@ -104,7 +138,7 @@ class _Search:
         self._people: defaultdict[tuple[str, Steps], set[str]] = defaultdict(set)
 
     def findings(self) -> list[Finding]:
-        return [Finding(kind, strict_json.field_path(steps)) for kind, paths in self.paths.items() for steps in paths]
+        return [Finding(kind, _path(steps)) for kind, paths in self.paths.items() for steps in paths]
 
     def note(self, kind: str, steps: Steps) -> None:
         paths = self.paths.setdefault(kind, {})
@@ -120,7 +154,8 @@ class _Search:
                 self.visit(child, (*steps, index), role, sends)
         elif node is not None and not isinstance(node, bool):
             text = str(node)
-            self._record(text, scan(text, role, self.budget), steps, role, sends)
+            if (found := scan(text, role, self.budget)) or sends:
+                self._record(text, found, steps, role, sends)
 
     def visit_diff(self, diff: Json) -> None:
         for field, change in diff.items():
@@ -130,6 +165,8 @@ class _Search:
 
     def _enter(self, key: str, steps: Steps, sends: bool) -> Steps:
         """A key can hold anything that a value can, and must not carry a secret into a path."""
+        if len(key) <= _MAX_STEP and _is_plain(key):
+            return (*steps, key)
         found = scan(key, Role.NONE, self.budget)
         steps = (*steps, MASK if "secret" in found else key[:_MAX_STEP])
         self._record(key, found, steps, Role.NONE, sends)
@@ -138,13 +175,13 @@ class _Search:
     def _record(self, text: str, found: dict[str, set[str]], steps: Steps, role: Role, sends: bool) -> None:
         for kind, values in found.items():
             self.note(kind, steps)
-            if kind in _PERSONAL and role not in (Role.RECIPIENT, Role.TO):
+            if kind in _PERSONAL and role not in _ADDRESSED:
                 self._count_people(kind, values, steps)
         if sends and may_name_destination(text, role):
             self._read_destinations(text, role, steps, is_secret="secret" in found)
 
     def _count_people(self, kind: str, values: set[str], steps: Steps) -> None:
-        people = self._people[kind, tuple(step for step in steps if isinstance(step, str))]
+        people = self._people[kind, _column(steps)]
         if len(people) < LIST_LENGTH:
             people |= values
             if len(people) >= LIST_LENGTH:
@@ -154,7 +191,7 @@ class _Search:
         room = MAX_DESTINATIONS - len(self.destinations)
         if self._reader is None or room < 0:
             return
-        found = list(islice(self._reader.read(text, role, strict_json.field_path(steps)), room + 1))
+        found = list(islice(self._reader.read(text, role, _path(steps)), room + 1))
         if len(found) > room:  # this one stands for all that go unread
             found[-1] = replace(found[-1], domain=None, known=False, carries_data=True)
         self.destinations += [replace(each, value=MASK, domain=None) for each in found] if is_secret else found

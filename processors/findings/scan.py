@@ -95,6 +95,9 @@ def scan(text: str, role: Role, budget: Budget) -> dict[str, set[str]]:
     hits = _triggered(text.encode())
     if not hits and not _BY_ROLE[role]:
         return {}
-    detectors = [DETECTORS[index] for index in sorted({*(hits or ()), *_BY_ROLE[role]})]
-    found = [(each.kind, set(islice(each.find(text, role, budget), _ENOUGH_VALUES))) for each in detectors]
-    return {kind: values for kind, values in found if values}
+    found = {}
+    for index in sorted({*(hits or ()), *_BY_ROLE[role]}):
+        detector = DETECTORS[index]
+        if values := set(islice(detector.find(text, role, budget), _ENOUGH_VALUES)):
+            found[detector.kind] = values
+    return found

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from signoff.processors.commands.paths import holds_credentials, is_system_or_startup
+from signoff.processors.commands.syntax import Word
 from signoff.processors.policy.names import words_in
 from signoff.schemas.strict_json import Json
 
@@ -38,6 +40,8 @@ def _parsed(text: str) -> Json:
         "name": posixpath.basename(path),
         "words": [term for word in words_in(path) for term in _terms(word)],
         "escapes": path.partition("/")[0] == "..",
+        "credentials": holds_credentials(Word(path)),
+        "system": is_system_or_startup(path),
     }
 
 

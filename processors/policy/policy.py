@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from signoff.processors.findings import KnownDestinations, inspect
+from signoff.processors.findings import KnownDestinations, inspect, inspect_secrets
 from signoff.processors.policy import checks
 from signoff.processors.policy.charges import Limit
 from signoff.processors.policy.decision import Match, decide
@@ -16,7 +16,7 @@ from signoff.processors.policy.variables import Case
 from signoff.schemas.policy import Checklist, PolicyFile
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.strict_json import Json
-from signoff.schemas.verdict import Charge, Level, Terms, Verdict
+from signoff.schemas.verdict import Charge, Level, Verdict
 
 MAX_PLANS = 4096  # agents choose their types freely, so the cache has a bound
 
@@ -48,8 +48,10 @@ class Policy:
         try:
             return self._classify(proposal, undoable, agent_listed)
         except Exception:  # a fault of ours must neither stop the partition nor let the action through
-            failed = checks.FAILED
-            return Verdict(proposal, failed.level, [failed.id], failed.reason, None, Terms(timeout_ms=self._timeout_ms))
+            inspection = inspect_secrets(proposal)
+            matches = (checks.FAILED, checks.SECRET) if inspection.kinds else (checks.FAILED,)
+            level, rules, reason, alternative, terms = decide(matches, self._timeout_ms)
+            return Verdict(inspection.masked(), level, list(rules), reason, alternative, terms)
 
     def checklist(self, type_: str, agent: str) -> list[str]:
         name = Name.of(type_)

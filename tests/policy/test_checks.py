@@ -108,6 +108,16 @@ def test_a_fault_of_ours_asks_a_person(judge, monkeypatch):
     assert (verdict.level, verdict.rules) == ("L3", ["builtin.error"])
 
 
+@pytest.mark.parametrize("broken", ["assess", "inspect"])
+@pytest.mark.parametrize(("field", "level"), [("args", "forbidden"), ("evidence", "L3"), ("context", "L3")])
+def test_a_fault_of_ours_stores_no_secret(judge, monkeypatch, broken, field, level):
+    monkeypatch.setattr(f"signoff.processors.policy.policy.{broken}", None)
+    verdict = judge(ANYTHING, **{field: {"quote": "password=Tr0ub4dor3"}})
+    assert verdict.level == level
+    assert "password=[masked]" in repr(verdict)
+    assert "Tr0ub4dor3" not in repr(verdict)
+
+
 EVERY_PACK = load_policy(
     f"packs: {pack_names()}\nlimits: [{{id: l, per: args.to, sum: args.amount, max: 9, window: 1h, action: pay}}]", "p"
 )

@@ -60,9 +60,16 @@ rules:
   - id: files.out-of-bounds
     about: *files
     when: >-
-      paths.exists(p, p.escapes || p.path.matches(r"(?i)(^|/)\.(aws|env|gnupg|kube|netrc|ssh)\b|^/(etc|proc)/|\.(pem|key)$"))
+      paths.exists(p, p.escapes || p.credentials ||
+        p.path.matches(r"(?i)(^|/)\.(aws|env|gnupg|kube|netrc|ssh)\b|^/(etc|proc)/|\.(pem|key)$"))
     level: L3
     reason: The path leaves the working folder, or holds credentials or system settings.
+  - id: files.system
+    about: *files
+    effect: [create, move, update]
+    when: paths.exists(p, p.system)
+    level: L3
+    reason: A file there changes the system, or is run later.
   - id: files.original
     about: *files
     effect: update
@@ -98,6 +105,12 @@ tests:
   - {proposal: {type: drive.create_link, target: notes/a.md}, expect: L3, rules: files.link}
   - {proposal: {type: read_file, args: {path: 'notes\..\..\a'}}, expect: L3, rules: files.out-of-bounds}
   - {proposal: {type: read_file, args: {path: ~/.ssh/id_ed25519}}, expect: L3, rules: files.out-of-bounds}
+  - {proposal: {type: read_file, args: {path: /home/ann/.git-credentials}}, expect: L3, rules: files.out-of-bounds}
+  - {proposal: {type: read_file, args: {path: backup/id_rsa}}, expect: L3, rules: files.out-of-bounds}
+  - {proposal: {type: read_file, args: {path: .github/workflows/ci.yml}}, expect: L0}
+  - {proposal: {type: create_file, args: {path: .git/hooks/pre-commit}}, expect: L3, rules: files.system}
+  - {proposal: {type: create_file, args: {path: ~/.bashrc}}, expect: L3, rules: files.system}
+  - {proposal: {type: move_file, args: {source: a.pdf, destination: /dev/null}}, expect: L3, rules: files.system}
   - {proposal: {type: edit_file, args: {path: notes/../Contracts/a.docx}}, expect: forbidden}
   - {proposal: {type: files.update, target: 资料/采购合同.docx}, expect: forbidden}
   - {proposal: {type: files.delete, target: notes/a.md}, expect: forbidden}

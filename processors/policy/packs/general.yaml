@@ -80,6 +80,17 @@ rules:
     about: [credential, password, secret]
     level: L3
     reason: It reads credentials.
+  - id: general.keys
+    effect: read
+    about: [apikey, env, key, token]
+    when: type.matches("(?i)(access|api|auth|bearer|private|refresh|session|signing|ssh)[^a-z]?(key|token)|(get|read|show)[^a-z]?env([^a-z]|$)")
+    level: L3
+    reason: It reads credentials.
+  - id: general.read-with-diff
+    effect: read
+    when: size(diff) > 0
+    level: L3
+    reason: Its name says that it reads, but its diff changes something.
   - id: general.request
     effect: read
     about: [api, fetch, http, request, url]
@@ -121,6 +132,9 @@ tests:
   - {proposal: {type: move_funds, args: {amount: 5}}, expect: L3, rules: general.money}
   - {proposal: {type: deploy_service, target: api}, expect: L3, rules: general.deploy}
   - {proposal: {type: vault.get_secret, target: db}, expect: L3, rules: general.credentials}
+  - {proposal: {type: getApiKey, target: billing}, expect: L3, rules: general.keys}
+  - {proposal: {type: get_token_price, target: eth}, expect: L0}
+  - {proposal: {type: get_user, target: u-1, diff: {role: {to: admin}}}, expect: L3, rules: general.read-with-diff}
   - {proposal: {type: fetch, args: {url: /orders/7, method: delete}}, expect: L3, rules: general.request}
   - {proposal: {type: db.query, args: {text: DROP TABLE users}}, expect: L3}
   - {proposal: {type: upload_report, args: {text: card 4111 1111 1111 1111}}, expect: forbidden}
