@@ -7,7 +7,7 @@ from signoff.schemas.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_PAUSES_SECONDS = (1, 5, 15, 60, 300, 900)
+_PAUSES_SECONDS = (0, 1, 5, 15, 60, 300)  # before each try
 _MAX_UNSENT = 200
 
 
@@ -33,9 +33,9 @@ class Channel:
         while True:
             title, body = await self._unsent.get()
             for pause in _PAUSES_SECONDS:
+                await asyncio.sleep(pause)
                 if await asyncio.to_thread(self._service.notify, body, title, body_format="text"):
                     break
                 log.warning("%s did not take a notification", self._setting)
-                await asyncio.sleep(pause)
             else:
                 log.error("gave up on a notification to %s: %s", self._setting, title)

@@ -52,13 +52,15 @@ async def queue(call: Call) -> web.Response:
     def rank(envelope: Envelope) -> int:
         return -envelope.history[0].at if listing.order == "newest" else envelope.expires_at or 0
 
-    lines = [_Line(rank(each), each.id, [each]) for each in console.queue.groups.singles.values()]
+    singles = console.queue.groups.singles.values()
+    lines = [_Line(rank(each), each.id, [each]) for each in sorted(singles, key=rank)[: listing.limit]]
+    unlisted = len(singles) - len(lines)
     for key, split in console.queue.groups.splits():
         lines += [_Line(rank(each), each.id, [each], why) for each, why in split.apart]
         if split.members:
             lines.append(_Line(min(map(rank, split.members)), key, split.members))
     items = [_row(line, now_ms()) for line in heapq.nsmallest(listing.limit, lines)]
-    totals = {"total": len(console.queue.waiting), "more": len(lines) - len(items)}
+    totals = {"total": len(console.queue.waiting), "more": unlisted + len(lines) - len(items)}
     return shown({"items": items, "state": console.queue.state} | totals)
 
 

@@ -1,8 +1,10 @@
 """The inbox's files, and signing in to it."""
 
 import hashlib
+from collections.abc import Iterator
 from importlib.resources import files
 from importlib.resources.abc import Traversable
+from itertools import starmap
 from pathlib import PurePosixPath
 
 from aiohttp import web
@@ -56,9 +58,11 @@ def site_routes(console: Console) -> list[web.RouteDef]:
         sessions.end(response := web.Response(status=204))
         return response
 
-    static = files("signoff.console.inbox") / "static"
+    static = dict(_files_in("/static", files("signoff.console.inbox") / "static"))
+    # Or else the browser finds the modules one level of imports at a time.
+    preload = ", ".join(f"<{path}>; rel=modulepreload" for path in static if path.endswith(".js"))
     session = [web.post("/v1/session", sign_in), web.get("/v1/session", who), web.delete("/v1/session", sign_out)]
-    return [_file("/", static / "index.html"), *_folder("/static", static), *session]
+    return [_file("/", static.pop("/static/index.html"), Link=preload), *starmap(_file, static.items()), *session]
 
 
 def _require_our_page(request: web.Request) -> None:
@@ -67,19 +71,17 @@ def _require_our_page(request: web.Request) -> None:
         raise Problem(403, f"send a {CSRF_HEADER} header")
 
 
-def _folder(path: str, folder: Traversable) -> list[web.RouteDef]:
-    routes = []
+def _files_in(path: str, folder: Traversable) -> Iterator[tuple[str, Traversable]]:
     for entry in folder.iterdir():
         if entry.is_dir():
-            routes += _folder(f"{path}/{entry.name}", entry)
+            yield from _files_in(f"{path}/{entry.name}", entry)
         elif PurePosixPath(entry.name).suffix in _TYPES:
-            routes.append(_file(f"{path}/{entry.name}", entry))
-    return routes
+            yield f"{path}/{entry.name}", entry
 
 
-def _file(path: str, file: Traversable) -> web.RouteDef:
+def _file(path: str, file: Traversable, **more_headers: str) -> web.RouteDef:
     body, kind = file.read_bytes(), _TYPES[PurePosixPath(file.name).suffix]
-    headers = _HEADERS | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"'}
+    headers = _HEADERS | more_headers | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"'}
 
     async def serve(request: web.Request) -> web.Response:
         if request.headers.get("If-None-Match") == headers["ETag"]:

@@ -1,6 +1,8 @@
 """A veto window counts only the time in which a console showed the action."""
 
+import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.times import time_from_iso
@@ -42,11 +44,18 @@ def test_a_window_waits_for_a_console_and_a_late_veto_still_counts(deploy):
     assert moment(ran, "veto_elapsed") >= console_started + 2000
     assert "veto_extended" in events(ran)
 
-    # Scenario 17: the gate is down when the veto comes, and the window is full when it returns.
+    def said(kind):
+        messages = (json.loads(record.value) for record in gate.records(Topic.DECISIONS))
+        return [message for message in messages if (message["type"], message["id"]) == (kind, action["id"])]
+
+    # Scenario 17: the veto comes in the last second while the gate is down, and the window is full when it returns.
     action = gate.propose("coupon.slow", args={"n": 2})
     worker.kill()
-    assert gate.decide(action, "reject", reason="Not now.").status == 504
-    gate.start("gate", "executor")
+    eventually(lambda: any(span["until"] - span["since"] >= 3000 for span in said("Shown")))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(gate.decide, action, "reject", reason="Not now.")
+        eventually(lambda: said("Vote") and any(span["until"] - span["since"] >= 4000 for span in said("Shown")))
+        gate.start("gate", "executor")
     vetoed = gate.settled(action)
     assert (vetoed["status"], vetoed["reason"]) == ("rejected", "Not now.")
     assert "veto_elapsed" not in events(vetoed)

@@ -41,7 +41,8 @@ export function untrusted(text) {
 
 export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1) + (/[.!?。]$/.test(text) ? "" : ".");
 export const capital = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
-export const number = (count) => count.toLocaleString("en");
+// Numbers and times do without Intl, whose first use takes longer than drawing the whole queue.
+export const number = (count) => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const chip = (tone, ...content) => h(`span.chip.${tone}`, content);
 export const notice = (tone, ...content) => h(`.notice.${tone}`, content);
@@ -54,8 +55,8 @@ export function select(attributes, options, chosen) {
 }
 
 export function moment(at) {
-  const format = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" };
-  return h("time", { datetime: new Date(at).toISOString() }, new Date(at).toLocaleString([], format));
+  const local = new Date(at - new Date(at).getTimezoneOffset() * 60_000).toISOString();
+  return h("time", { datetime: new Date(at).toISOString() }, local.slice(0, 19).replace("T", " "));
 }
 
 function span(milliseconds) {

@@ -61,7 +61,7 @@ function open(main, signal) {
         h(
           "p.quiet",
           `By ${each.by}, `,
-          moment(each.at),
+          moment(Date.parse(each.at)),
           ` · holds ${counted(each.held, "action")}${each.held_more ? " or more" : ""}`,
         ),
         h("p", untrusted(each.reason)),

@@ -1,0 +1,134 @@
+"""The inbox in Chromium: how soon it opens on a long queue, and how soon a request shows during a flood."""
+
+import argparse
+import asyncio
+import json
+import multiprocessing
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import job
+import uvloop
+from fleet import Fleet
+
+from signoff.streams.cluster import connect
+from signoff.streams.config import parse_config
+from support.browser import chromium, signed_in
+from support.deployment import Deployment
+from support.processes import eventually, running_broker
+
+# Irreversible, so none is grouped and the queue is as long as it can be.
+POLICY = """
+rules:
+  - {id: routine-update, action: crm.update, level: L1}
+  - {id: held-update, action: crm.hold, level: L3}
+"""
+BATCHES_PER_SECOND = 20
+WHEN_SHOWN = """selector => new Promise((resolve) => {
+  const done = () => resolve([performance.now(), Date.now()]);
+  const look = () => (document.querySelector(selector) ? done() : requestAnimationFrame(look));
+  look();
+})"""
+TIME_NEXT_CARD = """async () => {
+  const headline = () => document.querySelector(".headline")?.textContent;
+  const [before, began] = [headline(), performance.now()];
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "j", bubbles: true }));
+  do await new Promise(requestAnimationFrame); while (!headline() || headline() === before);
+  return performance.now() - began;
+}"""
+
+
+def send(path, action_type, rate, count):
+    """In a process of its own, as a fleet is."""
+
+    def encoded(number):
+        proposal = job.proposal(action_type, number) | {"type": action_type}
+        return proposal["idempotency_key"].encode(), json.dumps(proposal).encode()
+
+    async def at_rate():
+        async with connect(parse_config(path.read_text(), path)) as cluster, cluster.sending() as producer:
+            fleet, began, at_once = Fleet(cluster, producer, job.AGENT), time.monotonic(), rate // BATCHES_PER_SECOND
+            for start in range(0, count, at_once):
+                await asyncio.sleep(began + start / rate - time.monotonic())
+                await fleet.send([encoded(number) for number in range(start, min(count, start + at_once))])
+
+    uvloop.run(at_rate())
+
+
+def sending(deployment, *arguments):
+    path = deployment.directory / "signoff.yaml"
+    process = multiprocessing.get_context("spawn").Process(target=send, args=(path, *arguments), daemon=True)
+    process.start()
+    return process
+
+
+def opening_ms(browser, deployment):
+    """From the start of navigation, with nothing cached, until the rows and the first card are there."""
+    page = signed_in(browser, deployment.url, "clerk")
+    page.goto(deployment.url, wait_until="commit")
+    shown, _ = page.evaluate(WHEN_SHOWN, ".headline")
+    page.context.close()
+    return shown
+
+
+def appearing_ms(page, deployment, number):
+    began = time.time() * 1000
+    action = deployment.propose("crm.hold", wait=0, args={"number": number})
+    return page.evaluate(WHEN_SHOWN, f'[data-key="{action["id"]}"]')[1] - began
+
+
+def measure(deployment, worker, browser, options):
+    def executed():
+        return deployment.metric(worker, "signoff_actions_total", status="executed")
+
+    sending(deployment, "crm.hold", 4000, options.pending).join()
+    eventually(lambda: deployment.request("GET", "/v1/queue", "clerk").json().get("total") == options.pending, 300)
+    deployment.search("limit=1")  # the console has saved them too
+    openings = [opening_ms(browser, deployment) for _ in range(7)]
+    page, steps, delays = signed_in(browser, deployment.url, "clerk"), [], []
+    page.goto(deployment.url)
+    for _ in range(10):
+        page.wait_for_timeout(500)
+        steps.append(page.evaluate(TIME_NEXT_CARD))
+
+    flood = sending(deployment, "crm.update", options.rate, options.rate * (options.seconds + 5))
+    eventually(lambda: executed() >= options.rate)
+    began, before = time.monotonic(), executed()
+    while time.monotonic() - began < options.seconds:
+        delays.append(appearing_ms(page, deployment, len(delays)))
+        page.wait_for_timeout(500)
+    rate = (executed() - before) / (time.monotonic() - began)
+    flood.join()
+    return {
+        "pending": options.pending,
+        "open_p50_ms": round(statistics.median(openings)),
+        "open_max_ms": round(max(openings)),
+        "next_card_max_ms": round(max(steps)),
+        "unattended_per_s": round(rate),
+        "requests": len(delays),
+        "appear_p50_ms": round(statistics.median(delays)),
+        "appear_max_ms": round(max(delays)),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pending", type=int, default=10_000)
+    parser.add_argument("--rate", type=int, default=2000, help="unattended actions/s")
+    parser.add_argument("--seconds", type=int, default=20, help="for how long")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
+        deployment = Deployment(Path(directory) / "gate", bootstrap, POLICY).create_topics()
+        try:
+            worker = deployment.start("gate", "executor")
+            deployment.start("console")
+            with chromium() as browser:
+                print(json.dumps(measure(deployment, worker, browser, options)))
+        finally:
+            deployment.kill_all()
+
+
+if __name__ == "__main__":
+    main()
