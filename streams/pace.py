@@ -4,10 +4,12 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable
+from weakref import WeakSet
 
 _FIRST_BACKOFF = 0.1
 _LONGEST_RETRY_AFTER = 3600
 _CATCH_UP = 0.05  # a late timer does not lower the rate
+_LOOK_AGAIN = 0.05  # a success brings a turn forward
 
 Lane = Callable[[], None]  # called when a slot is free for it
 
@@ -52,24 +54,40 @@ class Slots:
 
 
 class Pace:
-    """The rate limit and the back-off. While a target fails, calls try it one at a time."""
+    """The rate limit and the back-off. While a target fails, callers try it one at a time, in rounds."""
 
     def __init__(self, rate: float | None, max_backoff: float) -> None:
         self._interval, self._max_backoff = 1 / rate if rate else 0, max_backoff
         self._backoff = self._next_turn = self._not_before = self._failed_at = 0.0
-        self._line = asyncio.Lock()
+        self._line, self._next_round = asyncio.Lock(), asyncio.Lock()
+        self._waiting: set[object] = set()
+        self._tried: WeakSet[object] = WeakSet()  # the tasks that have had their turn in this round
 
     @property
     def is_free(self) -> bool:
         return not (self._interval or self._backoff or self._not_before)
 
     async def turn(self, within_seconds: float) -> bool:
+        """Those who have not tried go first, or one action that always fails could take every turn."""
+        task = asyncio.current_task()
+        line = self._next_round if task in self._tried else self._line
+
+        def gives_way() -> bool:
+            return task in self._tried and any(other not in self._tried for other in self._waiting)
+
+        self._waiting.add(task)
         try:
-            async with asyncio.timeout(within_seconds), self._line:
-                while wait := self._seconds_to_turn():  # a success brings the turn forward
-                    await asyncio.sleep(min(wait, 0.05))
+            async with asyncio.timeout(within_seconds), line:
+                while wait := _LOOK_AGAIN if gives_way() else self._seconds_to_turn():
+                    await asyncio.sleep(min(wait, _LOOK_AGAIN))
         except TimeoutError:
             return False
+        finally:
+            self._waiting.remove(task)
+        if task in self._tried:
+            self._tried.clear()
+        if self._backoff:
+            self._tried.add(task)
         return True
 
     def _seconds_to_turn(self) -> float:
@@ -86,6 +104,7 @@ class Pace:
     def succeeded(self) -> None:
         if self._backoff:
             self._backoff, self._next_turn = 0, time.monotonic() + self._interval
+            self._tried.clear()
 
     def failed(self, started_at: float, retry_after: float) -> None:
         now = time.monotonic()
