@@ -26,7 +26,8 @@ def observe(action: Action, record: Json, as_stored: Callable[[str, Any], Any] =
         # Where the agent gave no `from`, people judged the value that preflight read.
         assumed = as_stored(name, change["from"]) if "from" in change else seen.get(name, record[name])
         if not _same(assumed, record[name]):
-            raise Changed(f"{name} holds {_shown(record[name])}, not {_shown(assumed)}; read the record again")
+            advice = "that later change is kept" if action.inverse else "read the record again"
+            raise Changed(f"{name} holds {_shown(record[name])}, not {_shown(assumed)}; {advice}")
     observed = {name: record[name] for name in action.content["diff"]}
     if len(canonical(observed)) > MAX_OLD_VALUES_BYTES:
         raise Unfit(f"the old values are larger than {MAX_OLD_VALUES_BYTES} bytes; change fewer fields at once")

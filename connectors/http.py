@@ -62,6 +62,13 @@ class HttpSettings(Settings):
             raise ValueError("with `undo`, the body must use {changes} or {diff}; otherwise an undo repeats the action")
         return self
 
+    @model_validator(mode="after")
+    def _undo_has_its_own_key(self) -> Self:
+        key = CIMultiDict(self.headers).get("Idempotency-Key", "{key}")
+        if self.undo and "key" not in templates.names_in(key):
+            raise ValueError("with `undo`, Idempotency-Key must use {key}; otherwise the target skips an undo")
+        return self
+
     @property
     def honours_key_ms(self) -> int:
         return self.key_ttl if self.idempotent else 0
@@ -147,9 +154,10 @@ class Http(Connector):
         raise Refused(f"the target refused it: {response}", response.value)
 
     async def look_up(self, action: Action) -> Done | None:
-        if not self._settings.lookup_url:
+        url = self._settings.lookup_url
+        if not url or (action.inverse and "key" not in templates.names_in(url)):  # it would find the action itself
             return None
-        response = await self._get(self._settings.lookup_url, self._values(action), MAX_RESULT_BYTES)
+        response = await self._get(url, self._values(action), MAX_RESULT_BYTES)
         return Done(response.value) if response.status == 200 else None
 
     async def close(self) -> None:
@@ -184,8 +192,8 @@ class Http(Connector):
 
     def _prepare(self, template: str, action: Action, values: Json) -> tuple[str, CIMultiDict[str], bytes]:
         if self._settings.body is None:
-            fields = {name: values.get(name) for name in ("id", "agent", "type", "args", "diff", "requested_by")}
-            body = fields | {"target": action.content.get("target")}
+            body = {name: values[name] for name in ("id", "agent", "type", "requested_by")}
+            body |= {"target": action.content.get("target")} | {name: values.get(name, {}) for name in ("args", "diff")}
         else:
             body = templates.fill_body(self._settings.body, values, has_null=self._settings.encoding == "json")
         as_form, headers = self._settings.encoding == "form", self._headers(values)

@@ -93,6 +93,19 @@ async def test_a_put_is_not_sent_again_when_the_connection_drops(target, connect
     assert [each.path for each in target.received].count("/echo/drop") == 1
 
 
+async def test_absent_args_and_diff_are_posted_as_empty_objects(target, connect):
+    await run(connect(target.connector()), todo := action({"type": "ping", "target": "t"}))
+    named = {"id": todo.id, "agent": todo.agent, "type": "ping", "target": "t"}
+    assert target.received[-1].body == named | {"args": {}, "diff": {}, "requested_by": None}
+
+
+async def test_a_lookup_does_not_take_an_action_for_its_undo(http, connect):
+    connected = connect(http.entry, lookup_url=f"{http.server.url}/results/{{id}}")
+    checked, _ = await run(connected, todo := action(http.proposal()))
+    assert await connected.connector.look_up(todo)
+    assert await connected.connector.look_up(undo_of(todo, checked)) is None
+
+
 async def test_an_oversized_reply_is_cut_and_marked(target, connect):
     connected = connect(target.connector())
     assert json.loads(connected.result((await run(connected, ping(behave="talk")))[1]))["truncated"]
@@ -110,6 +123,7 @@ async def test_an_oversized_reply_is_cut_and_marked(target, connect):
         ({"headers": {"X-Key": "{env.TEST_LINE}"}}, "line break"),
         ({"body": {"a": "{arg.a}"}}, "Did you mean `args`"),
         ({"body": "{args}", "undo": "reverse_diff"}, "an undo repeats the action"),
+        ({"headers": {"idempotency-key": "{id}"}, "undo": "reverse_diff"}, "skips an undo"),
         ({"ca_file": "missing.pem"}, "missing.pem"),
     ],
 )
