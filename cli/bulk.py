@@ -162,7 +162,9 @@ def _unwind(api: Api, left: list[Json], reason: str, wait: float) -> Iterator[Js
             if result["status"] != "under_way":
                 ended[result["id"]], moved_at = result["status"], time.monotonic()
                 yield result
-        left = [item for item in left if item["id"] not in ended]
+        # What is still under way goes last, so that a target that is down holds up no other.
+        just_asked = {item["id"] for item in asked}
+        left = sorted((item for item in left if item["id"] not in ended), key=lambda item: item["id"] in just_asked)
 
 
 def _follow(results: Iterable[Json], count: int, wanted: str, as_json: bool) -> None:

@@ -58,14 +58,18 @@ def resume(
     if not halts and not as_json:
         say("Nothing is halted.")
     for halt in chosen:
-        say_json(halt) if as_json else _say_held(halt)
+        if not as_json:
+            _say_held(halt)
+        elif dry_run:
+            say_json(halt)
     if dry_run:
         return
-    if any(halt["held"] or halt["held_more"] for halt in chosen) and not yes and sys.stdin.isatty():
-        click.confirm("Reject them?" if reject else "Release them?", abort=True, err=True)
+    held, more = sum(halt["held"] for halt in chosen), any(halt["held_more"] for halt in chosen)
+    if (held or more) and not yes and sys.stdin.isatty():
+        click.confirm(f"{'Reject' if reject else 'Release'} {held}{' or more' * more}?", abort=True, err=True)
     for halt in chosen:
         resumed = api.post("/v1/resume", held="reject" if reject else "release", reason=reason, **_scope_of(halt))
-        say_json(resumed) if as_json else say(f"Resumed {resumed['scope']}.")
+        say_json(halt | resumed) if as_json else say(f"Resumed {resumed['scope']}.")
         if halt is chosen[-1] and not as_json:
             say(*(f"Still halted: {other}" for other in resumed["still_halted"]), fg="yellow")
 

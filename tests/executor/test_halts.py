@@ -59,6 +59,14 @@ def test_resume_ends_only_the_halt_that_it_names_and_says_what_stays(site):
     assert site.halts() == []
 
 
+def test_resume_prints_one_object_for_each_halt(site):
+    site.operate("halt")
+    action = site.propose("plain.run", wait=0)
+    assert [(halt["active"], halt["held"]) for halt in site.lines("resume", "--dry-run")] == [(True, 1)]
+    assert [(halt["active"], halt["held"]) for halt in site.lines("resume")] == [(False, 1)]
+    assert site.statuses([action]) == {"executed"}
+
+
 def test_a_halt_that_would_stop_nothing_is_pointed_out(site):
     assert "plain" in site.operate("halt", 422, connector="plian")["detail"]
     assert "sales-agent" in site.operate("halt", agent="sales-agnet")["warning"]

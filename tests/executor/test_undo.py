@@ -5,6 +5,8 @@ from collections import Counter
 
 import pytest
 
+from signoff.cli import bulk
+
 
 @pytest.fixture
 def night():
@@ -30,7 +32,7 @@ def test_undo_reports_a_persons_later_change_and_leaves_it(site):
     action = site.write(record := site.record(owner="A"), "A", "B")
     site.crm.edit(record, owner="C")
     done = site.command("undo", action["id"])
-    assert (done.returncode, 'owner holds "C", not "B"' in done.stderr) == (1, True)
+    assert (done.returncode, 'owner holds "C", not "B"; that later change is kept' in done.stderr) == (1, True)
     assert (site.crm.records[record], site.envelope(action)["status"]) == ({"owner": "C"}, "executed")
     site.crm.edit(record, owner="B")
     assert site.act(action, "undo").json()["status"] == "undone"
@@ -106,6 +108,15 @@ def test_an_interrupted_bulk_undo_goes_on_when_it_is_run_again(site, night):
     site.lines("undo", *option, "--yes")
     assert site.crm.records[record] == {"owner": "A"}
     assert [site.crm.effects[action["id"]] for action in actions] == [2, 2, 2]
+
+
+def test_undos_that_wait_for_one_target_do_not_hold_up_the_rest():
+    class OneTargetDown:
+        def post(self, path, wait, items, reason):
+            return {"items": [item | {"status": "undone" if item["id"] == "up" else "under_way"} for item in items]}
+
+    items = [{"id": name, "attempt": 1, "after": []} for name in [*map(str, range(1200)), "up"]]
+    assert next(bulk._unwind(OneTargetDown(), items, "", 10))["id"] == "up"
 
 
 def test_a_change_after_the_preview_is_not_overwritten_and_a_repeat_is_no_new_attempt(site, night):
