@@ -45,12 +45,14 @@ class Fleet:
         await self.until_all_end()
         return time.monotonic() - began
 
-    async def at_rate(self, proposals, rate):
-        began = time.monotonic()
-        for number, proposal in enumerate(proposals):
-            if (early := began + number / rate - time.monotonic()) > 0:
-                await asyncio.sleep(early)
-            await self.send([proposal])
+    async def steadily(self, proposals, rate):
+        """All that are due go together: one send for each would wait on the broker, and fall behind the rate."""
+        began, sent = time.monotonic(), 0
+        while sent < len(proposals):
+            await asyncio.sleep(0.005)
+            due = min(sent + 200, int((time.monotonic() - began) * rate))
+            await self.send(proposals[sent:due])
+            sent = due
         await self.until_all_end()
 
     async def until_all_end(self):

@@ -9,7 +9,7 @@ import time
 import job
 import uvloop
 from fleet import fleet_on
-from slow_target import deployed, slow_proposals, steadily
+from slow_target import deployed, slow_proposals
 
 from signoff.streams.cluster import connect
 from support.target import CountingTarget
@@ -26,7 +26,7 @@ async def measure(deployment, target, options):
     count = options.rate * (options.halts * (RUN_SECONDS + HALT_SECONDS) + 1)
     proposals, halts = list(slow_proposals("load", count, 0.02)), []
     async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
-        load = asyncio.create_task(steadily(fleet, proposals, options.rate))
+        load = asyncio.create_task(fleet.steadily(proposals, options.rate))
         for _ in range(options.halts):
             await asyncio.sleep(RUN_SECONDS)
             asked_at = time.time()

@@ -1,10 +1,8 @@
 """A steady rate of actions against an HTTP target that is slow: the rate at which it is called, and the delay."""
 
 import argparse
-import asyncio
 import json
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,17 +24,6 @@ def slow_proposals(phase, count, seconds):
         yield proposal["idempotency_key"].encode(), json.dumps(proposal).encode()
 
 
-async def steadily(fleet, proposals, rate):
-    """All that are due go together: one send for each would wait on the broker, and fall behind the rate."""
-    began, sent = time.monotonic(), 0
-    while sent < len(proposals):
-        await asyncio.sleep(0.005)
-        due = min(sent + 200, int((time.monotonic() - began) * rate))
-        await fleet.send(proposals[sent:due])
-        sent = due
-    await fleet.until_all_end()
-
-
 @contextmanager
 def deployed(target, *processes, **settings):
     with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
@@ -53,8 +40,8 @@ def deployed(target, *processes, **settings):
 async def measure(deployment, target, options):
     proposals = list(slow_proposals("timed", options.rate * options.seconds, options.target_ms / 1000))
     async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
-        await steadily(fleet, list(slow_proposals("warm", 1000, options.target_ms / 1000)), 500)
-        await steadily(fleet, proposals, options.rate)
+        await fleet.steadily(list(slow_proposals("warm", 1000, options.target_ms / 1000)), 500)
+        await fleet.steadily(proposals, options.rate)
     action_ids = {key: ids.keyed_id(job.AGENT, key.decode(), cluster.partition_for(key)) for key, _ in proposals}
     ended_at = {key: fleet.ended_at[action_id.encode()] for key, action_id in action_ids.items()}
     p50, p99 = percentiles(ended_at[key] - fleet.sent_at[key] for key in ended_at)

@@ -25,8 +25,8 @@ async def measure(deployment, options):
     light, full = job.encoded("light", options.rate * options.seconds), job.encoded("full", options.actions)
     gc.freeze()
     async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
-        await fleet.at_rate(job.encoded("warm", 2000), 500)
-        await fleet.at_rate(light, options.rate)
+        await fleet.steadily(job.encoded("warm", 2000), 500)
+        await fleet.steadily(light, options.rate)
         cpu = cpu_seconds(deployment.processes)
         seconds = await fleet.flood(full)
         cpu = cpu_seconds(deployment.processes) - cpu
