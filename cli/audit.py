@@ -1,10 +1,11 @@
 """`signoff audit`: checking the log, and going on after it was damaged."""
 
 import getpass
-from collections.abc import AsyncIterator, Callable, Iterator
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from signoff.streams.cluster import Cluster
     from signoff.streams.control import Control
 
+T = TypeVar("T")
+
+_WORTH_A_BAR = 20_000
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -97,9 +101,10 @@ async def reading_the_log(config_path: Path) -> AsyncIterator[tuple["Cluster", C
             yield cluster, lambda offsets: bar.advance(task, offsets)
 
 
-def every_envelope(config_path: Path) -> Iterator["Envelope"]:
-    """The latest envelope of each action, in no order. The whole log is checked before any is given."""
+def every_envelope(config_path: Path, wanted: Callable[["Envelope"], bool]) -> Iterator["Envelope"]:
+    """The latest envelope of each wanted action, oldest first. The whole log is checked before any is given."""
     from signoff.cli import deployment
+    from signoff.schemas.codec import ENVELOPE
     from signoff.streams.audit import copy_of
 
     async def copy(stack: ExitStack) -> list["Mirror"]:
@@ -110,8 +115,23 @@ def every_envelope(config_path: Path) -> Iterator["Envelope"]:
             return mirrors
 
     with ExitStack() as stack:
-        for mirror in deployment.run(copy(stack)) or ():
-            yield from mirror.envelopes()
+        mirrors = deployment.run(copy(stack)) or []
+        found = [
+            (envelope.history[0].at, envelope.id.encode(), partition)
+            for partition, mirror in enumerate(mirrors)
+            for envelope in _with_progress(
+                mirror.envelopes(), mirror.seal.tally.count, f"Searching partition {partition}"
+            )
+            if wanted(envelope)
+        ]
+        for _, key, partition in _with_progress(sorted(found), len(found), "" if sys.stdout.isatty() else "Writing"):
+            yield ENVELOPE.decode(mirrors[partition].value(key) or b"")
+
+
+def _with_progress(items: Iterable[T], count: int, label: str) -> Iterator[T]:
+    hidden = not (label and count > _WORTH_A_BAR and sys.stderr.isatty())
+    with click.progressbar(items, count, label, hidden=hidden, file=sys.stderr, update_min_steps=1000) as bar:
+        yield from bar
 
 
 async def _verify(config_path: Path, earlier: list["Checkpoint"], as_json: bool) -> list["Checkpoint"] | None:

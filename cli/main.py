@@ -7,6 +7,7 @@ from signoff.cli import (
     actions,
     agents,
     audit,
+    audit_search,
     bulk,
     cluster,
     demo,
@@ -38,6 +39,8 @@ for command in (
     signoff.add_command(command)
 for command in (policy_init.init, publishing.publish, publishing.versions):
     policy.policy.add_command(command)
+for command in (audit_search.search, audit_search.export, audit_search.erase):
+    audit.audit.add_command(command)
 
 
 def main() -> None:

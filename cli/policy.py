@@ -145,8 +145,10 @@ def _audited_envelopes(config_path: Path) -> Iterator[dict[str, Any]]:
     """The latest envelope of each action on the audit topic, in its JSON form."""
     from signoff.cli.audit import every_envelope
     from signoff.schemas.codec import ENVELOPE
+    from signoff.schemas.control import OPERATIONS
 
-    return (json.loads(ENVELOPE.encode(envelope, "json")) for envelope in every_envelope(config_path))
+    actions = every_envelope(config_path, lambda envelope: envelope.agent != OPERATIONS)
+    return (json.loads(ENVELOPE.encode(envelope, "json")) for envelope in actions)
 
 
 def _past_actions(file: Path | None, config_path: Path) -> Iterator["PastAction"]:

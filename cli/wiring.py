@@ -22,6 +22,7 @@ from signoff.streams.control import Control, following_control
 from signoff.streams.executor import executor_worker
 from signoff.streams.gate import gate_worker
 from signoff.streams.serving import CannotListen, metrics_app, serving
+from signoff.streams.sweeping import keep_sweeping
 from signoff.streams.targets import open_targets
 from signoff.streams.tasks import running
 from signoff.streams.worker import Worker
@@ -84,7 +85,7 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
         # A batch makes many short-lived objects, and collecting among them frees nothing.
         gc.freeze()
         gc.set_threshold(50_000)
-        async with running(*(worker.run() for worker in process.workers)):
+        async with running(keep_sweeping(config.data_dir / "lanes"), *(worker.run() for worker in process.workers)):
             yield process
 
 

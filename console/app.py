@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from signoff.console import actions, bulk, decisions, operations
+from signoff.console import actions, bulk, decisions, erasing, operations
 from signoff.console.inbox import deciding, reading, summary
 from signoff.console.inbox.notifier import Notifier
 from signoff.console.inbox.site import site_routes
@@ -26,7 +27,7 @@ from signoff.streams.control import Control
 from signoff.streams.tasks import keep_running, running
 from signoff.streams.worker import own_directory
 
-ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *operations.ROUTES]
+ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *operations.ROUTES, *erasing.ROUTES]
 ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES]
 
 
@@ -47,7 +48,8 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
 async def attending(console: Console) -> AsyncIterator[None]:
     """What the console does only while people can reach it."""
     notifying = [keep_running("the notifier", duty) for duty in Notifier(console).duties()]
-    async with running(keep_running("the witness of veto windows", Witness(console).run), *notifying):
+    erasure = keep_running("the erasure of old content", partial(erasing.erase_old_content, console))
+    async with running(keep_running("the witness of veto windows", Witness(console).run), erasure, *notifying):
         yield
 
 

@@ -12,9 +12,10 @@ from sqlalchemy.dialects.sqlite import insert
 
 from signoff.processors.lifecycle import last_moved_at
 from signoff.schemas.codec import ENVELOPE
+from signoff.schemas.control import OPERATIONS
 from signoff.schemas.envelope import Envelope
 
-FILE_NAME = "view-2.sqlite"  # another layout gets another name, and is built afresh
+FILE_NAME = "view-1.sqlite"  # another layout gets another name, and is built afresh
 
 _tables = sql.MetaData()
 _actions = sql.Table(
@@ -31,6 +32,7 @@ _actions = sql.Table(
     sql.Column("risk_level", sql.Text),
     sql.Column("tags", sql.Text),
     sql.Column("in_doubt", sql.Boolean),
+    sql.Column("erased", sql.Boolean),
     sql.Column("reviewed", sql.Boolean),
     sql.Column("edited_subject", sql.Text),
     sql.Column("envelope", sql.LargeBinary),
@@ -64,7 +66,9 @@ class Search:
     in_doubt: bool = False
     reviewed: bool = False
     edited_subject: str | None = None
+    erased: bool | None = None
     moved_since: int | None = None
+    moved_until: int | None = None
     since: int | None = None
     until: int | None = None
     before: tuple[int, str] | None = None  # where the last page ended
@@ -98,6 +102,7 @@ def _row(value: bytes) -> dict[str, Any]:
         "risk_level": envelope.risk_level.value,
         "tags": "".join(tags),
         "in_doubt": envelope.is_in_doubt,
+        "erased": envelope.erased,
         "reviewed": envelope.review is not None,
         "edited_subject": subject_of(envelope, target) if envelope.edits else None,
         "envelope": value,
@@ -123,7 +128,7 @@ class Table:
             return {}
 
     def save(self, values: Iterable[bytes], topic_id: str, positions: Mapping[int, int]) -> None:
-        rows = [_row(value) for value in values]
+        rows = [row for row in map(_row, values) if row["agent"] != OPERATIONS]
         marks = [{"partition": p, "topic_id": topic_id, "offset": offset} for p, offset in positions.items()]
         with self._engine.begin() as connection:
             for table, records in ((_actions, rows), (_positions, marks)):
@@ -134,6 +139,9 @@ class Table:
                     connection.execute(
                         new.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=newer), records
                     )
+        if any(row["erased"] for row in rows):  # the write-ahead log still holds the old pages
+            with self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def get(self, action_id: str) -> bytes | None:
         with self._engine.connect() as connection:
@@ -169,6 +177,10 @@ def _conditions(search: Search) -> Iterable[sql.ColumnElement[bool]]:
     yield from (columns[name] == sql.true() for name in ("in_doubt", "reviewed") if getattr(search, name))
     if search.edited_subject:
         yield columns.edited_subject == search.edited_subject
+    if search.erased is not None:
+        yield columns.erased == search.erased
+    if search.moved_until is not None:
+        yield columns.moved_at < search.moved_until
     if search.moved_since is not None:
         yield columns.moved_at >= search.moved_since
     if search.since is not None:

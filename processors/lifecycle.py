@@ -23,6 +23,7 @@ class Event(StrEnum):
     RESOLVED_EXECUTED = "resolved_executed"
     RESOLVED_FAILED = "resolved_failed"
     UNDONE = "undone"
+    OBSERVED = "observed"
 
 
 NEXT_STATUS = {
@@ -32,6 +33,7 @@ NEXT_STATUS = {
     (Status.PENDING_APPROVAL, Event.REJECTED): Status.REJECTED,
     (Status.PENDING_APPROVAL, Event.EXPIRED): Status.EXPIRED,
     (Status.PENDING_APPROVAL, Event.CANCELLED): Status.CANCELLED,
+    (Status.PENDING_APPROVAL, Event.OBSERVED): Status.OBSERVED,
     # Only whoever makes the call ends an approved action: anything else would race the call.
     (Status.APPROVED, Event.EXECUTED): Status.EXECUTED,
     (Status.APPROVED, Event.FAILED): Status.FAILED,

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+OPERATIONS = "signoff operations"  # the agent of their envelopes; no real agent's name has a space
+
 
 class Setting(Struct, tag=True, kw_only=True):
     version: int  # only rises, so an old record that is written again changes nothing

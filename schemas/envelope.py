@@ -22,10 +22,11 @@ class Status(StrEnum):
     STALE = "stale"
     FAILED = "failed"
     IN_DOUBT = "in_doubt"
+    OBSERVED = "observed"  # only classified: the agent runs its own tool
 
 
 UNSETTLED = frozenset({Status.PENDING_APPROVAL, Status.APPROVED})
-WITHOUT_EFFECT = frozenset(Status) - UNSETTLED - {Status.EXECUTED, Status.UNDONE, Status.IN_DOUBT}
+WITHOUT_EFFECT = frozenset(Status) - UNSETTLED - {Status.EXECUTED, Status.UNDONE, Status.IN_DOUBT, Status.OBSERVED}
 
 
 class Wait(StrEnum):
@@ -155,6 +156,7 @@ class Envelope(Head, kw_only=True):
     charges: tuple[Charge, ...] = ()
     observed: JsonText | None = None
     has_context: bool = False
+    erased: bool = False
     edits: tuple[Edit, ...] = ()
     window: Window | None = None
     notices: tuple[Notice, ...] = ()
@@ -202,6 +204,7 @@ class Context(Struct):
 class Phase(StrEnum):
     DO = "do"
     UNDO = "undo"
+    ERASE = "erase"  # no call: the ledger forgets the action's content
 
 
 class Clearance(Struct, gc=False):

@@ -15,6 +15,10 @@ def keyless_id(agent: str, digest: str, generation: int, partition: int) -> str:
     return _id(f"digest {agent} {digest} {generation}", partition)
 
 
+def operation_id(setting: str, version: int, partition: int) -> str:
+    return _id(f"setting {version} {setting}", partition)
+
+
 def partition_of(action_id: str) -> int | None:
     return int(found[1]) if (found := _ID.fullmatch(action_id)) else None
 

@@ -78,6 +78,12 @@ class Retry(Message):
     actor: str
 
 
+class Erase(Message):
+    digest: str
+    person: str
+    reason: str
+
+
 class PermitClaim(Message):
     agent: str
     digest: str
@@ -121,6 +127,7 @@ Decision = (
     | Resolve
     | UndoRequest
     | Retry
+    | Erase
     | PermitClaim
     | PermitResult
     | Preflighted

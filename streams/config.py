@@ -135,6 +135,7 @@ class MetricsConfig(Section):
 
 class AgentConfig(Section):
     key: Secrets = []
+    observe: bool = False  # its actions are only classified, and it runs its own tools
 
 
 class PersonConfig(Section):
@@ -158,6 +159,7 @@ class Config(Section):
     max_age: _Span = _span("24h")
     start_within: _Span = _span("1h")
     approval_ttl: _Span = _span("24h")
+    content_ttl: _Span | None = None
     check_timeout: _Span = _span("30s")
 
     _base: Path = Path()

@@ -48,6 +48,7 @@ class Control:
         self.settings: dict[str, AnySetting] = {}
         self.policy: Policy | None = None  # the published one
         self.halts: list[Halt] = []
+        self.operations: list[tuple[str, AnySetting]] = []  # every change that was seen, for the audit log
         self.listeners: set[Callable[[], None]] = set()
         self._cluster, self._consumer, self._tp = cluster, consumer, cluster.tp(Topic.CONTROL, 0)
         self._read_at = 0.0
@@ -129,6 +130,8 @@ class Control:
             return
         self.settings[key] = setting
         self._unread.pop(key, None)
+        if key == POLICY or not isinstance(setting, Layout | PolicyText):
+            self.operations.append((key, setting))
         if isinstance(setting, Layout):
             self._cluster.partitions = setting.partitions
         elif isinstance(setting, Reseal):

@@ -70,6 +70,8 @@ class Envelopes:
             signature = sign(key, value, audit_state(envelope))
             if not mirror.put(key, value, signature, envelope.version, deadline):
                 raise RuntimeError(f"{envelope.id} changed without a new version")
+            if envelope.erased:
+                mirror.store.flush_soon()
             headers = [(OUR_SIGNATURE, signature)]
             if number == len(envelopes):
                 headers.append((STAMP, mirror.seal.next_stamp()))

@@ -8,7 +8,7 @@ from signoff.processors import ledger
 from signoff.processors.ledger import Move
 from signoff.schemas.codec import CLEARANCE
 from signoff.schemas.control import Halt
-from signoff.schemas.envelope import Status
+from signoff.schemas.envelope import Phase, Status
 from signoff.schemas.signing import BadSignature
 from signoff.streams import preflight
 from signoff.streams.backlog import Backlog, Job
@@ -89,6 +89,9 @@ class _Dispatcher:
         try:
             self._lane.cluster.verify(Topic.APPROVED, record)
             clearance = CLEARANCE.decode(record.value)
+            if clearance.phase is Phase.ERASE:
+                self._journal.erase(clearance)
+                return
             if not ledger.is_intact(clearance):
                 raise BadSignature("the proposal does not match the digest that was approved")
         except (BadSignature, ValueError) as error:

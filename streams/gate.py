@@ -6,9 +6,10 @@ from functools import lru_cache
 
 import msgspec
 
-from signoff.processors.gate import Arrival, Changes, Due, GateEvent, Setup, step
+from signoff.processors.gate import Arrival, Changes, Due, GateEvent, Operation, Setup, step
 from signoff.processors.policy import Policy
 from signoff.schemas.codec import CLEARANCE, CONTEXT, ENVELOPE, OUTCOME
+from signoff.schemas.control import AnySetting
 from signoff.schemas.messages import Decision, Execution
 from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, unverified_state
 from signoff.streams import limits, metrics
@@ -35,6 +36,7 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy) -> Work
         partition_for=cluster.partition_for,
         agent_keys={name: agent.key for name, agent in config.agents.items()},
         accept_unsigned=config.kafka.accept_unsigned or not any(agent.key for agent in config.agents.values()),
+        observed_agents={name for name, agent in config.agents.items() if agent.observe},
         max_proposal_bytes=config.max_proposal_bytes,
         max_age_ms=config.max_age,
         start_within_ms=config.start_within,
@@ -48,17 +50,24 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy) -> Work
         return replace(setup, policy=policy, halts=control.halts, reviewer_in_service=in_service)
 
     async def gate(lane: Lane) -> None:
-        await (_serve if lane.partition < cluster.partitions else _forward_only)(lane, current_setup)
+        if lane.partition >= cluster.partitions:
+            await _forward_only(lane, current_setup)
+        control.listeners.add(wake := lane.wake.set)
+        try:
+            await _serve(lane, current_setup, control.operations if lane.partition == 0 else [])
+        finally:
+            control.listeners.discard(wake)
 
     return Worker(cluster, "gate", Topic.PROPOSED, {"gate": gate, "limits": limits.serve})
 
 
-async def _serve(lane: Lane, setup: Callable[[], Setup]) -> None:
+async def _serve(lane: Lane, setup: Callable[[], Setup], operations: list[tuple[str, AnySetting]]) -> None:
     envelopes = await Envelopes.restore(lane)
     # Two feeds, so that a backlog of proposals does not delay decisions or results.
     proposals, feedback = await lane.feed(Topic.PROPOSED), await lane.feed(Topic.DECISIONS, Topic.EXECUTIONS)
     deadlines = _Deadlines(lane, envelopes, feedback)
-    lane.ready = True
+    lane.ready, logged = True, 0
+    lane.wake.set()
     while True:
         await wait_at_most(lane.wake, deadlines.seconds_to_wait())
         envelopes.reopen_if_resealed()
@@ -67,7 +76,9 @@ async def _serve(lane: Lane, setup: Callable[[], Setup]) -> None:
             *_feedback(lane, feedback, outbox),
             *await deadlines.due(),
             *_arrivals(lane, proposals),
+            *(Operation(*operation) for operation in operations[logged:]),
         ]
+        logged = len(operations)
         if not events and not outbox.batches:
             continue
         changes = step(setup(), lane.partition, envelopes.get, events, now_ms())
@@ -97,7 +108,7 @@ class _Deadlines:
         self._barrier: tuple[int, int] | None = None  # a time, and where `decisions` ended after it
 
     def seconds_to_wait(self) -> float:
-        return 0.02 if self._barrier else min(5, max(0.02, (self._envelopes.next_deadline - now_ms()) / 1000))
+        return 0.02 if self._barrier else min(60, max(0.02, (self._envelopes.next_deadline - now_ms()) / 1000))
 
     async def due(self) -> list[Due]:
         tp, now = self._lane.tp(Topic.DECISIONS), now_ms()

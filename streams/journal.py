@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from signoff.processors import ledger
-from signoff.schemas.envelope import Clearance
+from signoff.schemas.envelope import Clearance, Phase
 from signoff.schemas.messages import Execution
 from signoff.streams.config import Topic
 from signoff.streams.lane import Lane, Outbox
@@ -35,6 +36,19 @@ class Journal:
         self._next[key] = value = _encode(line)
         self.outbox.add(Topic.EXECUTIONS, key, value, b"claim" if line.claim else b"result")
         self._wanted.set()
+
+    def erase(self, order: Clearance) -> None:
+        """Keep of an ended action only what stops it from running again."""
+        for phase in (Phase.DO, Phase.UNDO):
+            key = ledger.ledger_key(replace(order, phase=phase))
+            if (
+                (line := self.line(key, order))
+                and line.status
+                and (phase is Phase.UNDO or line.attempt <= order.attempt)
+            ):
+                self.write(key, replace(line, reason="", result=None, inverse=None, guard=None))
+                self._store.flush_soon()
+        self.finished_a_record()
 
     def finished_a_record(self) -> None:
         self._moves_offset = True

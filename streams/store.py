@@ -11,6 +11,7 @@ from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdic
 
 UNKNOWN = b""  # the value of a key whose true record a forged one may have erased
 
+FORGET_AFTER_SECONDS = 12 * 3600
 _LAYOUT = 1
 _MIRRORS, _OFFSET, _SUMMARY, _DEADLINE = b"\0mirrors", b"\0offset", b"\0summary", b"\0deadline "
 _FLUSH_AFTER_SECONDS, _FLUSH_AFTER_BYTES = 2, 16 * 1024 * 1024
@@ -83,6 +84,15 @@ class Store:
         batch.put(_SUMMARY, self.summary)
         self._db.write(batch, _NO_LOG)
         self._unflushed, self._unflushed_bytes, self._flushed_at = {}, 0, time.monotonic()
+
+    def flush_soon(self) -> None:
+        """At the next commit, so that even an idle lane overwrites what was erased."""
+        self._unflushed_bytes += _FLUSH_AFTER_BYTES
+
+    def tidy(self) -> None:
+        """Have RocksDB merge its older files in the background, which drops the values that were overwritten."""
+        self._db.flush(wait=False)
+        self._db.set_options({"ttl": str(FORGET_AFTER_SECONDS)})
 
     def clear(self) -> None:
         self._db.close()

@@ -54,6 +54,8 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
 
 
 def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
+    if known.erased:
+        raise Refused(Refusal.CONFLICT, known.reason)
     if known.status not in (Status.FAILED, Status.EXPIRED):
         raise Refused(Refusal.CONFLICT, f"only a failed or expired action is retried, and this one is {known.status}")
     if obstacle := _why_no_revision(known, retry.digest):

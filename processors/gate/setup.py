@@ -1,6 +1,6 @@
 """What the gate knows of its deployment while it handles one batch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from signoff.processors.policy import Policy
@@ -20,6 +20,7 @@ class Setup:
     partition_for: Callable[[bytes], int]
     agent_keys: Mapping[str, Sequence[str]]  # every listed agent; one may have no key
     accept_unsigned: bool
+    observed_agents: Collection[str] = ()
     halts: Sequence[Halt] = ()
     max_proposal_bytes: int = MAX_PROPOSAL_BYTES
     max_age_ms: int = 24 * _HOUR_MS

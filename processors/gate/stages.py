@@ -20,7 +20,9 @@ def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
     """Set a newly classified revision on its way."""
     if route and envelope.risk_level < route.least_level:
         insist_on_a_person(envelope, f"connector {route.connector} runs this only with a person's approval")
-    if envelope.risk_level is Level.FORBIDDEN:
+    if envelope.agent in batch.setup.observed_agents:
+        batch.move(envelope, Event.OBSERVED, POLICY, envelope.reason)
+    elif envelope.risk_level is Level.FORBIDDEN:
         batch.move(envelope, Event.BLOCKED, POLICY, envelope.reason)
     elif route is None:
         batch.move(envelope, Event.BLOCKED, GATE, f"no connector takes actions of type {envelope.type}")
@@ -32,7 +34,8 @@ def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
     elif envelope.has_context:  # nobody will read it
         batch.changes.contexts[envelope.id] = None
     decision = "reject" if envelope.status is Status.BLOCKED else "escalate" if needs_judging(envelope) else "approve"
-    batch.changes.reviews.append(("rule", POLICY, decision))
+    if envelope.status is not Status.OBSERVED:
+        batch.changes.reviews.append(("rule", POLICY, decision))
 
 
 def advance(batch: Batch, envelope: Envelope) -> None:

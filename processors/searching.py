@@ -1,0 +1,91 @@
+"""Which envelopes a search of the audit log wants, and each as a row that is safe in a spreadsheet."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from signoff.processors.lifecycle import last_moved_at
+from signoff.schemas.envelope import Envelope
+from signoff.schemas.times import iso_time
+from signoff.schemas.visible import visible
+
+MAX_CELL = 32_000  # what a spreadsheet holds
+COLUMNS = (
+    *("id", "proposed_at", "status", "status_at", "agent", "type", "risk_level", "reason", "rules", "policy_version"),
+    *("approvers", "actors", "digest", "idempotency_key", "labels", "proposal", "result", "inverse", "erased"),
+)
+
+
+@dataclass(frozen=True)
+class Query:
+    """Values of one list are alternatives, except that every label must be there."""
+
+    status: Sequence[str] = ()
+    agent: Sequence[str] = ()
+    label: Sequence[str] = ()  # NAME=VALUE
+    type: str | None = None
+    rule: str | None = None
+    target: str | None = None
+    actor: str | None = None
+    text: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    def matches(self, envelope: Envelope) -> bool:
+        proposed_at = envelope.history[0].at
+        return (
+            (not self.status or envelope.status in self.status)
+            and (not self.agent or envelope.agent in self.agent)
+            and (not self.label or {f"{name}={text}" for name, text in envelope.labels.items()} >= set(self.label))
+            and (self.type is None or fnmatchcase(envelope.type, self.type))
+            and (self.rule is None or self.rule in envelope.rules)
+            and (self.target is None or _target_of(envelope) == self.target)
+            and (self.actor is None or any(entry.actor == self.actor for entry in envelope.history))
+            and (self.text is None or _mentions(envelope, self.text))
+            and (self.since is None or proposed_at >= self.since)
+            and (self.until is None or proposed_at < self.until)
+        )
+
+
+def csv_row(envelope: Envelope) -> list[str]:
+    cells = {
+        "proposed_at": iso_time(envelope.history[0].at),
+        "status_at": iso_time(last_moved_at(envelope)),
+        "rules": " ".join(envelope.rules),
+        "approvers": " ".join(approval.approver for approval in envelope.approvals),
+        "actors": " ".join(dict.fromkeys(entry.actor for entry in envelope.history)),
+        "labels": json.dumps(envelope.labels, ensure_ascii=False),
+        "inverse": envelope.inverse.change if envelope.inverse else "",
+        "erased": str(envelope.erased).lower(),
+    }
+    return [_as_text(cells[name] if name in cells else getattr(envelope, name) or "") for name in COLUMNS]
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, and some split cells at a semicolon too."""
+    cell = visible(cell)
+    if len(cell) > MAX_CELL:
+        cell = f"{cell[:MAX_CELL]} [cut: export JSON for all of it]"
+    return ";".join(f"'{part}" if _starts_a_formula(part) else part for part in cell.split(";"))
+
+
+def _starts_a_formula(text: str) -> bool:
+    return unicodedata.normalize("NFKC", text).lstrip(' "').startswith(("=", "+", "-", "@"))
+
+
+def _target_of(envelope: Envelope) -> str:
+    target = json.loads(envelope.proposal).get("target", "")
+    return str(target.get("id", "") if isinstance(target, dict) else target)
+
+
+def _mentions(envelope: Envelope, text: str) -> bool:
+    places = (
+        *(envelope.proposal, envelope.result, envelope.observed, envelope.inverse and envelope.inverse.change),
+        *(envelope.idempotency_key, envelope.review and envelope.review.reason, *envelope.labels.values()),
+        *(entry.reason for entry in envelope.history),
+        *(edit.before for edit in envelope.edits),
+    )
+    forms = {text.casefold(), json.dumps(text, ensure_ascii=False)[1:-1].casefold()}
+    return any(form in place.casefold() for place in places if isinstance(place, str) for form in forms)
