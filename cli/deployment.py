@@ -15,10 +15,11 @@ from aiokafka.errors import KafkaError
 from signoff.cli.files import read_text
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import new_key
+from signoff.streams.broker import running_port
 from signoff.streams.cluster import Cluster, connect
 from signoff.streams.config import Config, parse_config
 
-KEY_FILE, BROKER_FILE = "signing-key", "broker-port"
+KEY_FILE, BROKER_FOLDER = "signing-key", "kafka"
 
 T = TypeVar("T")
 
@@ -56,12 +57,11 @@ def ensure_signing_key(config: Config, *, make: bool = False) -> None:
 async def connected(config: Config) -> AsyncIterator[Cluster]:
     """To the configured Kafka, or else to the broker that `signoff dev` is running."""
     if not config.kafka.bootstrap:
-        path = config.data_dir / BROKER_FILE
-        if not path.exists():
+        if not (port := running_port(config.data_dir / BROKER_FOLDER)):
             raise UserError(
-                "the configuration has no kafka.bootstrap; set it, or use `signoff dev` for the embedded broker"
+                "the configuration has no kafka.bootstrap; set it, or start `signoff dev` for the embedded broker"
             )
-        config.kafka.bootstrap = [f"127.0.0.1:{path.read_text().strip()}"]
+        config.kafka.bootstrap = [f"127.0.0.1:{port}"]
     ensure_signing_key(config)
     async with connect(config) as cluster:
         yield cluster

@@ -57,14 +57,12 @@ def run(roles: tuple[str, ...], listen: str | None, metrics_listen: str | None, 
 def broker(directory: Path, port: int, config_path: Path) -> None:
     """Run the embedded Apache Kafka alone, on loopback."""
     from signoff.cli import deployment
-    from signoff.schemas.errors import UserError
-    from signoff.streams.broker import embedded_broker
+    from signoff.streams.broker import embedded_broker, watch
 
     async def serve() -> None:
         async with embedded_broker(directory, port) as process:
             say(f"Kafka is ready on 127.0.0.1:{port}, with its data in {directory}. Ctrl-C stops it.")
-            await process.wait()
-            raise UserError(f"the broker stopped; see {directory / 'broker.log'}")
+            await watch(process, directory)
 
     deployment.run(serve(), until_stopped=True)
 

@@ -15,7 +15,7 @@ from signoff.console.sessions import Sessions
 from signoff.processors.policy import Policy, load_policy
 from signoff.schemas.errors import UserError
 from signoff.streams import topics
-from signoff.streams.broker import embedded_broker, free_port
+from signoff.streams.broker import PortTaken, embedded_broker, free_port, last_port, watch
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Address, Config
 from signoff.streams.control import Control, following_control
@@ -91,10 +91,14 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
 
 async def _embed_broker(config: Config, stack: AsyncExitStack) -> None:
     if not config.kafka.bootstrap:
-        port_file = config.data_dir / deployment.BROKER_FILE
-        port = free_port(int(port_file.read_text()) if port_file.exists() else USUAL_BROKER_PORT) or free_port() or 0
-        await stack.enter_async_context(embedded_broker(config.data_dir / "kafka", port))
-        port_file.write_text(str(port))
+        directory = config.data_dir / deployment.BROKER_FOLDER
+        try:
+            broker = await stack.enter_async_context(
+                embedded_broker(directory, last_port(directory) or USUAL_BROKER_PORT)
+            )
+        except PortTaken:
+            broker = await stack.enter_async_context(embedded_broker(directory, free_port() or 0))
+        await stack.enter_async_context(running(watch(broker, directory)))
 
 
 async def _note_policy(control: Control, policy: Policy, text: str, config: Config) -> None:

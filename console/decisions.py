@@ -43,7 +43,7 @@ class Claim(Input):
     digest: Digest | None = None
 
 
-class Report(Resolution):
+class Report(Resolution, Claim):
     result: Any = None
 
 
@@ -115,7 +115,9 @@ async def report(call: Call) -> web.Response:
     call.caller.require_agent()
     body, envelope = await call.body(Report), await _action(call)
     result = None if body.result is None else replies.storable(body.result, (), MAX_RESULT_BYTES)
-    message = messages.PermitResult(call.caller.name, envelope.digest, body.status, result, body.reason, id=envelope.id)
+    message = messages.PermitResult(
+        call.caller.name, body.digest or envelope.digest, body.status, result, body.reason, id=envelope.id
+    )
     return outcome_reply(await call.console.tell(message))
 
 

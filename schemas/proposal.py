@@ -83,6 +83,7 @@ _UNIONS = {
     "target": "should be {system, object, id} or a string",
     "evidence": "should be {source, quote} or a list of them",
 }
+_WAITING = (None, "pending_approval", "awaiting_approval")
 _TYPE_NAMES = ("type", "action_type", "action")
 _validate = TypeAdapter(ProposalFields).validator.validate_python
 
@@ -100,8 +101,10 @@ class Proposal:
 
     @property
     def routing_key(self) -> bytes:
-        """What decides its partition."""
-        return (self.idempotency_key or self.digest).encode()
+        """What decides its partition. With no key it is the content, whether or not that names its agent."""
+        if self.idempotency_key is not None:
+            return self.idempotency_key.encode()
+        return digest_of(strict_json.canonical(self.content | {"agent": None})).encode()
 
     def with_content(self, content: Json) -> "Proposal":
         canonical = strict_json.canonical(content)
@@ -148,7 +151,9 @@ def _under_first_names(document: Json) -> Json:
         content = {name: value for name, value in content.items() if name not in _TYPE_NAMES}
         content["type"] = document[first]
         if "action" in document and content.get("args") is None:
-            content["args"] = {name: content.pop(name) for name in list(content) if name not in FIELDS} or None
+            # A tool's own `status` is an argument; only the gate's word for "not yet approved" is ignored.
+            ours = FIELDS if content.get("status") in _WAITING else FIELDS - {"status"}
+            content["args"] = {name: content.pop(name) for name in list(content) if name not in ours} or None
             strict_json.check_depth(content)
     if None in content.values():  # null means absent, as it must in Avro
         return {name: value for name, value in content.items() if value is not None or name not in FIELDS}

@@ -1,5 +1,6 @@
 """Times are milliseconds since 1970 inside, and ISO 8601 for people."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 from pydantic import TypeAdapter
@@ -25,6 +26,8 @@ def parse_moment(text: str, now: int) -> int:
     try:
         if text.endswith(("s", "m", "h", "d", "w")):
             return max(0, now - TypeAdapter[int](Duration).validate_python(text))
-        return time_from_iso(text)
+        return time_from_iso(
+            re.sub(r" (\d\d:\d\d)$", r"+\1", text) if "T" in text else text
+        )  # a query turns + into a space
     except ValueError:
         raise ValueError("should be a time such as 2027-01-31T09:00:00Z, or a span before now such as 12h") from None

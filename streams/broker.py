@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import fcntl
 import logging
 import os
 import re
@@ -12,6 +13,7 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from signoff.schemas.errors import UserError
 
@@ -19,6 +21,11 @@ KAFKA_VERSION = "4.4.0"
 _ARTIFACTS = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"
 _JAVA_OPTIONS = ["-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
 _START_SECONDS = 90
+
+
+class PortTaken(UserError):
+    def __init__(self, port: int) -> None:
+        super().__init__(f"port {port} is taken, so the broker cannot listen there; free it, or choose another")
 
 
 def free_port(wanted: int = 0) -> int | None:
@@ -70,7 +77,43 @@ def _classpath() -> str:
     except Exception as error:
         raise UserError(f"cannot fetch Apache Kafka from Maven Central: {str(error).splitlines()[0][:200]}") from None
     finally:
-        progress.stop()
+        if progress.tasks:
+            progress.stop()
+
+
+def last_port(directory: Path) -> int | None:
+    path = directory / "port"
+    return int(path.read_text() or 0) or None if path.exists() else None
+
+
+def running_port(directory: Path) -> int | None:
+    """Of the broker that has this folder now. Once that one has gone, the port may be anybody's."""
+    with suppress(FileNotFoundError), (directory / "port").open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return last_port(directory)
+    return None
+
+
+async def _lock(directory: Path, port: int) -> TextIO:
+    """Kafka's own lock comes too late: a second broker damages the first one's files before it finds it."""
+    directory.mkdir(parents=True, exist_ok=True)
+    file = (directory / "port").open("a")
+    for _ in range(30):  # one whose parent was just killed needs a moment to go
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            file.truncate(0)
+            print(port, file=file, flush=True)
+            return file
+        await asyncio.sleep(0.1)
+    file.close()
+    raise UserError(f"a broker is already running in {directory}; stop that `signoff dev` or `signoff broker` first")
+
+
+async def watch(broker: asyncio.subprocess.Process, directory: Path) -> None:
+    await broker.wait()
+    raise UserError(f"the embedded broker stopped; see {directory / 'broker.log'}")
 
 
 def single_node(port: int) -> dict[str, object]:
@@ -99,17 +142,15 @@ async def embedded_broker(
     directory: Path, port: int, settings: Mapping[str, object] | None = None, cluster_id: str | None = None
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     if not free_port(port):
-        raise UserError(
-            f"port {port} is taken, so the broker cannot listen there; stop what uses it, or choose another"
-        )
+        raise PortTaken(port)
     java = [_java(), *_JAVA_OPTIONS, "-cp", await asyncio.to_thread(_classpath)]
     directory = directory.resolve()
-    directory.mkdir(parents=True, exist_ok=True)
+    lock = await _lock(directory, port)
     properties, log_file = directory / "server.properties", directory / "broker.log"
     lines = {**single_node(port), "log.dirs": "log", **(settings or {})}
     properties.write_text("".join(f"{name}={value}\n" for name, value in lines.items()))
 
-    with log_file.open("wb") as log:
+    with lock, log_file.open("wb") as log:
 
         async def start(*arguments: str | Path) -> asyncio.subprocess.Process:
             # In a session of its own, so that Ctrl-C reaches us first and the lanes can finish.
@@ -121,6 +162,7 @@ async def embedded_broker(
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                pass_fds=[lock.fileno()],  # so that the lock lasts exactly as long as the broker
             )
 
         if not (directory / "log" / "meta.properties").exists():
@@ -152,8 +194,8 @@ async def _until_started(broker: asyncio.subprocess.Process, log_file: Path) -> 
         text = await asyncio.to_thread(log_file.read_text, errors="replace")
         if "Kafka Server started" in text:
             return
-        if "Failed to acquire lock" in text:
-            raise UserError(f"another broker is using {log_file.parent}; stop it first")
+        if taken := re.search(r":(\d+): Address already in use", text):
+            raise PortTaken(int(taken[1]))
         if broker.returncode is not None:
             break
         await asyncio.sleep(0.1)

@@ -16,6 +16,7 @@ from signoff.schemas.signing import OUR_SIGNATURE, Signer
 from signoff.streams import patches
 from signoff.streams.config import Config, Topic
 from signoff.streams.reaching import why_unreachable
+from signoff.streams.tasks import running
 
 Record: TypeAlias = ConsumerRecord
 
@@ -61,7 +62,8 @@ class Cluster:
         producer = self.producer(max_batch_size=256 * 1024)
         try:
             await producer.start()
-            yield producer
+            async with running(patches.until_broken(producer)):
+                yield producer
         finally:
             await patches.stop(producer)
 

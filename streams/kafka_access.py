@@ -22,7 +22,7 @@ class Tls(_Block):
     ca: Path | None = None  # without one, the system's authorities
     certificate: Path | None = None  # ours, for mutual TLS
     key: Path | None = None  # unless the certificate's file holds it
-    key_password: _Secret | None = Field(None, repr=False)
+    key_password: _Secret | None = Field(default=None, repr=False)
 
     @model_validator(mode="after")
     def _key_has_a_certificate(self) -> Self:

@@ -110,7 +110,7 @@ class Lane:
         self._stack.callback(store.close)
         if store.offset > (await self.cluster.ends([tp]))[tp]:
             store.clear()
-        await self._stack.enter_async_context(running(_keep_tidy(store)))
+        await self._stack.enter_async_context(running(store.keep_tidy()))
         return store
 
     async def restore(self, changelog: Topic) -> Store:
@@ -187,12 +187,6 @@ class Lane:
     async def _close(self) -> None:
         self.ready, self.finish_calls = False, None
         await patches.stop(self.producer)
-
-
-async def _keep_tidy(store: Store) -> None:
-    while True:
-        store.tidy()
-        await asyncio.sleep(3600)
 
 
 def _in_rounds(batches: dict[tuple[Topic, int], list[Any]]) -> Sequence[tuple[tuple[Topic, int], Any]]:

@@ -1,16 +1,24 @@
 """Every place where we reach inside aiokafka or Faust. Each has a test that fails without it."""
 
 import asyncio
+import struct
+from collections.abc import Iterator
 from typing import Any
 
+import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import for_code
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.default_records import _DefaultRecordBatchPy
+from aiokafka.record.memory_records import MemoryRecords
+
+_BATCH_HEAD = struct.Struct(">qi")  # its first offset, and the length of the rest
 
 
 def _contains_abort_marker(_: Any, batch: Any) -> bool:
@@ -18,7 +26,58 @@ def _contains_abort_marker(_: Any, batch: Any) -> bool:
     return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
 
 
+class _LenientText(bytes):
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return _LenientText(found) if isinstance(index, slice) else found
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+class _Batch:
+    """A batch whose records can be read even if the name of a header is not UTF-8."""
+
+    def __init__(self, batch: Any, fetched: bytes) -> None:
+        self._batch, self._fetched = batch, fetched
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        try:
+            yield from self._batch
+        except UnicodeDecodeError:  # from its start again: the consumer skips the offsets that it has had
+            position = 0
+            while (head := _BATCH_HEAD.unpack_from(self._fetched, position))[0] != self._batch.base_offset:
+                position += _BATCH_HEAD.size + head[1]
+            batch = _DefaultRecordBatchPy(self._fetched[position : position + _BATCH_HEAD.size + head[1]])
+            batch._maybe_uncompress()
+            batch._buffer = _LenientText(batch._buffer)
+            yield from batch
+
+
+class _Batches:
+    def __init__(self, fetched: bytes) -> None:
+        self._fetched, self._records = fetched, MemoryRecords(fetched)
+        self.has_next, self.size_in_bytes = self._records.has_next, self._records.size_in_bytes
+
+    def next_batch(self) -> Any:
+        batch = self._records.next_batch()
+        return batch if batch.is_control_batch else _Batch(batch, self._fetched)
+
+
+def _send(connection: Any, *arguments: Any, _original: Any = AIOKafkaConnection.send, **options: Any) -> Any:
+    if connection._writer and connection._writer.is_closing():
+        connection.close(reason=CloseReason.CONNECTION_BROKEN)
+    return _original(connection, *arguments, **options)
+
+
 def apply() -> None:
+    # The broker accepts any bytes as a header's name, and one such record would stop its partition for good.
+    aiokafka.consumer.fetcher.MemoryRecords = _Batches
+    # On a closed connection uvloop raises RuntimeError, which aiokafka takes for a bug and not for a lost broker.
+    AIOKafkaConnection.send = _send
     # Compaction leaves empty control batches, on which a read_committed consumer would stop for good.
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     # A transaction that follows another at once is told to wait; 20 ms would be most of a commit's time.
@@ -38,6 +97,11 @@ async def stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
     finally:
         stopping.cancel()
         await (client.client if isinstance(client, AIOKafkaProducer) else client._client).close()
+
+
+async def until_broken(producer: AIOKafkaProducer) -> None:
+    """After a fatal error a producer refuses every send, for good. This raises that error."""
+    await asyncio.shield(producer._sender.sender_task)
 
 
 def fetch_nothing(app: Any) -> None:

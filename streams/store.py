@@ -1,5 +1,6 @@
 """A lane's copy of its changelog partition, in RocksDB. It can be deleted at any time."""
 
+import asyncio
 import shutil
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdic
 
 UNKNOWN = b""  # the value of a key whose true record a forged one may have erased
 
-FORGET_AFTER_SECONDS = 12 * 3600
+TIDY_EVERY_SECONDS = 24 * 3600
 _LAYOUT = 1
 _MIRRORS, _OFFSET, _SUMMARY, _DEADLINE = b"\0mirrors", b"\0offset", b"\0summary", b"\0deadline "
 _FLUSH_AFTER_SECONDS, _FLUSH_AFTER_BYTES = 2, 16 * 1024 * 1024
@@ -89,10 +90,21 @@ class Store:
         """At the next commit, so that even an idle lane overwrites what was erased."""
         self._unflushed_bytes += _FLUSH_AFTER_BYTES
 
-    def tidy(self) -> None:
-        """Have RocksDB merge its older files in the background, which drops the values that were overwritten."""
-        self._db.flush(wait=False)
-        self._db.set_options({"ttl": str(FORGET_AFTER_SECONDS)})
+    async def keep_tidy(self) -> None:
+        """RocksDB keeps an overwritten value until it merges its files, so have it merge them all now and then."""
+        marker = self._path / "tidied"
+        if not marker.exists():
+            marker.touch()
+        while True:
+            await asyncio.sleep(marker.stat().st_mtime + TIDY_EVERY_SECONDS - time.time())
+            merging = asyncio.ensure_future(asyncio.to_thread(self._db.compact_range, None, None))
+            try:
+                await asyncio.shield(merging)
+            except asyncio.CancelledError:
+                self._db.cancel_all_background(False)
+                await asyncio.wait([merging])  # the store cannot close under it
+                raise
+            marker.touch()
 
     def clear(self) -> None:
         self._db.close()

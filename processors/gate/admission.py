@@ -1,12 +1,13 @@
 """A record on the intake topic: who sent it, and whether it is a proposal at all."""
 
 import json
-from contextlib import suppress
 
 from msgspec import Struct
 
 from signoff.processors.findings import mask_secrets
+from signoff.processors.findings.masking import masked
 from signoff.processors.gate.setup import Setup
+from signoff.schemas.codec import AVRO_MARKER
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.proposal import Proposal
@@ -50,17 +51,25 @@ def admit(setup: Setup, arrival: Arrival) -> tuple[Proposal, bool]:
 
 
 def dead_letter(setup: Setup, arrival: Arrival, reason: str, now: int, action_id: str | None = None) -> DeadLetter:
-    text = (
-        mask_secrets(_as_text(arrival.value, setup.max_proposal_bytes))[: setup.max_proposal_bytes // 4]
-        if arrival.value
-        else None
-    )
+    text = _shown(arrival.value or b"", setup.max_proposal_bytes)
     return DeadLetter(mask_secrets(reason), arrival.topic, arrival.partition, arrival.offset, now, text, action_id)
 
 
-def _as_text(value: bytes, max_bytes: int) -> str:
-    with suppress(Exception):  # a readable proposal is shown without its context
-        proposal = decode_proposal(value, max_bytes)
-        shown = proposal.content | {"idempotency_key": proposal.idempotency_key, "labels": proposal.labels}
-        return json.dumps(shown, ensure_ascii=False)
-    return value[:max_bytes].decode(errors="replace")
+def _shown(value: bytes, max_bytes: int) -> str | None:
+    """Only what can be read can be masked, so a record that is not JSON or a proposal is left at its source."""
+    if len(value) > max_bytes:
+        return None
+    try:
+        if value.startswith(AVRO_MARKER):
+            proposal = decode_proposal(value, max_bytes)
+            document = proposal.content | {"idempotency_key": proposal.idempotency_key, "labels": proposal.labels}
+        else:
+            document = json.loads(value.decode("utf-8-sig"))
+        if isinstance(document, dict):
+            document.pop("context", None)
+        text = json.dumps(masked(document), ensure_ascii=False)
+    except json.JSONDecodeError as error:  # cut off, most likely; what follows "context" may be the context
+        text = mask_secrets(error.doc.partition('"context"')[0]) if "\0" not in error.doc else ""
+    except Exception:
+        return None
+    return text[: max_bytes // 4].encode(errors="replace").decode() or None

@@ -146,8 +146,10 @@ def _identify(batch: Batch, proposal: Proposal, level: Level) -> tuple[str, Enve
         action_id = ids.keyed_id(proposal.agent, proposal.idempotency_key, batch.partition)
         return action_id, batch.find(action_id)
 
+    identity = proposal.routing_key.decode()
+
     def nth(generation: int) -> str:
-        return ids.keyless_id(proposal.agent, proposal.digest, generation, batch.partition)
+        return ids.keyless_id(proposal.agent, identity, generation, batch.partition)
 
     # Generations have no gaps, so a search finds the newest without an index to store and restore.
     bound = 1

@@ -25,6 +25,7 @@ def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
     elif envelope.risk_level is Level.FORBIDDEN:
         batch.move(envelope, Event.BLOCKED, POLICY, envelope.reason)
     elif route is None:
+        envelope.safe_alternative = None  # a rule's advice would not help with this
         batch.move(envelope, Event.BLOCKED, GATE, f"no connector takes actions of type {envelope.type}")
     else:
         advance(batch, envelope)

@@ -1,9 +1,11 @@
 """Reading the log, and taking content out of it."""
 
+import asyncio
 import csv
 import json
 import os
 import time
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -14,6 +16,7 @@ from signoff.streams import store as stores
 from signoff.streams.config import Topic
 from signoff.streams.store import Store
 from signoff.streams.sweeping import sweep
+from signoff.streams.tasks import running
 from support.compaction import compact_eagerly
 from support.deployment import events
 from support.processes import eventually
@@ -90,25 +93,21 @@ def test_erased_content_leaves_every_copy_and_its_key_stays_spent(gate, target):
     assert gate.command("audit", "verify").returncode == 0
 
 
-def test_a_store_drops_an_overwritten_value_from_its_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(stores, "FORGET_AFTER_SECONDS", 1)
+async def test_a_store_drops_an_overwritten_value_from_its_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(stores, "TIDY_EVERY_SECONDS", 0.2)
     secret = os.urandom(40).hex()  # it does not compress, so it can be found
     store = Store(tmp_path, "topic")
-    store.put(b"act_1", secret.encode())
-    store.flush()
-    store.tidy()
-    eventually(lambda: files_holding(tmp_path, secret))
-    store.put(b"act_1", b"stub")
-    store.flush()
 
-    def is_gone():
-        store.tidy()
-        try:
-            return not files_holding(tmp_path, secret)
-        except FileNotFoundError:
-            return False
+    def is_in_a_file():
+        with suppress(FileNotFoundError):
+            return bool(files_holding(tmp_path, secret))
 
-    eventually(is_gone)
+    async with running(store.keep_tidy()):
+        for value, held in ((secret.encode(), True), (b"stub", False)):
+            store.put(b"act_1", value)
+            store.flush()
+            while is_in_a_file() is not held:
+                await asyncio.sleep(0.05)
     assert store.get(b"act_1") == b"stub"
 
 

@@ -17,9 +17,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def one_line_error(result):
-    assert result.returncode == 1
-    [line] = result.stderr.splitlines()
-    return line
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+    return result.stderr
 
 
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
@@ -58,12 +57,17 @@ def test_what_init_writes_runs_and_the_broker_dies_with_its_parent(tmp_path):
         listening = [c.laddr.ip for process in family for c in process.net_connections() if c.status == "LISTEN"]
         assert {ip.removeprefix("::ffff:") for ip in listening} == {"127.0.0.1"}
         assert "java" in [process.name() for process in family]
+        assert "already running" in one_line_error(signoff("dev", cwd=tmp_path))
+        assert signoff("audit", "verify", cwd=tmp_path).returncode == 0
         dev.kill()
         eventually(lambda: not any(process.is_running() and process.status() != "zombie" for process in family))
 
+        assert "start `signoff dev`" in one_line_error(signoff("audit", "verify", cwd=tmp_path))
         dev = Process("dev", log=tmp_path / "again.log").until_it_says("Ready")
         assert json.loads(proposed[1])["id"] in signoff("pending", "--as", "me", cwd=tmp_path).stdout
-        assert dev.stop() == 0
+        next(child for child in psutil.Process(dev.popen.pid).children() if child.name() == "java").kill()
+        assert dev.popen.wait(90) == 1
+        assert "the embedded broker stopped" in dev.log.read_text()
         assert "Traceback" not in dev.log.read_text()
     finally:
         dev.kill()

@@ -4,6 +4,7 @@ import pytest
 
 from signoff.processors.gate import Arrival
 from signoff.schemas.signing import AGENT_SIGNATURE, sign_proposal
+from signoff.schemas.wire import encode_proposal
 from support.simulated_gate import SimulatedGate
 
 KEYS = {"keyed": ["new-key", "old-key"], "listed": []}
@@ -35,12 +36,23 @@ def test_who_may_propose_on_kafka(agent, signed_with, accept_unsigned, expected)
         assert changes.arrivals[0][0] == ("keyed" if expected else "other")
 
 
-@pytest.mark.parametrize("ending", ['"}}', ""])
-def test_a_dead_letter_holds_no_secret_and_no_context(ending):
-    gate, secret = SimulatedGate("rules: []", accept_unsigned=False), "ghp_" + "a1B2c3D4e5F6" * 3
-    context = '"context": "raw mail", ' if ending else ""
-    value = f'{{"type": "a", {context}"args": {{"note": "use {secret}{ending}'.encode()
+TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
+LEAKY = {"type": "a", "args": {"note": f"use {TOKEN}", "env": [{"value": "hunter22y", "name": "DB_PASSWORD"}]}}
+
+
+@pytest.mark.parametrize(
+    ("value", "is_shown"),
+    [
+        (json.dumps(LEAKY | {"context": "raw mail"}).encode(), True),
+        (json.dumps(LEAKY | {"context": "raw mail", "unknown": 1}).encode(), True),
+        (encode_proposal(LEAKY | {"context": "raw mail"}), True),
+        (f'{{"args": {{"note": "use {TOKEN}"}}, "context": "raw mail'.encode(), True),
+        (json.dumps(LEAKY).encode("utf-16"), False),
+        (json.dumps(LEAKY).encode("utf-16-le"), False),
+    ],
+)
+def test_a_dead_letter_holds_no_secret_and_no_context(value, is_shown):
+    gate = SimulatedGate("rules: []", accept_unsigned=False)
     [letter] = gate.step(Arrival("t", 0, 0, gate.now, value)).dead_letters
-    assert '"note"' in letter.value
-    assert secret not in letter.value
-    assert "raw mail" not in letter.value
+    assert '"note"' in letter.value if is_shown else letter.value is None
+    assert not any(text in (letter.value or "") for text in (TOKEN, "hunter22y", "raw mail"))

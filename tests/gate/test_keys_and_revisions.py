@@ -89,7 +89,7 @@ def test_persistence_never_gets_past_a_ban_and_revisions_are_bounded(gate):
 def test_with_no_key_a_retry_joins_and_next_months_twin_is_new(gate):
     first = refund(gate, 5, idempotency_key=None).outcome
     gate.now += JOIN_WITHIN_MS + 1
-    assert refund(gate, 5, idempotency_key=None).outcome.id == first.id  # still open
+    assert refund(gate, 5, idempotency_key=None, agent="agent").outcome.id == first.id  # still open
     gate.finish(first)
     gate.now += JOIN_WITHIN_MS
     assert refund(gate, 5, idempotency_key=None).outcome.id == first.id

@@ -5,13 +5,15 @@ import importlib.util
 
 import aiokafka.producer.sender
 import pytest
+import uvloop
 from aiokafka.consumer import fetcher
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError, ProducerFenced
+from aiokafka.errors import KafkaConnectionError, KafkaError, MessageSizeTooLargeError, ProducerFenced
+from aiokafka.protocol.metadata import MetadataRequest
 
 from signoff.schemas.errors import UserError
 from signoff.streams import lane as lanes
 from signoff.streams import patches
-from signoff.streams.cluster import read_up_to
+from signoff.streams.cluster import connect, read_up_to
 from signoff.streams.config import Topic
 from signoff.streams.lane import Lane, Outbox, Reopen
 from signoff.streams.topics import create_missing
@@ -174,6 +176,19 @@ def test_a_consumer_that_has_just_started_stops_quietly(gate):
         return consumer._client._conns
 
     assert not any(connection.connected() for connection in gate.with_cluster(work).values())
+
+
+def test_a_connection_that_has_just_closed_is_a_lost_broker_on_uvloop_too(gate):
+    async def work():
+        async with connect(gate.config) as cluster:
+            await cluster.admin.list_topics()
+            connection = next(iter(cluster.admin._client._conns.values()))
+            connection._writer.transport.abort()
+            await asyncio.sleep(0)
+            with pytest.raises(KafkaConnectionError):
+                await connection.send(MetadataRequest())
+
+    uvloop.run(work())
 
 
 def test_each_topic_has_an_id_of_its_own(gate):

@@ -6,14 +6,16 @@ import time
 import msgspec
 import pytest
 from aiokafka.admin import NewPartitions
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from signoff.schemas import ids
 from signoff.schemas.codec import CLEARANCE
 from signoff.schemas.messages import Vote
-from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, Signer
+from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, Signer, sign_proposal
 from signoff.schemas.wire import encode_proposal
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Topic
+from support.deployment import events, secret_of
 from support.processes import eventually
 
 POLICY = """
@@ -82,6 +84,29 @@ def test_each_bad_record_is_a_dead_letter_and_the_partition_moves_on(gate):
         assert reason in gate.dead_letter(record).reason
     gate.produce_proposal({"type": "note", "target": "x", "idempotency_key": "after"})
     assert gate.settled(action_with(gate, "after"))["status"] == "executed"
+
+
+def test_a_header_whose_name_is_not_text_stops_nothing(gate):
+    class Latin1(str):
+        def encode(self, *_):
+            return super().encode("latin-1")
+
+    async def send(cluster):
+        async with cluster.sending() as producer:
+            batch = producer.create_batch()
+            batch._builder = _DefaultRecordBatchBuilderPy(2, 4, 0, -1, -1, 0, 100_000)
+            producer._txn_manager = producer._sender._txn_manager = producer._message_accumulator._txn_manager = None
+            for key, name in (("before", "plain"), ("odd", Latin1("café")), ("behind", "plain")):
+                value = json.dumps(
+                    {"type": "note", "agent": "sales-agent", "target": "x", "idempotency_key": key}
+                ).encode()
+                headers = [(name, b""), (AGENT_SIGNATURE, sign_proposal(secret_of("sales-agent"), value))]
+                batch.append(key=None, value=value, timestamp=None, headers=headers)
+            await (await producer.send_batch(batch, cluster.name(Topic.PROPOSED), partition=0))
+
+    gate.with_cluster(send)
+    envelopes = [gate.settled(action_with(gate, key)) for key in ("before", "odd", "behind")]
+    assert [events(envelope) for envelope in envelopes] == [["proposed", "approved", "executed"]] * 3
 
 
 def test_a_key_conflict_is_a_dead_letter(gate):

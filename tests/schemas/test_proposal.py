@@ -54,6 +54,11 @@ def test_every_shape_of_one_action_has_one_digest(shape):
     assert parse(shape).canonical == b'{"args":{"to":"a"},"type":"send_email"}'
 
 
+def test_in_the_flat_form_a_tools_own_status_is_an_argument():
+    assert parse({"action": "a", "id": 1, "status": "closed"}).content["args"] == {"id": 1, "status": "closed"}
+    assert parse({"action": "a", "id": 1, "status": "pending_approval"}).content["args"] == {"id": 1}
+
+
 def test_the_agents_own_id_is_kept_as_a_label():
     assert parse({"type": "a", "action_id": "act_17", "labels": {"p": "1"}}).labels == {"p": "1", "action_id": "act_17"}
 
