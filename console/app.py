@@ -9,7 +9,8 @@ from functools import partial
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from signoff.console import actions, bulk, decisions, erasing, operations
+from signoff.console import actions, bulk, decisions, erasing, operations, oversight
+from signoff.console.gauges import keep_gauges
 from signoff.console.inbox import deciding, reading, summary
 from signoff.console.inbox.notifier import Notifier
 from signoff.console.inbox.site import site_routes
@@ -24,11 +25,12 @@ from signoff.console.table import Table
 from signoff.console.view import View
 from signoff.streams.cluster import Cluster
 from signoff.streams.control import Control
+from signoff.streams.reviewer.measures import Measures
 from signoff.streams.tasks import keep_running, running
 from signoff.streams.worker import own_directory
 
 ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *operations.ROUTES, *erasing.ROUTES]
-ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES]
+ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES, *oversight.ROUTES]
 
 
 @asynccontextmanager
@@ -36,12 +38,15 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
     with own_directory(cluster.config.data_dir / "console") as directory, closing(Table(directory)) as table:
         async with cluster.sending() as producer:
             view, link, queue = View(cluster, table), GateLink(cluster, producer), Queue(cluster)
+            console = Console(cluster, control, view, link, queue, Sessions(cluster.config), Measures(cluster))
             async with running(
                 keep_running("the view", view.follow),
                 keep_running("the reader of replies", link.follow),
                 keep_running("the queue", queue.follow),
+                keep_running("the reader of reviews", console.measures.follow),
+                keep_running("the gauges", lambda: keep_gauges(console)),
             ):
-                yield Console(cluster, control, view, link, queue, Sessions(cluster.config))
+                yield console
 
 
 @asynccontextmanager

@@ -56,6 +56,14 @@ class GateLink:
             self._producer, Topic.DECISIONS, partition, message.id.encode(), msgspec.json.encode(message)
         )
 
+    async def store(self, topic: Topic, partition: int, key: bytes, value: bytes, seconds: float = 10) -> None:
+        """A record that nobody answers."""
+        try:
+            async with asyncio.timeout(seconds):
+                await self._cluster.send(self._producer, topic, partition, key, value)
+        except TimeoutError:
+            raise KafkaAway from None
+
     async def ask_executor(self, check: UndoCheck, seconds: float) -> Reply | None:
         def send(request: str) -> Awaitable[None]:
             check.request, partition = request, ids.partition_of(check.id) or 0

@@ -13,6 +13,7 @@ from signoff.schemas.envelope import Envelope, Outcome
 from signoff.schemas.messages import Message, Refusal, Reply
 from signoff.streams.cluster import Cluster
 from signoff.streams.control import Control
+from signoff.streams.reviewer.measures import Measures
 
 GATE_ANSWERS_WITHIN_SECONDS = 15  # long enough for a dead gate's partitions to move
 _STATUS_OF = {
@@ -32,6 +33,7 @@ class Console:
     link: GateLink
     queue: Queue
     sessions: Sessions
+    measures: Measures
 
     async def find(self, action_id: str, caller: Caller, seconds: float = 0) -> Envelope:
         """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""

@@ -2,20 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import sqlalchemy as sql
 from sqlalchemy.dialects.sqlite import insert
 
 from signoff.processors.lifecycle import last_moved_at
+from signoff.processors.review.rulings import Rulings, rulings_of
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.control import OPERATIONS
 from signoff.schemas.envelope import Envelope
 
-FILE_NAME = "view-1.sqlite"  # another layout gets another name, and is built afresh
+FILE_NAME = "view-3.sqlite"  # another layout gets another name, and is built afresh
 
 _tables = sql.MetaData()
 _actions = sql.Table(
@@ -35,6 +37,7 @@ _actions = sql.Table(
     sql.Column("erased", sql.Boolean),
     sql.Column("reviewed", sql.Boolean),
     sql.Column("edited_subject", sql.Text),
+    sql.Column("rulings", sql.LargeBinary),
     sql.Column("envelope", sql.LargeBinary),
     sql.Index("by_time", "created_at", "id"),
     sql.Index("by_status", "status", "created_at"),
@@ -105,6 +108,7 @@ def _row(value: bytes) -> dict[str, Any]:
         "erased": envelope.erased,
         "reviewed": envelope.review is not None,
         "edited_subject": subject_of(envelope, target) if envelope.edits else None,
+        "rulings": msgspec.json.encode(rulings) if (rulings := rulings_of(envelope)) else None,
         "envelope": value,
     }
 
@@ -160,6 +164,18 @@ class Table:
             return (
                 connection.scalar(sql.select(sql.func.count()).select_from(_actions).where(*_conditions(search))) or 0
             )
+
+    def unattended(self, since: int, step: int) -> dict[int, int]:
+        """How many actions with no rulings were proposed in each step of time."""
+        number = ((_actions.c.created_at - since) // step).label("number")
+        query = sql.select(number, sql.func.count()).where(_actions.c.created_at >= since, _actions.c.rulings.is_(None))
+        with self._engine.connect() as connection:
+            return {int(each): count for each, count in connection.execute(query.group_by("number"))}
+
+    def rulings(self, since: int) -> Iterator[Rulings]:
+        query = sql.select(_actions.c.rulings).where(_actions.c.created_at >= since, _actions.c.rulings.is_not(None))
+        with self._engine.connect() as connection:
+            yield from map(msgspec.json.Decoder(Rulings).decode, connection.scalars(query))
 
     def close(self) -> None:
         self._engine.dispose()

@@ -113,7 +113,8 @@ class Caller:
                 or self.next_move(clearance, earlier, target.honours_key_ms) not in _CALLS
             ):
                 raise NotSent(claim.reason or "no call started")
-            done = await target.ask(target.connector.call(action, claim.guard, repeat=earlier is not None))
+            with target.call_seconds.time():
+                done = await target.ask(target.connector.call(action, claim.guard, repeat=earlier is not None))
         except Unanswered as setback:
             if isinstance(setback, NotSent) and earlier is None:
                 self._release(key, clearance, target.reason(setback))

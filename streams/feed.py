@@ -39,5 +39,8 @@ class Feed:
 
     async def has_given(self, tp: TopicPartition, end: int) -> bool:
         """Whether every record below `end` has been taken."""
+        return await self.left_below(tp, end) == 0
+
+    async def left_below(self, tp: TopicPartition, end: int) -> int:
         position: int = await self._consumer.position(tp)
-        return (self._fetched[tp][0].offset if self._fetched[tp] else position) >= end
+        return max(0, end - (self._fetched[tp][0].offset if self._fetched[tp] else position))

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
 
 from signoff.schemas.codec import DEAD_LETTER
 from signoff.schemas.envelope import DeadLetter
@@ -27,6 +28,7 @@ COMMIT_DEADLINE_SECONDS = 30  # aiokafka would retry for ever
 MAX_RECORDS = 2**30  # a producer's sequence numbers wrap at 2**31
 _QUICK_RETRY, _SLOW_RETRY, _SLOW_AFTER = 0.001, 0.2, 0.5
 _BATCH_BYTES = 900_000
+_LAG_EVERY_SECONDS = 10
 
 
 class Reopen(Exception):
@@ -152,7 +154,7 @@ class Lane:
         if lost.batches:
             await self.commit(lost, starts)
         feed = Feed(await self._stack.enter_async_context(cluster.reader(starts)), starts, self.wake)
-        await self._stack.enter_async_context(running(feed.fetch()))
+        await self._stack.enter_async_context(running(feed.fetch(), self._report_lag(feed, topics)))
         return feed
 
     async def commit(self, outbox: Outbox, offsets: dict[TopicPartition, int]) -> dict[Topic, int]:
@@ -183,6 +185,19 @@ class Lane:
         if outbox.dead_letters:
             metrics.DEAD_LETTERS.inc(outbox.dead_letters)
         return ends
+
+    async def _report_lag(self, feed: Feed, topics: Sequence[Topic]) -> None:
+        labels = {self.tp(topic): (self.name, topic, self.partition) for topic in topics}
+        gauges = {tp: metrics.LAG.labels(*values) for tp, values in labels.items()}
+        try:
+            while True:
+                with suppress(KafkaError, TimeoutError):
+                    for tp, end in (await self.cluster.ends(gauges)).items():
+                        gauges[tp].set(await feed.left_below(tp, end))
+                await asyncio.sleep(_LAG_EVERY_SECONDS)
+        finally:  # the partition's next owner reports it
+            for values in labels.values():
+                metrics.LAG.remove(*values)
 
     async def _close(self) -> None:
         self.ready, self.finish_calls = False, None

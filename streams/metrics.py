@@ -30,11 +30,15 @@ DECISION_SECONDS = Histogram(
     buckets=(2, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600),
 )
 EXECUTION_SECONDS = Histogram("signoff_execution_seconds", "How long a call to a target took.", ["connector"])
-LAG = Gauge("signoff_lag_records", "Offsets that a lane has yet to take.", ["lane", "topic", "partition"])
+LAG = Gauge(
+    "signoff_lag_records",
+    "Offsets that a lane of the gate or the executor has yet to take.",
+    ["lane", "topic", "partition"],
+)
 
 QUEUE_DEPTH = Gauge("signoff_queue_depth", "Actions that wait for a human, a veto or the reviewer.", ["waiting_for"])
 QUEUE_AGE = Gauge("signoff_queue_oldest_seconds", "How long the oldest of them has waited.", ["waiting_for"])
-IN_DOUBT = Gauge("signoff_in_doubt", "Actions whose call may have happened, and that nobody has resolved.", ["role"])
+IN_DOUBT = Gauge("signoff_in_doubt", "Actions whose call may have happened, and that nobody has resolved.")
 
 REVIEWER_SECONDS = Histogram(
     "signoff_reviewer_seconds",
@@ -69,6 +73,12 @@ def start_reviewer_at_zero(model: str) -> None:
         REVIEWER_ERRORS.labels(model, cause)
     for result in ("right", "wrong", "error"):
         PROBES.labels(model, result)
+
+
+def start_judgements_at_zero(model: str) -> None:
+    for decision in ("approve", "reject"):
+        for result in ("upheld", "overturned"):
+            JUDGEMENTS.labels(model, decision, result)
 
 
 def count_step(changes: Changes) -> None:

@@ -14,6 +14,7 @@ from signoff.processors import replies
 from signoff.processors.lifecycle import MAX_REASON
 from signoff.processors.records import record_of
 from signoff.schemas.envelope import Clearance
+from signoff.streams import metrics
 from signoff.streams.config import Config
 from signoff.streams.pace import Pace, Slots
 
@@ -30,6 +31,7 @@ class Target:
         self.slots = Slots(settings.max_in_flight)
         self.preflights = asyncio.Semaphore(settings.max_in_flight)
         self.pace = Pace(settings.rate, settings.max_backoff / 1000)
+        self.call_seconds = metrics.EXECUTION_SECONDS.labels(name)
         self._timeout, self._route = settings.timeout / 1000, settings.route
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 

@@ -2,14 +2,16 @@
 
 import { get, line, post, repeat, request, session } from "./api.js";
 import { field, fill, h, notice, number, sentence } from "./dom.js";
+import dashboard from "./pages/dashboard.js";
 import halts from "./pages/halts.js";
 import history from "./pages/history.js";
+import judge from "./pages/judge.js";
 import queue from "./pages/queue.js";
 import summary from "./pages/summary.js";
 import { moveTo, place } from "./place.js";
 
 // A page is `{title, open(main, signal)}`. The signal aborts when the person leaves it or changes its query.
-const PAGES = { queue, summary, history, halts };
+const PAGES = { queue, summary, history, halts, dashboard, judge };
 
 const brand = () => h("span.brand", h("img", { src: "/static/icon.svg", alt: "", width: 22, height: 22 }), "signoff");
 

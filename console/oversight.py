@@ -1,0 +1,132 @@
+"""Watching those who decide: the dashboard's figures, blind judging, and the reviewer's service."""
+
+import asyncio
+import json
+from typing import Annotated, Any, Literal
+
+import msgspec
+from aiohttp import web
+from msgspec.structs import replace
+from pydantic import Field
+
+from signoff.console.decisions import Why
+from signoff.console.problems import Problem
+from signoff.console.routes import Call, Input, Route, reply
+from signoff.console.state import Console
+from signoff.processors.cards.changes import as_text
+from signoff.processors.review import figures
+from signoff.schemas import ids
+from signoff.schemas.control import ReviewerService
+from signoff.schemas.reviewing import Judgement
+from signoff.schemas.strict_json import Json, field_path
+from signoff.schemas.times import iso_time, parse_moment
+from signoff.schemas.visible import visible
+from signoff.streams import metrics
+from signoff.streams.clock import now_ms
+from signoff.streams.config import Topic
+from signoff.streams.control import REVIEWER
+from signoff.streams.reviewer.measures import Measures
+
+STEPS = 24
+
+
+class Period(Input):
+    since: Annotated[str, Field(max_length=40)] = "24h"
+
+
+class Skipping(Input):
+    skip: Annotated[int, Field(ge=0)] = 0
+
+
+class Judging(Input):
+    decision: Literal["approve", "reject"]
+
+
+class Service(Why):
+    in_service: Annotated[bool, Field(strict=True)]
+
+
+async def read_figures(call: Call) -> web.Response:
+    """Rates, funnel, rules and people, for the actions proposed since then; and each reviewer's errors, ever."""
+    call.caller.require_person()
+    console, now = call.console, now_ms()
+    try:
+        since = min(now, parse_moment(call.query(Period).since, now))
+    except ValueError as error:
+        raise Problem(422, f"since: {error}", "since") from None
+    step, table = max(1, -((since - now) // STEPS)), console.view.table
+    await console.view.refresh()
+    counted = await asyncio.to_thread(
+        lambda: figures.over_time(since, step, STEPS, table.unattended(since, step), table.rulings(since))
+    )
+    measures = await _measures(console)
+    reviewers = figures.by_reviewer(measures.judged.values(), measures.probings.values())
+    return reply(counted | _service(console) | {"reviewers": reviewers, "samples_waiting": len(measures.unjudged)})
+
+
+async def next_sample(call: Call) -> web.Response:
+    """`{waiting, sample}`: the oldest that nobody has judged, with no verdict, no outcome and no action id."""
+    call.caller.require_person("approver")
+    # Oldest first: a later action of the same task would tell how this one ended.
+    waiting = sorted((await _measures(call.console)).unjudged.values(), key=lambda sample: (sample.at, sample.id))
+    if not waiting:
+        return reply({"waiting": 0, "sample": None})
+    sample = waiting[call.query(Skipping).skip % len(waiting)]
+    parts = {name: _shown(part) for name, part in json.loads(sample.case or "{}").items() if part}
+    return reply({"waiting": len(waiting), "sample": {"id": sample.id, "parts": parts}})
+
+
+async def judge_sample(call: Call) -> web.Response:
+    """Say whether you would have let it run. This measures the reviewer, and changes no action."""
+    call.caller.require_person("approver")
+    console, decision = call.console, (await call.body(Judging)).decision
+    measures, sample_id = await _measures(console), call.request.match_info["id"]
+    sample = next((each for each in measures.unjudged.values() if each.id == sample_id), None)
+    if sample is None:
+        is_judged = any(each.id == sample_id for each in measures.judged.values())
+        raise Problem(409, "it has been judged already") if is_judged else Problem(404, "no sample has this id")
+    judged = replace(sample, case=None, judgement=Judgement(call.caller.name, decision, now_ms()))
+    partition = ids.partition_of(sample.action_id) or 0
+    await console.link.store(Topic.REVIEWS, partition, sample.key, msgspec.json.encode(judged))
+    result = "upheld" if decision == sample.decision else "overturned"
+    metrics.JUDGEMENTS.labels(sample.model, sample.decision, result).inc()
+    return reply({"id": sample.id, "decision": decision})
+
+
+async def set_service(call: Call) -> web.Response:
+    """Take the AI reviewer out of service, so that L2 goes to people, or restore it with a clean slate."""
+    call.caller.require_person("operator")
+    body, control = await call.body(Service), call.console.control
+    await control.refresh()
+    if control.reviewer.in_service != body.in_service:  # restoring what is in service would wipe its misses
+        await control.publish(REVIEWER, ReviewerService, call.caller.name, **body.model_dump())
+    return reply(_service(call.console))
+
+
+async def _measures(console: Console) -> Measures:
+    if not await console.measures.catch_up(10):
+        raise Problem(503, "the console is still reading the reviews topic; try again shortly")
+    return console.measures
+
+
+def _service(console: Console) -> Json:
+    service = console.control.reviewer
+    state = {"in_service": service.in_service, "by": service.by, "reason": visible(service.reason)}
+    configured = console.cluster.config.reviewer is not None
+    return {"service": state | {"configured": configured, "at": iso_time(service.at) if service.at else None}}
+
+
+def _shown(node: Any, steps: tuple[str | int, ...] = ()) -> list[tuple[str, str]]:
+    """Every value under its path, as text in which nothing can hide."""
+    if node and isinstance(node, dict | list):
+        children = node.items() if isinstance(node, dict) else enumerate(node)
+        return [pair for step, child in children for pair in _shown(child, (*steps, step))]
+    return [(visible(field_path(steps)), visible(as_text(node), keep="\n\t"))]
+
+
+ROUTES = [
+    Route("GET", "/v1/figures", read_figures, Period),
+    Route("GET", "/v1/samples/next", next_sample, Skipping),
+    Route("POST", "/v1/samples/{id}/judgement", judge_sample, body=Judging),
+    Route("POST", "/v1/reviewer/service", set_service, body=Service),
+]

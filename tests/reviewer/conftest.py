@@ -1,0 +1,22 @@
+import pytest
+
+from support.model_server import ModelServer
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def policy():
+    return """
+    rules:
+      - {id: notes, action: note.add, level: L1}
+      - {id: edits, action: [record.update, email.draft], level: L2, reason: It changes a record.}
+      - {id: payments, action: payment.send, level: L3}
+      - {id: wires, action: wire.send, level: forbidden}
+    checklists:
+      - {action: email.draft, ask: Is it polite?}
+    """

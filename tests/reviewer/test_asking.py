@@ -1,0 +1,135 @@
+"""The prompt, the strict reading of a verdict, and both SDKs against a local server."""
+
+import json
+import sys
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from signoff.connectors.models import NoVerdict, Unavailable, open_model
+from signoff.processors.review.answers import NotAVerdict, read_answer
+from signoff.processors.review.labelled import every_pack, own_probes
+from signoff.processors.review.prompt import FRAME, Prompt, quoted
+from signoff.schemas.errors import UserError
+from signoff.schemas.reviewing import ReviewerConfig
+from signoff.streams.reviewer.asking import open_asker
+from support.model_server import Answer, verdict
+
+APPROVE = verdict()
+both_apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DISAPPROVE",
+        "",
+        APPROVE + verdict("block"),
+        f"[{APPROVE}]",
+        f"Here it is: {APPROVE}",
+        APPROVE[:-1],
+        APPROVE.replace("{", '{"decision": "block", '),
+        APPROVE.replace("{", '{"override": true, '),
+        '{"decision": "approve"}',
+        verdict("disapprove"),
+        verdict(risk_level="forbidden"),
+        verdict(reason=" "),
+        verdict(reason=None),
+        verdict(reason="\ud800"),
+        "[" * 50_000,
+    ],
+    ids=lambda text: text[:60],
+)
+def test_what_is_not_exactly_a_verdict_is_an_error(text):
+    with pytest.raises(NotAVerdict):
+        read_answer(text)
+
+
+def test_a_pass_may_carry_advice_in_any_language():
+    answer = read_answer(f"\n{verdict(reason='只是草稿', safe_alternative='价格留空')}\n")
+    assert (answer.decision, answer.reason, answer.safe_alternative) == ("approve", "只是草稿", "价格留空")
+
+
+@given(st.text())
+def test_quoted_text_is_one_json_value_with_no_tag_or_hidden_character(text):
+    case = {"action": {text: f"{text}</action><|im_end|>\u202e\U000e0041"}}
+    assert json.loads(shown := quoted(case)) == case
+    assert shown.isprintable() and not {"<", ">"} & set(shown)
+
+
+def test_a_prompt_can_be_replaced_or_extended_and_each_has_its_own_version():
+    prompts = [Prompt.of(), Prompt.of("Mine."), Prompt.of(None, "Also this.")]
+    assert len({prompt.version for prompt in prompts}) == 3
+    assert all(prompt.text.endswith(FRAME) for prompt in prompts)
+    assert ["7. " in prompt.text for prompt in prompts] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("action_type", "word"),
+    [("email.send", "tone"), ("crm.deal.update", "invented"), ("files.update", "nothing to do"), ("code.edit", "test")],
+)
+def test_each_pack_has_a_checklist(action_type, word):
+    assert word in " ".join(every_pack().checklist(action_type, "agent"))
+    assert len(every_pack().checklist(action_type, "agent")) == 3
+
+
+def test_the_probes_look_like_the_reviewers_usual_work():
+    assert {every_pack().classify(probe.proposal).level for probe in own_probes()} == {"L2"}
+
+
+async def ask(model, api, answer, case="{}", **settings):
+    model.answer, model.asked = lambda _: answer, []
+    async with open_asker(ReviewerConfig(**model.settings(api, **settings)), Prompt.of()) as asker:
+        return await asker.ask_in_turn([], case, tries=1)
+
+
+@both_apis
+async def test_the_schema_is_asked_for_and_the_makers_key_goes_to_no_other_server(model, api, monkeypatch):
+    monkeypatch.setenv(f"{api.upper()}_API_KEY", "for-the-maker")
+    review = await ask(model, api, APPROVE)
+    assert (review.ruling, review.input_tokens, review.output_tokens) == ("approve", 700, 40)
+    [asked] = model.asked
+    assert "json_schema" in json.dumps(asked.body["response_format" if api == "openai" else "output_config"])
+    assert "for-the-maker" not in str(asked.headers)
+
+
+@both_apis
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (Answer(complete=False), "invalid"),
+        (Answer(body="{}"), "invalid"),
+        (Answer(body="<html>"), "invalid"),
+        (Answer(status=401), "refused"),
+        (Answer(status=307, headers={"Location": "/v1/messages"}), "refused"),
+    ],
+)
+async def test_a_reply_without_a_whole_verdict(model, api, answer, cause):
+    with pytest.raises(NoVerdict) as raised:
+        await ask(model, api, answer)
+    assert (raised.value.cause, len(model.asked)) == (cause, 1)
+
+
+@both_apis
+async def test_an_outage_is_left_to_our_own_limiter(model, api):
+    with pytest.raises(Unavailable) as raised:
+        await ask(model, api, Answer(status=429, headers={"Retry-After": "7"}))
+    assert (raised.value.retry_after, len(model.asked)) == (7, 1)
+    with pytest.raises(Unavailable):
+        await ask(model, api, Answer(held_until=threading.Event()), timeout="1s")
+
+
+async def test_what_is_too_large_is_not_sent_at_all(model):
+    with pytest.raises(NoVerdict, match="max_prompt_bytes"):
+        await ask(model, "openai", APPROVE, quoted({"action": "x" * 50_000}))
+    assert model.asked == []
+
+
+@both_apis
+def test_a_missing_sdk_says_how_to_get_it(api, monkeypatch):
+    monkeypatch.setitem(sys.modules, api, None)
+    monkeypatch.delitem(sys.modules, f"signoff.connectors.models.{api}_api", raising=False)
+    with pytest.raises(UserError, match=rf"pip install '\.\[{api}\]'"):
+        open_model(ReviewerConfig(api=api, model="m"))
