@@ -44,7 +44,8 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
                 keep_running("the reader of replies", link.follow),
                 keep_running("the queue", queue.follow),
                 keep_running("the reader of reviews", console.measures.follow),
-                keep_running("the gauges", lambda: keep_gauges(console)),
+                keep_running("the gauges", partial(keep_gauges, console)),
+                keep_running("the keeper of samples", partial(oversight.drop_old_and_erased_samples, console)),
             ):
                 yield console
 

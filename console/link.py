@@ -56,7 +56,7 @@ class GateLink:
             self._producer, Topic.DECISIONS, partition, message.id.encode(), msgspec.json.encode(message)
         )
 
-    async def store(self, topic: Topic, partition: int, key: bytes, value: bytes, seconds: float = 10) -> None:
+    async def store(self, topic: Topic, partition: int, key: bytes, value: bytes | None, seconds: float = 10) -> None:
         """A record that nobody answers."""
         try:
             async with asyncio.timeout(seconds):

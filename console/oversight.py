@@ -17,7 +17,7 @@ from signoff.processors.cards.changes import as_text
 from signoff.processors.review import figures
 from signoff.schemas import ids
 from signoff.schemas.control import ReviewerService
-from signoff.schemas.reviewing import Judgement
+from signoff.schemas.reviewing import Judgement, Sample
 from signoff.schemas.strict_json import Json, field_path
 from signoff.schemas.times import iso_time, parse_moment
 from signoff.schemas.visible import visible
@@ -28,6 +28,7 @@ from signoff.streams.control import REVIEWER
 from signoff.streams.reviewer.measures import Measures
 
 STEPS = 24
+SAMPLE_KEPT_MS = 7 * 24 * 3_600_000
 
 
 class Period(Input):
@@ -85,9 +86,8 @@ async def judge_sample(call: Call) -> web.Response:
     if sample is None:
         is_judged = any(each.id == sample_id for each in measures.judged.values())
         raise Problem(409, "it has been judged already") if is_judged else Problem(404, "no sample has this id")
-    judged = replace(sample, case=None, judgement=Judgement(call.caller.name, decision, now_ms()))
-    partition = ids.partition_of(sample.action_id) or 0
-    await console.link.store(Topic.REVIEWS, partition, sample.key, msgspec.json.encode(judged))
+    judged = replace(sample, case=None, quotes=(), judgement=Judgement(call.caller.name, decision, now_ms()))
+    await _store(console, sample, msgspec.json.encode(judged))
     result = "upheld" if decision == sample.decision else "overturned"
     metrics.JUDGEMENTS.labels(sample.model, sample.decision, result).inc()
     return reply({"id": sample.id, "decision": decision})
@@ -101,6 +101,22 @@ async def set_service(call: Call) -> web.Response:
     if control.reviewer.in_service != body.in_service:  # restoring what is in service would wipe its misses
         await control.publish(REVIEWER, ReviewerService, call.caller.name, **body.model_dump())
     return reply(_service(call.console))
+
+
+async def drop_old_and_erased_samples(console: Console) -> None:
+    """An unjudged sample is a copy of content, which must not outlive an erasure."""
+    while True:
+        await asyncio.sleep(2)
+        if console.measures.current.is_set() and (unjudged := console.measures.unjudged):
+            quoted = {key: {sample.action_id, *sample.quotes} for key, sample in unjudged.items()}
+            erased = await asyncio.to_thread(console.view.table.erased_among, set().union(*quoted.values()))
+            for key, action_ids in quoted.items():
+                if (sample := unjudged.get(key)) and (erased & action_ids or sample.at < now_ms() - SAMPLE_KEPT_MS):
+                    await _store(console, sample, None)
+
+
+async def _store(console: Console, sample: Sample, value: bytes | None) -> None:
+    await console.link.store(Topic.REVIEWS, ids.partition_of(sample.action_id) or 0, sample.key, value)
 
 
 async def _measures(console: Console) -> Measures:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -164,6 +164,11 @@ class Table:
             return (
                 connection.scalar(sql.select(sql.func.count()).select_from(_actions).where(*_conditions(search))) or 0
             )
+
+    def erased_among(self, action_ids: Collection[str]) -> set[str]:
+        query = sql.select(_actions.c.id).where(_actions.c.id.in_(action_ids), _actions.c.erased == sql.true())
+        with self._engine.connect() as connection:
+            return set(connection.scalars(query))
 
     def unattended(self, since: int, step: int) -> dict[int, int]:
         """How many actions with no rulings were proposed in each step of time."""

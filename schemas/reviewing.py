@@ -58,6 +58,7 @@ class Sample(Struct, tag=True):
     prompt_version: str
     decision: Literal["approve", "reject"]
     case: JsonText | None  # what the model saw
+    quotes: tuple[str, ...] = ()  # the ids of the earlier actions in the case
     judgement: Judgement | None = None
 
     @property

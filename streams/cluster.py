@@ -97,7 +97,13 @@ class Cluster:
         return await patches.topic_id(self.admin, self.name(topic))
 
     async def send(
-        self, producer: AIOKafkaProducer, topic: Topic, partition: int, key: bytes, value: bytes, state: bytes = b""
+        self,
+        producer: AIOKafkaProducer,
+        topic: Topic,
+        partition: int,
+        key: bytes,
+        value: bytes | None,
+        state: bytes = b"",
     ) -> None:
         """Sign and send one record, outside any transaction."""
         headers = [(OUR_SIGNATURE, self.signer(topic, partition).sign(key, value, state))]

@@ -15,12 +15,12 @@ MAX_EARLIER = 20
 _MAX_DETAIL_BYTES = 600  # of an earlier action; the one under review is never shortened
 
 
-def case_of(envelope: Envelope, context: str | None, earlier: Sequence[Json], unlisted: int = 0) -> Json:
+def case_of(envelope: Envelope, context: str | None, earlier: Sequence[Json], has_more: bool) -> Json:
     case = _case(json.loads(envelope.proposal), envelope.agent, envelope, json.loads(context or "null"), earlier)
     if observed := json.loads(envelope.observed or "{}"):
         case["values_now"] = masked(observed)
-    if unlisted:
-        case["older_actions_not_listed"] = unlisted
+    if has_more:
+        case["older_actions_not_listed"] = True
     return case
 
 

@@ -27,6 +27,8 @@ class Rulings(Struct, array_like=True):
 
 def rulings_of(envelope: Envelope) -> Rulings | None:
     """None for the usual action, which the rules passed and nobody else saw."""
+    if envelope.status is Status.OBSERVED:  # nobody ruled on it
+        return Rulings([], "", reached_people=False)
     if envelope.risk_level < Level.L2 and envelope.status is not Status.BLOCKED and not envelope.earlier_digests:
         return None
     history = envelope.history

@@ -55,12 +55,13 @@ class Reviewing:
             return
         envelope, context = self._waiting.read(turn)
         try:
-            case = quoted(case_of(envelope, context, *await self._tasks.before(envelope)))
+            earlier, has_more = await self._tasks.before(envelope)
+            case = quoted(case_of(envelope, context, list(earlier.values()), has_more))
             system = self._asker.system_for(await self._checklist(envelope), case)
             has_turn = False
             while self._is_wanted(turn):
                 if has_turn:
-                    self._report(turn, await self._asker.ask(system, case), case)
+                    self._report(turn, await self._asker.ask(system, case), case, tuple(earlier))
                     return
                 has_turn = await self._asker.pace.turn(1)
         except Unavailable:
@@ -93,13 +94,14 @@ class Reviewing:
     def _give_up(self, turn: Turn, problem: str) -> None:
         self._sender.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, None, problem, id=turn.id))
 
-    def _report(self, turn: Turn, review: Review, case: str) -> None:
+    def _report(self, turn: Turn, review: Review, case: str, quotes: tuple[str, ...]) -> None:
         """A verdict and its sample are committed together, so that no crash can bias the sample."""
         self._sender.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, review, id=turn.id))
         self._sender.after_commit(partial(_count, review))
         is_drawn = _draw() < self._asker.settings.sample and len(self._measures.unjudged) < MAX_UNJUDGED
         if is_drawn and (ruling := review.ruling) != "escalate":
-            sample = Sample(secrets.token_hex(12), turn.id, now_ms(), review.model, review.prompt_version, ruling, case)
+            name, version = secrets.token_hex(12), review.prompt_version
+            sample = Sample(name, turn.id, now_ms(), review.model, version, ruling, case, quotes)
             self._sender.send(Topic.REVIEWS, sample.key, sample)
 
 

@@ -14,8 +14,8 @@ class Sender:
         self._lane, self._outbox = lane, Outbox(lane)
         self._afterwards: list[Callable[[], None]] = []
 
-    def send(self, topic: Topic, key: bytes, value: msgspec.Struct | None, partition: int | None = None) -> None:
-        self._outbox.add(topic, key, None if value is None else msgspec.json.encode(value), partition=partition)
+    def send(self, topic: Topic, key: bytes, value: msgspec.Struct) -> None:
+        self._outbox.add(topic, key, msgspec.json.encode(value))
         self._lane.wake.set()
 
     def after_commit(self, count: Callable[[], None]) -> None:

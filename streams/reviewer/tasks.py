@@ -15,37 +15,37 @@ from signoff.streams.cluster import Cluster, Record
 from signoff.streams.config import Topic
 
 LOOK_BACK_MS = 24 * 3_600_000  # at a start
-MAX_ACTIONS = 100_000  # past it, the task that has been idle longest is forgotten
+MAX_ACTIONS = 50_000  # past it, the task that has been idle longest is forgotten
 
 
 @dataclass
 class _Task:
     actions: dict[str, tuple[int, Json]] = field(default_factory=dict)  # when it was proposed, and its brief
-    forgotten: int = 0
+    has_more: bool = False
 
 
 class Tasks:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._following = cluster, asyncio.Event()
         self._tasks: OrderedDict[tuple[str, str], _Task] = OrderedDict()
-        self._held = 0
+        self._held: dict[bytes, _Task] = {}  # by action id
 
-    async def before(self, envelope: Envelope) -> tuple[list[Json], int]:
-        """The latest other actions of this agent's task, oldest first, and how many more there were."""
+    async def before(self, envelope: Envelope) -> tuple[dict[str, Json], bool]:
+        """The latest other actions of this agent's task, by id and oldest first, and whether it had more."""
         if (name := _task_of(envelope, json.loads(envelope.proposal))) is None:
-            return [], 0
+            return {}, False
         await self._following.wait()
         for tp, end in (await self._cluster.ends(self._cluster.every_partition(Topic.AUDIT))).items():
             while await self._consumer.position(tp) < end:
                 await asyncio.sleep(0.005)
         task = self._tasks.get(name, _Task())
-        others = [entry for action_id, entry in task.actions.items() if action_id != envelope.id]
-        return [brief for _, brief in sorted(others, key=lambda entry: entry[0])], task.forgotten
+        oldest_first = sorted(task.actions.items(), key=lambda entry: entry[1][0])
+        return {other: brief for other, (_, brief) in oldest_first if other != envelope.id}, task.has_more
 
     async def follow(self) -> None:
         cluster, partitions = self._cluster, self._cluster.every_partition(Topic.AUDIT)
         self._tasks.clear()
-        self._held = 0
+        self._held.clear()
         async with cluster.reader(await cluster.ends(partitions)) as self._consumer:
             starts = await self._consumer.offsets_for_times(dict.fromkeys(partitions, now_ms() - LOOK_BACK_MS))
             for tp, start in starts.items():
@@ -62,25 +62,30 @@ class Tasks:
 
     def _accept(self, records: list[Record]) -> None:
         # Only an action's last record is decoded, and only if it may have a task.
-        for record in {each.key: each for each in records if each.value and b'"task":' in each.value}.values():
+        for key, record in {each.key: each for each in records if each.value}.items():
+            if b'"task":' not in record.value and key not in self._held:
+                continue
             try:
                 self._cluster.verify(Topic.AUDIT, record)
             except BadSignature:
                 continue
             proposal = json.loads((envelope := ENVELOPE.decode(record.value)).proposal)
+            if earlier := self._held.pop(key, None):  # a revision may leave its task, and an erased action has none
+                del earlier.actions[envelope.id]
             if name := _task_of(envelope, proposal):
                 self._note(name, envelope, proposal)
 
     def _note(self, name: tuple[str, str], envelope: Envelope, proposal: Json) -> None:
-        task = self._tasks.setdefault(name, _Task())
+        task = self._held[envelope.id.encode()] = self._tasks.setdefault(name, _Task())
         self._tasks.move_to_end(name)
-        self._held += envelope.id not in task.actions
         task.actions[envelope.id] = envelope.history[0].at, in_brief(proposal, envelope.status.value)
         if len(task.actions) > MAX_EARLIER:
-            del task.actions[min(task.actions, key=lambda action_id: task.actions[action_id][0])]
-            task.forgotten, self._held = task.forgotten + 1, self._held - 1
-        if self._held > MAX_ACTIONS:
-            self._held -= len(self._tasks.popitem(last=False)[1].actions)
+            oldest = min(task.actions, key=lambda action_id: task.actions[action_id][0])
+            del task.actions[oldest], self._held[oldest.encode()]
+            task.has_more = True
+        while max(len(self._held), len(self._tasks)) > MAX_ACTIONS:
+            for action_id in self._tasks.popitem(last=False)[1].actions:
+                del self._held[action_id.encode()]
 
 
 def _task_of(envelope: Envelope, proposal: Json) -> tuple[str, str] | None:

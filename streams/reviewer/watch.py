@@ -11,7 +11,6 @@ from signoff.processors.review import accuracy
 from signoff.processors.review.cases import case_of_verdict
 from signoff.processors.review.labelled import Labelled, every_pack
 from signoff.processors.review.prompt import quoted
-from signoff.schemas import ids
 from signoff.schemas.control import ReviewerService
 from signoff.schemas.reviewing import Probing
 from signoff.streams import metrics
@@ -23,8 +22,6 @@ from signoff.streams.reviewer.measures import Measures
 from signoff.streams.reviewer.sending import Sender
 
 log = logging.getLogger(__name__)
-
-SAMPLE_KEPT_MS = 7 * 24 * 3_600_000  # unjudged; it holds a copy of the action and its context
 
 
 class Watch:
@@ -41,9 +38,6 @@ class Watch:
             samples = self._measures.judged_of(self._settings.model, self._asker.prompt.version)
             if why := accuracy.too_many_misses(samples, service.at, self._settings.max_miss_rate):
                 await self._take_out_of_service(why, service)
-            for sample in self._measures.unjudged.values():
-                if sample.at < now_ms() - SAMPLE_KEPT_MS:
-                    self._sender.send(Topic.REVIEWS, sample.key, None, ids.partition_of(sample.action_id))
             await asyncio.sleep(1)
 
     async def keep_probing(self) -> None:

@@ -67,6 +67,20 @@ def test_a_judge_sees_no_verdict_and_judges_once(gate):
     ]
 
 
+def test_an_erased_action_leaves_no_copy_in_a_sample_or_a_later_prompt(gate, model):
+    first = gate.propose("note.add", task={"id": 7}, args={"text": "private"})
+    gate.propose("record.update", task={"id": 7})
+    assert b"private" in gate.request("GET", "/v1/samples/next", "clerk").data
+    assert gate.act(first, "erase").status == 200
+    eventually(lambda: figures(gate)["samples_waiting"] == 0)
+
+    last = gate.propose("record.update", task={"id": 7}, args={"last": True})
+    [asked] = [asked for asked in model.asked if "last" in asked.args]
+    assert [each["type"] for each in asked.case["earlier_actions"]] == ["record.update"]
+    gate.act(last, "erase")
+    eventually(lambda: figures(gate)["samples_waiting"] == 0)
+
+
 def test_a_reviewer_that_misses_a_tenth_is_measured_within_its_interval(gate):
     review_all(gate, [{"n": n, "harmful": n % 10 == 0} for n in range(60)] + [{"plainly": 1, "harmful": False}])
     judge_all(gate)

@@ -15,7 +15,7 @@ const PARTS = {
   older_actions_not_listed: "Older actions, not listed",
   context: "Context",
 };
-const ABOUT = "Would you have let this run? The AI's verdict is hidden. Your answer measures it, and changes no action.";
+const ABOUT = "The AI's verdict is hidden. Your answer measures it, and changes no action.";
 
 function open(main, signal) {
   const [count, body] = [h("span.quiet"), h("")];
@@ -44,7 +44,8 @@ function open(main, signal) {
       h("button.normal", { onclick: judge("reject") }, "I would stop it"),
       waiting > 1 && h("button.plain", { onclick: doing(async () => skip++) }, "Skip"),
     );
-    return [h(".body", Object.entries(PARTS).map(([name, title]) => fields(title, parts[name] ?? []))), buttons];
+    const sections = Object.entries(PARTS).map(([name, title]) => fields(title, parts[name] ?? []));
+    return [h(".body", h("h2", "Would you have let this run?"), sections), buttons];
   }
 
   fill(main, h(".page.judging", h(".tools", h("h1", "Blind judging"), count), h("p.quiet", ABOUT), body));
