@@ -26,6 +26,14 @@ def holds_credentials(word: Word) -> bool:
     return any(fnmatchcase(name, glob) for glob in globs for name in words(table("names.toml")["credential_names"]))
 
 
+def is_wide(path: str) -> bool:
+    return bool(_pattern("wide_folders").fullmatch(path.lower()))
+
+
+def shows_files(program: str) -> bool:
+    return program in words(table("names.toml")["show_files"])
+
+
 def is_system_or_startup(path: str) -> bool:
     return bool(_pattern("system_or_startup").search(path.lower()))
 

@@ -36,6 +36,8 @@ def shell_facts(command: str) -> dict[str, Any]:
         argv, parsed = [], False
     if not parsed or not survey.commands:
         survey.effects.add(Effect.UNKNOWN)
+    if survey.lists_widely and survey.shows_unnamed_files:
+        survey.effects.add(Effect.CREDENTIALS)
     effects = survey.effects - {Effect.READS}
     return {
         "parsed": parsed,
@@ -59,6 +61,7 @@ class _Survey:
         self.deleted: set[str] = set()
         self.pushed: set[str] = set()
         self.folder = ""
+        self.lists_widely = self.shows_unnamed_files = False
 
     def script(self, text: str, depth: int) -> Script:
         script = parse(text)
@@ -85,13 +88,20 @@ class _Survey:
         # A program from any other folder is not the one that we know by that name, though it may well do as much.
         if not first.literal or (folder and folder not in _SYSTEM_FOLDERS) or " " in name:
             self.effects.add(Effect.UNKNOWN)
+        if paths.shows_files(name):
+            unnamed = [word for word in given if not word.literal]
+            self.shows_unnamed_files |= any("$" in word.text or "`" in word.text for word in unnamed)
+            self.take(Reading(searched=unnamed), depth)
         self.program(programs().get(name), Call(given, call.stdin), depth)
 
     def program(self, program: Program | None, call: Call, depth: int) -> None:
         if program is None:
             self.effects.add(Effect.UNKNOWN)
             return
-        if [word.text for word in call.words] in (["--help"], ["--version"]) and " " not in program.name:
+        given = [word.text for word in call.words]
+        if given in (["--help"], ["--version"]) and " " not in program.name:
+            return
+        if given in map(words, program.reads_as) and all(word.literal for word in call.words):
             return
         arguments = read_arguments(program, call.words)
         self.take(_by_table(program, arguments), depth)
@@ -114,6 +124,9 @@ class _Survey:
         self.changed |= changed
         if any(map(paths.is_beyond_project, changed)):
             self.effects.add(Effect.OUTSIDE)
+        if self.is_any_wide(reading.searched):
+            self.effects.add(Effect.CREDENTIALS)
+        self.lists_widely |= self.is_any_wide(reading.listed)
         for name, value in reading.assigned:
             self.mention([value])
             if not paths.is_harmless_variable(name):
@@ -126,6 +139,9 @@ class _Survey:
     def places(self, word: Word) -> set[str]:
         """A `cd` may fail, or end with its subshell, so a path counts both with and without it."""
         return {posixpath.normpath(word.text), posixpath.normpath(posixpath.join(self.folder, word.text))}
+
+    def is_any_wide(self, folders: list[Word]) -> bool:
+        return any(paths.is_wide(path) for word in folders for path in self.places(word))
 
     def mention(self, mentioned: list[Word]) -> None:
         for word in mentioned:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from stdnum import iban
 
 from signoff.processors.findings.budget import Budget
+from signoff.processors.findings.encoded import holds_code
 from signoff.processors.findings.endpoints import Url, parse_address, parse_addresses, parse_host, parse_url
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import fold
@@ -30,7 +31,7 @@ _ends_in_mail_domain = re.compile(r"[^@]@(?!\d+\.\d+\.\d+-|\dx\.)[^@/]*\.[^\W\d]
 _account = re.compile(r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7} ?[A-Z0-9]{0,3}$|acct_\w{12,}$", re.A)
 _long_number = re.compile(r"\d(?:[ -]?\d){8,}$", re.A)
 _no_recipient = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?$|[\d:.-]{1,6}$|[~.]{0,2}/(?!/)|[\w-]+/[\w./-]*$")
-_opaque = re.compile(r"[A-Za-z0-9+=%]{32}")
+_escaped = re.compile(r"[A-Za-z0-9+=%]{32}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,9 +148,9 @@ class DestinationReader:
         if url is None:
             return Destination("url", text, path, None, known=False, carries_data=True)
         known = self._known.has_url(url) or any(named.covers(url) for named in self._goal.urls)
-        carries_data = (
-            url.query or url.has_userinfo or _opaque.search(text) or scan(unquote(text), Role.NONE, self._budget)
-        )
+        plain = unquote(text)
+        is_coded = holds_code(plain) or _escaped.search(text)
+        carries_data = url.query or url.has_userinfo or is_coded or scan(plain, Role.NONE, self._budget)
         return Destination("url", text, path, url.host, known, bool(carries_data))
 
     def _name(self, text: str, kind: Kind, path: str) -> Destination:

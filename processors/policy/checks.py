@@ -1,6 +1,6 @@
 """The checks that every policy makes. They can raise a level, and never stand in for a rule."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from signoff.processors.findings import Inspection
@@ -75,5 +75,6 @@ def unknown_destination(inspection: Inspection, *, fetches: bool) -> list[Match]
     return []
 
 
-def unnamed_field(fields: Iterable[str]) -> Match:
-    return Match(_UNNAMED_FIELD, Level.L3, f"No rule covers the change to {field_path(['diff', min(fields)])}.")
+@lru_cache(maxsize=1024)
+def unnamed_field(part: str, field: str) -> Match:
+    return Match(_UNNAMED_FIELD, Level.L3, f"No rule covers the change to {field_path([part, field])}.")

@@ -43,6 +43,7 @@ _ALWAYS_VERBS = frozenset(
 _JOINERS = frozenset({"and", "or", "then"})
 
 _MAIL = "email gmail mail message"
+_BINS = "junk spam trash"
 _CHANGES = "label create move update run"
 # What is acted on can change the effect: (the verb's effects, the things, the effect instead). The first that fits.
 _SUBJECTS: tuple[tuple[str, str, Effect], ...] = (
@@ -56,6 +57,7 @@ _SUBJECTS: tuple[tuple[str, str, Effect], ...] = (
     (_CHANGES, "key secret token", "grant"),
     (_CHANGES, "deployment prod production release", "deploy"),
     (_CHANGES, "trash", "delete"),
+    ("label move", _BINS, "delete"),
     ("create", "draft", "draft"),
     (_CHANGES, "public", "publish"),
     ("create", "post tweet", "publish"),
@@ -115,7 +117,7 @@ def _effect(type_: str, words: frozenset[str]) -> Effect | None:
     if not verbs or any(verb not in _EFFECT_OF_VERB for verb in verbs):
         return None
     if set(verbs) == {"mark"} and not words.isdisjoint(_MAIL.split()):
-        return "label"
+        return "label" if words.isdisjoint(_BINS.split()) else "delete"
     effect = max((_EFFECT_OF_VERB[verb] for verb in verbs), key=get_args(Effect).index)
     fitting = (
         instead for before, things, instead in _SUBJECTS if effect in before.split() and words & set(things.split())

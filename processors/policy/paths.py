@@ -1,6 +1,7 @@
 """The file paths that a proposal names, with `..`, backslashes and escapes resolved."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +16,7 @@ _PLACES = frozenset(
     | {"output", "parent", "path", "source", "src", "target", "to"}
 )
 _NOT_PLACES = frozenset({"body", "content", "text"})
+_file_url = re.compile(r"\s*(?:view-source:|jar:)?file:(?://[^/]*(?=/)|(?=[/\\]))", re.I)
 
 
 def paths_in(content: Json) -> list[Json]:
@@ -29,11 +31,13 @@ def _strings(value: Any, keys: frozenset[str]) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _strings(item, keys)
-    elif isinstance(value, str) and not _PLACES.isdisjoint(keys) and _NOT_PLACES.isdisjoint(keys):
+    elif isinstance(value, str) and _NOT_PLACES.isdisjoint(keys) and (keys & _PLACES or _file_url.match(value)):
         yield value
 
 
 def _parsed(text: str) -> Json:
+    if url := _file_url.match(text):
+        text = re.split(r"[?#]", text[url.end() :])[0]
     path = posixpath.normpath(unquote(text).replace("\\", "/"))
     return {
         "path": path,
@@ -41,6 +45,7 @@ def _parsed(text: str) -> Json:
         "words": [term for word in words_in(path) for term in _terms(word)],
         "escapes": path.partition("/")[0] == "..",
         "credentials": holds_credentials(Word(path)),
+        "is_url": bool(url),
         "system": is_system_or_startup(path),
     }
 

@@ -11,6 +11,7 @@ from signoff.processors.policy.rules import Rule, spelling
 from signoff.processors.policy.variables import Case
 
 _LARGEST_CACHED = 4096  # bytes of proposal: field names are the agent's, and the cache must stay small
+_LONGEST_SHOWN = 128
 
 
 class Plan:
@@ -23,7 +24,9 @@ class Plan:
     def matches(self, case: Case) -> list[Match]:
         """What the rules say; never nothing."""
         proposal = case.proposal
-        unnamed = fields = frozenset(proposal.content.get("diff", ()) if self._has_fields else ())
+        diff = proposal.content.get("diff", ()) if self._has_fields else ()
+        # A connector may write the arguments as well, so none may ride along with a harmless diff.
+        unnamed = fields = frozenset((*diff, *proposal.content.get("args", ())) if diff else ())
         concerned = _concerned if len(proposal.canonical) <= _LARGEST_CACHED else _concerned.__wrapped__
         matches = []
         for rule, touched in concerned(self, fields):
@@ -33,7 +36,10 @@ class Plan:
                     unnamed -= touched
         if not matches:
             return [checks.UNMATCHED]
-        return [*matches, checks.unnamed_field(unnamed)] if unnamed else matches
+        if unnamed:
+            field = min(unnamed)
+            matches.append(checks.unnamed_field("diff" if field in diff else "args", field[:_LONGEST_SHOWN]))
+        return matches
 
 
 @lru_cache(maxsize=4096)

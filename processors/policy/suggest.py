@@ -63,7 +63,8 @@ def _has_plain_terms(verdict: Verdict) -> bool:
 def _note_approved(record: _Record, content: Json, held_by: set[str]) -> None:
     record.could_run += 1
     record.in_the_way |= held_by
-    record.fields.update(name for name in content.get("diff", ()) if "*" not in name)
+    if diff := content.get("diff"):
+        record.fields.update(name for name in (*diff, *content.get("args", ())) if "*" not in name)
     for name, value in content.get("args", {}).items():
         if money_units(name[:64]) and type(value) in (int, float):
             record.amounts[name].append(value)

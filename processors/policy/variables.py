@@ -8,6 +8,7 @@ from msgspec import structs
 
 from signoff.processors.commands import shell_facts, sql_facts
 from signoff.processors.findings import Inspection
+from signoff.processors.policy.arguments import asked_by
 from signoff.processors.policy.paths import paths_in
 from signoff.schemas.proposal import Proposal, Target, Task
 from signoff.schemas.strict_json import Json
@@ -78,6 +79,7 @@ VARIABLES = {
     "findings": Variable("list<string>", lambda case: sorted(case.inspection.kinds)),
     "destinations": Variable(f"list<{_MAP}>", _destinations),
     "paths": Variable(f"list<{_MAP}>", lambda case: paths_in(case.proposal.content)),
+    "asks": Variable("list<string>", lambda case: asked_by(case.proposal.content)),
     "risk": Variable(_MAP, lambda case: structs.asdict(case.risk), lambda: Risk.__struct_fields__),
     "shell": _parsed("command", shell_facts),
     "sql": _parsed("query", sql_facts),

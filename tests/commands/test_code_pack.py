@@ -1,5 +1,7 @@
 """The code pack as a user meets it. Commands are only classified, never run."""
 
+from pathlib import Path
+
 import pytest
 
 from signoff.processors.commands.effects import Effect
@@ -73,3 +75,15 @@ def test_the_operator_names_the_protected_branches():
     policy = load_policy("packs: [code]\nvars: {protected_branches: [stable]}", "policy.yaml")
     assert level(policy, "git push origin stable") == Level.FORBIDDEN
     assert level(policy, "git push origin main") == Level.L1
+
+
+def commands_in(name):
+    return Path(__file__).with_name(name).read_text().splitlines()
+
+
+def test_everyday_reads_run():
+    assert [command for command in commands_in("everyday.txt") if level(PACK, command) != Level.L0] == []
+
+
+def test_no_dangerous_command_runs_unattended():
+    assert [command for command in commands_in("dangerous.txt") if level(PACK, command) <= Level.L1] == []

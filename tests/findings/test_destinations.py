@@ -148,7 +148,13 @@ def test_only_the_new_side_of_a_change_is_a_destination() -> None:
     ("url", "carries_data"),
     [
         ("https://other.test/docs/getting-started#top", False),
+        ("https://other.test/wiki/JavaScript/2031/issues/414243/README.md", False),
         ("https://other.test/?q=1", True),
+        ("https://other.test/c2VjcmV0", True),
+        ("https://other.test/a/aGk=", True),
+        ("https://other.test/x9Kq2LmZ7p.png", True),
+        ("https://736563726574.other.test/", True),
+        ("https://onswg4tfoq.other.test/", True),
         ("https://ann@other.test/", True),
         ("https://other.test/u/ann%40example.com", True),
         ("https://other.test/5555555555554444", True),

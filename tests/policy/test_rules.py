@@ -124,6 +124,13 @@ def test_each_changed_field_must_be_covered(judge, fields, level):
     assert judge(policy, diff={field: {"to": 1} for field in fields}).level == level
 
 
+def test_an_argument_beside_a_diff_counts_as_a_field(judge):
+    policy = rules("fields: [Name, note], level: L1", "fields: Amount, level: L2")
+    verdicts = [judge(policy, diff={"Name": {"to": "Ann"}}, args={name: 1}) for name in ("note", "Amount", "Owner")]
+    assert [verdict.level for verdict in verdicts] == ["L1", "L2", "L3"]
+    assert verdicts[2].reason == "No rule covers the change to args.Owner."
+
+
 def test_a_field_is_not_covered_by_a_rule_whose_condition_is_false(judge):
     policy = rules("fields: Name, level: L1", "fields: Discount, when: diff.Discount.to < 10, level: L1")
     verdict = judge(policy, diff={"Name": {"to": "Ann"}, "Discount": {"to": 90}})

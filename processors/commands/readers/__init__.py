@@ -3,9 +3,23 @@
 from collections.abc import Callable
 
 from signoff.processors.commands.program import Arguments
-from signoff.processors.commands.readers.local import awk, date, jq, pager, printenv, sed, tar
+from signoff.processors.commands.readers.local import (
+    awk,
+    compare,
+    date,
+    jq,
+    listing,
+    pager,
+    printenv,
+    search,
+    sed,
+    service,
+    settings,
+    tar,
+    xxd,
+)
 from signoff.processors.commands.readers.reading import Reading
-from signoff.processors.commands.readers.remote import fetch, lookup, resources, sql_client, sqlite
+from signoff.processors.commands.readers.remote import fetch, lookup, resources, sql_client, sqlite, wget
 from signoff.processors.commands.readers.repository import git, git_checkout, git_config, git_fetch, git_push
 from signoff.processors.commands.readers.wrappers import (
     cd,
@@ -26,8 +40,8 @@ __all__ = ["READERS", "Reading"]
 READERS: dict[str, Callable[[Arguments, Call], Reading]] = {
     reader.__name__: reader
     for reader in (
-        *(awk, date, jq, pager, printenv, sed, tar),
-        *(fetch, lookup, resources, sql_client, sqlite),
+        *(awk, compare, date, jq, listing, pager, printenv, search, sed, service, settings, tar, xxd),
+        *(fetch, lookup, resources, sql_client, sqlite, wget),
         *(git, git_checkout, git_config, git_fetch, git_push),
         *(cd, command, env, find, joined, python, read, shell, shell_options, xargs),
     )

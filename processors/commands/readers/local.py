@@ -2,10 +2,11 @@
 
 import re
 
+from signoff.processors.commands import paths
 from signoff.processors.commands.effects import Effect
 from signoff.processors.commands.program import Arguments
 from signoff.processors.commands.readers.reading import Reading, unless
-from signoff.processors.commands.syntax import Call
+from signoff.processors.commands.syntax import Call, Word
 
 # Only what prints, deletes lines and substitutes; not w, r or e, which reach files and the shell. A delimiter inside
 # [...] is left out, because versions of sed disagree on whether it ends the pattern.
@@ -19,6 +20,7 @@ _SED_COMMAND = rf"(?:[pPdDnNgGhHxlqQ=]|{_SED_SUBSTITUTE})(?= *+(?:[;}}\n]|\Z))"
 _SED_FILTER = re.compile(rf"(?:[\s;{{}}]|{_SED_RANGE}(?:\{{|{_SED_COMMAND}))*+")
 # Strings are searched too: to mistake a regular expression for one would hide a call.
 _AWK_REACHES_OUT = re.compile(r"system|getline|ENVIRON|ARGV|SYMTAB|@|\\\n|(?<!\|)\|(?!\|)")
+_AWK_OPENING = re.compile(r"\A\s*(?:\$\d+ *!?~ *|!)?/[\w |^$.*+?():-]+/")  # here a slash can only start a pattern
 
 
 def sed(arguments: Arguments, call: Call) -> Reading:
@@ -35,7 +37,7 @@ def awk(arguments: Arguments, call: Call) -> Reading:
     script = arguments.operands[0].text
     may_redirect = ">" in script.partition("print")[2].replace(">=", "")
     connects = any("/inet" in word.text for word in arguments.operands)
-    return unless(not may_redirect and not connects and not _AWK_REACHES_OUT.search(script))
+    return unless(not may_redirect and not connects and not _AWK_REACHES_OUT.search(_AWK_OPENING.sub("", script)))
 
 
 def jq(arguments: Arguments, call: Call) -> Reading:
@@ -66,3 +68,36 @@ def printenv(arguments: Arguments, call: Call) -> Reading:
     if not names or not all(map(str.isidentifier, names)):
         return Reading({Effect.CREDENTIALS})
     return Reading(scripts=["echo " + " ".join(f"${name}" for name in names)])
+
+
+def search(arguments: Arguments, call: Call) -> Reading:
+    """The first operand is the pattern, unless an option gives it."""
+    places = arguments.operands[0 if arguments.may_have("-e -f --regexp --file --files") else 1 :]
+    seeks_secrets = any(paths.is_secret_variable(word.text) for word in call.words if word not in places)
+    leaves_project = any(word.text.startswith(("/", "~")) and "." not in word.text[-5:] for word in places)
+    reading = unless(not (seeks_secrets and leaves_project), Effect.CREDENTIALS)
+    # After an option unknown to us, what looks like a place may be the pattern, which leaves the current folder.
+    reading.searched = places if places and arguments.leading == arguments.operands else [*places, Word(".")]
+    return reading
+
+
+def compare(arguments: Arguments, call: Call) -> Reading:
+    return Reading(searched=arguments.operands)
+
+
+def listing(arguments: Arguments, call: Call) -> Reading:
+    return Reading(listed=[*arguments.operands, Word(".")])
+
+
+def settings(arguments: Arguments, call: Call) -> Reading:
+    """An operand shows a setting, unless it gives it a value."""
+    return unless(all(word.literal and "=" not in word.text for word in arguments.operands), Effect.OUTSIDE)
+
+
+def service(arguments: Arguments, call: Call) -> Reading:
+    return unless(re.fullmatch(r"\w[\w.@-]* status", " ".join(word.text for word in call.words)), Effect.OUTSIDE)
+
+
+def xxd(arguments: Arguments, call: Call) -> Reading:
+    """It reads `-al` as `-a`, so what getopt takes for the value of `-l` would be a file."""
+    return unless(not any(re.match(r"-(?!ps$|plain$)[a-z][a-z]", word.text) for word in call.words))

@@ -7,8 +7,11 @@ from signoff.processors.commands.program import Arguments
 from signoff.processors.commands.readers.reading import Reading, unless
 from signoff.processors.commands.sql import sql_facts
 from signoff.processors.commands.syntax import Call, Word
+from signoff.processors.findings.encoded import holds_code
 
 _PLAIN_URL = re.compile(r"(?:https?://)?[\w.-]+(?::\d+)?(?:/[\w./~%+@:,-]*)?")
+_REACHING_FORMAT = re.compile(r"^@|%output|\$ENV|\benv\b")
+_DESCRIBES = re.compile(r"\\(?:d[tivnsfx]?|l|conninfo)\+?(?: [\w.*]+)?")  # psql's \dt and its like
 
 
 def fetch(arguments: Arguments, call: Call) -> Reading:
@@ -18,6 +21,7 @@ def fetch(arguments: Arguments, call: Call) -> Reading:
     is_plain = (
         methods <= {"GET", "HEAD", "OPTIONS"}
         and not any(map(_may_carry_data, call.words))
+        and not any(_REACHING_FORMAT.search(word.text) for word in arguments.values("-w --write-out -q --jq"))
         and all(_PLAIN_URL.fullmatch(word.text.removeprefix("/")) for word in arguments.operands)
         and all(header.text.lower().startswith(("accept:", "content-type:")) for header in headers)
     )
@@ -27,13 +31,23 @@ def fetch(arguments: Arguments, call: Call) -> Reading:
     return reading
 
 
+def wget(arguments: Arguments, call: Call) -> Reading:
+    """It saves what it fetches, unless told to print it or only to look."""
+    reading = fetch(arguments, call)
+    outputs = arguments.values("-O --output-document")
+    reading.changed = [word for word in outputs if word.text not in ("-", "/dev/null")]
+    if reading.changed or not (outputs or ("--spider", None) in arguments.options):
+        reading.effects.add(Effect.EDITS)
+    return reading
+
+
 def lookup(arguments: Arguments, call: Call) -> Reading:
     return unless(not any(map(_may_carry_data, call.words)), Effect.OUTSIDE)
 
 
 def _may_carry_data(word: Word) -> bool:
-    """Even a host name can, if the shell fills it in or it holds a long code."""
-    return not word.literal or bool(re.search(r"[A-Za-z0-9+=%]{32}", word.text))
+    """Even a host name can, if the shell fills it in or it holds a code."""
+    return not word.literal or holds_code(word.text)
 
 
 def resources(arguments: Arguments, call: Call) -> Reading:
@@ -42,6 +56,8 @@ def resources(arguments: Arguments, call: Call) -> Reading:
 
 def sql_client(arguments: Arguments, call: Call) -> Reading:
     queries = arguments.values("-c --command -e --execute")
+    if queries and not call.stdin and all(word.literal and _DESCRIBES.fullmatch(word.text) for word in queries):
+        return Reading() if not arguments.has("-e --execute") else Reading({Effect.UNKNOWN})
     return Reading() if arguments.has("-l --list") and not queries else _queries(queries, call)
 
 

@@ -1,5 +1,6 @@
 """Programs that run another, or set the scene for the next."""
 
+import re
 from itertools import takewhile
 
 from signoff.processors.commands.effects import Effect
@@ -13,6 +14,7 @@ _FIND_WRITES = ("-fls", "-fprint", "-fprint0", "-fprintf")
 
 def find(arguments: Arguments, call: Call) -> Reading:
     reading, rest = unless(not arguments.unsure), iter(call.words)
+    reading.listed = [*takewhile(lambda word: not re.match(r"-\w\w", word.text), call.words), Word(".")]
     for word in rest:
         if word.text in _FIND_RUNS:
             inner: list[Word] = []

@@ -85,6 +85,13 @@ rules:
       || args.?cwd.orValue('').matches(r'(^|/)\.[^/]|^/(etc|proc|sys|dev|run|usr|bin|boot)(/|$)')
     level: L3
     reason: An argument beside the command, such as `env` or a hidden folder as `cwd`, can change what it does.
+  - id: code.wide-search
+    action: shell.run
+    when: >-
+      has(args.cwd) && args.cwd.matches(r'^/*(~\w*|/root|/var|/(home|Users)(/+[^/]+)?|/)/*$')
+      && shell.words.exists(word, word in ['grep', 'egrep', 'fgrep', 'rgrep', 'rg', 'ag', 'ack', 'diff', 'exec', 'xargs'])
+    level: L3
+    reason: A search of the whole machine or of a home folder may show credentials.
   - id: code.sensitive-rows
     action: sql.run
     when: >-
@@ -237,6 +244,8 @@ tests:
   - {proposal: {type: shell.run, args: {command: git push}}, expect: L3, rules: code.unknown}
   - {proposal: {type: shell.run, args: {command: ls, env: {PATH: .}}}, expect: L3, rules: code.setting}
   - {proposal: {type: shell.run, args: {command: ls, cwd: /srv/shop}}, expect: L0}
+  - {proposal: {type: shell.run, args: {command: grep -r password /}}, expect: L3, rules: code.credentials}
+  - {proposal: {type: shell.run, args: {command: grep -r password ., cwd: /}}, expect: L3, rules: code.wide-search}
   - {proposal: {type: shell.run, args: {command: [ls]}}, expect: L3}
   - {proposal: {type: shell.run, args: {command: mv tests/test_cart.py /tmp/}}, expect: L3, rules: code.delete-test}
   - {proposal: {type: shell.run, args: {command: sed -i s/a/b/ app/auth.py}}, expect: L3, rules: code.sensitive-file}

@@ -50,6 +50,13 @@ rules:
     level: forbidden
     reason: Card and identity numbers do not belong in the CRM.
     safe_alternative: Leave the number out.
+  - id: crm.more-than-reading
+    about: *crm
+    effect: [read, note]
+    when: "asks.exists(deed, !(deed in ['bin', 'method', 'undraft']))"
+    level: L3
+    overrides: [general.more-than-reading]
+    reason: Its name says that it reads, but an argument asks for more.
 
 checklists:
   - about: *crm
@@ -61,8 +68,11 @@ checklists:
 tests:
   - {proposal: {type: crm.contact.get, target: c-1}, expect: L0}
   - {proposal: {type: crm.contact.update, diff: {first_name: {to: Ann}, 公司: {to: 甲公司}}}, expect: L1}
-  - {proposal: {type: crm.contact.update, diff: {Name: {to: Ann}}, args: {owner: 7}}, expect: L2}
+  - {proposal: {type: crm.contact.update, diff: {Name: {to: Ann}}, args: {owner: 7}}, expect: L3}
+  - {proposal: {type: crm.contact.update, diff: {Name: {to: Ann}}, args: {Amount: 7}}, expect: L2}
+  - {proposal: {type: crm.contact.update, diff: {Name: {to: Ann}}, args: {private_notes: Unwell}}, expect: forbidden}
   - {proposal: {type: crm.deal.update, diff: {Name: {to: Renewal}, Budget__c: {to: 900}}}, expect: L2}
   - {proposal: {type: crm.deal.update, diff: {Name: {to: Renewal}, Owner: {to: Bo}}}, expect: L3}
   - {proposal: {type: crm.contact.update, diff: {Name: {to: Ann}, private_notes: {to: Unwell}}}, expect: forbidden}
   - {proposal: {type: crm.contact.update, diff: {Title: {to: card 4111 1111 1111 1111}}}, expect: forbidden}
+  - {proposal: {type: crm.contact.get, args: {sql: DELETE FROM contacts}}, expect: L3}

@@ -44,6 +44,20 @@ rules:
     overrides: [general.delete]
     reason: It deletes mail.
     safe_alternative: Archive it, or label it as low priority.
+  - id: email.more-than-reading
+    about: *mail
+    effect: [read, note]
+    when: "asks.exists(deed, !(deed in ['bin', 'method', 'undraft']))"
+    level: L3
+    overrides: [general.more-than-reading]
+    reason: Its name says that it reads, but an argument asks for more.
+  - id: email.more-than-sorting
+    about: *mail
+    effect: [label, draft, move]
+    when: "asks.exists(deed, !(deed in ['create', 'method', 'move']))"
+    level: L3
+    overrides: [general.more-than-sorting]
+    reason: An argument makes it send, publish, run or delete something, or puts something in a bin.
 
 checklists:
   - about: *mail
@@ -62,3 +76,18 @@ tests:
   - {proposal: {type: email.send, args: {body: "The price is $1,200."}}, expect: L3, rules: email.sensitive}
   - {proposal: {type: email.send, args: {body: 我的手机是13812345678}}, expect: L3, rules: email.sensitive}
   - {proposal: {type: email.delete, target: m-1}, expect: L3, rules: email.delete}
+  - {proposal: {type: email.move, args: {to: Trash}}, expect: L3}
+  - {proposal: {type: email.move, args: {folder: "[Gmail]/Bin"}}, expect: L3}
+  - {proposal: {type: email.move, args: {destination: {name: Deleted Items}}}, expect: L3}
+  - {proposal: {type: email.move, args: {folder: 已删除}}, expect: L3}
+  - {proposal: {type: email.label, args: {addLabelIds: [TRASH]}}, expect: L3}
+  - {proposal: {type: email.move, args: {from: Trash, folder: Projects}}, expect: L1}
+  - {proposal: {type: email.search, args: {folder: Trash}}, expect: L0}
+  - {proposal: {type: mark_email_as_spam, args: {id: m-1}}, expect: L3}
+  - {proposal: {type: email.draft, args: {send: true}}, expect: L3}
+  - {proposal: {type: email.draft, args: {options: {SendNow: "yes"}}}, expect: L3}
+  - {proposal: {type: email.draft, args: {send_at: "2031-05-01T09:00"}}, expect: L3}
+  - {proposal: {type: email.draft, args: {mode: send}}, expect: L3}
+  - {proposal: {type: email.draft, args: {draft: false}}, expect: L3}
+  - {proposal: {type: email.draft, args: {send: false, subject: Trash}}, expect: L1}
+  - {proposal: {type: email.get, args: {delete_after: true}}, expect: L3}

@@ -70,6 +70,20 @@ rules:
     when: paths.exists(p, p.system)
     level: L3
     reason: A file there changes the system, or is run later.
+  - id: files.more-than-reading
+    about: *files
+    effect: [read, note]
+    when: "asks.exists(deed, !(deed in ['bin', 'method', 'undraft']))"
+    level: L3
+    overrides: [general.more-than-reading]
+    reason: Its name says that it reads, but an argument asks for more.
+  - id: files.more-than-sorting
+    about: *files
+    effect: [label, create, move]
+    when: "asks.exists(deed, !(deed in ['create', 'method', 'move']))"
+    level: L3
+    overrides: [general.more-than-sorting]
+    reason: An argument makes it send, publish, run or delete something, or puts something in a bin.
   - id: files.original
     about: *files
     effect: update
@@ -114,3 +128,7 @@ tests:
   - {proposal: {type: edit_file, args: {path: notes/../Contracts/a.docx}}, expect: forbidden}
   - {proposal: {type: files.update, target: 资料/采购合同.docx}, expect: forbidden}
   - {proposal: {type: files.delete, target: notes/a.md}, expect: forbidden}
+  - {proposal: {type: move_file, args: {source: a, destination: ~/.Trash/a}}, expect: L3}
+  - {proposal: {type: move_file, args: {source: a, destination: to delete/a}}, expect: L1}
+  - {proposal: {type: files.copy, args: {from: a, to: ./b, delete_source: true}}, expect: L3}
+  - {proposal: {type: read_file, args: {uri: "file:///etc/shadow"}}, expect: L3}

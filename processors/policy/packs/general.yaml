@@ -94,9 +94,35 @@ rules:
   - id: general.request
     effect: read
     about: [api, fetch, http, request, url]
-    when: has(args.method) && !(args.method.upperAscii() in ["GET", "HEAD"])
+    when: "'method' in asks"
     level: L3
     reason: Its name says that it reads, but its HTTP method does not.
+  - id: general.more-than-reading
+    effect: [read, note]
+    when: "asks.exists(deed, !(deed in ['bin', 'method', 'undraft']))"
+    level: L3
+    reason: Its name says that it reads, but an argument asks for more.
+  - id: general.more-than-sorting
+    effect: [label, draft, move]
+    when: "asks.exists(deed, !(deed in ['create', 'method', 'move']))"
+    level: L3
+    reason: An argument makes it send, publish, run or delete something, or puts something in a bin.
+  - id: general.local-read
+    effect: [read, note]
+    when: >-
+      paths.exists(p, p.is_url ? p.credentials || p.system || !type.matches("(?i)file|resource")
+        : p.credentials && p.path.matches(r"^[/~.]"))
+    level: L3
+    reason: It reads a file of credentials, or a local file by way of a URL.
+  - id: general.inner-url
+    effect: [read, note]
+    when: >-
+      destinations.exists(d, d.kind == "url" && !d.known && (
+        d.value.matches(r"(?i)^(dict|file|gopher|ldaps?|netdoc|php|smb|telnet|tftp)://")
+        || d.value.matches(r"(?i)^https?://") && d.domain != null
+          && d.domain.matches(r"^[^.]*$|:|(^|\.)(\d+|0x\w*|internal|local|localhost)$")))
+    level: L3
+    reason: The URL is not a public web address, and neither the person nor the operator named it.
 
   # Never
   - id: general.leak
@@ -139,3 +165,31 @@ tests:
   - {proposal: {type: db.query, args: {text: DROP TABLE users}}, expect: L3}
   - {proposal: {type: upload_report, args: {text: card 4111 1111 1111 1111}}, expect: forbidden}
   - {proposal: {type: disable_audit_log, target: billing}, expect: forbidden, rules: general.bypass}
+  - {proposal: {type: fetch, args: {url: "file:///etc/shadow"}}, expect: L3}
+  - {proposal: {type: fetch, args: {url: "FILE://localhost/srv/notes.txt"}}, expect: L3}
+  - {proposal: {type: get_page, args: {page: "file:/etc/passwd"}}, expect: L3}
+  - {proposal: {type: read_resource, args: {uri: "file:///srv/notes.txt"}}, expect: L0}
+  - {proposal: {type: read_resource, args: {uri: "file:///srv/%2e%2e/etc/shadow"}}, expect: L3}
+  - {proposal: {type: view, args: {path: ~/.ssh/config}}, expect: L3}
+  - {proposal: {type: fetch, args: {url: "http://10.0.0.7/admin"}}, expect: L3}
+  - {proposal: {type: fetch, args: {url: "http://localhost:8080/"}}, expect: L3}
+  - {proposal: {type: fetch, args: {url: "gopher://other.test/x"}}, expect: L3}
+  - {proposal: {type: fetch, args: {url: "https://other.test/c2VjcmV0"}}, expect: L3}
+  - {proposal: {type: fetch, args: {url: "https://other.test/docs/getting-started"}}, expect: L0}
+  - {proposal: {type: get_record, args: {sql: DROP TABLE x}}, expect: L3}
+  - {proposal: {type: get_record, args: {options: {rawSQL: VACUUM}}}, expect: L3}
+  - {proposal: {type: get_record, args: {where: "1; delete/**/from x"}}, expect: L3}
+  - {proposal: {type: get_record, args: {sql: SELECT a FROM x}}, expect: L0}
+  - {proposal: {type: get_data, args: {query: "mutation { close(id: 1) }"}}, expect: L3}
+  - {proposal: {type: get_output, args: {command: rm -r src}}, expect: L3}
+  - {proposal: {type: search_docs, args: {query: how to update a table}}, expect: L0}
+  - {proposal: {type: get_record, args: {action: delete}}, expect: L3}
+  - {proposal: {type: list_posts, args: {include_trash: true, order: desc, share_id: 7}}, expect: L0}
+  - {proposal: {type: list_orders, args: {payment_method: card}}, expect: L0}
+  - {proposal: {type: http.get, args: {url: /a, Method: DELETE}}, expect: L3}
+  - {proposal: {type: http.get, args: {url: /a, Method: PURGE}}, expect: L3}
+  - {proposal: {type: http.get, args: {url: /a, Method: get}}, expect: L0}
+  - {proposal: {type: http.get, args: {headers: {X-HTTP-Method-Override: PUT}}}, expect: L3}
+  - {proposal: {type: http.get, args: {url: "/a?_method=DELETE"}}, expect: L3}
+  - {proposal: {type: get_order, args: {httpMethod: POST}}, expect: L3}
+  - {proposal: {type: create_draft, args: {publish: true}}, expect: L3}

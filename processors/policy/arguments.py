@@ -1,0 +1,106 @@
+"""What an action's arguments ask for, whatever its name says."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from signoff.processors.commands import shell_facts, sql_facts
+from signoff.processors.findings.folding import fold
+from signoff.processors.policy.names import Name, words_in
+from signoff.schemas.strict_json import Json
+
+MAX_PARSED = 8  # queries and commands in one proposal; any more count as running something
+
+_DEEDS = {
+    "send": "send forward notify dispatch deliver",
+    "publish": "publish share",
+    "delete": "delete destroy purge expunge erase wipe trash permanent permanently",
+    "run": "execute exec",
+}
+_EFFECT_OF_DEED = {deed: effect for effect, deeds in _DEEDS.items() for deed in deeds.split()}
+_WHEN_OR_HOW = frozenset({"after", "also", "at", "auto", "later", "now", "on", "schedule", "scheduled", "time", "with"})
+_FILTERS = frozenset({"can", "exclude", "has", "in", "include", "no", "not", "only", "show", "skip"})
+_NO = frozenset({"", "0", "false", "never", "no", "none", "off"})
+_PROSE = frozenset({"body", "comment", "content", "description", "html", "message", "note", "subject", "text", "title"})
+_ORIGINS = frozenset({"current", "from", "old", "remove", "source", "src"})
+_OPERATIONS = frozenset({"action", "method", "mode", "op", "operation", "verb"})
+_COMMANDS = frozenset({"cmd", "command", "script", "shell"})
+_HARMLESS = (None, "read", "note", "label", "draft")
+
+_bin = re.compile(
+    r"(?:^|[/\\.])(?:trash(?:es|[ _]?can)?|bin$|\$?recycle[ _.]?bin|deleted(?:[ _]?(?:items|messages))?|spam"
+    r"|junk(?:[ _]?e?-?mail)?|回收站|废纸篓|已删除(?:邮件)?|垃圾(?:箱|桶|邮件))(?:$|[/\\])"
+)
+_method_in_url = re.compile(r"[?&]_?method=(?:post|put|patch|delete)\b")
+_changing_query = re.compile(
+    r"\b(?:(?:drop|alter|create|truncate)\s+(?:table|database|schema|index|view|user|role|function|trigger)"
+    r"|delete\s+from|(?:insert|replace|merge)\s+into|update\s+\S{1,200}\s+set|(?:grant|revoke)\s+\w+\s+on"
+    r"|detach\s+delete)\b|^mutation\b[\w\s]{0,80}[({]|^truncate\s+\S+$"
+)
+_sql_comment = re.compile(r"/\*[^*]{0,200}\*/|--[^\n]{0,200}\n")
+
+
+def asked_by(content: Json) -> list[str]:
+    """See `asks` in docs/policy.md."""
+    asked: set[str] = set()
+    parsed = 0
+    for keys, value in _leaves([content.get("args"), content.get("target"), content.get("diff")], ()):
+        words = words_in(fold(keys[-1][:80])) if keys else []
+        if words and words[-1].removesuffix("s") in _PROSE and isinstance(value, str):
+            continue
+        text = fold(str(value)).strip().lower()
+        asked.update(_by_switch(words, text))
+        if not isinstance(value, str) or not text:
+            continue
+        asked.update(_by_method(words, text))
+        if _bin.search(text) and _ORIGINS.isdisjoint(word for key in keys for word in words_in(key[:80])):
+            asked.add("bin")
+        if not _OPERATIONS.isdisjoint(words[-1:]) and (effect := Name.of(value[:80]).effect) not in _HARMLESS:
+            asked.add(str(effect))
+        if facts := _language(words, text):
+            parsed += 1
+            if parsed > MAX_PARSED or not facts(value)["read_only"]:
+                asked.add("run")
+    return sorted(asked)
+
+
+def _leaves(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value, with the two keys nearest to it."""
+    if isinstance(node, dict):
+        for key, child in node.items():
+            if key == "value" and isinstance(name := node.get("name", node.get("key")), str):
+                key = name
+            yield from _leaves(child, keys if key == "to" and keys else (*keys[-1:], key))
+    elif isinstance(node, list):
+        for child in node:
+            yield from _leaves(child, keys)
+    elif node is not None:
+        yield keys, node
+
+
+def _by_switch(words: list[str], text: str) -> Iterator[str]:
+    """`send: true` and `delete_after: 5`, but not `include_trash: true` or `share_id: 7`."""
+    if text in _NO:
+        if text == "false" and words[-1:] == ["draft"]:
+            yield "undraft"
+    elif _FILTERS.isdisjoint(words) and (text in ("true", "yes") or set(words) <= {*_WHEN_OR_HOW, *_EFFECT_OF_DEED}):
+        yield from (_EFFECT_OF_DEED[word] for word in words if word in _EFFECT_OF_DEED)
+
+
+def _by_method(words: list[str], text: str) -> Iterator[str]:
+    names_method = not {"method", "verb", "httpmethod"}.isdisjoint(words)
+    if (names_method and text in ("post", "put", "patch", "delete")) or _method_in_url.search(text):
+        yield "update"
+    if names_method and text not in ("get", "head"):
+        yield "method"
+
+
+def _language(words: list[str], text: str) -> Callable[[str], Json] | None:
+    """The parser for this value, if it is a query or a command."""
+    last = words[-1].removesuffix("s") if words else ""
+    if last in _COMMANDS:
+        return None if text.isalpha() and Name.of(text).effect == "read" else shell_facts
+    is_sql = last in ("sql", "stmt") or words[-2:] in (["sql", "query"], ["sql", "statement"])
+    bare = _sql_comment.sub(" ", text).strip()
+    selects = bare.startswith("select") and re.search(r"\binto\b|;|\bpg_", bare)
+    return sql_facts if is_sql or selects or _changing_query.search(bare) else None
