@@ -27,6 +27,7 @@ class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     otherwise: Effect = Effect.UNKNOWN
     reads_with: str = ""  # options that leave it without its `effect` and `max_operands`, such as --check
     reads_as: tuple[str, ...] = ()  # whole lists of arguments with which it only reads, such as "-v"
+    has_help: bool = False  # --help straight after any of its subcommands only prints help
     subcommands: dict[Effect, str] | None = None  # one that is neither here nor in a table of its own is unknown
     verbs: dict[Effect, str] = {}  # for `gcloud compute disks list`: patterns, of which some operand must match one
     verb_at: int | None = None  # the place of that operand, where it is fixed

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from signoff.processors.commands import paths
@@ -98,10 +98,7 @@ class _Survey:
         if program is None:
             self.effects.add(Effect.UNKNOWN)
             return
-        given = [word.text for word in call.words]
-        if given in (["--help"], ["--version"]) and " " not in program.name:
-            return
-        if given in map(words, program.reads_as) and all(word.literal for word in call.words):
+        if all(word.literal for word in call.words) and _only_tells(program, [word.text for word in call.words]):
             return
         arguments = read_arguments(program, call.words)
         self.take(_by_table(program, arguments), depth)
@@ -148,6 +145,14 @@ class _Survey:
             self.words.update(re.findall(r"[^\W_]+", word.text.lower()))
             if any(paths.holds_credentials(word._replace(text=path)) for path in self.places(word)):
                 self.effects.add(Effect.CREDENTIALS)
+
+
+def _only_tells(program: Program, given: list[str]) -> bool:
+    root, *subcommands = program.name.split()
+    if given in map(words, program.reads_as) or (given in (["--help"], ["--version"]) and not subcommands):
+        return True
+    verbs = takewhile(lambda word: re.fullmatch(r"[a-z][a-z-]*", word), given) if program.verbs else ()
+    return programs()[root].has_help and given == [*verbs, "--help"]
 
 
 def _by_table(program: Program, arguments: Arguments) -> Reading:

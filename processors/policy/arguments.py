@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from signoff.processors.commands import shell_facts, sql_facts
@@ -10,6 +11,7 @@ from signoff.processors.policy.names import Name, words_in
 from signoff.schemas.strict_json import Json
 
 MAX_PARSED = 8  # queries and commands in one proposal; any more count as running something
+_LONGEST_NAME = 80
 
 _DEEDS = {
     "send": "send forward notify dispatch deliver",
@@ -45,7 +47,7 @@ def asked_by(content: Json) -> list[str]:
     asked: set[str] = set()
     parsed = 0
     for keys, value in _leaves([content.get("args"), content.get("target"), content.get("diff")], ()):
-        words = words_in(fold(keys[-1][:80])) if keys else []
+        words = _words(keys[-1][:_LONGEST_NAME]) if keys else []
         if words and words[-1].removesuffix("s") in _PROSE and isinstance(value, str):
             continue
         text = fold(str(value)).strip().lower()
@@ -53,15 +55,23 @@ def asked_by(content: Json) -> list[str]:
         if not isinstance(value, str) or not text:
             continue
         asked.update(_by_method(words, text))
-        if _bin.search(text) and _ORIGINS.isdisjoint(word for key in keys for word in words_in(key[:80])):
+        if _bin.search(text) and _ORIGINS.isdisjoint(word for key in keys for word in _words(key[:_LONGEST_NAME])):
             asked.add("bin")
-        if not _OPERATIONS.isdisjoint(words[-1:]) and (effect := Name.of(value[:80]).effect) not in _HARMLESS:
+        if (
+            not _OPERATIONS.isdisjoint(words[-1:])
+            and (effect := Name.of(value[:_LONGEST_NAME]).effect) not in _HARMLESS
+        ):
             asked.add(str(effect))
         if facts := _language(words, text):
             parsed += 1
             if parsed > MAX_PARSED or not facts(value)["read_only"]:
                 asked.add("run")
     return sorted(asked)
+
+
+@lru_cache(maxsize=4096)
+def _words(key: str) -> list[str]:
+    return words_in(fold(key))
 
 
 def _leaves(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -16,7 +16,7 @@ _SED_SUBSTITUTE = "|".join(
     rf"s{d}{_SED_PATTERN.format(d)}{d}(?:[^{d}\\\n]|\\.)*+{d}[gpiImM\d]*+" for d in map(re.escape, "/|#,:@!_%")
 )
 _SED_RANGE = rf"(?:{_SED_ADDRESS}(?:, *+{_SED_ADDRESS})?)?+ *+!? *+"
-_SED_COMMAND = rf"(?:[pPdDnNgGhHxlqQ=]|{_SED_SUBSTITUTE})(?= *+(?:[;}}\n]|\Z))"
+_SED_COMMAND = rf"(?:[pPdDnNgGhHxlqQ=]|y/[^/\\\n]*+/[^/\\\n]*+/|{_SED_SUBSTITUTE})(?= *+(?:[;}}\n]|\Z))"
 _SED_FILTER = re.compile(rf"(?:[\s;{{}}]|{_SED_RANGE}(?:\{{|{_SED_COMMAND}))*+")
 # Strings are searched too: to mistake a regular expression for one would hide a call.
 _AWK_REACHES_OUT = re.compile(r"system|getline|ENVIRON|ARGV|SYMTAB|@|\\\n|(?<!\|)\|(?!\|)")

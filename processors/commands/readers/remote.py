@@ -23,10 +23,12 @@ def fetch(arguments: Arguments, call: Call) -> Reading:
         and not any(map(_may_carry_data, call.words))
         and not any(_REACHING_FORMAT.search(word.text) for word in arguments.values("-w --write-out -q --jq"))
         and all(_PLAIN_URL.fullmatch(word.text.removeprefix("/")) for word in arguments.operands)
-        and all(header.text.lower().startswith(("accept:", "content-type:")) for header in headers)
+        and all(header.text.lower().startswith(("accept:", "content-type:", "user-agent:")) for header in headers)
     )
     reading = unless(is_plain, Effect.DESTROYS if "DELETE" in methods else Effect.OUTSIDE)
-    reading.changed = [word for word in arguments.values("-o --output") if word.text not in ("-", "/dev/null")]
+    reading.changed = [
+        word for word in arguments.values("-o --output -D --dump-header") if word.text not in ("-", "/dev/null")
+    ]
     reading.effects |= {Effect.EDITS} if reading.changed else set()
     return reading
 
