@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from signoff import Refused, exchanges
+from signoff.cli import plans
 from signoff.cli.api import Api, Json, with_api
 from signoff.cli.cards import say_card, say_outcome
 from signoff.cli.files import read_proposals
@@ -25,10 +26,28 @@ id_argument = click.argument("action_id", metavar="ID")
 @click.option(
     "--wait", type=click.FloatRange(0), default=20, show_default=True, help="Seconds to wait for each result."
 )
+@click.option("--plan", is_flag=True, help="Show every step's level first, and ask here about those that are L3.")
+@click.option("--confirm-as", metavar="NAME", help="Who confirms the plan.  [default: SIGNOFF_APPROVER_TOKEN]")
+@click.option("--dry-run", is_flag=True, help="Only show the plan's levels.")
+@click.option("--keep-going", is_flag=True, help="Run the plan's other steps when one does not run.")
 @json_option
 @with_api
-def propose(api: Api, file: Path, wait: float, as_json: bool) -> None:
+def propose(
+    api: Api,
+    file: Path,
+    wait: float,
+    plan: bool,
+    confirm_as: str | None,
+    dry_run: bool,
+    keep_going: bool,
+    as_json: bool,
+) -> None:
     """Propose, in order, each action in FILE: JSON, a JSON array or JSON Lines."""
+    if plan:
+        with plans.approver(api.url, confirm_as, click.get_current_context().params["config_path"]) as person:
+            raise SystemExit(0 if plans.Plan(api, person, wait, keep_going, as_json).carry_out(file, dry_run) else 1)
+    if confirm_as or dry_run or keep_going:
+        raise click.UsageError("--confirm-as, --dry-run and --keep-going go with --plan")
     refused = False
     for line, proposal in read_proposals(file):
         try:

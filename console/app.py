@@ -9,7 +9,7 @@ from functools import partial
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from signoff.console import actions, bulk, decisions, erasing, operations, oversight
+from signoff.console import actions, bulk, decisions, erasing, following, operations, oversight, preview
 from signoff.console.gauges import keep_gauges
 from signoff.console.inbox import deciding, reading, summary
 from signoff.console.inbox.notifier import Notifier
@@ -22,6 +22,7 @@ from signoff.console.routes import Call, Endpoint, openapi, reply
 from signoff.console.sessions import Sessions
 from signoff.console.state import Console
 from signoff.console.table import Table
+from signoff.console.tail import Tail
 from signoff.console.view import View
 from signoff.streams.cluster import Cluster
 from signoff.streams.control import Control
@@ -30,7 +31,7 @@ from signoff.streams.tasks import keep_running, running
 from signoff.streams.worker import own_directory
 
 ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *operations.ROUTES, *erasing.ROUTES]
-ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES, *oversight.ROUTES]
+ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES, *oversight.ROUTES, *following.ROUTES, *preview.ROUTES]
 
 
 @asynccontextmanager
@@ -38,11 +39,13 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
     with own_directory(cluster.config.data_dir / "console") as directory, closing(Table(directory)) as table:
         async with cluster.sending() as producer:
             view, link, queue = View(cluster, table), GateLink(cluster, producer), Queue(cluster)
-            console = Console(cluster, control, view, link, queue, Sessions(cluster.config), Measures(cluster))
+            sessions = Sessions(cluster.config)
+            console = Console(cluster, control, view, link, queue, sessions, Measures(cluster), Tail(cluster))
             async with running(
                 keep_running("the view", view.follow),
                 keep_running("the reader of replies", link.follow),
                 keep_running("the queue", queue.follow),
+                keep_running("the reader of outcomes", console.tail.follow),
                 keep_running("the reader of reviews", console.measures.follow),
                 keep_running("the gauges", partial(keep_gauges, console)),
                 keep_running("the keeper of samples", partial(oversight.drop_old_and_erased_samples, console)),

@@ -7,6 +7,7 @@ from signoff.console.link import GateLink
 from signoff.console.problems import Problem
 from signoff.console.queue import Queue
 from signoff.console.sessions import Sessions
+from signoff.console.tail import Tail
 from signoff.console.view import View
 from signoff.schemas import ids
 from signoff.schemas.envelope import Envelope, Outcome
@@ -34,6 +35,7 @@ class Console:
     queue: Queue
     sessions: Sessions
     measures: Measures
+    tail: Tail
 
     async def find(self, action_id: str, caller: Caller, seconds: float = 0) -> Envelope:
         """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""

@@ -1,6 +1,7 @@
 """An approval gate for AI agents. This is the agent's side: it loads no Kafka, Faust or RocksDB."""
 
 from signoff.client import AsyncClient, Client
+from signoff.decorator import gated
 from signoff.errors import Conflict, NotExecuted, Refused, SignoffError, Unavailable
 from signoff.outcome import Outcome, derive_key
 
@@ -14,4 +15,5 @@ __all__ = [
     "SignoffError",
     "Unavailable",
     "derive_key",
+    "gated",
 ]

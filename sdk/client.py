@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from signoff import exchanges
@@ -67,6 +68,20 @@ class Client(_Endpoint):
         """Returns once it is settled. After `timeout` seconds it returns as it stands, and the action lives on."""
         return self.run(self._wait(action_id, timeout))
 
+    def ready(self, action_id: str, timeout: float | None = None) -> Outcome:
+        """As `wait`, but it also returns for an approved permit: whenever the next move is the agent's."""
+        return self.run(exchanges.ready(action_id, timeout, self._patience))
+
+    def cursor(self) -> str:
+        """The present, for `follow`. Take it before proposing, so that no outcome can slip past."""
+        return self.run(exchanges.outcomes(None, self._patience))[1]
+
+    def follow(self, cursor: str) -> Iterator[tuple[list[Outcome], str]]:
+        """For ever: this agent's actions as they become ready, in batches, each with the cursor that comes after it."""
+        while True:
+            outcomes, cursor = self.run(exchanges.outcomes(cursor, 10 * self._patience))
+            yield outcomes, cursor
+
     def get(self, action_id: str) -> dict[str, Any]:
         """The whole envelope."""
         return self.run(self._get(action_id))
@@ -125,6 +140,17 @@ class AsyncClient(_Endpoint):
 
     async def wait(self, action_id: str, timeout: float | None = None) -> Outcome:
         return await self.run(self._wait(action_id, timeout))
+
+    async def ready(self, action_id: str, timeout: float | None = None) -> Outcome:
+        return await self.run(exchanges.ready(action_id, timeout, self._patience))
+
+    async def cursor(self) -> str:
+        return (await self.run(exchanges.outcomes(None, self._patience)))[1]
+
+    async def follow(self, cursor: str) -> AsyncIterator[tuple[list[Outcome], str]]:
+        while True:
+            outcomes, cursor = await self.run(exchanges.outcomes(cursor, 10 * self._patience))
+            yield outcomes, cursor
 
     async def get(self, action_id: str) -> dict[str, Any]:
         return await self.run(self._get(action_id))

@@ -68,15 +68,27 @@ def propose(proposal: bytes, wait: float, patience: float) -> Exchange[dict[str,
 
 
 def wait(action_id: str, timeout: float | None, patience: float) -> Exchange[dict[str, Any]]:
+    return _poll(action_path(action_id), timeout, patience)
+
+
+def ready(action_id: str, timeout: float | None, patience: float) -> Exchange[Outcome]:
+    return Outcome.from_json((yield from _poll(action_path(action_id, "outcome"), timeout, patience)))
+
+
+def outcomes(cursor: str | None, patience: float) -> Exchange[tuple[list[Outcome], str]]:
+    page = yield from call("GET", "/v1/outcomes", patience=patience, cursor=cursor, wait=LONGEST_POLL_SECONDS)
+    return [Outcome.from_json(item) for item in page["items"]], page["next"]
+
+
+def _poll(path: str, timeout: float | None, patience: float) -> Exchange[dict[str, Any]]:
     give_up_at = time.monotonic() + (float("inf") if timeout is None else timeout)
     while True:
         left = max(0, give_up_at - time.monotonic())
         poll = round(min(left, LONGEST_POLL_SECONDS), 3)
-        envelope: dict[str, Any] = yield from call(
-            "GET", action_path(action_id), patience=min(left, 10 * patience), wait=poll
-        )
-        if Outcome.from_json(envelope).settled or time.monotonic() >= give_up_at:
-            return envelope
+        document: dict[str, Any] = yield from call("GET", path, patience=min(left, 10 * patience), wait=poll)
+        outcome = Outcome.from_json(document)
+        if outcome.settled or outcome.claimable or time.monotonic() >= give_up_at:
+            return document
 
 
 def _json_object(data: bytes) -> dict[str, Any]:

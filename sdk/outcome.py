@@ -23,13 +23,16 @@ class Outcome:
     safe_alternative: str | None
     result: Any
     replayed: bool
+    edits: tuple[dict[str, str], ...] = ()  # what people changed: by, field, before, after
+    claimable: bool = False  # an approved permit that waits for its agent; only `ready` and `follow` tell
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
         """From an outcome or an envelope."""
         values: dict[str, Any] = {field.name: document.get(field.name) for field in fields(cls)}
         values["expires_at"] = values["expires_at"] and datetime.fromisoformat(values["expires_at"])
-        values["replayed"] = bool(values["replayed"])
+        values["replayed"], values["claimable"] = bool(values["replayed"]), bool(values["claimable"])
+        values["edits"] = tuple(values["edits"] or ())
         return cls(**values)
 
     @property

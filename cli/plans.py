@@ -1,0 +1,141 @@
+"""`signoff propose --plan`: see every step's level, confirm those that need a person, and then run them in order."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from signoff import Refused, exchanges
+from signoff.cli.api import Api, Json
+from signoff.cli.cards import say_outcome
+from signoff.cli.files import read_proposals
+from signoff.cli.output import say, say_json
+from signoff.exchanges import action_path
+from signoff.schemas.errors import UserError
+
+_WENT_WELL = ("executed", "observed")
+
+
+@dataclass
+class Step:
+    number: int
+    proposal: bytes
+    preview: Json  # with only `error` if it is no valid proposal
+    confirmed: bool = False
+
+    @property
+    def can_run(self) -> bool:
+        return "error" not in self.preview and not self.preview["blocked"]
+
+
+def approver(url: str, name: str | None, config_path: Path) -> Api:
+    token = os.environ.get("SIGNOFF_APPROVER_TOKEN")
+    if name:
+        from signoff.cli.addresses import address_and_secret
+
+        token = address_and_secret(config_path, name)[1]
+    if not token:
+        raise UserError("a person confirms a plan: pass --confirm-as with their name, or set SIGNOFF_APPROVER_TOKEN")
+    return Api(url, token, patience=3)
+
+
+@dataclass
+class Plan:
+    agent: Api
+    person: Api
+    wait: float
+    keep_going: bool
+    as_json: bool
+
+    def carry_out(self, file: Path, dry_run: bool) -> bool:
+        """Whether every step ran, or in a dry run could."""
+        steps = self._preview(file)
+        for step in steps:
+            say_json({"step": step.number} | step.preview) if dry_run and self.as_json else self._say_level(step)
+        ready = [step for step in steps if step.can_run]
+        if dry_run:
+            return ready == steps
+        if ready == steps or self.keep_going:
+            ready = self._confirmed(ready)
+        if ready != steps and not self.keep_going:
+            say("", "Nothing ran. Change the plan, or pass --keep-going to run the other steps.", err=True)
+            return False
+        say("", err=self.as_json)
+        went_well = ready == steps
+        for step in ready:
+            if not self._run(step):
+                went_well = False
+                if not self.keep_going and step is not ready[-1]:
+                    say(f"Step {step.number} has not run, so the steps after it were not proposed.", err=True)
+                    break
+        return went_well
+
+    def _preview(self, file: Path) -> list[Step]:
+        name, steps = self.agent.read("/v1/agent")["name"], []
+        for number, (line, proposal) in enumerate(read_proposals(file), 1):
+            try:
+                preview = self.person.run(exchanges.call("POST", "/v1/preview", proposal, agent=name))
+            except Refused as error:
+                if error.status not in (413, 422):
+                    raise
+                preview = {"error": f"{file}:{line}: {error}"}
+            steps.append(Step(number, proposal, preview))
+        return steps
+
+    def _say_level(self, step: Step) -> None:
+        preview, colour = step.preview, None if step.can_run else "red"
+        if "error" in preview:
+            say(f"{step.number:>3}. {'invalid':<9}  {preview['error']}", err=self.as_json, fg=colour)
+            return
+        line = f"{step.number:>3}. {preview['risk_level']:<9}  {preview['proposal']['type']}  {preview['reason']}"
+        say(line, err=self.as_json, fg=colour)
+        if preview["safe_alternative"]:
+            say(f"{'':16}instead: {preview['safe_alternative']}", err=self.as_json)
+
+    def _confirmed(self, steps: list[Step]) -> list[Step]:
+        kept = []
+        for step in steps:
+            if step.preview["risk_level"] == "L3":
+                step.confirmed = self._ask(step.number, step.preview)
+            if step.confirmed or step.preview["risk_level"] != "L3":
+                kept.append(step)
+            elif not self.keep_going:
+                break
+        return kept
+
+    def _ask(self, number: int, action: Json) -> bool:
+        """Everything that the digest covers is shown, and nothing is cut."""
+        from signoff.processors.editing import leaves
+
+        say("", f"Step {number} needs you: {action['reason']}", err=True, bold=True)
+        for name, value in action["proposal"].items():
+            say(*(f"  {at}: {json.dumps(leaf, ensure_ascii=False)}" for at, leaf in leaves(name, value)), err=True)
+        return click.confirm(f"Approve step {number}?", err=True)
+
+    def _run(self, step: Step) -> bool:
+        try:
+            outcome = self.agent.run(exchanges.propose(step.proposal, self.wait, patience=3))
+            if outcome["waiting_for"] in ("human", "veto"):
+                outcome = self._decide(step, outcome)
+        except Refused as error:
+            say(f"signoff: step {step.number}: {error}", err=True)
+            if self.as_json:
+                say_json({"step": step.number, "error": str(error)})
+            return False
+        say_json({"step": step.number} | outcome) if self.as_json else say_outcome(outcome)
+        return outcome["status"] in _WENT_WELL
+
+    def _decide(self, step: Step, outcome: Json) -> Json:
+        """A confirmation holds for the content and the reason that were shown. Anything else is asked now."""
+        seen, approves = step.preview, step.confirmed
+        if not approves or any(outcome[name] != seen[name] for name in ("digest", "reason")):
+            seen = self.person.read(action_path(outcome["id"]))
+            approves = self._ask(step.number, seen)
+        vote = {"decision": "approve" if approves else "reject", "digest": seen["digest"]}
+        outcome = self.person.post(action_path(outcome["id"], "decision"), None, **vote)
+        if outcome["status"] in ("approved", "pending_approval"):
+            path = action_path(outcome["id"], "outcome")
+            return self.agent.read(path, wait=self.wait)
+        return outcome

@@ -1,0 +1,128 @@
+"""An MCP server that stands in front of another, and puts each call of a tool through the gate."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp import Client
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from pydantic import ValidationError
+
+from signoff import SignoffError, Unavailable, exchanges
+from signoff.connectors.mcp.connector import KEY, MAX_PAGES
+from signoff.guard import Guard, ToolCall
+from signoff.rulings import Declined, Done, Pending, Run, told_by
+
+STATUS = types.Tool(
+    name="signoff_status",
+    description="Waits briefly for a call that needed approval, and gives its result or says where it stands.",
+    input_schema={"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]},
+    annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+)
+
+
+async def tools_of(upstream: Client) -> AsyncIterator[types.Tool]:
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = await upstream.list_tools(cursor=cursor)
+        for tool in page.tools:
+            yield tool
+        if not (cursor := page.next_cursor):
+            return
+
+
+class Proxy:
+    def __init__(self, upstream: Client, guard: Guard) -> None:
+        self._upstream, self._guard = upstream, guard
+        self._names: set[str] = set()
+
+    async def serve(self) -> None:
+        upstream = self._upstream
+        server: Server[Any] = Server(
+            "signoff",
+            instructions=upstream.instructions,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            **self._passed_through(),
+        )
+        async with stdio_server() as (read, write):
+            await server.run(read, write, server.create_initialization_options())
+
+    def _passed_through(self) -> dict[str, Any]:
+        """Resources and prompts only read."""
+        upstream, handlers = self._upstream, dict[str, Any]()
+        if upstream.server_capabilities.resources:
+            handlers["on_list_resources"] = lambda _, page: upstream.list_resources(cursor=page and page.cursor)
+            handlers["on_list_resource_templates"] = lambda _, page: upstream.list_resource_templates(
+                cursor=page and page.cursor
+            )
+            handlers["on_read_resource"] = lambda _, wanted: upstream.read_resource(wanted.uri)
+        if upstream.server_capabilities.prompts:
+            handlers["on_list_prompts"] = lambda _, page: upstream.list_prompts(cursor=page and page.cursor)
+            handlers["on_get_prompt"] = lambda _, wanted: upstream.get_prompt(wanted.name, wanted.arguments)
+        return handlers
+
+    async def _list_tools(self, *_: Any) -> types.ListToolsResult:
+        tools = [tool async for tool in tools_of(self._upstream) if tool.name != STATUS.name]
+        self._names = {tool.name for tool in tools}
+        for tool in tools:
+            if tool.name not in self._guard.ungated:
+                tool.output_schema = None  # a stored result may be cut or masked, and a client would then raise
+        return types.ListToolsResult(tools=[*tools, STATUS])
+
+    async def _call_tool(self, _: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        name, args = params.name, params.arguments or {}
+        try:
+            if name == STATUS.name:
+                return await self._status(str(args.get("id") or "none"))
+            if name not in self._names:
+                await self._list_tools()
+            if name not in self._names:  # the executor might run a type that this server does not offer
+                return _error(f"There is no tool named {name}.")
+            # A request's id changes when it is sent again, so with no key from the client the gate joins by content.
+            key = dict(params.meta or {}).get(KEY)
+            ruling = await self._guard.ado(self._guard.rule(ToolCall(name, args, str(key), ("mcp",) if key else ())))
+        except Unavailable as error:
+            return _error(f"The approval gate did not answer: {error}. Repeating this very call is safe.")
+        except SignoffError as error:
+            return _error(f"The approval gate refused the request: {error}")
+        return await self._forward(name, ruling) if isinstance(ruling, Run) else _reply(ruling)
+
+    async def _forward(self, name: str, run: Run) -> types.CallToolResult:
+        with anyio.CancelScope(shield=bool(run.permit)):  # a client that gives up must not leave it in doubt
+            result = await self._upstream.call_tool(name, run.args)
+            if not result.is_error:
+                kept = result.model_dump(mode="json", by_alias=True, include={"content", "structured_content"})
+                await self._guard.ado(self._guard.report(run, kept))
+        return _noted(result, run.note)
+
+    async def _status(self, action_id: str) -> types.CallToolResult:
+        outcome = await self._guard.ado(exchanges.ready(action_id, self._guard.wait, self._guard.patience))
+        if outcome.claimable:
+            return _error("It is approved and has not run. To run it, repeat the call with the same arguments.")
+        return _reply(told_by(outcome))
+
+
+def _reply(ruling: Done | Pending | Declined) -> types.CallToolResult:
+    if isinstance(ruling, Pending):
+        return _error(f"{ruling} To learn the result, call {STATUS.name} with its id.")
+    if isinstance(ruling, Declined):
+        return _error(str(ruling))
+    result = _noted(types.CallToolResult(content=[]), str(ruling))
+    with suppress(ValidationError):  # as when it was cut, or another kind of connector ran it
+        result = _noted(types.CallToolResult.model_validate(ruling.outcome.result), ruling.note)
+    repeat = "An identical call had already been made, so this is its result. It did not run again."
+    return _noted(result, repeat if ruling.outcome.replayed else "")
+
+
+def _noted(result: types.CallToolResult, note: str) -> types.CallToolResult:
+    if note:
+        result.content.append(types.TextContent(text=note))
+    return result
+
+
+def _error(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)

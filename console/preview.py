@@ -1,0 +1,78 @@
+"""What the policy would say of a proposal, without proposing it."""
+
+from contextlib import suppress
+from functools import lru_cache
+
+from aiohttp import web
+
+from signoff.console.problems import Problem
+from signoff.console.routes import Call, Input, Route, reply
+from signoff.console.state import Console
+from signoff.processors.findings.masking import masked
+from signoff.processors.policy import Policy, load_policy
+from signoff.schemas.control import PolicyText
+from signoff.schemas.proposal import ProposalFields, parse_proposal
+from signoff.schemas.verdict import Level
+
+_loaded = lru_cache(maxsize=1)(load_policy)
+
+
+class Proposer(Input):
+    agent: str
+
+
+async def whose_key(call: Call) -> web.Response:
+    """`{name, observe}`: the agent that this key belongs to, and whether it is in observe mode."""
+    call.caller.require_agent()
+    name = call.caller.name
+    return reply({"name": name, "observe": call.console.cluster.config.agents[name].observe})
+
+
+async def preview(call: Call) -> web.Response:
+    """The level that this agent's proposal would get. For people: it leaves no record, so an agent could probe."""
+    call.caller.require_person()
+    config, agent = call.console.cluster.config, call.query(Proposer).agent
+    proposal = parse_proposal(await call.read(config.max_proposal_bytes), config.max_proposal_bytes)
+    if proposal.content.get("agent", agent) != agent:
+        raise Problem(422, f"agent: it would be proposed by {agent}, and names another agent", "agent")
+    proposal.agent, route = agent, config.route(proposal.type)
+    undoes = route.undoes if route else "nothing"
+    undoable = undoes == "everything" or (undoes == "diffs" and bool(proposal.content.get("diff")))
+    await call.console.control.refresh()
+    policy = _policy_in_force(call.console)
+    verdict = policy.classify(proposal, undoable=undoable, agent_listed=agent in config.agents)
+    level, reason = verdict.level, verdict.reason
+    if route is None and level is not Level.FORBIDDEN:
+        reason = f"no connector takes actions of type {proposal.type}"
+    elif route and level < route.least_level:
+        level, reason = Level.L3, f"connector {route.connector} runs this only with a person's approval"
+    has_secret = any(finding.kind == "secret" for finding in verdict.findings)
+    return reply(
+        {
+            "risk_level": level,
+            "blocked": route is None or level is Level.FORBIDDEN,
+            "reason": reason,
+            "safe_alternative": verdict.safe_alternative,
+            "rules": verdict.rules,
+            "policy_version": policy.version,
+            "digest": verdict.proposal.digest,
+            "proposal": masked(verdict.proposal.content) if has_secret else verdict.proposal.content,
+        }
+    )
+
+
+def _policy_in_force(console: Console) -> Policy:
+    """The published one, or else a file that a gate started with: ours if it is among them, else the newest."""
+    if console.control.policy:
+        return console.control.policy
+    texts = [setting for setting in console.control.settings.values() if isinstance(setting, PolicyText)]
+    if not texts:
+        raise Problem(503, "no gate has started yet, so there is no policy")
+    ours = None
+    with suppress(OSError, UnicodeError):
+        ours = console.cluster.config.policy.read_bytes().decode("utf-8-sig")
+    chosen = max(texts, key=lambda each: (each.text == ours, each.at))
+    return _loaded(chosen.text, chosen.name)
+
+
+ROUTES = [Route("GET", "/v1/agent", whose_key), Route("POST", "/v1/preview", preview, Proposer, ProposalFields)]
