@@ -16,6 +16,7 @@ _COLOURS = {
     "approved": "cyan",
     "in_doubt": "magenta",
     "undone": "blue",
+    "observed": "cyan",
 }
 _SHOWN_ELSEWHERE = {"agent", "diff"}
 
@@ -32,7 +33,7 @@ def say_outcome(outcome: Json) -> None:
 def say_card(envelope: Json, *, history: bool = True) -> None:
     """Everything that the digest covers is shown, and nothing is cut."""
     from signoff.processors.cards.changes import changes_in
-    from signoff.processors.cards.headline import deed_of, headline
+    from signoff.processors.cards.headline import deed_of, erased_deed, headline
     from signoff.processors.editing import leaves
     from signoff.processors.findings.masking import masked
 
@@ -40,7 +41,8 @@ def say_card(envelope: Json, *, history: bool = True) -> None:
     if any(finding["kind"] == "secret" for finding in envelope["findings"]):
         proposal = masked(proposal)
     agent = envelope["agent"] + ("" if envelope["verified"] else " (unverified)")
-    say(headline(agent, deed_of(proposal, risk.get("recipients", 0)), envelope["status"]), bold=True)
+    deed = erased_deed(envelope["type"]) if envelope["erased"] else deed_of(proposal, risk.get("recipients", 0))
+    say(headline(agent, deed, envelope["status"]), bold=True)
     say_outcome(envelope)
     for change in changes_in(proposal.get("diff", {}), masked(envelope["observed"] or {})):
         _say_change(change)
@@ -54,7 +56,9 @@ def say_card(envelope: Json, *, history: bool = True) -> None:
     details = {
         "impact": envelope["waiting_for"] and ("reversible" if risk.get("undoable") else "IRREVERSIBLE"),
         "rules": ", ".join(envelope["rules"]),
-        "findings": ", ".join(f"{finding['kind']} in {finding['path']}" for finding in envelope["findings"]),
+        "findings": ", ".join(
+            f"{each['kind']} in {each['path']}".removesuffix(" in ") for each in envelope["findings"]
+        ),
         "needs": envelope["waiting_for"] and (" and ".join(envelope["terms"]["approvers"]) or "nobody may approve"),
         "approved by": _approvals(envelope),
         "edited": ", ".join(edits),
@@ -98,7 +102,7 @@ def _how_to_undo(envelope: Json) -> str | None:
     if envelope["status"] != "executed":
         return None
     if not envelope["inverse"]:
-        return "irreversible"
+        return "not possible: its content was erased" if envelope["erased"] else "irreversible"
     caveat = " (the old values are the agent's word)" if envelope["inverse"]["source"] == "agent" else ""
     return f"signoff undo {envelope['id']}{caveat}"
 

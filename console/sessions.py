@@ -21,6 +21,7 @@ class Sessions:
     def __init__(self, config: Config) -> None:
         self._config, self._callers = config, Callers(config)
         self._tickets: dict[str, tuple[str, int]] = {}  # the token that each stands for, and until when
+        self._ended: dict[str, int] = {}  # cookies that signed out here, and by when each has expired anyway
         self._is_https = config.console.public_url.startswith("https:")
         self._cookie = "__Host-signoff" if self._is_https else "signoff"
 
@@ -55,14 +56,19 @@ class Sessions:
             secure=self._is_https or request.secure,
         )
 
-    def end(self, response: web.StreamResponse) -> None:
+    def end(self, request: web.Request, response: web.StreamResponse) -> None:
+        now, cookie = now_ms(), request.cookies.get(self._cookie, "")
+        self._ended = {each: until for each, until in self._ended.items() if until > now}
+        if self._holder(cookie):
+            self._ended[cookie] = now + self._config.console.session
         response.del_cookie(self._cookie, secure=self._is_https)
 
     def caller_of(self, request: web.Request) -> Caller:
         """By the bearer's secret, or else by the cookie."""
         if "Authorization" in request.headers or self._cookie not in request.cookies:
             return self._callers.of(request)
-        caller = self._holder(request.cookies[self._cookie])
+        cookie = request.cookies[self._cookie]
+        caller = None if cookie in self._ended else self._holder(cookie)
         if caller is None:
             raise Problem(401, "the session has ended; sign in again")
         if request.method != "GET" and not _same(request.headers.get(CSRF_HEADER, ""), self.csrf_token(request)):

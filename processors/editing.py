@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from signoff.processors.findings.credentials import MASK, mask_secrets
+from signoff.processors.findings.masking import masked
 from signoff.schemas.envelope import Edit
 from signoff.schemas.strict_json import Json
 
@@ -14,7 +16,8 @@ _MAX_TEXT = 200
 def leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict) and value:
         for name, child in value.items():
-            yield from leaves(f"{path}.{name}", child)
+            is_plain = "." not in name and '"' not in name  # or else two values could share a path
+            yield from leaves(f"{path}.{name if is_plain else json_text(name)}", child)
     else:
         yield path, value
 
@@ -26,12 +29,22 @@ def written_values(content: Json) -> Json:
 
 
 def edits_between(before: Json, after: Json, person: str) -> list[Edit]:
-    old, new = ({field: json_text(v) for field, v in written_values(content).items()} for content in (before, after))
+    """They go to screens and to the agent, so secrets are masked."""
+    old, new = _texts(before), _texts(after)
+    old_shown, new_shown = written_values(masked(before)), written_values(masked(after))
+
+    def side(field: str, values: Json, shown: Json) -> str:
+        return cut(json_text(shown.get(field, MASK))) if field in values else "absent"
+
     return [
-        Edit(person, cut(field), cut(old.get(field, "absent")), cut(new.get(field, "absent")))
+        Edit(person, cut(mask_secrets(field)), side(field, old, old_shown), side(field, new, new_shown))
         for field in old | new
         if old.get(field) != new.get(field)
     ]
+
+
+def _texts(content: Json) -> Json:
+    return {field: json_text(value) for field, value in written_values(content).items()}
 
 
 def describe_edits(edits: Sequence[Edit]) -> str:

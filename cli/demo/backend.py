@@ -46,5 +46,5 @@ class Backend:
     async def _refund(self, request: web.Request) -> web.Response:
         self.refunds.append((await request.json())["args"])
         if self.refunds[-1].get("order") == LOST_ORDER:  # paid, but the answer never says so
-            raise web.HTTPBadGateway
+            raise web.HTTPBadGateway(text="Bad Gateway")
         return web.json_response({"refund": f"re_{len(self.refunds)}"})

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from aiohttp import web
@@ -15,6 +16,7 @@ from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS
 from signoff.processors.cards.card import is_reversible
 from signoff.schemas import messages, strict_json
+from signoff.schemas.documents import did_you_mean
 from signoff.schemas.errors import ProposalTooLarge
 from signoff.schemas.strict_json import Json
 
@@ -30,6 +32,7 @@ class Editing(Why):
     args: dict[str, Any] = {}
     diff: dict[str, NewValue] = {}
     remove: Annotated[list[str], Field(description="Such as `args.bcc` or `diff.Owner`.")] = []
+    may_add: Annotated[bool, Field(description="Accept names that the action does not have yet.")] = False
 
 
 class Listed(Input):
@@ -82,7 +85,18 @@ async def decide_many(call: Call) -> web.Response:
     return reply({"items": await asyncio.gather(*map(vote, digests))})
 
 
+def _require_known(content: Json, part: str, names: Iterable[str]) -> None:
+    known = content.get(part, {})
+    for name in names:
+        if name not in known:
+            detail = f"the action has no {part}.{name}, so nothing was changed. {did_you_mean(name, known)}"
+            raise Problem(422, detail.strip(), part)
+
+
 def _edited(content: Json, body: Editing) -> Json:
+    if not body.may_add:  # a misspelt name would approve the value that it was meant to replace
+        _require_known(content, "args", body.args)
+        _require_known(content, "diff", body.diff)
     parts = {"args": content.get("args", {}) | body.args, "diff": dict(content.get("diff", {}))}
     for name, value in body.diff.items():
         parts["diff"][name] = parts["diff"].get(name, {}) | {"to": value.to}

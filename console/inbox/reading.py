@@ -73,7 +73,9 @@ async def group(call: Call) -> web.Response:
     listed = heapq.nsmallest(MAX_IN_ONE_DECISION, split.members, key=lambda each: each.history[0].at)
     members = [_member(each, call, now) for each in listed]
     first = cards.card(listed[0], now)
-    shared = {name: first[name] for name in ("why", "rules", "terms", "connector", "verified", "account")}
+    shared = {name: first[name] for name in ("type", "why", "rules", "terms", "connector", "verified", "account")}
+    target = dict(first["target"])
+    shared["place"] = " in ".join(target[name] for name in ("target.object", "target.system") if name in target)
     reject = cards.obstacles(listed[0], call.caller.name, call.caller.roles, now)["reject"]
     apart = [cards.row(each, now) | {"oddity": why} for each, why in split.apart[:20]]
     details = {"members": members, "apart": apart, "apart_count": len(split.apart), "cannot_reject": reject}

@@ -14,7 +14,6 @@ from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, reply
 from signoff.console.sessions import CSRF_HEADER
 from signoff.console.state import Console
-from signoff.schemas.visible import visible
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
@@ -46,16 +45,13 @@ def site_routes(console: Console) -> list[web.RouteDef]:
     async def who(request: web.Request) -> web.Response:
         caller = sessions.caller_of(request)
         caller.require_person()
-        halted = [visible(str(halt.scope)) for halt in console.control.halts if halt.active]
-        answer = reply(
-            {"name": caller.name, "roles": caller.roles, "csrf": sessions.csrf_token(request), "halted": halted}
-        )
+        answer = reply({"name": caller.name, "roles": caller.roles, "csrf": sessions.csrf_token(request)})
         answer.headers["Cache-Control"] = "no-store"
         return answer
 
     async def sign_out(request: web.Request) -> web.Response:
         _require_our_page(request)
-        sessions.end(response := web.Response(status=204))
+        sessions.end(request, response := web.Response(status=204))
         return response
 
     static = dict(_files_in("/static", files("signoff.console.inbox") / "static"))

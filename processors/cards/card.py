@@ -8,7 +8,7 @@ from msgspec import to_builtins
 
 from signoff.processors import quorum
 from signoff.processors.cards.changes import as_text, changes_in
-from signoff.processors.cards.headline import counted, deed_of, headline, is_checkpoint, money_in
+from signoff.processors.cards.headline import counted, deed_of, erased_deed, headline, is_checkpoint, money_in
 from signoff.processors.editing import cut, leaves, written_values
 from signoff.processors.findings.masking import masked
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Status
@@ -42,7 +42,8 @@ def can_undo(envelope: Envelope) -> bool:
 
 def row(envelope: Envelope, now: int) -> Json:
     content = content_of(envelope)
-    deed = deed_of(content, envelope.risk.recipients if envelope.risk else 0)
+    recipients = envelope.risk.recipients if envelope.risk else 0
+    deed = erased_deed(envelope.type) if envelope.erased else deed_of(content, recipients)
     return {
         "id": envelope.id,
         "digest": envelope.digest,
@@ -52,6 +53,7 @@ def row(envelope: Envelope, now: int) -> Json:
         "brief": cut(brief(content), 300),
         "status": envelope.status,
         "waiting_for": envelope.waiting_for,
+        "erased": envelope.erased,
         "in_doubt": envelope.is_in_doubt,
         "risk_level": envelope.risk_level,
         "reason": envelope.reason,
@@ -139,7 +141,7 @@ def _impact(envelope: Envelope, content: Json) -> Iterator[str]:
     risk = envelope.risk
     if is_checkpoint(content):
         yield "The task goes on; each later action is still judged"
-    if money := money_in(content.get("args", {})) or (risk and risk.amount and f"amounts up to {risk.amount:,.2f}"):
+    if money := money_in(content) or (risk and risk.amount and f"amounts up to {risk.amount:,.2f}"):
         yield money
     if risk and risk.recipients:
         yield counted(risk.recipients, "recipient")
@@ -152,7 +154,7 @@ def _impact(envelope: Envelope, content: Json) -> Iterator[str]:
 
 
 def _fields(values: Json) -> list[list[str]]:
-    return [[path, as_text(leaf)] for name, value in values.items() for path, leaf in leaves(name, value)]
+    return [[path[1:], as_text(leaf)] for path, leaf in leaves("", values)] if values else []
 
 
 def _items(value: Any) -> list[str]:

@@ -21,6 +21,11 @@ class Deed(NamedTuple):
     reject: str  # Reject refund
 
 
+def erased_deed(type_: str) -> Deed:
+    """Only the type is left of it."""
+    return Deed(f"run {type_}", "", "")
+
+
 def deed_of(content: Json, recipients: int = 0) -> Deed:
     type_, args = content["type"], content.get("args", {})
     if is_checkpoint(content):
@@ -28,7 +33,7 @@ def deed_of(content: Json, recipients: int = 0) -> Deed:
         return Deed(f"continue past a checkpoint{f' of task {task}' if task else ''}", "Continue", "Stop here")
     verb, noun = _verb_and_noun(type_)
     subject, fields = _subject(content), _fields(content)
-    if Name.of(verb).effect == "pay" and (money := money_in(args)):
+    if Name.of(verb).effect == "pay" and (money := money_in(content)):
         what, link = money, "on"
     elif fields and verb != "run":
         what, link = fields, "on"
@@ -51,13 +56,16 @@ def headline(agent: str, deed: Deed, status: str) -> str:
 
 
 def is_checkpoint(content: Json) -> bool:
-    return content["type"] == "checkpoint" and not content.get("diff")
+    return content.get("type") == "checkpoint" and not content.get("diff")
 
 
-def money_in(args: Json) -> str | None:
-    """The amount, if exactly one argument holds one: of several, a headline could show the harmless one."""
+def money_in(content: Json) -> str | None:
+    """The amount, if an argument holds the only one: of several, a headline could show the harmless one."""
+    args = content.get("args", {})
     amounts = [(value, units) for name, value in args.items() if (units := money_units(name[:64]))]
     if len(amounts) != 1 or type(amounts[0][0]) not in (int, float):
+        return None
+    if _holds_money([*args.values(), content.get("diff")]):
         return None
     amount = Decimal(str(amounts[0][0])) / amounts[0][1]
     digits = f"{abs(amount):,.2f}" if amount * 100 == int(amount * 100) else f"{abs(amount):,f}"
@@ -65,6 +73,12 @@ def money_in(args: Json) -> str | None:
     if currency in _SYMBOLS:
         return f"{sign}{_SYMBOLS[currency]}{digits}"
     return f"{sign}{digits} {currency}" if re.fullmatch("[A-Z]{3}", currency) else sign + digits
+
+
+def _holds_money(node: Any) -> bool:
+    if isinstance(node, dict):
+        return any(money_units(name[:64]) or _holds_money(value) for name, value in node.items())
+    return isinstance(node, list) and any(map(_holds_money, node))
 
 
 def _verb_and_noun(type_: str) -> tuple[str, str]:

@@ -28,6 +28,8 @@ rules:
 @pytest.fixture(scope="module")
 def gate(deploy_for_module, target):
     gate = deploy_for_module(POLICY, {"crm": target.record_connector(actions=["crm.*"]), "shop": target.connector()})
+    gate.settings["agents"]["watched-agent"] = {"key": secret_of("watched-agent"), "observe": True}
+    gate.save_settings()
     gate.start()
     return gate
 
@@ -286,3 +288,31 @@ def test_a_checkpoint_shows_its_handoff_and_a_review_is_only_advice(inbox, gate)
     expect(page.locator(".advice")).to_contain_text("AI reviewer: advice onlySees no objection (L2). <b>Fine</b>")
     expect(page.locator("button:focus")).to_have_count(0)
     page.unroute_all(behavior="wait")
+
+
+def test_a_group_names_the_type_and_the_kind_of_thing_that_it_changes(inbox, gate, target):
+    for _ in range(4):
+        target.edit(record := uuid.uuid4().hex[:8], Tier="a")
+        place = {"system": "billing", "object": "Contract", "id": record}
+        gate.propose("crm.tag", target=place, diff={"Tier": {"from": "a", "to": "b"}})
+    page = inbox()
+    page.locator(".row", has_text="4 similar").filter(has_text="Tier").click()
+    expect(page.locator(".body")).to_contain_text(re.compile("crm.tag.*4 times.*Contract in billing"))
+
+
+def test_an_erased_action_is_listed_and_says_that_it_is(inbox, gate, target):
+    action = change(gate, target, "crm.update", "old", "private")[1]
+    assert gate.act(gate.settled(action), "erase", digest=action["digest"]).status == 200
+    for path in ("summary", "history"):
+        page = inbox(action, path=path)
+        expect(page.locator(f'.row[data-key="{action["id"]}"]')).to_contain_text("Erased")
+        expect(page.locator(".facts")).to_contain_text("Not possible: its content was erased.")
+        expect(page.locator("main")).not_to_contain_text("private")
+
+
+def test_an_observed_action_is_listed_and_offers_no_decision(inbox, gate):
+    action = refund(gate, who="watched-agent")
+    page = inbox(action, path="history")
+    expect(page.locator(f'.row[data-key="{action["id"]}"]')).to_contain_text("Observed")
+    expect(page.locator(".body")).to_contain_text("signoff neither held nor ran it")
+    expect(page.locator(".controls")).to_be_hidden()

@@ -87,7 +87,10 @@ def test_an_edit_is_classified_again_and_voids_earlier_votes(gate, target):
         ("clerk", {"args": {"amount": 60000}}, 422, "Far too much"),
         ("clerk", {"args": {"amount": 90}}, 422, "changes nothing"),
         ("clerk", {"remove": ["task.deny"]}, 422, "has no task.deny"),
-        ("clerk", {"args": {"note": "x" * 300_000}}, 413, "bytes"),
+        ("clerk", {"args": {"amount": "x" * 300_000}}, 413, "bytes"),
+        ("clerk", {"args": {"amout": 9}}, 422, "has no args.amout, so nothing was changed. Did you mean `amount`?"),
+        ("clerk", {"args": {"amount.value": 9}}, 422, "has no args.amount.value"),
+        ("clerk", {"diff": {"amount": {"to": 9}}}, 422, "has no diff.amount"),
         ("watcher", {"args": {"amount": 1}}, 403, "role approver"),
         ("sales-agent", {"args": {"amount": 1}}, 403, "an agent decides nothing"),
     ],
@@ -105,7 +108,8 @@ def test_an_editor_who_may_not_approve_releases_nothing(gate):
     assert edit(gate, action, args={"amount": 1}).status == 403  # down to a rule that does not exclude them
 
     action = gate.propose("shop.refund", args={"amount": 90})
-    edited = edit(gate, action, args={"amount": 2, "gift": True}).json()  # L1, but a manager's, should it be asked
+    gift = {"amount": 2, "gift": True}  # L1, but a manager's, should it be asked
+    edited = edit(gate, action, args=gift, may_add=True).json()
     assert (edited["waiting_for"], gate.envelope(action)["approvals"]) == ("human", [])
     assert gate.decide(edited, who="lead").json()["status"] == "approved"
 
@@ -177,6 +181,7 @@ def test_one_decision_covers_300_digests_and_neither_the_deletion_nor_later_arri
 def test_a_secret_that_a_rule_lets_through_reaches_no_screen(gate):
     action = gate.propose("key.rotate", args={"password": "correct-Horse-b4ttery"})
     assert action["waiting_for"] == "human"
+    assert edit(gate, action, args={"password": "another-Horse-b4ttery"}).status == 200
     screens = [read(gate, path) for path in (f"/v1/cards/{action['id']}", "/v1/queue", "/v1/summary?limit=200")]
     assert "b4ttery" not in json.dumps(screens) + gate.command("show", action["id"]).stdout
 
@@ -192,6 +197,13 @@ def test_the_terminal_shows_everything_as_text_and_can_edit(gate):
     for text in (body, "a[U+200B]b@example.com", "ok[U+202E]ko", "[U+001B][2J", "reported by agent", action["digest"]):
         assert text in shown
     assert gate.settled(action)["result"]["ran"] == args | {"copies": 1}
+
+
+def test_the_terminal_shows_an_erased_action(gate):
+    action = gate.propose("mail.send", args={"body": "Private."})
+    gate.decide(action, "reject")
+    assert gate.act(action, "erase", digest=action["digest"]).status == 200
+    assert "sales-agent asked to run mail.send." in gate.command("show", action["id"]).stdout
 
 
 def test_the_summary_lists_what_ran_and_what_was_blocked(gate):

@@ -50,6 +50,12 @@ def test_a_cookie_alone_decides_nothing(gate):
         assert call(gate, "GET", "/v1/queue", cookie=cookie).status == 401
 
 
+def test_signing_out_ends_a_copy_of_the_cookie_and_no_other_session(gate):
+    mine, elsewhere = (sign_in(gate, "clerk").partition(";")[0] for _ in range(2))
+    assert call(gate, "DELETE", "/v1/session", cookie=mine).status == 204
+    assert [call(gate, "GET", "/v1/session", cookie=each).status for each in (mine, elsewhere)] == [401, 200]
+
+
 def test_the_page_may_load_only_its_own_files(gate):
     policy = call(gate, "GET", "/").headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy

@@ -72,6 +72,9 @@ function warnings(item) {
         h("strong", `The ${item.undo ? "undo" : "call"} may have happened. `),
         `No clear answer came, and it will not be sent again. Look in ${item.connector} for the change below, then record what you found.`,
       ),
+    item.erased && notice("info", "Its content was erased. The digest, the decisions and their times remain."),
+    item.status === "observed" &&
+      notice("info", "Only classified: this agent runs its own tools, so signoff neither held nor ran it."),
     item.oddity && notice("warn", h("strong", "Outlier: "), untrusted(`${item.oddity}.`)),
     item.edits.map((each) => notice("info", `${each.by} changed `, edit(each), ".")),
     item.earlier_edits.map((each) => notice("warn", earlier(each))),
@@ -92,7 +95,7 @@ function facts(item) {
   const reversibility = item.irreversible
     ? chip("bad", "Irreversible")
     : !item.handoff.length && chip("good", "Reversible");
-  const [waits, findings] = [isWithPeople(item), notable(item.findings)];
+  const [waits, findings] = [isWithPeople(item), item.erased ? [] : notable(item.findings)];
   return [
     fact(
       "Impact",
@@ -105,7 +108,7 @@ function facts(item) {
       ),
     ),
     why(item),
-    !waits && item.reason !== item.why && fact("Outcome", untrusted(sentence(item.reason))),
+    !waits && !item.erased && item.reason !== item.why && fact("Outcome", untrusted(sentence(item.reason))),
     item.status === "blocked" && item.safe_alternative && fact("Instead", untrusted(item.safe_alternative)),
     waits && deadline(item),
     (waits || item.approvals.length > 0) && fact("Approvals", approvals(item, waits)),
@@ -133,11 +136,11 @@ function approvals(item, waits) {
   );
 }
 
-function undoing({ undo, inverse, status }) {
+function undoing({ undo, inverse, status, erased }) {
   if (status === "undone") return `Undone at the request of ${undo.requested_by}.`;
   if (undo?.status === "approved") return `Under way, at the request of ${undo.requested_by}.`;
   const tried = undo && untrusted(` The last attempt is ${undo.status.replace("_", " ")}: ${undo.reason}`);
-  if (!inverse) return "Not possible: the connector stored no inverse.";
+  if (!inverse) return `Not possible: ${erased ? "its content was erased" : "the connector stored no inverse"}.`;
   const source = inverse.source === "agent" ? " (old values reported by agent)" : "";
   return [untrusted(`Writes back ${inverse.brief || "the earlier state"}${source}.`), tried];
 }

@@ -117,7 +117,7 @@ function drawGroup(group, leftOut, onToggle) {
       h("ul.members", members.map(member)),
     );
   return [
-    h(".tags", statusChip(group), chip("plain", group.risk_level), trust(group)),
+    h(".tags", statusChip(group), chip("plain", group.risk_level), h("code", group.type), trust(group)),
     h("h2.headline", untrusted(`${group.agent} wants to ${group.deed.phrase}, ${number(group.members.length)} times.`)),
     group.apart_count > 0 &&
       notice(
@@ -136,6 +136,7 @@ function drawGroup(group, leftOut, onToggle) {
           `${counted(group.members.length, "action")} · through ${group.connector}`,
         ),
       ),
+      group.place && fact("Target", untrusted(group.place)),
       why(group),
       deadline(group),
       group.terms.approvers.length > 1 && fact("Approvals", `Each needs ${group.terms.approvers.join(" and ")}`),

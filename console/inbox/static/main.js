@@ -76,7 +76,7 @@ function showFrame() {
   });
   route();
   repeat(new AbortController().signal, 3000, async () => {
-    const scopes = (await get("/v1/session")).halted.join(", ");
+    const scopes = (await get("/v1/halts", { held: false })).items.map((halt) => halt.scope).join(", ");
     const link = h("a", { href: "#/halts" }, "See halts");
     if (halted.dataset.scopes !== scopes) fill(halted, scopes && notice("warn", `Halted: ${scopes}. `, link));
     halted.dataset.scopes = scopes;

@@ -14,6 +14,7 @@ export const STATUSES = {
   cancelled: ["plain", "–", "Withdrawn"],
   stale: ["warn", "≠", "Stale"],
   failed: ["bad", "!", "Failed"],
+  observed: ["plain", "◎", "Observed"],
   in_doubt: ["doubt", "?", "In doubt"],
 };
 
@@ -31,6 +32,7 @@ export function row(item, { note, withStatus } = {}) {
   const phrase = item.deed.phrase[0].toUpperCase() + item.deed.phrase.slice(1);
   const chips = [
     (withStatus || !waits || item.waiting_for === "veto") && statusChip(item),
+    item.erased && chip("plain", "Erased"),
     item.count && chip("info", `${number(item.count)} similar`),
     waits && !withStatus && item.irreversible && chip("bad", "Irreversible"),
     item.oddity && chip("warn", "Outlier"),
