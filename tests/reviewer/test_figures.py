@@ -11,7 +11,7 @@ from signoff.schemas.reviewing import Judgement, Sample
 
 def passes(misses, first_at=1):
     return [
-        Sample("", "", at, "m", "v", "approve", None, Judgement("clerk", "reject" if missed else "approve", at))
+        Sample("", "", at, "m", "v", "approve", None, (), Judgement("clerk", "reject" if missed else "approve", at))
         for at, missed in enumerate(misses, first_at)
     ]
 
