@@ -53,6 +53,10 @@ class Caller:
             await asyncio.sleep(0.01)
         await self._journal.committed()
 
+    @property
+    def _may_claim(self) -> bool:
+        return self._journal.is_open and self._lane.may_start.is_set()
+
     async def _run_alone(self, key: bytes, clearance: Clearance, target: Target) -> bool:
         """Two actions on one record would both pass a recheck that they made together."""
         async with target.lock_for(clearance):
@@ -68,7 +72,7 @@ class Caller:
             ending = None
             if isinstance(move, Execution):
                 ending = move
-            elif not (self._lane.may_start.is_set() and self._control.is_fresh):
+            elif not (self._may_claim and self._control.is_fresh):
                 await asyncio.sleep(0.05)
             elif move is Move.LOOK_UP and line:
                 ending = await self._look_up(clearance, line, target)
@@ -98,17 +102,20 @@ class Caller:
                 return None
             claim = Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, now_ms(), Claim.HELD)
             claim.inverse, claim.guard = checked.inverse, checked.guard
-        if not self._lane.may_start.is_set():
+            if not target.honours_key_ms:  # no other owner calls on this claim, so what we learn of it stays true
+                claim.actor = self._journal.claimant
+        if not self._may_claim:
             return None
 
         self._under_way += 1
         try:
             claimed_at = time.monotonic()
             self._journal.write(key, claim)
-            await self._journal.committed()  # from here, a crash leaves the action in doubt
+            is_claimed = await self._journal.committed()  # from here, a crash leaves the action in doubt
             started_at = now_ms()
             if (
-                time.monotonic() - claimed_at > CLAIM_FRESH_SECONDS
+                not is_claimed
+                or time.monotonic() - claimed_at > CLAIM_FRESH_SECONDS
                 or not self._control.is_fresh
                 or self.next_move(clearance, earlier, target.honours_key_ms) not in _CALLS
             ):

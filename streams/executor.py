@@ -1,7 +1,8 @@
 """The executor's lane: it reads clearances, and queues each for its own target so that none holds up another."""
 
 import asyncio
-from contextlib import ExitStack, closing
+from collections import defaultdict
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from signoff.processors import ledger
@@ -18,33 +19,36 @@ from signoff.streams.cluster import Cluster, Record
 from signoff.streams.config import Topic
 from signoff.streams.control import Control
 from signoff.streams.feed import Feed
-from signoff.streams.journal import Journal
+from signoff.streams.journal import Journal, Memory
 from signoff.streams.lane import Lane
 from signoff.streams.targets import Target
 from signoff.streams.tasks import running
 from signoff.streams.worker import Worker
 
 RECORDS_PER_STEP = 2000
+WIND_DOWN_SECONDS = 10  # how long a failed lane waits for the answers to its calls
 
 
 def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Target]) -> Worker:
-    work = {"executor": partial(_serve, control=control, targets=targets)}
+    work = {"executor": partial(_serve, control=control, targets=targets, memories=defaultdict(Memory))}
     if any(target.is_read for target in targets.values()):
         work["preflight"] = partial(preflight.serve, targets=targets)
     return Worker(cluster, "executor", Topic.APPROVED, work)
 
 
-async def _serve(lane: Lane, control: Control, targets: dict[str, Target]) -> None:
-    journal = Journal(lane, await lane.restore(Topic.EXECUTIONS))
+async def _serve(lane: Lane, control: Control, targets: dict[str, Target], memories: dict[int, Memory]) -> None:
+    store = await lane.restore(Topic.EXECUTIONS)
     feed = await lane.feed(Topic.APPROVED)
-    async with running() as tasks:
-        with closing(_Dispatcher(lane, feed, journal, control, targets, tasks)) as dispatcher:
-            tasks.create_task(journal.keep_committing(dispatcher.oldest_unfinished))
-            lane.ready = True
-            while True:
-                await wait_at_most(lane.wake, 1 if dispatcher.held else 60)
-                dispatcher.step()
-                await asyncio.sleep(0)
+    with closing(Journal(lane, store, memories[lane.partition])) as journal:
+        async with running() as runners:
+            with closing(_Dispatcher(lane, feed, journal, control, targets, runners)) as dispatcher:
+                try:
+                    async with running(journal.keep_committing(dispatcher.oldest_unfinished)):
+                        lane.ready = True
+                        await dispatcher.keep_stepping()
+                finally:
+                    lane.ready = False
+                    await dispatcher.wind_down()
 
 
 class _Dispatcher:
@@ -62,14 +66,25 @@ class _Dispatcher:
         self._active: dict[bytes, int] = {}  # the offsets of the jobs that have left their queue
         self._control_changed = self._closed = False
         self._cleanup = ExitStack()
-        self.held = self._cleanup.enter_context(closing(Backlog(lane.directory)))
+        self._held = self._cleanup.enter_context(closing(Backlog(lane.directory)))
         self._queues = {name: self._cleanup.enter_context(closing(Backlog(lane.directory))) for name in targets}
         self._starters = {name: partial(self._start_runners, name) for name in targets}
         control.listeners.add(self._on_control_change)
         self._cleanup.callback(control.listeners.discard, self._on_control_change)
         lane.finish_calls = self._caller.finish
 
-    def step(self) -> None:
+    async def keep_stepping(self) -> None:
+        while True:
+            await wait_at_most(self._lane.wake, 1 if self._held else 60)
+            self._step()
+            await asyncio.sleep(0)
+
+    async def wind_down(self) -> None:
+        """Nothing more is committed, but an answer that is heard now saves its action from doubt."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._caller.finish(), WIND_DOWN_SECONDS)
+
+    def _step(self) -> None:
         self._review_held()
         for record in self._feed.take(self._lane.tp(Topic.APPROVED), RECORDS_PER_STEP):
             self._accept(record)
@@ -78,7 +93,7 @@ class _Dispatcher:
 
     def oldest_unfinished(self) -> int:
         """Everything after it is read again after a crash, and the ledger absorbs the repeats."""
-        waiting = (offset for backlog in (self.held, *self._queues.values()) for offset in backlog.offsets())
+        waiting = (offset for backlog in (self._held, *self._queues.values()) for offset in backlog.offsets())
         return min((self._feed.offsets[self._lane.tp(Topic.APPROVED)], *self._active.values(), *waiting))
 
     def close(self) -> None:
@@ -103,7 +118,7 @@ class _Dispatcher:
     def _place(self, job: Job) -> None:
         clearance = job.clearance
         if isinstance(self._caller.standing(clearance), Halt) and now_ms() < clearance.expires_at:
-            self.held.append(job)
+            self._held.append(job)
         elif clearance.connector in self._queues:
             self._queues[clearance.connector].append(job)
         else:
@@ -125,10 +140,10 @@ class _Dispatcher:
     def _review_held(self) -> None:
         if self._control_changed:
             self._control_changed = False
-            for _ in range(len(self.held)):
-                self._place(self.held.pop())
-        while self.held and self.held.first().clearance.expires_at <= now_ms():
-            self._place(self.held.pop())
+            for _ in range(len(self._held)):
+                self._place(self._held.pop())
+        while self._held and self._held.first().clearance.expires_at <= now_ms():
+            self._place(self._held.pop())
 
     def _start_runners(self, name: str) -> None:
         slots, me = self._targets[name].slots, self._starters[name]
@@ -157,7 +172,7 @@ class _Dispatcher:
             if await self._caller.run(key, job.clearance, target):
                 self._journal.finished_a_record()
             else:
-                self.held.append(job)
+                self._held.append(job)
                 self._lane.wake.set()
             del self._active[key]
             taken = None if target.slots.is_owed_to_another(me) else self._take(name)

@@ -1,14 +1,16 @@
 """The executor's ledger on Kafka. Claims and results that are written together share one commit."""
 
 import asyncio
+import secrets
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
 
 from signoff.processors import ledger
 from signoff.schemas.envelope import Clearance, Phase
-from signoff.schemas.messages import Execution
+from signoff.schemas.messages import Claim, Execution
 from signoff.streams.config import Topic
 from signoff.streams.lane import Lane, Outbox
 from signoff.streams.store import UNKNOWN, Store
@@ -17,14 +19,27 @@ _LINE = msgspec.json.Decoder(Execution)
 _encode = msgspec.json.Encoder().encode
 
 
+@dataclass
+class Memory:
+    """What one process knows of one partition. It outlives a lane, whose commit may fail when a broker dies."""
+
+    claimant: str = field(default_factory=lambda: secrets.token_hex(8))
+    last_lines: dict[bytes, bytes] = field(default_factory=dict)  # they may or may not have been committed
+
+
 class Journal:
-    def __init__(self, lane: Lane, store: Store) -> None:
-        self._lane, self._store = lane, store
+    def __init__(self, lane: Lane, store: Store, memory: Memory) -> None:
+        self._lane, self._store, self._memory = lane, store, memory
+        self.claimant, self.is_open = memory.claimant, True
         self.outbox = Outbox(lane)
         self._next: dict[bytes, bytes] = {}
         self._committing: dict[bytes, bytes] = {}
         self._wanted, self._next_committed = asyncio.Event(), asyncio.Event()
         self._moves_offset = False
+        for key, value in memory.last_lines.items():
+            line, stored = _LINE.decode(value), store.get(key)
+            if stored and _settles(line, _LINE.decode(stored), self.claimant):
+                self.write(key, line)
 
     def line(self, key: bytes, clearance: Clearance) -> Execution | None:
         value = self._next.get(key) or self._committing.get(key) or self._store.get(key)
@@ -54,19 +69,32 @@ class Journal:
         self._moves_offset = True
         self._wanted.set()
 
-    async def committed(self) -> None:
-        """Returns once all that was written is committed. If that is uncertain it never returns: the lane ends."""
-        self._wanted.set()
-        await self._next_committed.wait()
+    async def committed(self) -> bool:
+        """Waits until all that was written is committed. False if that is uncertain: the lane is ending."""
+        if self.is_open:
+            self._wanted.set()
+            await self._next_committed.wait()
+        return self.is_open
+
+    def close(self) -> None:
+        self._memory.last_lines = self._committing | self._next
 
     async def keep_committing(self, oldest_unfinished: Callable[[], int]) -> None:
+        try:
+            while True:
+                await self._wanted.wait()
+                await self._commit(oldest_unfinished)
+        finally:
+            self.is_open = False
+            self._next_committed.set()
+
+    async def _commit(self, oldest_unfinished: Callable[[], int]) -> None:
         lane = self._lane
-        while True:
-            await self._wanted.wait()
-            self._wanted.clear()
-            outbox, self.outbox = self.outbox, Outbox(lane)
-            self._committing, self._next = self._next, {}
-            committed, self._next_committed = self._next_committed, asyncio.Event()
+        self._wanted.clear()
+        outbox, self.outbox = self.outbox, Outbox(lane)
+        self._committing, self._next = self._next, {}
+        committed, self._next_committed = self._next_committed, asyncio.Event()
+        try:
             offsets = {lane.tp(Topic.APPROVED): oldest_unfinished()} if self._moves_offset else {}
             self._moves_offset = False
             if outbox.batches or offsets:
@@ -74,4 +102,11 @@ class Journal:
                 for key, value in self._committing.items():
                     self._store.put(key, value)
                 self._store.reached(ends.get(Topic.EXECUTIONS, self._store.offset))
-            committed.set()
+        finally:
+            committed.set()  # after a failure, the journal is closed before any waiter runs
+
+
+def _settles(known: Execution, stored: Execution, claimant: str) -> bool:
+    """Whether `stored` is this process's own claim, untouched by any other owner, and `known` says how it ended."""
+    is_ours = (stored.claim, stored.actor, stored.attempt) == (Claim.HELD, claimant, known.attempt)
+    return is_ours and known.claim is not Claim.HELD

@@ -1,0 +1,51 @@
+"""What a lane that failed hands to its successor in the same process."""
+
+import asyncio
+from contextlib import closing
+from unittest.mock import Mock
+
+import msgspec
+import pytest
+
+from signoff.schemas.envelope import Phase, Status
+from signoff.schemas.messages import Claim, Execution
+from signoff.streams.journal import Journal, Memory
+
+
+def line(attempt=1, **fields):
+    return Execution("act_1", Phase.DO, attempt, "digest", 0, **fields)
+
+
+def a_lane():
+    return Mock(**{"cluster.signer.return_value.sign.return_value": b""})
+
+
+OUR_CLAIM, RESULT = line(claim=Claim.HELD, actor="us"), line(status=Status.EXECUTED)
+RELEASE = line(claim=Claim.RELEASED)
+
+
+@pytest.mark.parametrize(
+    ("known", "stored", "is_written"),
+    [
+        (RESULT, OUR_CLAIM, True),
+        (RELEASE, OUR_CLAIM, True),
+        (RELEASE, line(claim=Claim.HELD, actor="another"), False),  # whose call may have happened
+        (RELEASE, line(attempt=2, claim=Claim.HELD, actor="us"), False),
+        (RESULT, line(status=Status.IN_DOUBT), False),  # the gate has heard that already
+    ],
+)
+def test_only_our_own_open_claim_is_settled_from_memory(known, stored, is_written):
+    memory = Memory("us")
+    with closing(Journal(a_lane(), {}, memory)) as failed:
+        failed.write(b"key", known)
+    journal = Journal(a_lane(), {b"key": msgspec.json.encode(stored)}, memory)
+    assert journal.line(b"key", None) == (known if is_written else stored)
+
+
+async def test_nobody_waits_for_ever_on_a_commit_that_failed():
+    lane = a_lane()
+    lane.commit.side_effect = ConnectionError
+    journal = Journal(lane, {}, Memory())
+    journal.write(b"key", OUR_CLAIM)
+    waited, error = await asyncio.gather(journal.committed(), journal.keep_committing(int), return_exceptions=True)
+    assert (waited, type(error), await journal.committed()) == (False, ConnectionError, False)

@@ -1,0 +1,48 @@
+"""A commit can fail although no executor died. Here a second producer with the lane's id makes it fail."""
+
+import pytest
+
+from signoff.streams import patches
+from support.processes import eventually
+
+POLICY = "rules: [{id: note, action: note, level: L1}]"
+
+
+@pytest.fixture(scope="module")
+def gate(deploy_for_module, target):
+    gate = deploy_for_module(POLICY, {"backend": target.connector(timeout="5m")}, kafka={"partitions": 1})
+    gate.start()
+    return gate
+
+
+def fence_the_executor(gate):
+    async def fence(cluster):
+        producer = cluster.producer(transactional_id=f"{gate.config.kafka.prefix}.executor-0")
+        await producer.start()
+        await patches.stop(producer)
+
+    gate.with_cluster(fence)
+
+
+def a_hanging_call(gate, target):
+    target.released.clear()
+    action = gate.propose("note", wait=0, args={"behave": "hang"})
+    eventually(lambda: target.calls[action["id"]])
+    return action
+
+
+def test_a_result_whose_commit_failed_is_committed_later(gate, target):
+    action = a_hanging_call(gate, target)
+    fence_the_executor(gate)
+    target.released.set()
+    assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
+
+
+def test_a_call_under_way_when_another_commit_fails_is_heard_out(gate, target):
+    under_way = a_hanging_call(gate, target)
+    fence_the_executor(gate)
+    unclaimed = gate.propose("note", wait=0, target="x")
+    eventually(lambda: gate.request("GET", "/readyz", None).status == 503)
+    target.released.set()
+    for action in (under_way, unclaimed):
+        assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
