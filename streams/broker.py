@@ -9,9 +9,11 @@ import re
 import shutil
 import socket
 import subprocess
+import threading
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TextIO
 
@@ -20,7 +22,12 @@ from signoff.schemas.errors import UserError
 KAFKA_VERSION = "4.4.0"
 _ARTIFACTS = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"
 _JAVA_OPTIONS = ["-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+_LOG_OPTIONS = [
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=MM-dd HH:mm:ss.SSS",
+]
 _START_SECONDS = 90
+_FETCHING = threading.Lock()  # the nodes of a cluster start together, and share one download
 
 
 class PortTaken(UserError):
@@ -50,6 +57,12 @@ def _java() -> str:
 
 
 def _classpath() -> str:
+    with _FETCHING:
+        return _resolved()
+
+
+@cache
+def _resolved() -> str:
     """Fetches Kafka the first time."""
     import jgo
     from jgo.maven import PythonResolver
@@ -143,7 +156,7 @@ async def embedded_broker(
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     if not free_port(port):
         raise PortTaken(port)
-    java = [_java(), *_JAVA_OPTIONS, "-cp", await asyncio.to_thread(_classpath)]
+    java = [_java(), *_JAVA_OPTIONS, *_LOG_OPTIONS, "-cp", await asyncio.to_thread(_classpath)]
     directory = directory.resolve()
     lock = await _lock(directory, port)
     properties, log_file = directory / "server.properties", directory / "broker.log"

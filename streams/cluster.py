@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.partitioner import murmur2
 
@@ -22,7 +21,7 @@ Record: TypeAlias = ConsumerRecord
 
 
 class Cluster:
-    admin: AIOKafkaAdminClient
+    admin: patches.Admin
     _offsets: AIOKafkaConsumer
 
     def __init__(self, config: Config) -> None:
@@ -122,7 +121,7 @@ async def connect(config: Config) -> AsyncIterator[Cluster]:
     patches.apply()
     cluster = Cluster(config)
     async with AsyncExitStack() as stack:
-        cluster.admin = AIOKafkaAdminClient(**cluster.connection, request_timeout_ms=15_000)
+        cluster.admin = patches.Admin(**cluster.connection, request_timeout_ms=15_000)
         cluster._offsets = AIOKafkaConsumer(**cluster.connection, request_timeout_ms=15_000, enable_auto_commit=False)
         stack.push_async_callback(cluster.admin.close)
         stack.push_async_callback(patches.stop, cluster._offsets)

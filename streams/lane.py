@@ -141,11 +141,11 @@ class Lane:
     async def feed(self, *topics: Topic) -> Feed:
         """From the committed offsets. Call it after `restore`: only then are they final."""
         cluster, partitions = self.cluster, [self.tp(topic) for topic in topics]
-        committed = await cluster.admin.list_consumer_group_offsets(self._group, partitions=partitions)
+        committed = await cluster.admin.committed(self._group, partitions)
         starts, ends = await cluster.beginnings(partitions), await cluster.ends(partitions)
         lost = Outbox(self)
         for tp, first in starts.items():
-            offset = committed[tp].offset if tp in committed else -1
+            offset = committed[tp]
             if first <= offset <= ends[tp]:
                 starts[tp] = offset
             elif max(offset, 0) < first and tp == self.tp(Topic.PROPOSED):

@@ -1,17 +1,19 @@
 """Every place where we reach inside aiokafka or Faust. Each has a test that fails without it."""
 
 import asyncio
+import random
 import struct
 from collections.abc import Iterator
 from typing import Any
 
 import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import for_code
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.errors import CoordinatorNotAvailableError, for_code
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
@@ -19,6 +21,7 @@ from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 
 _BATCH_HEAD = struct.Struct(">qi")  # its first offset, and the length of the rest
+_ON_JOIN_COMPLETE = GroupCoordinator._on_join_complete
 
 
 def _contains_abort_marker(_: Any, batch: Any) -> bool:
@@ -73,6 +76,11 @@ def _send(connection: Any, *arguments: Any, _original: Any = AIOKafkaConnection.
     return _original(connection, *arguments, **options)
 
 
+async def _on_join_complete(coordinator: GroupCoordinator, *joined: Any) -> None:
+    coordinator._start_heartbeat_task()
+    await _ON_JOIN_COMPLETE(coordinator, *joined)
+
+
 def apply() -> None:
     # The broker accepts any bytes as a header's name, and one such record would stop its partition for good.
     aiokafka.consumer.fetcher.MemoryRecords = _Batches
@@ -80,8 +88,30 @@ def apply() -> None:
     AIOKafkaConnection.send = _send
     # Compaction leaves empty control batches, on which a read_committed consumer would stop for good.
     PartitionRecords._contains_abort_marker = _contains_abort_marker
+    # Heartbeats would wait for the assignment callback. A busy worker then loses the partitions that it just got,
+    # which makes the next worker busy.
+    GroupCoordinator._on_join_complete = _on_join_complete
     # A transaction that follows another at once is told to wait; 20 ms would be most of a commit's time.
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
+
+
+class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
+    """A dead broker stays in the metadata for seconds, and aiokafka gives up if it happens to pick that one."""
+
+    async def _send_request(self, request: Any, node_id: int | None = None) -> Any:
+        if node_id is None:
+            nodes = [broker.nodeId for broker in self._client.cluster.brokers()]
+            for node in random.sample(nodes, len(nodes)):
+                if await self._client.ready(node):
+                    return await super()._send_request(request, node)
+        return await super()._send_request(request, node_id)
+
+    async def committed(self, group: str, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        """-1 where there is none. aiokafka reads the refusal of a coordinator that is moving as "none at all"."""
+        found = await self.list_consumer_group_offsets(group, partitions=partitions)
+        if found.keys() != set(partitions):
+            raise CoordinatorNotAvailableError(f"the offsets of {group} cannot be read yet")
+        return {tp: place.offset for tp, place in found.items()}
 
 
 def set_backoff(producer: AIOKafkaProducer, seconds: float) -> None:
