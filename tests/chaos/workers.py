@@ -1,0 +1,71 @@
+"""A gate or an executor with its own disk, and a supervisor that starts it again."""
+
+import asyncio
+import json
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+from support.processes import Process, a_port
+
+
+class Worker:
+    def __init__(self, deployment, role, number, without):
+        self.role, self.name, self._without = role, f"{role}-{number}", without
+        self._directory, self._starts = deployment.directory / self.name, 0
+        self._directory.mkdir()
+        own = {"data_dir": "disk", "policy": str(deployment.config.policy)}
+        (self._directory / "signoff.yaml").write_text(json.dumps(deployment.settings | own))
+        self.crashes, self._stopping = 0, False
+
+    def start(self):
+        self._starts, self._port = self._starts + 1, a_port()
+        self._process = Process(
+            *("run", self.role, "--metrics-listen", f"127.0.0.1:{self._port}"),
+            log=self._directory / f"{self._starts:03}.log",
+            command=(sys.executable, "-m", "chaos.mutants", self._without or "nothing"),
+            env={"PYTHONPATH": str(Path(__file__).resolve().parents[1])},
+        )
+
+    async def supervise(self):
+        while True:
+            await asyncio.sleep(0.5)
+            if not self._stopping and self._process.popen.poll() is not None:
+                self.crashes += 1
+                self.start()
+
+    async def is_ready(self):
+        try:
+            async with asyncio.timeout(2):
+                reader, writer = await asyncio.open_connection("127.0.0.1", self._port)
+                writer.write(b"GET /readyz HTTP/1.0\r\n\r\n")
+                answer = await reader.readline()
+                writer.close()
+        except OSError:
+            return False
+        return b" 200 " in answer
+
+    def end(self):
+        self._process.kill()
+
+    def kill(self):
+        self.end()
+        self.start()
+
+    def empty_disk(self):
+        self.end()
+        shutil.rmtree(self._directory / "disk", ignore_errors=True)
+        self.start()
+
+    def freeze(self):
+        self._process.popen.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.popen.send_signal(signal.SIGCONT)
+
+    async def restart(self):
+        self._stopping = True
+        await asyncio.to_thread(self._process.stop)
+        self.start()
+        self._stopping = False
