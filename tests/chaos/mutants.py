@@ -1,22 +1,39 @@
 """`python -m chaos.mutants GUARD ARGS...` is `signoff ARGS...` with one guard taken out, to see the checker fail."""
 
-import os
+import asyncio
 import sys
+import uuid
 from importlib.metadata import entry_points
 
 
 def without_fencing():
-    """Each process has transactional ids of its own, so a new owner does not shut the last one out."""
-    from signoff.streams.cluster import Cluster
+    """A lane that a new owner has shut out commits all the same, under a transactional id of its own."""
+    from aiokafka.errors import KafkaError
 
-    producer = Cluster.producer
+    from signoff.streams.lane import Lane, Outbox
 
-    def unfenced(cluster, **options):
-        if "transactional_id" in options:
-            options["transactional_id"] += f".{os.getpid()}"
-        return producer(cluster, **options)
+    add, commit = Outbox.add_as_is, Lane.commit
 
-    Cluster.producer = unfenced
+    def add_and_remember(outbox, *record):
+        vars(outbox).setdefault("records", []).append(record)
+        add(outbox, *record)
+
+    async def commit_regardless(lane, outbox, offsets):
+        # Shielded, or the outcome would hang on whether the group's news arrives a moment sooner.
+        return await asyncio.shield(commit_or_evade(lane, outbox, offsets))
+
+    async def commit_or_evade(lane, outbox, offsets):
+        try:
+            return await commit(lane, outbox, offsets)
+        except (KafkaError, AssertionError):  # aiokafka asserts that a producer has not failed before
+            lane.producer = lane.cluster.producer(transactional_id=uuid.uuid4().hex, max_batch_size=900_000)
+            await lane.producer.start()
+            again = Outbox(lane)
+            for record in getattr(outbox, "records", ()):
+                add(again, *record)
+            return await commit(lane, again, offsets)
+
+    Outbox.add_as_is, Lane.commit = add_and_remember, commit_regardless
 
 
 def without_ledger():

@@ -41,11 +41,11 @@ def test_a_short_run_keeps_the_promises():
     [
         ("digest", 0, {"effects_without_approval"}),
         ("ledger", 3, {"effects_twice"}),
-        ("fencing", 9, {"effects_twice", "log_verifies"}),
+        ("fencing", 3, {"effects_twice", "log_verifies"}),
     ],
 )
 def test_a_run_fails_without_a_guard(guard, faults, signs):
-    figures = chaos(f"--without={guard}", f"--faults={faults}", "--no-rolling-restart", "--patience=60")
+    figures = chaos(f"--without={guard}", f"--faults={faults}", "--no-rolling-restart", "--patience=40")
     assert signs & set(figures["broken"]), figures
 
 
