@@ -50,7 +50,7 @@ def what_was_approved_is_what_runs(world, sent):
 
 def one_key_one_effect(world, sent):
     for envelope in world.envelopes.values():
-        done, undone = (len(world.effects_of(envelope.id, phase)) for phase in Phase)
+        done, undone = (len(world.effects_of(envelope.id, phase)) for phase in (Phase.DO, Phase.UNDO))
         assert undone <= done <= 1
         if envelope.status in (Status.EXECUTED, Status.UNDONE):
             assert done
