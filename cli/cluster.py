@@ -1,5 +1,40 @@
 """Commands for whoever runs the Kafka cluster."""
 
+from pathlib import Path
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from signoff.cli.dead_letters import dead_letter
+from signoff.cli.options import config_option, json_option
+from signoff.cli.output import say, say_json
+from signoff.cli.serve import ROLES
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
+
+
+@click.command()
+@click.argument("roles", nargs=-1, type=click.Choice((*ROLES, "operator")))
+@config_option
+@json_option
+def doctor(roles: tuple[str, ...], config_path: Path, as_json: bool) -> None:
+    """Check what some roles need, or all, and say how to fix what is wrong. It writes to no topic and no target."""
+    from signoff.cli import deployment
+    from signoff.cli.checkup import check_up
+
+    async def work() -> bool:
+        healthy = True
+        async for finding in check_up(config_path, roles):
+            healthy = healthy and finding.state != "failed"
+            if as_json:
+                say_json(finding._asdict())
+                continue
+            first, *more = finding.detail.splitlines()
+            say(f"{finding.state:<8} {finding.check:<9} {first}", fg=_COLOURS[finding.state])
+            say(*(f"{'':<18} {line}" for line in more))
+        return healthy
+
+    if not deployment.run(work()):
+        raise SystemExit(1)
+
+
+COMMANDS: tuple[click.Command, ...] = (doctor, dead_letter)

@@ -53,15 +53,19 @@ def ensure_signing_key(config: Config, *, make: bool = False) -> None:
         config.signing_key = [path.read_text().strip()]
 
 
-@asynccontextmanager
-async def connected(config: Config) -> AsyncIterator[Cluster]:
-    """To the configured Kafka, or else to the broker that `signoff dev` is running."""
+def ensure_bootstrap(config: Config) -> None:
+    """Without one in the configuration, it is the broker that `signoff dev` is running."""
     if not config.kafka.bootstrap:
         if not (port := running_port(config.data_dir / BROKER_FOLDER)):
             raise UserError(
                 "the configuration has no kafka.bootstrap; set it, or start `signoff dev` for the embedded broker"
             )
         config.kafka.bootstrap = [f"127.0.0.1:{port}"]
+
+
+@asynccontextmanager
+async def connected(config: Config) -> AsyncIterator[Cluster]:
+    ensure_bootstrap(config)
     ensure_signing_key(config)
     async with connect(config) as cluster:
         yield cluster
@@ -69,7 +73,11 @@ async def connected(config: Config) -> AsyncIterator[Cluster]:
 
 def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T | None:
     """A first SIGINT or SIGTERM cancels the work, so that it can finish its calls; a second ends the process."""
-    _set_up_logging()
+    try:
+        _set_up_logging()
+    except UserError:
+        work.close()
+        raise
 
     async def main() -> T:
         loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
@@ -95,8 +103,23 @@ def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T | Non
 
 def _set_up_logging() -> None:
     level = os.environ.get("SIGNOFF_LOG", "info").upper()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.basicConfig(handlers=[_handler(os.environ.get("SIGNOFF_LOG_FORMAT") or "text")])
+    logging.captureWarnings(True)
     logging.getLogger("signoff").setLevel(level if level in logging.getLevelNamesMapping() else "INFO")
     # They log each retry as an error. A lane reports whatever really stalls it.
     for library in ("aiokafka", "faust", "mode", "asyncio", "aiohttp"):
         logging.getLogger(library).setLevel("WARNING" if level == "DEBUG" else logging.CRITICAL + 1)
+
+
+def _handler(form: str) -> logging.Handler:
+    handler = logging.StreamHandler()
+    if form == "json":
+        from pythonjsonlogger.json import JsonFormatter
+
+        names = {"levelname": "level", "name": "logger", "exc_info": "traceback"}
+        handler.setFormatter(JsonFormatter("%(levelname)s %(name)s %(message)s", rename_fields=names, timestamp="time"))
+    elif form == "text":
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    else:
+        raise UserError(f"SIGNOFF_LOG_FORMAT is {form}, and should be text or json")
+    return handler

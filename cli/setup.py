@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from signoff.cli import topic_scripts
 from signoff.cli.options import config_option, json_option
 from signoff.cli.output import say, say_json
 from signoff.schemas.errors import UserError
@@ -52,7 +53,7 @@ def new(config_path: Path, as_json: bool) -> None:
     say_json({"key": new_key()}) if as_json else say(new_key())
 
 
-@click.group()
+@click.group(commands=[topic_scripts.plan, topic_scripts.acls])
 def topics() -> None:
     """Set up the topics on your own Kafka."""
 

@@ -67,7 +67,7 @@ class RegistryAccess(_Block):
 
     url: Annotated[str, Field(pattern=r"^https?://[^\s?#@]+$")]
     username: str | None = None
-    password: _Secret | None = Field(None, repr=False)
+    password: _Secret | None = Field(default=None, repr=False)
     tls: Tls = Tls()
     framing: Literal["prefix", "header"] = "prefix"  # of what we write; both are read
 

@@ -4,7 +4,7 @@ import asyncio
 
 from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from signoff.schemas.errors import UserError
 from signoff.streams.cluster import Cluster
@@ -53,6 +53,9 @@ async def create_missing(cluster: Cluster) -> list[str]:
     ]
     if wanted:
         for name, code, message in (await cluster.admin.create_topics(wanted)).topic_errors:  # reported, not raised
+            if for_code(code) is TopicAuthorizationFailedError:
+                advice = "give an administrator what `signoff topics plan` and `signoff topics acls` print"
+                raise UserError(f"this Kafka user cannot see or create topic {name}; {advice}")
             if code and for_code(code) is not TopicAlreadyExistsError:
                 raise UserError(f"cannot create topic {name}: {message or for_code(code).__name__}")
     for _ in range(200):
@@ -66,19 +69,23 @@ async def require_all(cluster: Cluster) -> dict[Topic, int]:
     counts = await partition_counts(cluster)
     if missing := [cluster.name(topic) for topic in Topic if topic not in counts]:
         others = f" and {len(missing) - 1} more do" if len(missing) > 1 else " does"
-        raise UserError(f"topic {missing[0]}{others} not exist; run `signoff topics create`")
+        hidden = ". If ACLs hide it, see `signoff topics acls`" if cluster.config.kafka.encrypted else ""
+        raise UserError(f"topic {missing[0]}{others} not exist; run `signoff topics create`{hidden}")
     return counts
 
 
-async def check_settings(cluster: Cluster) -> None:
-    """Refuse topics that could lose what we promise to keep."""
-    counts = await require_all(cluster)
+async def settings_found(cluster: Cluster) -> dict[str, dict[str, str]]:
     resources = [ConfigResource(ConfigResourceType.TOPIC, cluster.name(topic)) for topic in Topic]
-    found = {
+    return {
         name: {entry[0]: entry[1] for entry in entries}
         for response in await cluster.admin.describe_configs(resources)
         for _, _, _, name, entries in response.resources
     }
+
+
+async def check_settings(cluster: Cluster) -> None:
+    """Refuse topics that could lose what we promise to keep."""
+    counts, found = await require_all(cluster), await settings_found(cluster)
     problems = []
     for topic in Topic:
         name = cluster.name(topic)

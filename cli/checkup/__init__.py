@@ -1,0 +1,31 @@
+"""The checks of `signoff doctor`. One that fails hides none but those that depend on it."""
+
+from collections.abc import AsyncIterator, Collection
+from pathlib import Path
+
+from signoff.cli import deployment
+from signoff.cli.checkup import kafka, local, outside
+from signoff.cli.checkup.findings import Finding, finding
+from signoff.cli.serve import ROLES
+from signoff.schemas.errors import UserError
+
+
+async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[Finding]:
+    try:
+        config = deployment.load_config(config_path)
+    except UserError as error:
+        yield Finding("config", "failed", str(error))
+        return
+    roles = roles or ROLES
+    yield Finding("config", "ok", f"{config_path}, for {', '.join(roles)}")
+    yield await finding("keys", local.keys(config))
+    async for found in kafka.check_up(config, roles):
+        yield found
+    if "gate" in roles:
+        yield await finding("policy", local.policy(config))
+    if "executor" in roles:
+        if not config.connectors:
+            yield Finding("target", "warning", "there is no connector, so every action is blocked; add one")
+        for name in config.connectors:
+            found = await finding("target", outside.target(config, name))
+            yield found._replace(detail=f"{name}: {found.detail}")
