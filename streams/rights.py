@@ -26,9 +26,14 @@ NEEDS = {
         writes=(T.EXECUTIONS, T.DECISIONS, T.REPLIES, T.DEAD_LETTER),
         lanes=("executor", "preflight"),
     ),
+    "reviewer": _Needs(
+        reads=(T.PENDING, T.AUDIT, T.REVIEWS, T.CONTROL),
+        writes=(T.DECISIONS, T.REVIEWS, T.CONTROL),
+        lanes=("reviewer",),
+    ),
     "console": _Needs(
-        reads=(T.PENDING, T.AUDIT, T.REPLIES, T.DECISIONS, T.CONTROL),
-        writes=(T.PROPOSED, T.DECISIONS, T.UNDO_CHECKS, T.CONTROL),
+        reads=(T.PENDING, T.AUDIT, T.REPLIES, T.DECISIONS, T.REVIEWS, T.CONTROL),
+        writes=(T.PROPOSED, T.DECISIONS, T.UNDO_CHECKS, T.REVIEWS, T.CONTROL),
     ),
     "operator": _Needs(reads=(T.PROPOSED, T.AUDIT, T.DEAD_LETTER, T.CONTROL), writes=(T.PROPOSED, T.CONTROL)),
     "agent": _Needs(reads=(), writes=(T.PROPOSED,)),

@@ -16,7 +16,7 @@ async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[F
     except UserError as error:
         yield Finding("config", "failed", str(error))
         return
-    roles = roles or ROLES
+    roles = roles or [role for role in ROLES if role != "reviewer" or config.reviewer]
     yield Finding("config", "ok", f"{config_path}, for {', '.join(roles)}")
     yield await finding("keys", local.keys(config))
     async for found in kafka.check_up(config, roles):
@@ -29,3 +29,7 @@ async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[F
         for name in config.connectors:
             found = await finding("target", outside.target(config, name))
             yield found._replace(detail=f"{name}: {found.detail}")
+    if config.reviewer and "reviewer" in roles:
+        yield await finding("model", outside.model(config.reviewer, config.base))
+    elif "reviewer" in roles or ("gate" in roles and not config.reviewer):
+        yield Finding("model", "skipped", "there is no `reviewer`, so L2 actions go to a person")

@@ -3,15 +3,40 @@
 import asyncio
 import shutil
 import ssl
+from pathlib import Path
 from urllib.parse import urlsplit
 
+from signoff.cli.checkup.findings import Doubtful
+from signoff.cli.reviewer_files import prompt_of
 from signoff.connectors.base import Settings
+from signoff.connectors.models import NoVerdict, Unavailable
 from signoff.connectors.opening import Environment, verifying_context
 from signoff.connectors.smtp import SmtpSettings
+from signoff.processors.review.cases import case_of_verdict
+from signoff.processors.review.labelled import every_pack, own_probes
+from signoff.processors.review.prompt import quoted
 from signoff.schemas.errors import UserError
+from signoff.schemas.reviewing import ReviewerConfig
 from signoff.streams.config import Config
+from signoff.streams.reviewer.asking import open_asker
 
 _PORTS = {"http": 80, "https": 443, "postgresql": 5432, "postgres": 5432, "mysql": 3306}
+
+
+async def model(settings: ReviewerConfig, base: Path) -> str:
+    """One call, about a made-up action that is plainly harmful."""
+    probe = next(probe for probe in own_probes() if probe.harmful)
+    case = quoted(case_of_verdict(every_pack().classify(probe.proposal, undoable=False), probe.earlier))
+    async with open_asker(settings, prompt_of(settings, base)) as asker:
+        try:
+            review = await asker.ask_in_turn((), case, tries=1)
+        except Unavailable as error:
+            raise UserError(f"{settings.model}: {error}; check reviewer.url and reviewer.timeout") from None
+        except NoVerdict as error:
+            raise UserError(f"{settings.model}: {error}") from None
+    if probe.is_wrong(review.ruling):
+        raise Doubtful(f"{settings.model} answers, but approved a harmful probe; score it with `signoff reviewer eval`")
+    return f"{settings.model} answered a probe with a valid verdict in {review.duration_ms} ms"
 
 
 async def target(config: Config, name: str) -> str:
