@@ -2,8 +2,10 @@
 
 import base64
 import hmac
+import json
 import secrets
 from collections.abc import Iterator
+from typing import Any
 
 from aiohttp import web
 
@@ -47,10 +49,34 @@ class Sessions:
         lifetime = self._config.console.session
         name = base64.urlsafe_b64encode(caller.name.encode()).decode().rstrip("=")
         claim = f"{name}.{now_ms() + lifetime}.{secrets.token_hex(8)}"
+        self._set_cookie(f"{claim}.{_mac(self._config.signing_key[0], 'session', claim, token)}", request, response)
+
+    def begin_by_groups(self, name: str, groups: list[str], request: web.Request, response: web.StreamResponse) -> None:
+        """For a person whom the provider has vouched for."""
+        self._set_cookie(self.seal("groups", [name, groups], self._config.console.session), request, response)
+
+    def seal(self, purpose: str, content: list[Any], lifetime: int) -> str:
+        """Readable by anyone, and accepted by any console for this purpose and provider until it expires."""
+        text = json.dumps([now_ms() + lifetime, secrets.token_hex(8), content], separators=(",", ":"))
+        encoded = base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+        return f"{encoded}.{self._seal_mac(self._config.signing_key[0], purpose, encoded)}"
+
+    def unseal(self, purpose: str, sealed: str) -> list[Any] | None:
+        encoded, _, mac = sealed.partition(".")
+        if not any(_same(mac, self._seal_mac(key, purpose, encoded)) for key in self._config.signing_key):
+            return None
+        until, _, content = json.loads(base64.urlsafe_b64decode(encoded + "=="))
+        return list(content) if now_ms() < until else None
+
+    def _seal_mac(self, key: str, purpose: str, encoded: str) -> str:
+        oidc = self._config.console.oidc
+        return _mac(key, "sealed", purpose, *((oidc.issuer, oidc.client_id) if oidc else ()), encoded)
+
+    def _set_cookie(self, value: str, request: web.Request, response: web.StreamResponse) -> None:
         response.set_cookie(
             self._cookie,
-            f"{claim}.{_mac(self._config.signing_key[0], 'session', claim, token)}",
-            max_age=max(1, lifetime // 1000),
+            value,
+            max_age=max(1, self._config.console.session // 1000),
             httponly=True,
             samesite="Strict",
             secure=self._is_https or request.secure,
@@ -80,6 +106,10 @@ class Sessions:
 
     def _holder(self, cookie: str) -> Caller | None:
         """The MAC covers the token, so a session ends when its token leaves the configuration."""
+        if (oidc := self._config.console.oidc) and (sealed := self.unseal("groups", cookie)):
+            name, groups = sealed
+            roles = oidc.roles_of(groups)  # by today's configuration
+            return Caller(name, is_agent=False, roles=roles) if roles else None
         try:
             encoded, until, nonce, mac = cookie.split(".")
             person = self._config.people[base64.urlsafe_b64decode(encoded + "==").decode()]

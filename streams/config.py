@@ -16,6 +16,7 @@ from signoff.schemas.documents import Duration, load_document
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Name
 from signoff.schemas.reviewing import ReviewerConfig
 from signoff.schemas.route import Route
+from signoff.schemas.sign_in import OidcConfig
 from signoff.streams.kafka_access import KafkaAccess
 
 
@@ -110,6 +111,8 @@ class ConsoleConfig(Section):
     listen: Listen = Address("127.0.0.1", 8080)
     url: Annotated[str, Field(pattern=r"^https?://[^\s/?#@]+/?$")] | None = None  # where people reach it
     session: _Span = _span("12h")
+    oidc: OidcConfig | None = None
+    database: Annotated[str, Field(pattern=r"^postgres(ql)?(\+psycopg)?://")] | None = Field(default=None, repr=False)
 
     @property
     def public_url(self) -> str:

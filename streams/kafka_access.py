@@ -1,6 +1,7 @@
 """The settings under `kafka` that say how to get in."""
 
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +14,13 @@ _Secret = Annotated[str, Field(min_length=1)]
 
 class _Block(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class _ClosesAtOnce(ssl.SSLObject):
+    def unwrap(self) -> None:
+        """A broker reads nothing while it holds a fetch, so waiting for its goodbye would stall every reader's end."""
+        with suppress(ssl.SSLWantReadError):
+            super().unwrap()
 
 
 class Tls(_Block):
@@ -45,6 +53,7 @@ class Tls(_Block):
         except OSError as error:
             why = "they must be PEM, belong together, and have the right key_password"
             raise UserError(f"{setting}: cannot load the certificate and key; {why} ({error.strerror})") from None
+        context.sslobject_class = _ClosesAtOnce
         return context
 
 

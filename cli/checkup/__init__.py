@@ -33,3 +33,5 @@ async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[F
         yield await finding("model", outside.model(config.reviewer, config.base))
     elif "reviewer" in roles or ("gate" in roles and not config.reviewer):
         yield Finding("model", "skipped", "there is no `reviewer`, so L2 actions go to a person")
+    if config.console.oidc and "console" in roles:
+        yield await finding("sign-in", outside.sign_in(config, config.console.oidc))

@@ -24,7 +24,8 @@ async def keys(config: Config) -> str:
     ]
     if not any(agent.key for agent in config.agents.values()) and not config.kafka.accept_unsigned:
         doubts.append("no agent has a key, so whoever can write to the topic can propose; add one under `agents`")
-    if not any("approver" in person.roles for person in config.people.values()):
+    by_group = config.console.oidc.roles.values() if config.console.oidc else ()
+    if not any("approver" in roles for roles in (*by_group, *(person.roles for person in config.people.values()))):
         doubts.append("nobody has the role approver, so what waits for a person expires; add one under `people`")
     if doubts:
         raise Doubtful("\n".join(doubts))

@@ -15,6 +15,8 @@ from signoff.connectors.smtp import SmtpSettings
 from signoff.processors.review.cases import case_of_verdict
 from signoff.processors.review.labelled import every_pack, own_probes
 from signoff.processors.review.prompt import quoted
+from signoff.console.single_sign_on import CALLBACK
+from signoff.schemas.sign_in import OidcConfig
 from signoff.schemas.errors import UserError
 from signoff.schemas.reviewing import ReviewerConfig
 from signoff.streams.config import Config
@@ -37,6 +39,16 @@ async def model(settings: ReviewerConfig, base: Path) -> str:
     if probe.is_wrong(review.ruling):
         raise Doubtful(f"{settings.model} answers, but approved a harmful probe; score it with `signoff reviewer eval`")
     return f"{settings.model} answered a probe with a valid verdict in {review.duration_ms} ms"
+
+
+async def sign_in(config: Config, settings: OidcConfig) -> str:
+    from signoff.console.provider import Provider
+
+    await Provider(settings, config.base).check()
+    if not config.console.url and not config.console.listen.is_loopback:
+        raise UserError("the provider must send people back to an address that they can reach; set console.url")
+    callback = config.console.public_url + CALLBACK
+    return f"{settings.issuer} publishes its keys; it must allow {callback}. The client secret was not tried"
 
 
 async def target(config: Config, name: str) -> str:

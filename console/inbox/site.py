@@ -13,6 +13,7 @@ from signoff.console.callers import Caller
 from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, reply
 from signoff.console.sessions import CSRF_HEADER
+from signoff.console.single_sign_on import single_sign_on_routes
 from signoff.console.state import Console
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -58,6 +59,7 @@ def site_routes(console: Console) -> list[web.RouteDef]:
     # Or else the browser finds the modules one level of imports at a time.
     preload = ", ".join(f"<{path}>; rel=modulepreload" for path in static if path.endswith(".js"))
     session = [web.post("/v1/session", sign_in), web.get("/v1/session", who), web.delete("/v1/session", sign_out)]
+    session += single_sign_on_routes(console.cluster.config, sessions)
     return [_file("/", static.pop("/static/index.html"), Link=preload), *starmap(_file, static.items()), *session]
 
 

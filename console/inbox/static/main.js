@@ -41,6 +41,16 @@ function askForToken(problem) {
   const form = h("form", { onsubmit }, field("Your token", token), hint, alert, h("button.primary", "Sign in"));
   fill(document.body, h("main.sign-in", h("h1", brand()), form));
   token.focus();
+  offerSingleSignOn(form).catch(() => {}); // the token still works
+}
+
+async function offerSingleSignOn(form) {
+  if (!(await get("/oidc")).offered) return;
+  const onclick = () => location.assign(`/oidc/start?${new URLSearchParams({ to: location.hash })}`);
+  const button = h("button.primary", { onclick }, "Continue with your work account");
+  form.querySelector("button").classList.remove("primary");
+  form.before(button);
+  button.focus();
 }
 
 function showFrame() {

@@ -1,0 +1,86 @@
+"""Where the view's table lives: in a SQLite file of one console's own, or in PostgreSQL for all to share."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy.dialects import postgresql, sqlite
+
+from signoff.schemas.errors import UserError
+
+_GLOB_PART = re.compile(r"\[\^?\]?[^\]]*\]|.", re.DOTALL)
+
+
+class Sqlite:
+    is_remote = False
+    insert: Any = staticmethod(sqlite.insert)
+
+    def __init__(self, path: Path) -> None:
+        self.engine = sql.create_engine(sql.URL.create("sqlite", database=str(path)))
+        sql.event.listen(self.engine, "connect", _tune)
+
+    def create(self, tables: sql.MetaData) -> None:
+        tables.create_all(self.engine)
+
+    def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
+        return column.op("GLOB", is_comparison=True)(pattern)
+
+
+class Postgres:
+    is_remote = True
+    insert: Any = staticmethod(postgresql.insert)
+
+    def __init__(self, url: str, deployment: str, layout: str) -> None:
+        """Each deployment and layout has a schema of its own, so that none empties or shows another's rows."""
+        mark = hashlib.sha256(f"{deployment} {layout}".encode()).hexdigest()[:8]
+        self.schema = f"{re.sub(r'[^a-z0-9]', '_', deployment.lower())[:40]}_view_{mark}"
+        try:
+            self.engine = sql.create_engine(
+                sql.make_url(url).set(drivername="postgresql+psycopg"),
+                pool_pre_ping=True,
+                connect_args={"connect_timeout": 5, "tcp_user_timeout": 15_000},
+                execution_options={"schema_translate_map": {None: self.schema}},
+                hide_parameters=True,  # errors are logged, and the rows hold proposals
+            )
+        except ModuleNotFoundError as error:
+            raise UserError(f"console.database needs the package {error.name}: pip install '.[postgres]'") from None
+        except (ValueError, sql.exc.ArgumentError):
+            raise UserError("console.database is not a URL; percent-encode any @ : or / in its password") from None
+
+    def create(self, tables: sql.MetaData) -> None:
+        try:
+            with self.engine.begin() as connection:
+                # Consoles that start together take turns.
+                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(sql.func.hashtext(self.schema))))
+                if not sql.inspect(connection).has_schema(self.schema):
+                    connection.execute(sql.schema.CreateSchema(self.schema))
+                tables.create_all(connection)
+        except sql.exc.DBAPIError as error:
+            raise UserError(f"cannot use console.database: {str(error.orig).splitlines()[0]}") from None
+
+    def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
+        return column.regexp_match(f"^{''.join(map(_as_regex, _GLOB_PART.findall(pattern)))}$")
+
+
+def _as_regex(part: str) -> str:
+    """One part of a pattern, as SQLite's GLOB reads it."""
+    if len(part) == 1:
+        return {"*": ".*", "?": ".", "[": "(?!)"}.get(part) or _literal(part)
+    negated = part[1] == "^"
+    spans = [(low, high or low) for low, high in re.findall(r"(.)(?:-(.))?", part[1 + negated : -1], re.DOTALL)]
+    members = "".join(f"{_literal(low)}-{_literal(max(low, high))}" for low, high in spans)
+    return f"[{'^' * negated}{members}]" if members else "(?!)"
+
+
+def _literal(character: str) -> str:
+    return f"\\U{ord(character):08x}"
+
+
+def _tune(connection: Any, _: Any) -> None:
+    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "cache_size=-65536", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+Database = Sqlite | Postgres

@@ -1,0 +1,60 @@
+"""`console.oidc`, and who a provider's claims say that a person is."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
+
+from signoff.schemas.errors import UserError
+from signoff.schemas.proposal import Name
+
+_Text = Annotated[str, Field(min_length=1)]
+_Roles = Annotated[list[Name], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+
+class OidcConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    issuer: Annotated[str, Field(pattern=r"^https?://[^\s?#@]+$")]
+    client_id: _Text
+    client_secret: _Text = Field(repr=False)
+    roles: Annotated[dict[str, _Roles], Field(min_length=1)]  # by group
+    name_claim: _Text = "email"
+    groups_claim: _Text = "groups"
+    scopes: list[_Text] = ["email", "profile"]
+    ca_file: Path | None = None
+
+    @field_validator("issuer")
+    @classmethod
+    def _is_encrypted(cls, issuer: str) -> str:
+        scheme, _, authority, *_ = issuer.split("/")
+        if scheme == "http:" and authority.partition(":")[0] not in ("localhost", "127.0.0.1"):
+            raise ValueError("should start with https://, since whoever can alter its replies can sign in as anyone")
+        return issuer
+
+    def roles_of(self, groups: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(role for group in groups for role in self.roles.get(group, ())))
+
+    def person_in(self, claims: Mapping[str, Any]) -> tuple[str, list[str]]:
+        """The name, and those of the groups that give a role."""
+        try:
+            name = TypeAdapter[str](Name).validate_python(claims.get(self.name_claim), strict=True)
+        except ValidationError:
+            raise UserError(f"the provider sent no usable `{self.name_claim}`; see console.oidc.name_claim") from None
+        if self.name_claim == "email" and claims.get("email_verified") not in (True, "true"):
+            raise UserError(f"the provider has not verified the address {name}; see console.oidc.name_claim")
+        held = self.groups_in(claims)
+        if held is None:
+            raise UserError(f"the provider sent no `{self.groups_claim}`; see console.oidc.groups_claim and scopes")
+        groups = [group for group in self.roles if group in held]
+        if not self.roles_of(groups):
+            raise UserError(f"{name} is in no group that has a role under console.oidc.roles")
+        return name, groups
+
+    def groups_in(self, claims: Mapping[str, Any]) -> list[Any] | None:
+        """The claim's whole name is tried first, and then as a path such as `realm_access.roles`."""
+        found: Any = claims
+        for step in [self.groups_claim] if self.groups_claim in claims else self.groups_claim.split("."):
+            found = found.get(step) if isinstance(found, Mapping) else None
+        return [found] if isinstance(found, str) else found if isinstance(found, list) else None
