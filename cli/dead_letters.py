@@ -14,6 +14,7 @@ from signoff.schemas.errors import InvalidProposal, UserError
 if TYPE_CHECKING:
     from signoff.schemas.envelope import DeadLetter
     from signoff.streams.cluster import Cluster, Record
+    from signoff.streams.registry import Registry
 
 
 @click.group("dead-letter")
@@ -120,16 +121,17 @@ async def _replay(
     cluster: "Cluster", letters: list["DeadLetter"], keyless: bool
 ) -> AsyncIterator[tuple["DeadLetter", bool, str]]:
     from signoff.streams.dead_letters import sources
+    from signoff.streams.unframing import opened_registry
 
     for letter in letters:
         if not _is_of_a_proposal(cluster, letter):
             yield letter, False, "it is no proposal, and only our own roles may write to its topic"
     sent: dict[Any, str] = {}  # a replay that failed again is a second letter for the same record
-    async with cluster.sending() as producer:
+    async with cluster.sending() as producer, opened_registry(cluster.config) as registry:
         async for letter, record in sources(cluster, [each for each in letters if _is_of_a_proposal(cluster, each)]):
             if record is None:
                 yield letter, False, "Kafka no longer holds the record, so the agent must propose it again"
-            elif obstacle := await _obstacle(cluster, record, keyless):
+            elif obstacle := await _obstacle(cluster, registry, record, keyless):
                 yield letter, False, obstacle
             else:
                 if (same := (record.value, tuple(record.headers), record.timestamp)) not in sent:
@@ -140,12 +142,15 @@ async def _replay(
                 yield letter, True, sent[same]
 
 
-async def _obstacle(cluster: "Cluster", record: "Record", keyless: bool) -> str | None:
+async def _obstacle(cluster: "Cluster", registry: "Registry | None", record: "Record", keyless: bool) -> str | None:
     from signoff.processors.findings import mask_secrets
+    from signoff.schemas.framing import Framed, framing_of
     from signoff.schemas.wire import decode_proposal
 
+    framing = framing_of(record.value, record.headers)
+    decode = Framed(framing, await registry.look_up(framing)).decode if registry and framing else decode_proposal
     try:
-        proposal = decode_proposal(record.value, cluster.config.max_proposal_bytes)
+        proposal = decode(record.value, cluster.config.max_proposal_bytes)
     except InvalidProposal as error:
         return f"it still cannot be read: {mask_secrets(str(error))}"
     if proposal.idempotency_key is None and not keyless:

@@ -25,6 +25,7 @@ from signoff.streams.serving import CannotListen, metrics_app, serving
 from signoff.streams.sweeping import keep_sweeping
 from signoff.streams.targets import open_targets
 from signoff.streams.tasks import running
+from signoff.streams.unframing import frame_as_registered, opened_registry
 from signoff.streams.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -66,10 +67,14 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
             await topics.create_missing(cluster)
         control = await stack.enter_async_context(following_control(cluster, pinning=dev))
         await topics.check_settings(cluster)
+        frame_as_registered(config, control)
 
         if "gate" in roles:
             await _note_policy(control, policy, policy_text, config)
-            process.workers.append(gate_worker(cluster, control, policy))
+            registry = await stack.enter_async_context(opened_registry(config))
+            if registry and config.kafka.format == "avro":
+                await registry.register(control)
+            process.workers.append(gate_worker(cluster, control, policy, registry))
         if "executor" in roles:
             process.workers.append(executor_worker(cluster, control, targets))
         if reviewer:

@@ -13,6 +13,7 @@ from signoff.schemas.documents import Duration
 from signoff.schemas.envelope import Inverse
 from signoff.schemas.route import Route
 from signoff.schemas.strict_json import Json
+from signoff.schemas.trace import Trace
 
 MAX_RESULT_BYTES = 32 * 1024
 FOR_EVER_MS = 10**12
@@ -26,6 +27,7 @@ class Action:
     proposal: str
     observed: str | None = None  # what preflight read, and so what people saw
     inverse: str | None = None  # set for an undo
+    trace: Trace | None = None  # W3C headers, to pass on to the target
 
     @cached_property
     def content(self) -> Json:

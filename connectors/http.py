@@ -198,6 +198,8 @@ class Http(Connector):
             body = templates.fill_body(self._settings.body, values, has_null=self._settings.encoding == "json")
         as_form, headers = self._settings.encoding == "form", self._headers(values)
         headers.setdefault("Idempotency-Key", action.key)
+        for name, text in (action.trace or {}).items():
+            headers.setdefault(name, text)
         headers.setdefault("Content-Type", "application/x-www-form-urlencoded" if as_form else "application/json")
         encoded = urlencode(list(_form_fields("", body))).encode() if as_form else msgspec.json.encode(body)
         return templates.fill_url(template, values), headers, encoded

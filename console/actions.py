@@ -15,6 +15,7 @@ from signoff.schemas.codec import ENVELOPE, OUTCOME
 from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status, Wait
 from signoff.schemas.proposal import Proposal, ProposalFields, parse_proposal
 from signoff.schemas.times import parse_moment
+from signoff.schemas.trace import PARENT, trace_in
 from signoff.schemas.verdict import Level
 from signoff.streams.clock import now_ms
 
@@ -72,9 +73,10 @@ async def propose(call: Call) -> web.Response:
     if proposal.content.get("agent", agent) != agent:
         raise Problem(403, f"agent: this key belongs to {agent}, and cannot propose as another agent", "agent")
 
-    answer = await console.link.propose(agent, proposal, body, max(wait, GATE_ANSWERS_WITHIN_SECONDS))
+    trace = trace_in(call.request.headers.items()) if PARENT in call.request.headers else None
+    answer = await console.link.propose(agent, proposal, body, max(wait, GATE_ANSWERS_WITHIN_SECONDS), trace)
     if answer is None:
-        return _not_yet_classified(call, proposal)
+        return await _not_yet_classified(call, proposal)
     outcome = outcome_in(answer)
 
     def at_rest(head: Head) -> bool:
@@ -139,12 +141,12 @@ def _is_answer(head: Head) -> bool:
     return head.status not in UNSETTLED or head.waiting_for in WITH_PEOPLE
 
 
-def _not_yet_classified(call: Call, proposal: Proposal) -> web.Response:
+async def _not_yet_classified(call: Call, proposal: Proposal) -> web.Response:
     """The proposal is stored, and the gate is away or behind. Only a new key tells us the id without it."""
     if proposal.idempotency_key is not None:
         partition = call.console.cluster.partition_for(proposal.routing_key)
         action_id = ids.keyed_id(call.caller.name, proposal.idempotency_key, partition)
-        if call.console.view.get(action_id) is None:
+        if await call.console.view.get(action_id) is None:
             known = {"id": action_id, "agent": call.caller.name, "idempotency_key": proposal.idempotency_key}
             state = {
                 "status": Status.PENDING_APPROVAL,

@@ -36,7 +36,8 @@ ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES, *oversight.ROUTES
 
 @asynccontextmanager
 async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Console]:
-    with own_directory(cluster.config.data_dir / "console") as directory, closing(Table(directory)) as table:
+    config = cluster.config
+    with own_directory(config.data_dir / "console") as directory, closing(Table(config, directory)) as table:
         async with cluster.sending() as producer:
             view, link, queue = View(cluster, table), GateLink(cluster, producer), Queue(cluster)
             sessions = Sessions(cluster.config)

@@ -81,6 +81,3 @@ def _literal(character: str) -> str:
 def _tune(connection: Any, _: Any) -> None:
     for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "cache_size=-65536", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
-
-
-Database = Sqlite | Postgres

@@ -106,7 +106,7 @@ async def claim(call: Call) -> web.Response:
     outcome = await call.console.tell(
         messages.PermitClaim(call.caller.name, body.digest or envelope.digest, id=envelope.id)
     )
-    latest = call.console.view.get(envelope.id) or envelope
+    latest = await call.console.view.get(envelope.id) or envelope
     return reply(ENVELOPE.as_json(latest if latest.digest == outcome.digest else envelope))
 
 

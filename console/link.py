@@ -14,6 +14,7 @@ from signoff.schemas.checks import UndoCheck
 from signoff.schemas.messages import Message, Ping, Reply
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.signing import BadSignature
+from signoff.schemas.trace import Trace
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Topic
 
@@ -31,15 +32,16 @@ class GateLink:
         self._waiting: dict[bytes, asyncio.Future[Reply]] = {}
         self._listening = asyncio.Event()
 
-    async def propose(self, agent: str, proposal: Proposal, body: bytes, seconds: float) -> Reply | None:
+    async def propose(
+        self, agent: str, proposal: Proposal, body: bytes, seconds: float, trace: Trace | None = None
+    ) -> Reply | None:
         """None if it is stored and the gate has not answered in time."""
         key = proposal.routing_key
         partition = self._cluster.partition_for(key)
 
         def send(request: str) -> Awaitable[None]:
-            return self._cluster.send(
-                self._producer, Topic.PROPOSED, partition, key, body, f"{agent} {request}".encode()
-            )
+            state = " ".join((agent, request, *(trace or {}).values())).encode()
+            return self._cluster.send(self._producer, Topic.PROPOSED, partition, key, body, state)
 
         return await self._exchange(send, seconds)
 

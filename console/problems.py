@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from aiokafka.errors import KafkaError
+from sqlalchemy.exc import OperationalError
 
 from signoff.console.link import KafkaAway
 from signoff.processors.findings import mask_secrets
@@ -45,6 +46,8 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
         problem = Problem(422, str(error))
     except (KafkaAway, KafkaError):
         problem = Problem(503, "Kafka does not answer; sending the request again is safe")
+    except OperationalError:
+        problem = Problem(503, "the console's database does not answer; sending the request again is safe")
     except web.HTTPError as error:
         problem = Problem(error.status, f"{error.reason}: {request.method} {request.path}; see /openapi.json")
     except (web.RequestPayloadError, ConnectionResetError):

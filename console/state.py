@@ -49,7 +49,7 @@ class Console:
                 envelope = queued
             if envelope is None and not await self.view.catch_up(5, action_id):
                 raise Problem(503, "the console is still reading the audit topic; try again shortly")
-            envelope = envelope or self.view.get(action_id)
+            envelope = envelope or await self.view.get(action_id)
         if envelope is None or (caller.is_agent and envelope.agent != caller.name):
             raise Problem(404, "no action has this id")
         return envelope

@@ -9,16 +9,18 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sql
-from sqlalchemy.dialects.sqlite import insert
 
+from signoff.console.database import Postgres, Sqlite
 from signoff.processors.lifecycle import last_moved_at
 from signoff.processors.review.rulings import Rulings, rulings_of
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.control import OPERATIONS
 from signoff.schemas.envelope import Envelope
+from signoff.streams.config import Config
 
 FILE_NAME = "view-3.sqlite"  # another layout gets another name, and is built afresh
 
+_IS_EDITED = sql.text("edited_subject IS NOT NULL")
 _tables = sql.MetaData()
 _actions = sql.Table(
     "actions",
@@ -42,8 +44,10 @@ _actions = sql.Table(
     sql.Index("by_time", "created_at", "id"),
     sql.Index("by_status", "status", "created_at"),
     # Partial, so that the many ordinary rows cost them nothing.
-    sql.Index("doubts", "created_at", "id", sqlite_where=sql.text("in_doubt = 1")),
-    sql.Index("edited", "edited_subject", "created_at", "id", sqlite_where=sql.text("edited_subject IS NOT NULL")),
+    sql.Index(
+        "doubts", "created_at", "id", sqlite_where=sql.text("in_doubt = 1"), postgresql_where=sql.text("in_doubt")
+    ),
+    sql.Index("edited", "edited_subject", "created_at", "id", sqlite_where=_IS_EDITED, postgresql_where=_IS_EDITED),
 )
 _positions = sql.Table(
     "positions",
@@ -116,34 +120,44 @@ def _row(value: bytes) -> dict[str, Any]:
 class Table:
     """Every method blocks."""
 
-    def __init__(self, directory: Path) -> None:
-        self._engine = sql.create_engine(sql.URL.create("sqlite", database=str(directory / FILE_NAME)))
-        sql.event.listen(self._engine, "connect", _tune)
-        _tables.create_all(self._engine)
+    def __init__(self, config: Config, directory: Path) -> None:
+        url = config.console.database
+        self.database = Postgres(url, config.kafka.prefix, FILE_NAME) if url else Sqlite(directory / FILE_NAME)
+        self._engine, self._saved = self.database.engine, dict[int, int]()
+        self.database.create(_tables)
 
     def positions(self, topic_id: str) -> dict[int, int]:
         """How far each partition is read. A table made from another topic of the same name is emptied."""
+        self.database.create(_tables)
         with self._engine.begin() as connection:
-            rows = connection.execute(sql.select(_positions)).all()
-            if all(row.topic_id == topic_id for row in rows):
-                return {row.partition: row.offset for row in rows}
-            connection.execute(sql.delete(_actions))
-            connection.execute(sql.delete(_positions))
-            return {}
+            rows = connection.execute(sql.select(_positions).order_by("partition").with_for_update()).all()
+            self._saved = {row.partition: row.offset for row in rows}
+            if any(row.topic_id != topic_id for row in rows):
+                connection.execute(sql.delete(_actions))
+                connection.execute(sql.delete(_positions))
+                self._saved = {}
+        return dict(self._saved)
 
     def save(self, values: Iterable[bytes], topic_id: str, positions: Mapping[int, int]) -> None:
-        rows = [row for row in map(_row, values) if row["agent"] != OPERATIONS]
-        marks = [{"partition": p, "topic_id": topic_id, "offset": offset} for p, offset in positions.items()]
+        """Consoles that share the table write in one order, so that they never deadlock, and the newest row stands."""
+        rows = sorted((row for row in map(_row, values) if row["agent"] != OPERATIONS), key=lambda row: row["id"])
+        marks = [{"partition": p, "topic_id": topic_id, "offset": positions[p]} for p in sorted(positions)]
         with self._engine.begin() as connection:
+            stored = {row.partition: row.offset for row in connection.execute(sql.select(_positions))}
+            if any(stored.get(partition, 0) < offset for partition, offset in self._saved.items()):
+                raise RuntimeError("the database has lost rows")  # the view then reads again from what is stored
             for table, records in ((_actions, rows), (_positions, marks)):
-                new, order = insert(table), "version" if table is _actions else "offset"
+                new, order = self.database.insert(table), "version" if table is _actions else "offset"
                 changes = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}
                 newer = new.excluded[order] >= table.c[order]
                 if records:
                     connection.execute(
                         new.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=newer), records
                     )
-        if any(row["erased"] for row in rows):  # the write-ahead log still holds the old pages
+        self._saved |= positions
+        if isinstance(self.database, Sqlite) and any(
+            row["erased"] for row in rows
+        ):  # the write-ahead log still holds the old pages
             with self._engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -155,14 +169,22 @@ class Table:
     def search(self, search: Search, limit: int) -> list[Envelope]:
         """Newest first."""
         newest_first = _actions.c.created_at.desc(), _actions.c.id.desc()
-        query = sql.select(_actions.c.envelope).where(*_conditions(search)).order_by(*newest_first).limit(limit)
+        query = (
+            sql.select(_actions.c.envelope)
+            .where(*_conditions(search, self.database))
+            .order_by(*newest_first)
+            .limit(limit)
+        )
         with self._engine.connect() as connection:
             return [ENVELOPE.decode(value) for value in connection.scalars(query)]
 
     def count(self, search: Search) -> int:
         with self._engine.connect() as connection:
             return (
-                connection.scalar(sql.select(sql.func.count()).select_from(_actions).where(*_conditions(search))) or 0
+                connection.scalar(
+                    sql.select(sql.func.count()).select_from(_actions).where(*_conditions(search, self.database))
+                )
+                or 0
             )
 
     def erased_among(self, action_ids: Collection[str]) -> set[str]:
@@ -186,13 +208,13 @@ class Table:
         self._engine.dispose()
 
 
-def _conditions(search: Search) -> Iterable[sql.ColumnElement[bool]]:
+def _conditions(search: Search, database: Sqlite | Postgres) -> Iterable[sql.ColumnElement[bool]]:
     columns = _actions.c
     for name in ("status", "waiting_for", "risk_level", "agent"):
         if values := getattr(search, name):
-            yield columns[name].in_(values)
+            yield columns[name].in_([value for value in values if "\0" not in value])  # PostgreSQL refuses a NUL
     if search.type:
-        yield columns.type.op("GLOB", is_comparison=True)(search.type)
+        yield database.matches(columns.type, search.type)
     tagged = [*(("label", label) for label in search.labels), ("rule", search.rule), ("target", search.target)]
     yield from (columns.tags.contains(_tag(kind, text)) for kind, text in tagged if text)
     yield from (columns[name] == sql.true() for name in ("in_doubt", "reviewed") if getattr(search, name))
@@ -210,8 +232,3 @@ def _conditions(search: Search) -> Iterable[sql.ColumnElement[bool]]:
         yield columns.created_at < search.until
     if search.before:
         yield sql.tuple_(columns.created_at, columns.id) < search.before
-
-
-def _tune(connection: Any, _: Any) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "cache_size=-65536", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")

@@ -35,21 +35,27 @@ class View:
         self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
         self._following = asyncio.Event()
 
-    def get(self, action_id: str) -> Envelope | None:
-        value = self._unsaved[action_id][1] if action_id in self._unsaved else self.table.get(action_id)
+    async def get(self, action_id: str) -> Envelope | None:
+        if action_id in self._unsaved:
+            value: bytes | None = self._unsaved[action_id][1]
+        elif self.table.database.is_remote:
+            value = await asyncio.to_thread(self.table.get, action_id)
+        else:
+            value = self.table.get(action_id)
         return ENVELOPE.decode(value) if value else None
 
     async def until(self, action_id: str, holds: Callable[[Envelope], bool], seconds: float) -> Envelope | None:
         """The envelope once `holds` is true of it, or as it is when the time is up."""
-        envelope, changed = self.get(action_id), asyncio.Event()
+        changed = asyncio.Event()
         self._watchers[action_id].add(changed)
         try:
+            envelope = await self.get(action_id)
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     while not (envelope and holds(envelope)):
                         await changed.wait()
                         changed.clear()
-                        envelope = self.get(action_id)
+                        envelope = await self.get(action_id)
             return envelope
         finally:
             self._watchers[action_id].discard(changed)

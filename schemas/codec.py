@@ -19,7 +19,7 @@ from signoff.schemas.times import iso_time, time_from_iso
 
 Format = Literal["avro", "json"]
 AVRO_MARKER = b"\xc3\x01"  # single-object encoding: then 8 bytes of the schema's fingerprint
-_HEADER_BYTES = 10
+HEADER_BYTES = 10
 _MAX_REMEMBERED, _MAX_REMEMBERED_BYTES = 1024, 2048
 _as_key = msgspec.msgpack.Encoder().encode
 
@@ -54,6 +54,13 @@ class Avro:
         }
         self.header, self._newest = list(self._by_header.items())[-1]
 
+    @property
+    def for_registry(self) -> Json:
+        """It starts with the single-object header, so we read our own records without asking any registry."""
+        header = {"type": "fixed", "name": "Encoding", "size": HEADER_BYTES}
+        first = {"name": "signoff_encoding", "type": header, "doc": "signoff's own name for this schema. Ignore it."}
+        return self.versions[-1] | {"fields": [first, *self.versions[-1]["fields"]]}
+
     def encode(self, fields: Json) -> bytes:
         out = io.BytesIO()
         out.write(self.header)
@@ -62,9 +69,9 @@ class Avro:
 
     def decode(self, data: bytes) -> Any:
         source = io.BytesIO(data)
-        schema = self._by_header.get(source.read(_HEADER_BYTES))
+        schema = self._by_header.get(source.read(HEADER_BYTES))
         if schema is None:
-            raise UnknownSchema(f"no known Avro schema has the fingerprint {data[2:_HEADER_BYTES].hex()}")
+            raise UnknownSchema(f"no known Avro schema has the fingerprint {data[2:HEADER_BYTES].hex()}")
         fields = fastavro.schemaless_reader(source, schema)
         if source.read(1):
             raise ValueError("bytes follow the end of the Avro record")
@@ -153,6 +160,8 @@ class Codec(Generic[T]):
         return msgspec.json.encode(self.as_json(value) | {"format_version": len(self.avro.versions)})
 
     def decode(self, data: bytes) -> T:
+        if data.startswith(b"\0"):  # a registry's id
+            data = data[5:]
         fields = self.avro.decode(data) if data.startswith(AVRO_MARKER) else self._from_json(json.loads(data))
         return msgspec.convert(fields, self._kind)
 

@@ -60,4 +60,13 @@ class ReviewerService(Setting):
     reason: str
 
 
-AnySetting = Layout | PolicyText | Halt | Reseal | ReviewerService
+class Registered(Setting):
+    """What a schema registry calls the schemas that we write."""
+
+    url: str
+    framing: str
+    names: dict[str, str]  # by single-object header; both in hex
+
+
+REGISTERED = "registered"
+AnySetting = Layout | PolicyText | Halt | Reseal | ReviewerService | Registered

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from signoff.schemas.trace import Trace
 from signoff.schemas.verdict import Charge, Finding, Level, Risk, Terms
 
 JsonText = str  # kept as text, so that what was hashed is never encoded again
@@ -160,6 +161,7 @@ class Envelope(Head, kw_only=True):
     edits: tuple[Edit, ...] = ()
     window: Window | None = None
     notices: tuple[Notice, ...] = ()
+    trace: Trace | None = None
 
     @property
     def revision(self) -> int:
@@ -222,6 +224,7 @@ class Clearance(Struct, gc=False):
     expires_at: int
     proposal: JsonText
     basis: JsonText | None  # to do: the values that preflight read; to undo: the inverse
+    trace: Trace | None = None
 
 
 class DeadLetter(Struct):

@@ -1,5 +1,6 @@
 """A proposal as the value of a Kafka record: JSON, or Avro in single-object encoding."""
 
+from collections.abc import Collection
 from typing import Any
 
 from signoff.schemas import strict_json
@@ -9,7 +10,9 @@ from signoff.schemas.proposal import Proposal, parse_proposal, proposal_from
 from signoff.schemas.strict_json import Json
 
 _AVRO = Avro("proposal")
-_JSON_FIELDS = frozenset(field["name"] for field in _AVRO.versions[-1]["fields"] if field.get("doc") == "JSON text.")
+PROPOSAL_SCHEMA = _AVRO.versions[-1]
+JSON_FIELDS = frozenset(field["name"] for field in PROPOSAL_SCHEMA["fields"] if field.get("doc") == "JSON text.")
+AVRO_ERRORS = (ValueError, EOFError, IndexError, OverflowError, TypeError, MemoryError)
 
 
 def decode_proposal(value: bytes | None, max_bytes: int) -> Proposal:
@@ -25,9 +28,13 @@ def decode_proposal(value: bytes | None, max_bytes: int) -> Proposal:
         fields = _AVRO.decode(value)
     except UnknownSchema as error:
         raise InvalidProposal(str(error)) from None
-    except (ValueError, EOFError, IndexError, OverflowError, TypeError, MemoryError):
+    except AVRO_ERRORS:
         raise InvalidProposal("not valid Avro for the proposal schema") from None
-    document = {name: _read(name, field) for name, field in fields.items() if field is not None}
+    return proposal_from_avro(fields, JSON_FIELDS)
+
+
+def proposal_from_avro(fields: Json, as_text: Collection[str]) -> Proposal:
+    document = {name: _read(name, v) if name in as_text else v for name, v in fields.items() if v is not None}
     strict_json.check_depth(document)
     return proposal_from(document)
 
@@ -35,12 +42,12 @@ def decode_proposal(value: bytes | None, max_bytes: int) -> Proposal:
 def encode_proposal(document: Json) -> bytes:
     """The Avro form of a proposal that is given under its first names."""
     return _AVRO.encode(
-        {name: strict_json.canonical(v).decode() if name in _JSON_FIELDS else v for name, v in document.items()}
+        {name: strict_json.canonical(v).decode() if name in JSON_FIELDS else v for name, v in document.items()}
     )
 
 
 def _read(name: str, field: Any) -> Any:
     try:
-        return strict_json.loads(field.encode()) if name in _JSON_FIELDS else field
+        return strict_json.loads(field.encode())
     except InvalidProposal as error:
         raise InvalidProposal(error.reason, f"{name}.{error.field}" if error.field else name) from None

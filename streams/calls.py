@@ -163,7 +163,7 @@ class Caller:
 def _action(clearance: Clearance) -> Action:
     observed, inverse = (clearance.basis, None) if clearance.phase is Phase.DO else (None, clearance.basis)
     key = ledger.target_key(clearance.id, clearance.phase, clearance.attempt)
-    return Action(clearance.id, key, clearance.agent, clearance.proposal, observed, inverse)
+    return Action(clearance.id, key, clearance.agent, clearance.proposal, observed, inverse, clearance.trace)
 
 
 def _ending(clearance: Clearance, at: int, setback: Setback, target: Target) -> Execution:

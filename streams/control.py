@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from signoff.processors.policy import Policy, load_policy
-from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Reseal, ReviewerService, Scope
+from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Registered, Reseal, ReviewerService, Scope
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import BadSignature, UnknownKey
 from signoff.streams import topics
@@ -24,7 +24,7 @@ from signoff.streams.tasks import running
 
 log = logging.getLogger(__name__)
 
-S = TypeVar("S", Layout, PolicyText, Halt, Reseal, ReviewerService)
+S = TypeVar("S", Layout, PolicyText, Halt, Reseal, ReviewerService, Registered)
 
 FRESH_FOR_SECONDS = 3
 KAFKA_ANSWERS_WITHIN_SECONDS = 10

@@ -67,6 +67,8 @@ class Envelopes:
             decoded.clear()
         for number, envelope in enumerate(envelopes, 1):
             key, value, deadline = envelope.id.encode(), ENVELOPE.encode(envelope, self._format), envelope.expires_at
+            if outbox.frames:
+                value = outbox.frames.prefixed(value)
             signature = sign(key, value, audit_state(envelope))
             if not mirror.put(key, value, signature, envelope.version, deadline):
                 raise RuntimeError(f"{envelope.id} changed without a new version")

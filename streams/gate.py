@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,7 +12,8 @@ from signoff.processors.policy import Policy
 from signoff.schemas.codec import CLEARANCE, CONTEXT, ENVELOPE, OUTCOME
 from signoff.schemas.control import AnySetting
 from signoff.schemas.messages import Decision, Execution
-from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, unverified_state
+from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, BadSignature, unverified_state
+from signoff.schemas.trace import PARENT, STATE, Trace, trace_in
 from signoff.streams import limits, metrics
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.cluster import Cluster, Record
@@ -20,7 +22,11 @@ from signoff.streams.control import Control
 from signoff.streams.envelopes import Envelopes
 from signoff.streams.feed import Feed
 from signoff.streams.lane import Lane, Outbox
+from signoff.streams.unframing import Proposals
 from signoff.streams.worker import Worker
+
+if TYPE_CHECKING:
+    from signoff.streams.registry import Registry
 
 PROPOSALS_PER_STEP = 700
 FEEDBACK_PER_STEP = 4 * PROPOSALS_PER_STEP  # a claim and a result for each, and room to catch up
@@ -28,7 +34,7 @@ _DECISION: msgspec.json.Decoder[Decision] = msgspec.json.Decoder(Decision)
 _EXECUTION = msgspec.json.Decoder(Execution)
 
 
-def gate_worker(cluster: Cluster, control: Control, policy_file: Policy) -> Worker:
+def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registry: "Registry | None" = None) -> Worker:
     config = cluster.config
     setup = Setup(
         policy=policy_file,
@@ -51,20 +57,23 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy) -> Work
 
     async def gate(lane: Lane) -> None:
         if lane.partition >= cluster.partitions:
-            await _forward_only(lane, current_setup)
+            await _forward_only(lane, current_setup, registry)
         control.listeners.add(wake := lane.wake.set)
         try:
-            await _serve(lane, current_setup, control.operations if lane.partition == 0 else [])
+            await _serve(lane, current_setup, registry, control.operations if lane.partition == 0 else [])
         finally:
             control.listeners.discard(wake)
 
     return Worker(cluster, "gate", Topic.PROPOSED, {"gate": gate, "limits": limits.serve})
 
 
-async def _serve(lane: Lane, setup: Callable[[], Setup], operations: list[tuple[str, AnySetting]]) -> None:
+async def _serve(
+    lane: Lane, setup: Callable[[], Setup], registry: "Registry | None", operations: list[tuple[str, AnySetting]]
+) -> None:
     envelopes = await Envelopes.restore(lane)
     # Two feeds, so that a backlog of proposals does not delay decisions or results.
-    proposals, feedback = await lane.feed(Topic.PROPOSED), await lane.feed(Topic.DECISIONS, Topic.EXECUTIONS)
+    proposals = Proposals(lane, await lane.feed(Topic.PROPOSED), registry)
+    feedback = await lane.feed(Topic.DECISIONS, Topic.EXECUTIONS)
     deadlines = _Deadlines(lane, envelopes, feedback)
     lane.ready, logged = True, 0
     lane.wake.set()
@@ -89,8 +98,8 @@ async def _serve(lane: Lane, setup: Callable[[], Setup], operations: list[tuple[
         envelopes.committed(ends.get(Topic.AUDIT))
 
 
-async def _forward_only(lane: Lane, setup: Callable[[], Setup]) -> None:
-    proposals = await lane.feed(Topic.PROPOSED)
+async def _forward_only(lane: Lane, setup: Callable[[], Setup], registry: "Registry | None") -> None:
+    proposals = Proposals(lane, await lane.feed(Topic.PROPOSED), registry)
     lane.ready = True
     while True:
         await wait_at_most(lane.wake, 60)
@@ -120,21 +129,26 @@ class _Deadlines:
         return [Due(action_id, at) for action_id in self._envelopes.take_due(at, FEEDBACK_PER_STEP)]
 
 
-def _arrivals(lane: Lane, proposals: Feed) -> Iterator[Arrival]:
-    for record in proposals.take(lane.tp(Topic.PROPOSED), PROPOSALS_PER_STEP):
-        arrival = Arrival(record.topic, record.partition, record.offset, record.timestamp, record.value, record.headers)
-        if record.headers and record.headers[0][0] == OUR_SIGNATURE:
-            arrival.agent, arrival.request = _vouched_for(lane.cluster, record)
+def _arrivals(lane: Lane, proposals: Proposals) -> Iterator[Arrival]:
+    for record, framed in proposals.take(PROPOSALS_PER_STEP):
+        headers = record.headers
+        arrival = Arrival(record.topic, record.partition, record.offset, record.timestamp, record.value, headers)
+        if headers and headers[0][0] == OUR_SIGNATURE:
+            arrival.agent, arrival.request, arrival.trace = _vouched_for(lane.cluster, record)
+        if arrival.agent is None:  # no header that is added to what the console signed may change its meaning
+            arrival.framed = framed
+            if len(headers) > 1 or (headers and headers[0][0] != AGENT_SIGNATURE):
+                arrival.trace = trace_in(headers)
         yield arrival
 
 
-def _vouched_for(cluster: Cluster, record: Record) -> tuple[str | None, str | None]:
-    """The agent whose key the console checked, and the request that waits for an answer."""
+def _vouched_for(cluster: Cluster, record: Record) -> tuple[str | None, str | None, Trace | None]:
+    """The agent whose key the console checked, the request that waits for an answer, and that request's trace."""
     try:
-        agent, request = cluster.verify(Topic.PROPOSED, record).decode().split(" ")
+        agent, request, *trace = cluster.verify(Topic.PROPOSED, record).decode().split(" ", 3)
     except BadSignature:
-        return None, None
-    return agent, request
+        return None, None, None
+    return agent, request, dict(zip((PARENT, STATE), trace, strict=False)) if trace else None
 
 
 def _feedback(lane: Lane, feedback: Feed, outbox: Outbox) -> Iterator[Decision | Execution]:

@@ -2,12 +2,14 @@
 
 import ssl
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from signoff.schemas.errors import UserError
+from signoff.schemas.framing import Frames
 
 _Secret = Annotated[str, Field(min_length=1)]
 
@@ -79,6 +81,11 @@ class RegistryAccess(_Block):
     password: _Secret | None = Field(default=None, repr=False)
     tls: Tls = Tls()
     framing: Literal["prefix", "header"] = "prefix"  # of what we write; both are read
+
+    @cached_property
+    def frames(self) -> Frames | None:
+        """Set once `control` says what the registry calls our schemas."""
+        return None
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:

@@ -42,11 +42,14 @@ class Outbox:
         self._lane, self._cluster = lane, lane.cluster
         self.batches: dict[tuple[Topic, int], list[Any]] = {}
         self.dead_letters = 0
+        self.frames = registry.frames if (registry := lane.cluster.config.kafka.registry) else None
 
     def add(
         self, topic: Topic, key: bytes, value: bytes | None, state: bytes = b"", partition: int | None = None
     ) -> None:
         partition = self._lane.partition if partition is None else partition
+        if self.frames and value:
+            value = self.frames.prefixed(value)
         signature = self._cluster.signer(topic, partition).sign(key, value, state)
         self.add_as_is(topic, partition, key, value, [(OUR_SIGNATURE, signature)])
 
@@ -59,6 +62,8 @@ class Outbox:
         headers: list[Any],
         at: int | None = None,
     ) -> None:
+        if self.frames and value:
+            headers = headers + self.frames.headers_for(value)
         batches = self.batches.setdefault((topic, partition), [])
         if not batches or batches[-1].append(key=key, value=value, timestamp=at, headers=headers) is None:  # full
             batches.append(self._lane.producer.create_batch())

@@ -65,7 +65,7 @@ class _Checker:
 
     async def _preflight(self, offset: int, envelope: Envelope, target: Target) -> None:
         key = target_key(envelope.id, Phase.DO, envelope.revision)
-        action = Action(envelope.id, key, envelope.agent, envelope.proposal)
+        action = Action(envelope.id, key, envelope.agent, envelope.proposal, trace=envelope.trace)
         if found := await _check(action, target, envelope.expires_at or 0):
             if isinstance(found, Checked):
                 report = Preflighted(envelope.digest, None, canonical(found.observed).decode(), id=envelope.id)

@@ -35,3 +35,7 @@ async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[F
         yield Finding("model", "skipped", "there is no `reviewer`, so L2 actions go to a person")
     if config.console.oidc and "console" in roles:
         yield await finding("sign-in", outside.sign_in(config, config.console.oidc))
+    if config.console.database and "console" in roles:
+        yield await finding("database", outside.database(config))
+    if config.kafka.registry and "gate" in roles:
+        yield await finding("registry", outside.registry(config))

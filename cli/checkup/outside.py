@@ -12,15 +12,17 @@ from signoff.connectors.base import Settings
 from signoff.connectors.models import NoVerdict, Unavailable
 from signoff.connectors.opening import Environment, verifying_context
 from signoff.connectors.smtp import SmtpSettings
+from signoff.console.single_sign_on import CALLBACK
+from signoff.console.table import Table
 from signoff.processors.review.cases import case_of_verdict
 from signoff.processors.review.labelled import every_pack, own_probes
 from signoff.processors.review.prompt import quoted
-from signoff.console.single_sign_on import CALLBACK
-from signoff.schemas.sign_in import OidcConfig
 from signoff.schemas.errors import UserError
 from signoff.schemas.reviewing import ReviewerConfig
+from signoff.schemas.sign_in import OidcConfig
 from signoff.streams.config import Config
 from signoff.streams.reviewer.asking import open_asker
+from signoff.streams.unframing import opened_registry
 
 _PORTS = {"http": 80, "https": 443, "postgresql": 5432, "postgres": 5432, "mysql": 3306}
 
@@ -49,6 +51,19 @@ async def sign_in(config: Config, settings: OidcConfig) -> str:
         raise UserError("the provider must send people back to an address that they can reach; set console.url")
     callback = config.console.public_url + CALLBACK
     return f"{settings.issuer} publishes its keys; it must allow {callback}. The client secret was not tried"
+
+
+async def database(config: Config) -> str:
+    """It makes the view's tables, as a console would."""
+    (await asyncio.to_thread(Table, config, config.data_dir)).close()
+    return "PostgreSQL takes the password, and has the view's tables"
+
+
+async def registry(config: Config) -> str:
+    async with opened_registry(config) as opened:
+        if opened:
+            await opened.check()
+    return "it answers; a gate registers our schemas when it starts"
 
 
 async def target(config: Config, name: str) -> str:

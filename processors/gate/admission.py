@@ -10,8 +10,10 @@ from signoff.processors.gate.setup import Setup
 from signoff.schemas.codec import AVRO_MARKER
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.errors import InvalidProposal
+from signoff.schemas.framing import HEADER, Framed
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.signing import AGENT_SIGNATURE, signed_by_one_of
+from signoff.schemas.trace import STATE, Trace
 from signoff.schemas.wire import decode_proposal
 
 
@@ -24,11 +26,16 @@ class Arrival(Struct, gc=False):
     headers: tuple[tuple[str, bytes | None], ...] = ()
     agent: str | None = None  # set when the console has checked the agent's key
     request: str | None = None
+    framed: Framed | None = None  # set when it names a schema in the registry
+    trace: Trace | None = None
+
+    def proposal(self, max_bytes: int) -> Proposal:
+        return self.framed.decode(self.value, max_bytes) if self.framed else decode_proposal(self.value, max_bytes)
 
 
 def admit(setup: Setup, arrival: Arrival) -> tuple[Proposal, bool]:
     """The proposal, and whether its agent is verified."""
-    proposal = decode_proposal(arrival.value, setup.max_proposal_bytes)
+    proposal = arrival.proposal(setup.max_proposal_bytes)
     if proposal.idempotency_key is None and "revises" in proposal.content:
         raise InvalidProposal("needs the idempotency_key of the action that it revises", "revises")
     if arrival.agent:
@@ -36,7 +43,10 @@ def admit(setup: Setup, arrival: Arrival) -> tuple[Proposal, bool]:
         return proposal, True
     keys, signature = setup.agent_keys.get(proposal.agent), dict(arrival.headers).get(AGENT_SIGNATURE)
     if keys and signature:
-        if not signed_by_one_of(keys, arrival.value or b"", signature):
+        if arrival.framed and arrival.framed.framing.in_header:
+            if not any(signed_by_one_of(keys, text, signature) for text in arrival.framed.signable(arrival.value)):
+                raise InvalidProposal(f"wrong signature: it must be the HMAC of the {HEADER} header and then the value")
+        elif not signed_by_one_of(keys, arrival.value or b"", signature):
             raise InvalidProposal(f"wrong signature: {AGENT_SIGNATURE} is not the value's HMAC under the agent's key")
         return proposal, True
     if keys:
@@ -50,18 +60,23 @@ def admit(setup: Setup, arrival: Arrival) -> tuple[Proposal, bool]:
     return proposal, False
 
 
+def kept_trace(trace: Trace) -> Trace:
+    """Its state is free text that nobody reviews, so one that holds a secret goes no further."""
+    return {name: text for name, text in trace.items() if name != STATE or mask_secrets(text) == text}
+
+
 def dead_letter(setup: Setup, arrival: Arrival, reason: str, now: int, action_id: str | None = None) -> DeadLetter:
-    text = _shown(arrival.value or b"", setup.max_proposal_bytes)
+    text = _shown(arrival, setup.max_proposal_bytes)
     return DeadLetter(mask_secrets(reason), arrival.topic, arrival.partition, arrival.offset, now, text, action_id)
 
 
-def _shown(value: bytes, max_bytes: int) -> str | None:
+def _shown(arrival: Arrival, max_bytes: int) -> str | None:
     """Only what can be read can be masked, so a record that is not JSON or a proposal is left at its source."""
-    if len(value) > max_bytes:
+    if len(value := arrival.value or b"") > max_bytes:
         return None
     try:
-        if value.startswith(AVRO_MARKER):
-            proposal = decode_proposal(value, max_bytes)
+        if arrival.framed or value.startswith(AVRO_MARKER):
+            proposal = arrival.proposal(max_bytes)
             document = proposal.content | {"idempotency_key": proposal.idempotency_key, "labels": proposal.labels}
         else:
             document = json.loads(value.decode("utf-8-sig"))

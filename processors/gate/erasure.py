@@ -36,7 +36,7 @@ def _blank(envelope: Envelope) -> None:
     """Everything that an agent, a target, a model or a person wrote in their own words."""
     envelope.erased, envelope.proposal, envelope.reason = True, "{}", ERASED
     envelope.idempotency_key = envelope.safe_alternative = envelope.result = envelope.inverse = envelope.observed = None
-    envelope.labels, envelope.charges, envelope.edits = {}, (), ()
+    envelope.labels, envelope.charges, envelope.edits, envelope.trace = {}, (), (), None
     envelope.findings = tuple(dict.fromkeys(replace(finding, path="") for finding in envelope.findings))
     envelope.risk = envelope.risk and replace(envelope.risk, amount=0.0)
     envelope.review = envelope.review and replace(envelope.review, reason="", safe_alternative=None)

@@ -4,7 +4,7 @@ import json
 from bisect import bisect_left
 
 from signoff.processors.gate import stages
-from signoff.processors.gate.admission import Arrival, admit, dead_letter
+from signoff.processors.gate.admission import Arrival, admit, dead_letter, kept_trace
 from signoff.processors.gate.batch import Batch, Refused
 from signoff.processors.gate.setup import Route
 from signoff.processors.lifecycle import STRIKES_FOR_A_PERSON, last_moved_at
@@ -47,6 +47,8 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         _turn_away(batch, arrival, Refused(Refusal.CONFLICT, detail), known.id)
     else:
         envelope = open_revision(batch, action_id, known, verdict, route, verified, proposal.agent)
+        if arrival.trace:
+            envelope.trace = kept_trace(arrival.trace)
         if batch.now - arrival.at > setup.max_age_ms:
             stages.insist_on_a_person(envelope, "it lay in the topic for longer than max_age")
         stages.begin(batch, envelope, route)
@@ -126,7 +128,7 @@ def open_revision(
     if earlier:
         batch.leave_queue(earlier)
         envelope.history, envelope.unlisted_events = earlier.history, earlier.unlisted_events
-        envelope.version, envelope.strikes = earlier.version, earlier.strikes
+        envelope.version, envelope.strikes, envelope.trace = earlier.version, earlier.strikes, earlier.trace
         envelope.earlier_digests = [*earlier.earlier_digests, earlier.digest]
         batch.record(envelope, "revised", actor, f"replaces {earlier.digest}, which was {earlier.status}")
         if envelope.strikes >= STRIKES_FOR_A_PERSON:

@@ -143,6 +143,7 @@ def clearance(envelope: Envelope) -> Clearance:
         envelope.expires_at or 0,
         envelope.proposal,
         basis,
+        envelope.trace,
     )
 
 

@@ -116,7 +116,11 @@ def proposals_from(client):
 
 
 def by_kcat(kafka, proposals):
-    settings = [word for item in kafka.librdkafka("acme-agent").items() for word in ("-X", "=".join(item))]
+    """Over mutual TLS, because librdkafka before 2.6.1 fails SCRAM with Kafka 4."""
+    identity = kafka.identity("acme-agent")
+    files = {"ca": kafka.ca, "certificate": identity, "key": identity}
+    settings = ["-b", kafka.address("SSL"), "-X", "security.protocol=SSL"]
+    settings += [word for name, path in files.items() for word in ("-X", f"ssl.{name}.location={path}")]
     for each in proposals:
         options = ["-z", each.compression, "-H", f"{AGENT_SIGNATURE}={each.signature}", "-K", "|"]
         lines = f"{each.key}|{each.value}\n{each.value}\n"
