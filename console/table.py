@@ -11,6 +11,7 @@ import msgspec
 import sqlalchemy as sql
 
 from signoff.console.database import Postgres, Sqlite
+from signoff.console.problems import Problem
 from signoff.processors.lifecycle import last_moved_at
 from signoff.processors.review.rulings import Rulings, rulings_of
 from signoff.schemas.codec import ENVELOPE
@@ -145,7 +146,7 @@ class Table:
         with self._engine.begin() as connection:
             stored = {row.partition: row.offset for row in connection.execute(sql.select(_positions))}
             if any(stored.get(partition, 0) < offset for partition, offset in self._saved.items()):
-                raise RuntimeError("the database has lost rows")  # the view then reads again from what is stored
+                raise Problem(503, "the database has lost rows, and is being filled again")  # as the view restarts
             for table, records in ((_actions, rows), (_positions, marks)):
                 new, order = self.database.insert(table), "version" if table is _actions else "offset"
                 changes = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}

@@ -17,7 +17,6 @@ from signoff.streams.control import Control
 from signoff.streams.kafka_access import RegistryAccess
 
 try:
-    import httpx
     from confluent_kafka.schema_registry import AsyncSchemaRegistryClient, Schema
     from confluent_kafka.schema_registry.error import SchemaRegistryError
 except ModuleNotFoundError as missing:
@@ -112,7 +111,7 @@ class Registry:
             if error.http_status_code not in (400, 403, 404, 409, 422):
                 raise self._away(f"answers HTTP {error.http_status_code}") from None
             raise
-        except (httpx.HTTPError, TimeoutError, ValueError, TypeError, AttributeError) as error:
+        except Exception as error:  # from whichever HTTP library the client found, or a reply of another shape
             raise self._away(f"gives no answer that can be used ({type(error).__name__})") from None
 
     def _away(self, how: str) -> RegistryAway:

@@ -133,7 +133,9 @@ def test_in_a_browser_a_link_to_an_action_survives_signing_in(gate, provider):
 
 
 def ids_found(console, query):
-    return {item["id"] for item in console.search(f"{query}&limit=1000")}
+    response = console.request("GET", f"/v1/actions?{query}&limit=1000", "watcher")
+    assert response.status in (200, 503), response.data
+    return {item["id"] for item in response.json()["items"]} if response.status == 200 else None
 
 
 def test_both_consoles_write_one_table_and_find_the_same(gate, postgres):
@@ -142,13 +144,15 @@ def test_both_consoles_write_one_table_and_find_the_same(gate, postgres):
         return console.propose(kind, labels={"run": "both"})
 
     with ThreadPoolExecutor(8) as pool:
-        ids = [outcome["id"] for outcome in pool.map(propose, range(90))]
+        outcomes = list(pool.map(propose, range(90)))
+    assert {(outcome["status"], outcome["risk_level"]) for outcome in outcomes} == {("executed", "L1")}
+    ids = [outcome["id"] for outcome in outcomes]
     for console in (gate, gate.second):
         eventually(lambda console=console: ids_found(console, "label=run=both&status=executed") == set(ids))
         assert ids_found(console, "label=run=both&type=crm.*") == set(ids[::3])
         assert ids_found(console, "label=run=both&type=[^c]a?l.note") == set(ids[1::3])
         assert ids_found(console, "agent=%00") == ids_found(console, "type=%00[(") == set()
-        for path in ("/v1/summary", "/v1/halts", f"/v1/actions/{ids[0]}"):
+        for path in ("/v1/summary", "/v1/halts", "/v1/figures", f"/v1/actions/{ids[0]}"):
             assert console.request("GET", path, "lead").status == 200
     assert list(gate.config.data_dir.rglob("*.sqlite")) == []
     assert "starts again" not in gate.logs()  # as after a deadlock

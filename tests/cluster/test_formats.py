@@ -136,10 +136,10 @@ def assert_public_topics_are_readable(gate, registry, in_header):
         assert f"{gate.config.kafka.topic_name(topic)}-value" in registry.subjects
     outcome = read_as_confluent_does(registry, records[-1], json.dumps(OUTCOME.avro.versions[-1]))
     assert outcome["status"] == "executed" and "signoff_encoding" not in outcome
-    sent = send(gate, b"nonsense")
+    sent = send(gate, b'"nonsense"')
     gate.dead_letter(sent)
     [letter] = [each for each in gate.records(Topic.DEAD_LETTER) if each.key.endswith(b" 0 %d" % sent.offset)]
-    assert read_as_confluent_does(registry, letter)["value"] == "nonsense"
+    assert read_as_confluent_does(registry, letter)["value"] == '"nonsense"'
 
 
 def test_what_we_write_is_read_by_confluents_deserializer(gate, registry):
