@@ -141,7 +141,7 @@ def ids_found(console, query):
 def test_both_consoles_write_one_table_and_find_the_same(gate, postgres):
     def propose(number):
         console, kind = (gate, gate.second)[number % 2], ("crm.note", "mail.note", "crmXnote.note")[number % 3]
-        return console.propose(kind, labels={"run": "both"})
+        return console.propose(kind, args={"number": number}, labels={"run": "both"})
 
     with ThreadPoolExecutor(8) as pool:
         outcomes = list(pool.map(propose, range(90)))
@@ -159,11 +159,11 @@ def test_both_consoles_write_one_table_and_find_the_same(gate, postgres):
 
 
 def test_a_database_that_lost_its_rows_is_filled_again(gate, postgres):
-    before = gate.propose("crm.note", labels={"run": "lost"})
+    before = gate.propose("crm.note", args={"text": "hello"}, labels={"run": "lost"})
     eventually(lambda: ids_found(gate, "label=run=lost") and ids_found(gate.second, "label=run=lost"))
     [(schema,)] = postgres.run("select schemaname from pg_tables where tablename = 'actions'")
     postgres.run(f"truncate {schema}.actions, {schema}.positions")
-    after = gate.propose("crm.note", labels={"run": "lost"})
+    after = gate.propose("crm.note", args={"text": "hello"}, labels={"run": "lost"})
     eventually(lambda: ids_found(gate.second, "label=run=lost") == {before["id"], after["id"]})
 
 
