@@ -11,10 +11,17 @@ from signoff.cli.output import say
 
 _PAUSE_SECONDS = 15
 _MOST_WAITING = 60  # past this only routine work goes on
+_QUOTES = (
+    "We are a retail chain with forty shops.",
+    "We build bridges.",
+    "Most of our sales are retail.",
+    "We left retail years ago.",
+    "Retail is all that we do.",
+)
 
 
 async def keep_busy() -> None:
-    async with staged() as stage:
+    async with staged(reviewed=True) as stage:
         fleet = _Fleet(stage)
         await fleet.refund(40, order=LOST_ORDER)
         await fleet.wire()
@@ -24,6 +31,7 @@ async def keep_busy() -> None:
             await request()
         if stage.process.sessions:
             say(*stage.process.sessions.invitations())
+        say(f"metrics  http://{stage.process.metrics}/metrics")
         say("Ready. Open the second link in a private window, to approve as two people. Ctrl-C stops it.", fg="green")
         for request in itertools.cycle(requests[1:]):
             await asyncio.sleep(_PAUSE_SECONDS)
@@ -35,9 +43,13 @@ async def keep_busy() -> None:
 class _Fleet:
     def __init__(self, stage: Stage) -> None:
         self._stage, self._numbers = stage, itertools.count(1140)
+        self._quotes = itertools.cycle(_QUOTES)
 
     async def routine(self) -> None:
         await self._update({"Source": ("Web", "Trade fair")})
+        if self._stage.process.cluster.config.reviewer:
+            evidence = {"source": "call-288", "quote": next(self._quotes)}
+            await self._update({"Industry": ("Other", "Retail")}, evidence=evidence)
 
     async def segments(self) -> None:
         for segment in [*["Mid-market"] * 24, "Do not contact"]:

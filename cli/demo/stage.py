@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from signoff import AsyncClient
+from signoff.cli.demo import reviewer
 from signoff.cli.demo.backend import Backend
 from signoff.cli.output import say
 from signoff.cli.serve import ROLES
@@ -29,7 +30,7 @@ class Stage:
 
 
 @asynccontextmanager
-async def staged() -> AsyncIterator[Stage]:
+async def staged(*, reviewed: bool = False) -> AsyncIterator[Stage]:
     say("Starting Apache Kafka, the gate, the executor, a CRM and a shop...", dim=True)
     backend, secrets = Backend(), {name: new_key() for name in (*AGENTS, *PEOPLE)}
     async with AsyncExitStack() as stack:
@@ -54,6 +55,9 @@ async def staged() -> AsyncIterator[Stage]:
                 "simulator": {"kind": "none", "actions": ["mail.*", "service.*", "checkpoint"]},
             },
         }
+        if reviewed:
+            model = serving(reviewer.app(key := new_key()), Address("127.0.0.1", 0), "the demo")
+            settings["reviewer"] = reviewer.settings(await stack.enter_async_context(model), key)
         process = await stack.enter_async_context(started(Config.model_validate(settings), ROLES, dev=True))
         await process.until_ready()
         url = f"http://{process.console}"
