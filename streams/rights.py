@@ -32,7 +32,7 @@ NEEDS = {
         lanes=("reviewer",),
     ),
     "console": _Needs(
-        reads=(T.PENDING, T.AUDIT, T.REPLIES, T.DECISIONS, T.REVIEWS, T.CONTROL),
+        reads=(T.PENDING, T.AUDIT, T.OUTCOMES, T.REPLIES, T.DECISIONS, T.REVIEWS, T.CONTROL),
         writes=(T.PROPOSED, T.DECISIONS, T.UNDO_CHECKS, T.REVIEWS, T.CONTROL),
     ),
     "operator": _Needs(reads=(T.PROPOSED, T.AUDIT, T.DEAD_LETTER, T.CONTROL), writes=(T.PROPOSED, T.CONTROL)),

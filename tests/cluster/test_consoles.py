@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
+import psycopg
 import pytest
 from joserfc.jwk import RSAKey
 from playwright.sync_api import expect
@@ -165,6 +166,20 @@ def test_a_database_that_lost_its_rows_is_filled_again(gate, postgres):
     postgres.run(f"truncate {schema}.actions, {schema}.positions")
     after = gate.propose("crm.note", args={"text": "hello"}, labels={"run": "lost"})
     eventually(lambda: ids_found(gate.second, "label=run=lost") == {before["id"], after["id"]})
+
+
+def test_while_the_database_is_away_reads_say_so_and_nothing_is_lost(gate, postgres):
+    proposal = {"type": "crm.note", "args": {"text": "hello"}, "idempotency_key": "away", "labels": {"run": "away"}}
+    with psycopg.connect(postgres.url, autocommit=True) as kept:
+        kept.execute("alter role postgres nologin")
+        try:
+            others = "usename = 'postgres' and pid <> pg_backend_pid() and backend_type = 'client backend'"
+            kept.execute(f"select pg_terminate_backend(pid, 30000) from pg_stat_activity where {others}")
+            assert gate.request("GET", "/v1/actions", "watcher").status == 503
+            assert gate.post(proposal, wait=0).status in (200, 202, 503)
+        finally:
+            kept.execute("alter role postgres login")
+    assert len(eventually(lambda: ids_found(gate.second, "label=run=away&status=executed"))) == 1
 
 
 def test_doctor_tries_the_provider_and_the_database(gate, postgres):

@@ -96,6 +96,9 @@ def test_every_path_works_with_the_printed_rights_and_nothing_is_denied(gate, ka
     assert gate.command("undo", edit["id"], "--yes").returncode == 0
     assert target.records["r1"] == {"stage": "open"}
 
+    assert edit["id"] in gate.request("GET", "/v1/outcomes?cursor=0.0", "sales-agent").data.decode()
+    assert gate.request("GET", "/v1/figures", "lead").status == 200
+    assert gate.command("audit", "erase", reviewed["id"], "--yes", "--reason", "asked for").returncode == 0
     assert gate.command("halt", "--agent", "other-agent").returncode == 0
     assert gate.command("resume", "--agent", "other-agent").returncode == 0
     for topic in (Topic.APPROVED, Topic.DECISIONS):
