@@ -31,7 +31,7 @@ def thousand_rules(packs: Sequence[str] = ()) -> Policy:
             "large": {"when": "args.amount > 10000", "level": "L3"},
             "negative": {"when": "args.amount < 0", "level": "forbidden"},
             "card": {"contains": ["card", "us_ssn"], "level": "L3"},
-            "routine": {"fields": ["Stage", "CloseDate"], "level": "L1"},
+            "routine": {"fields": ["Stage", "CloseDate", "amount", "currency", "note"], "level": "L1"},
             "owner": {"fields": ["Owner"], "level": "L2"},
         }.items()
     ]

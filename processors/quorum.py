@@ -1,6 +1,7 @@
 """Seats and people: each seat needs a role, and each person takes one seat."""
 
 import json
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -30,8 +31,13 @@ def require_eligible(envelope: Envelope, person: str, roles: Sequence[str]) -> N
     """What holds of a person whatever the votes so far. It bars an edit too, which could lead to a milder rule."""
     require_role(envelope.terms, roles, "approve")
     requester = json.loads(envelope.proposal).get("task", {}).get("requested_by") or ""
-    if envelope.terms.requester == "excluded" and person.casefold() == requester.strip().casefold():
+    if envelope.terms.requester == "excluded" and _bare(person) == _bare(requester):
         raise Barred("you asked for this, so someone else must approve it")
+
+
+def _bare(name: str) -> str:
+    """So that no spelling of the requester's name, nor their mail address, passes for someone else."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold().partition("@")[0]))
 
 
 def standing(envelope: Envelope, now: int) -> list[Approval]:
@@ -48,10 +54,15 @@ def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: i
     task_id = None if task.get("id") is None else str(task["id"])[:200]
     seats = [role for role in roles if role in terms.approvers]
     approvals.append(Approval(person, "", seats, task_id, envelope.digest, now, now + ttl_ms))
-    seated = seat_everyone(terms.approvers, {approval.approver: approval.roles for approval in approvals})
-    if seated is None:
-        raise Barred("your role has already approved this; it needs another role")
     requester = task.get("requested_by") or ""
+    choices = [approvals]
+    if terms.requester == "required" and person == requester:  # they take their seat from whoever came first
+        choices += [approvals[:index] + approvals[index + 1 :] for index in range(len(approvals) - 1)]
+    for approvals in choices:
+        if seated := seat_everyone(terms.approvers, {approval.approver: approval.roles for approval in approvals}):
+            break
+    else:
+        raise Barred("your role has already approved this; it needs another role")
     if terms.requester == "required" and requester not in seated and len(seated) == len(terms.approvers):
         raise Barred("the person who asked for this (task.requested_by) must approve it")
     return [replace(approval, role=seated[approval.approver]) for approval in approvals]

@@ -162,6 +162,7 @@ class Execution(Struct, omit_defaults=True, gc=False):
     inverse: Inverse | None = None
     guard: str | None = None  # the condition of the write, such as an ETag, for a repeat to send again
     actor: str = "executor"
+    failures: int = 0  # tries that went unanswered
 
 
 class Refusal(StrEnum):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable
+from enum import Enum, auto
 
 from msgspec.structs import replace
 
@@ -21,6 +22,14 @@ from signoff.streams.targets import Target
 CLAIM_FRESH_SECONDS = 3  # well within the time after which a silent worker is replaced
 _LOOK_AGAIN_SECONDS = 1
 _CALLS = (Move.START, Move.REPEAT)
+
+
+class Left(Enum):
+    """How a clearance was left."""
+
+    FINISHED = auto()
+    HELD = auto()  # by a halt
+    RESTING = auto()  # it may be what makes the target fail, so it waits apart, and holds no slot
 
 
 class Caller:
@@ -43,8 +52,7 @@ class Caller:
             self._control.halts, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at
         )
 
-    def run(self, key: bytes, clearance: Clearance, target: Target) -> Awaitable[bool]:
-        """Whether it is finished. If not, a halt holds it."""
+    def run(self, key: bytes, clearance: Clearance, target: Target) -> Awaitable[Left]:
         return (self._run_alone if target.is_read else self._run)(key, clearance, target)
 
     async def finish(self) -> None:
@@ -57,48 +65,50 @@ class Caller:
     def _may_claim(self) -> bool:
         return self._journal.is_open and self._lane.may_start.is_set()
 
-    async def _run_alone(self, key: bytes, clearance: Clearance, target: Target) -> bool:
+    async def _run_alone(self, key: bytes, clearance: Clearance, target: Target) -> Left:
         """Two actions on one record would both pass a recheck that they made together."""
         async with target.lock_for(clearance):
             return await self._run(key, clearance, target)
 
-    async def _run(self, key: bytes, clearance: Clearance, target: Target) -> bool:
+    async def _run(self, key: bytes, clearance: Clearance, target: Target) -> Left:
         has_turn = False
         while True:
             line = self._journal.line(key, clearance)
             move = self.next_move(clearance, line, target.honours_key_ms)
             if move is Move.SKIP or move is Move.HOLD:
-                return move is Move.SKIP
-            ending = None
+                return Left.FINISHED if move is Move.SKIP else Left.HELD
+            ending, failures = None, _failures(clearance, line)
             if isinstance(move, Execution):
                 ending = move
             elif not (self._may_claim and self._control.is_fresh):
                 await asyncio.sleep(0.05)
             elif move is Move.LOOK_UP and line:
                 ending = await self._look_up(clearance, line, target)
-            elif has_turn or target.pace.is_free:
-                ending = await self._attempt(key, clearance, line if move is Move.REPEAT else None, target)
+            elif has_turn or target.pace.is_free or (failures and not target.pace.is_limited):
+                ending = await self._attempt(key, clearance, line if move is Move.REPEAT else None, target, failures)
+                if not ending and _failures(clearance, self._journal.line(key, clearance)):
+                    return Left.RESTING
             else:
                 has_turn = await target.pace.turn(_LOOK_AGAIN_SECONDS)
                 continue  # a halt, a policy or the expiry may have come meanwhile
             if ending:
                 self._journal.write(key, ending)
-                return True
+                return Left.FINISHED
             has_turn = False
 
     async def _attempt(
-        self, key: bytes, clearance: Clearance, earlier: Execution | None, target: Target
+        self, key: bytes, clearance: Clearance, earlier: Execution | None, target: Target, failures: int
     ) -> Execution | None:
         """The result, or None if the ledger must be read again."""
         action, claim = _action(clearance), earlier
         if claim is None:  # a repeat is not rechecked: the first call may be what changed the target
             try:
-                checked = await target.ask(target.connector.check(action))
+                checked = await target.ask(target.connector.check(action), is_retry=failures > 0)
             except (Changed, Unfit, Refused) as setback:
                 target.pace.succeeded()  # a no is an answer: the target is back
                 return _ending(clearance, now_ms(), setback, target)
             except Setback as setback:
-                self._release(key, clearance, target.reason(setback))
+                self._release(key, clearance, target.reason(setback), _counted(setback, failures))
                 return None
             claim = Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, now_ms(), Claim.HELD)
             claim.inverse, claim.guard = checked.inverse, checked.guard
@@ -121,12 +131,16 @@ class Caller:
             ):
                 raise NotSent(claim.reason or "no call started")
             with target.call_seconds.time():
-                done = await target.ask(target.connector.call(action, claim.guard, repeat=earlier is not None))
+                done = await target.ask(
+                    target.connector.call(action, claim.guard, repeat=earlier is not None), failures > 0
+                )
         except Unanswered as setback:
             if isinstance(setback, NotSent) and earlier is None:
-                self._release(key, clearance, target.reason(setback))
+                self._release(key, clearance, target.reason(setback), _counted(setback, failures))
             elif target.honours_key_ms:
-                self._journal.write(key, replace(claim, reason=target.reason(setback)))
+                self._journal.write(
+                    key, replace(claim, reason=target.reason(setback), failures=_counted(setback, failures))
+                )
             else:
                 return await self._look_up(clearance, replace(claim, reason=target.reason(setback)), target)
             return None
@@ -154,10 +168,19 @@ class Caller:
             pass  # "not found" would prove nothing either
         return ending
 
-    def _release(self, key: bytes, clearance: Clearance, reason: str) -> None:
+    def _release(self, key: bytes, clearance: Clearance, reason: str, failures: int) -> None:
         line = Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, now_ms(), Claim.RELEASED)
-        line.reason = reason
+        line.reason, line.failures = reason, failures
         self._journal.write(key, line)
+
+
+def _failures(clearance: Clearance, line: Execution | None) -> int:
+    return line.failures if line and line.attempt == clearance.attempt else 0
+
+
+def _counted(setback: Setback, failures: int) -> int:
+    """A target that is away or busy is so for every action, which then wait together."""
+    return failures + 1 if failures or not isinstance(setback, NotSent) else 0
 
 
 def _action(clearance: Clearance) -> Action:

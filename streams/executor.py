@@ -13,7 +13,7 @@ from signoff.schemas.envelope import Phase, Status
 from signoff.schemas.signing import BadSignature
 from signoff.streams import preflight
 from signoff.streams.backlog import Backlog, Job
-from signoff.streams.calls import Caller
+from signoff.streams.calls import Caller, Left
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.cluster import Cluster, Record
 from signoff.streams.config import Topic
@@ -164,17 +164,25 @@ class _Dispatcher:
                 return key, job
         return None
 
+    def _put_back(self, key: bytes, job: Job) -> None:
+        if not self._closed:
+            del self._active[key]
+            self._place(job)
+            self._lane.wake.set()
+
     async def _run_queue(self, name: str, taken: tuple[bytes, Job] | None) -> None:
         """Holds one slot. A result and the next claim share a commit, so a crash leaves one call a slot in doubt."""
         target, me = self._targets[name], self._starters[name]
         while taken:
             key, job = taken
-            if await self._caller.run(key, job.clearance, target):
+            left = await self._caller.run(key, job.clearance, target)
+            if left is Left.RESTING and (line := self._journal.line(key, job.clearance)):
+                asyncio.get_running_loop().call_later(target.pace.rest_after(line.failures), self._put_back, key, job)
+            elif left is Left.FINISHED:
                 self._journal.finished_a_record()
+                del self._active[key]
             else:
-                self._held.append(job)
-                self._lane.wake.set()
-            del self._active[key]
+                self._put_back(key, job)
             taken = None if target.slots.is_owed_to_another(me) else self._take(name)
         target.slots.hold(asyncio.current_task(), None)
         me()  # asks for a slot again if work is left

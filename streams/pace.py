@@ -67,6 +67,18 @@ class Pace:
     def is_free(self) -> bool:
         return not (self._interval or self._backoff or self._not_before)
 
+    @property
+    def is_limited(self) -> bool:
+        """By its rate, or by the target's own word."""
+        return bool(self._interval) or self._not_before > time.monotonic()
+
+    @property
+    def is_backing_off(self) -> bool:
+        return bool(self._backoff)
+
+    def rest_after(self, failures: int) -> float:
+        return min(self._max_backoff, _FIRST_BACKOFF * 2.0 ** min(failures - 1, 30))
+
     async def turn(self, within_seconds: float) -> bool:
         """Those who have not tried go first, or one action that always fails could take every turn."""
         task = asyncio.current_task()

@@ -90,19 +90,22 @@ class _Checker:
 
 async def _check(action: Action, target: Target, expires_at: int) -> Checked | Setback | None:
     """None if the target does not answer in time."""
-    async with target.preflights:
-        while (seconds_left := (expires_at - now_ms()) / 1000) > 0:
-            if not (target.pace.is_free or await target.pace.turn(seconds_left)):
-                break
-            found: Checked | Setback
-            try:
-                found = await target.ask(target.connector.check(action))
-            except Unanswered:
-                continue
-            except Setback as setback:
-                found = setback
-            target.pace.succeeded()
+    failures = 0
+    while (seconds_left := (expires_at - now_ms()) / 1000) > 0:
+        found: Checked | Setback | None = None
+        async with target.preflights:
+            pace = target.pace
+            if pace.is_free or (failures and not pace.is_limited) or await pace.turn(seconds_left):
+                try:
+                    found = await target.ask(target.connector.check(action), is_retry=failures > 0)
+                except Unanswered:
+                    failures += 1
+                except Setback as setback:
+                    found = setback
+        if found:
+            pace.succeeded()
             return found
+        await asyncio.sleep(pace.rest_after(failures))
     return None
 
 

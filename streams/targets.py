@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -42,7 +43,7 @@ class Target:
         record = record_of(proposal) if replaces else None
         return asyncio.Lock() if record is None else self._locks.setdefault(record, asyncio.Lock())
 
-    async def ask(self, question: Awaitable[T]) -> T:
+    async def ask(self, question: Awaitable[T], is_retry: bool = False) -> T:
         """Raises nothing but a Setback. Whatever was not foreseen may have had an effect."""
         started_at = time.monotonic()
         try:
@@ -59,7 +60,10 @@ class Target:
         except Exception as error:
             log.warning("connector %s raised %s", self.name, self.reason(repr(error)))
             setback = Unanswered(f"the connector failed ({type(error).__name__})")
-        self.pace.failed(started_at, setback.retry_after)
+        if not (is_retry or self.pace.is_backing_off):
+            log.warning("connector %s backs off, and holds its actions: %s", self.name, self.reason(setback))
+        # One action that fails again and again says nothing more about the target.
+        self.pace.failed(-math.inf if is_retry else started_at, setback.retry_after)
         raise setback
 
     def reason(self, setback: object) -> str:

@@ -149,7 +149,7 @@ def _impact(envelope: Envelope, content: Json) -> Iterator[str]:
         yield f"a list of {risk.records:,}"
     if diff := content.get("diff"):
         yield counted(len(diff), "field")
-    if envelope.connector and not is_checkpoint(content):
+    if envelope.connector:  # for a checkpoint too: a connector that takes every type would be called
         yield f"through {envelope.connector}"
 
 

@@ -38,7 +38,10 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         return
 
     action_id, known = _identify(batch, proposal, verdict.level)
-    if known and (proposal.idempotency_key is None or _is_known_revision(known, verdict.proposal)):
+    if known and _was_only_observed(batch, known):  # a replay would tell the agent to run its own tool
+        detail = f"key conflict: {known.id} was only observed, and its agent no longer is; use a new key"
+        _turn_away(batch, arrival, Refused(Refusal.CONFLICT, detail), known.id)
+    elif known and (proposal.idempotency_key is None or _is_known_revision(known, verdict.proposal)):
         batch.record_noise(known, "replayed", known.agent)
         batch.announce(known, replayed=True)
         batch.answer(arrival.request, known, replayed=True)
@@ -159,13 +162,21 @@ def _identify(batch: Batch, proposal: Proposal, level: Level) -> tuple[str, Enve
         bound *= 2
     count = bisect_left(range(bound), True, lo=bound // 2, key=lambda generation: not batch.find(nth(generation)))
     newest = batch.find(nth(count - 1)) if count and level is not Level.L0 else None
-    if newest and (
-        newest.status in UNSETTLED
-        or newest.status is Status.IN_DOUBT
-        or batch.now - last_moved_at(newest) <= JOIN_WITHIN_MS
+    if (
+        newest
+        and not _was_only_observed(batch, newest)
+        and (
+            newest.status in UNSETTLED
+            or newest.status is Status.IN_DOUBT
+            or batch.now - last_moved_at(newest) <= JOIN_WITHIN_MS
+        )
     ):
         return newest.id, newest
     return nth(count), None
+
+
+def _was_only_observed(batch: Batch, known: Envelope) -> bool:
+    return known.status is Status.OBSERVED and known.agent not in batch.setup.observed_agents
 
 
 def _is_known_revision(known: Envelope, proposal: Proposal) -> bool:

@@ -60,6 +60,23 @@ def test_a_lost_call_is_repeated_only_for_as_long_as_the_target_honours_its_key(
     assert 1 <= site.careful.calls[action["id"]] <= 12  # two seconds of back-off
 
 
+def test_actions_that_keep_failing_leave_their_slots_to_the_others(deploy, monkeypatch):
+    class Forgetful(dict):
+        def __contains__(self, key):
+            return False
+
+    target = CountingTarget(honours_keys=True).start()
+    monkeypatch.setattr(target, "_results", Forgetful())  # so every repeat fails too
+    gate = deploy({"rules": [{"id": "all", "action": "*", "level": "L1"}]}, {"shop": target.connector(max_in_flight=2)})
+    process = gate.start()
+    failing = [gate.propose("refund", wait=0, args={"behave": "crash"}) for _ in range(4)]
+    eventually(lambda: all(target.calls[action["id"]] > 1 for action in failing))
+    assert gate.propose("refund", args={"amount": 1})["status"] == "executed"
+    assert {gate.envelope(action)["status"] for action in failing} == {"approved"}
+    assert "connector shop backs off" in process.log.read_text()
+    target.stop()
+
+
 def test_what_cannot_start_in_time_expires_and_says_why(deploy):
     down = CountingTarget()
     connectors = {"down": down.record_connector(actions=["down"]), "held": {"kind": "none", "actions": ["held"]}}

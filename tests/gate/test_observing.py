@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from signoff.schemas.messages import Refusal
@@ -24,4 +26,13 @@ def test_an_observed_agents_action_is_classified_and_nothing_more(action_type, l
 
 def test_other_agents_are_gated_as_ever():
     gate = SimulatedGate(POLICY, observed_agents={"someone-else"})
+    assert gate.propose("wire", target="x").outcome.status == "blocked"
+
+
+def test_once_observing_ends_no_proposal_is_answered_as_observed():
+    gate = SimulatedGate(POLICY, observed_agents={"agent"})
+    gate.propose("wire", target="x", idempotency_key="k")
+    gate.propose("wire", target="x")
+    gate.setup = replace(gate.setup, observed_agents=())
+    assert gate.propose("wire", target="x", idempotency_key="k").refusal is Refusal.CONFLICT
     assert gate.propose("wire", target="x").outcome.status == "blocked"

@@ -44,7 +44,7 @@ def test_a_routine_action_runs_once_and_its_envelope_tells_all(gate, target):
     assert (outcome["status"], outcome["risk_level"], outcome["replayed"]) == ("executed", "L1", False)
     assert outcome["result"] == {"effect": outcome["id"], "ran": {"amount": 40}}
     [call] = (each for each in target.received if each.body["id"] == outcome["id"])
-    expected = {"agent": "sales-agent", "type": "refund", "target": None, "diff": None, "requested_by": "clerk"}
+    expected = {"agent": "sales-agent", "type": "refund", "target": None, "diff": {}, "requested_by": "clerk"}
     assert call.body == expected | {"id": outcome["id"], "args": {"amount": 40}}
     envelope = gate.envelope(outcome)
     assert (envelope["verified"], envelope["rules"], envelope["labels"]) == (True, ["refund"], {"prompt": "v42"})
