@@ -11,6 +11,7 @@ from typing import Any
 from signoff.schemas.errors import UserError
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # a byte order mark too, as between files joined with `cat`
+_FENCE = re.compile(r"^ *(```|~~~)", re.MULTILINE)  # no line of JSON starts so
 # Finds only where a value ends. Its bytes are passed on untouched, for the strict reader to judge.
 _skip_value = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
@@ -34,6 +35,9 @@ def read_proposals(path: Path | str) -> Iterator[tuple[int, bytes]]:
     text = read_text(path)
     if _after_space(text, 0) == len(text):
         raise UserError(f"{path} holds no proposals")
+    if fence := _FENCE.search(text):
+        line = text.count("\n", 0, fence.start()) + 1
+        raise UserError(f"{path}:{line}: this is Markdown; keep only the JSON between the {fence[1]} lines")
     line, counted = 1, 0
     for start, end in _values(text):
         line += text.count("\n", counted, start)

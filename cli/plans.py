@@ -29,6 +29,16 @@ class Step:
     def can_run(self) -> bool:
         return "error" not in self.preview and not self.preview["blocked"]
 
+    @property
+    def key(self) -> object:
+        return json.loads(self.proposal).get("idempotency_key")
+
+    def would_join(self, earlier: "Step") -> bool:
+        """Whether the gate would take it for a retry, and answer with the earlier step's result."""
+        if not (self.can_run and earlier.can_run and self.preview["digest"] == earlier.preview["digest"]):
+            return False
+        return self.key == earlier.key and (self.key is not None or self.preview["risk_level"] != "L0")
+
 
 def approver(url: str, name: str | None, config_path: Path) -> Api:
     token = os.environ.get("SIGNOFF_APPROVER_TOKEN")
@@ -57,6 +67,8 @@ class Plan:
         ready = [step for step in steps if step.can_run]
         if dry_run:
             return ready == steps
+        if str(file) == "-" and any(step.preview["risk_level"] == "L3" for step in ready):
+            raise UserError("a step needs your answer, which is read from standard input; save the plan in a file")
         if ready == steps or self.keep_going:
             ready = self._confirmed(ready)
         if ready != steps and not self.keep_going:
@@ -73,7 +85,7 @@ class Plan:
         return went_well
 
     def _preview(self, file: Path) -> list[Step]:
-        name, steps = self.agent.read("/v1/agent")["name"], []
+        name, steps = self.agent.read("/v1/agent")["name"], list[Step]()
         for number, (line, proposal) in enumerate(read_proposals(file), 1):
             try:
                 preview = self.person.run(exchanges.call("POST", "/v1/preview", proposal, agent=name))
@@ -81,7 +93,11 @@ class Plan:
                 if error.status not in (413, 422):
                     raise
                 preview = {"error": f"{file}:{line}: {error}"}
-            steps.append(Step(number, proposal, preview))
+            step = Step(number, proposal, preview)
+            if twin := next((earlier for earlier in steps if step.would_join(earlier)), None):
+                why = f"it repeats step {twin.number}, so it would not run; give each an idempotency_key of its own"
+                step.preview = {"error": f"{file}:{line}: {why}"}
+            steps.append(step)
         return steps
 
     def _say_level(self, step: Step) -> None:

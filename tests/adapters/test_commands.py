@@ -59,6 +59,28 @@ def test_nothing_of_a_plan_is_proposed_unless_all_of_it_may_run(plan, site, word
     assert message in ended.stdout + ended.stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Here it is:\n```json\n[NOTE]\n```\n", "-:2: this is Markdown; keep only the JSON between the ``` lines"),
+        ("[NOTE, NOTE]", "it repeats step 1"),
+        ("[NOTE, MAIL]", "save the plan in a file"),
+    ],
+)
+def test_a_plan_that_could_not_run_as_written_says_what_to_do(site, word, text, message):
+    for name, kind in (("NOTE", "crm.add_note"), ("MAIL", "crm.send_email")):
+        text = text.replace(name, json.dumps({"type": kind, "args": {"text": word}}))
+    ended = site.command("propose", "--plan", "-", "--as", "other-agent", "--confirm-as", "clerk", stdin=text)
+    assert (ended.returncode, site.about(word)) == (1, [])
+    assert message in ended.stdout + ended.stderr
+
+
+def test_like_steps_with_their_own_keys_each_run(site, word):
+    text = json.dumps([{"type": "crm.add_note", "args": {"text": word}, "idempotency_key": word + n} for n in "12"])
+    ended = site.command("propose", "--plan", "-", "--as", "other-agent", "--confirm-as", "clerk", stdin=text)
+    assert (ended.returncode, ran(site, word)) == (0, 2 * ["crm.add_note"])
+
+
 def test_a_dry_run_only_shows_levels(plan, site, word):
     ended = plan("crm.add_note", "crm.send_email", options=["--dry-run", "--json"])
     assert [json.loads(line)["risk_level"] for line in ended.stdout.splitlines()] == ["L1", "L3"]
