@@ -64,7 +64,11 @@ class Provider:
             more = await self._app.userinfo(token=token)
         if more.get("sub") != claims["sub"]:
             raise UserError("the provider's userinfo is about another person")
-        return {**more, **claims}
+        # Each source's `email_verified` speaks only for its own address.
+        merged = {**more, **claims}
+        about_it = (each for each in (claims, more) if each.get("email") == merged.get("email"))
+        verified = next((each["email_verified"] for each in about_it if "email_verified" in each), None)
+        return merged | {"email_verified": verified}
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
