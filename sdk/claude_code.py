@@ -3,9 +3,9 @@
 import hashlib
 import json
 import os
+import re
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +63,20 @@ def call_of(event: Json, goal: str | None = None) -> ToolCall:
     elif _is_about_files(tool):
         if TYPES[tool] == "files.search":
             args.setdefault("path", event["cwd"])
+        if tool == "Glob":
+            args["path"], args["pattern"] = _where_it_searches(args["path"], args["pattern"])
         for name in args.keys() & _PATHS:
             # Relative, so that the rules see a path that leaves the project, and not the words in the project's own.
             args[name] = os.path.relpath(Path(event["cwd"], Path(args[name]).expanduser()).resolve(), _project(event))
     other = ".".join(tool.split("__", 2)) if tool.startswith("mcp__") else f"claude.{tool}"
     return ToolCall(TYPES.get(tool, other), args, event["tool_use_id"], (event["session_id"],), goal)
+
+
+def _where_it_searches(path: str, pattern: str) -> tuple[str, str]:
+    """A pattern can start with folders of its own, such as `/etc/` or `../`, and the rules read only the path."""
+    folders = re.match(r"([^*?\[{/]*/)*", pattern)
+    start = folders[0] if folders else ""
+    return str(Path(path, Path(start).expanduser())), pattern.removeprefix(start)
 
 
 def _decide(event: Json, seconds: float) -> Json | None:
@@ -87,8 +96,7 @@ def _decide(event: Json, seconds: float) -> Json | None:
     if isinstance(ruling, Pending):
         with suppress(Refused):  # nobody is left to claim it, so take it off the approvers' list
             guard.client.cancel(ruling.outcome.id)
-        why = replace(ruling.outcome, safe_alternative=None)
-        return _decision("deny", f"Not run, since it was not released in time ({why}). Tell the person.")
+        return _decision("deny", f"Not run, since it was not released in time. {ruling.state} Tell the person.")
     return _decision("deny", str(ruling))
 
 

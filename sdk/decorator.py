@@ -3,7 +3,7 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, Unpack, cast
 
 from signoff.errors import NotExecuted, Refused, SignoffError
@@ -58,17 +58,19 @@ class _Arguments:
         self.proposed: dict[str, Any] = {}
         for position, (name, value) in enumerate(self._bound.arguments.items()):
             if position or name not in ("self", "cls"):
+                if isinstance(value, Iterator):
+                    raise TypeError(f"the argument {name} would be used up by showing it, so pass a list")
                 try:
                     self.proposed[name] = as_json(value)
                 except ValueError:
                     raise TypeError(f"the argument {name} cannot be shown as JSON, so nobody can approve it") from None
 
     def call_with(self, approved: dict[str, Any]) -> Any:
-        """A value that a person edited is given the type that the function declares."""
+        """A value that a person edited, or the caller changed during the wait, is rebuilt as its declared type."""
         if approved.keys() != self.proposed.keys():
             raise SignoffError("an approver added or removed an argument, so the function was not called")
         for name, value in approved.items():
-            if value != self.proposed[name]:
+            if value != as_json(self._bound.arguments[name]):
                 from pydantic import TypeAdapter
 
                 declared = typing.get_type_hints(self._function).get(name, Any)

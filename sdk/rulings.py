@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from signoff import exchanges
@@ -46,8 +46,13 @@ class Done:
 class Pending:
     outcome: Outcome
 
+    @property
+    def state(self) -> str:
+        """Without the safer alternative: a model that took it while this one is open would do both."""
+        return _sentence(replace(self.outcome, safe_alternative=None))
+
     def __str__(self) -> str:
-        return f"Not finished. {_sentence(self.outcome)} It stays open, so do not repeat it or work around it."
+        return f"Not finished. {self.state} It stays open, so do not repeat it or work around it."
 
 
 @dataclass(frozen=True)

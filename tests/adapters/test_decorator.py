@@ -43,6 +43,16 @@ def test_rival_callers_wait_for_a_person_and_the_body_runs_once_with_the_edit(si
         send(word, Decimal(90))
 
 
+def test_the_body_gets_what_was_approved_though_the_caller_changed_it_meanwhile(site, word):
+    send = gated("own.send_email", **site.options(wait_for_people=120))(lambda text, copies: list(copies))
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(send, word, copies := ["ann"])
+        [action] = eventually(lambda: site.about(word))
+        copies.append("eve")
+        site.approve(action["id"])
+        assert call.result() == ["ann"]
+
+
 def test_what_has_not_run_raises(site, word):
     for action_type, said in (("own.wire", "Instead: Open a ticket"), ("own.send_email", "still waiting for human")):
         with pytest.raises(NotExecuted, match=said):
@@ -70,6 +80,8 @@ def test_misuse_is_named(site):
         gated("own.add_note")(lambda: (yield))
     with pytest.raises(TypeError, match="the argument connection"):
         gated("own.add_note", **site.options())(lambda connection: None)(object())
+    with pytest.raises(TypeError, match="the argument rows would be used up"):
+        gated("own.add_note", **site.options())(lambda rows: None)(iter("ab"))
 
 
 def test_in_observe_mode_the_body_runs_every_time(site, word):

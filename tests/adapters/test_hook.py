@@ -82,6 +82,9 @@ def test_tools_meet_the_rules_of_the_packs(hook, tmp_path):
     calls = [
         ("Read", {"file_path": str(hook.project / "README.md")}, "L0"),
         ("Grep", {"pattern": "total"}, "L0"),
+        ("Glob", {"pattern": "app/**/*.py"}, "L0"),
+        ("Glob", {"pattern": f"{tmp_path}/**/*"}, "L3"),
+        ("Glob", {"pattern": "../*.txt"}, "L3"),
         ("Read", {"file_path": str(hook.project / ".env")}, "L3"),
         ("Read", {"file_path": str(hook.project / "link/notes.txt")}, "L3"),
         ("Write", {"file_path": str(tmp_path / "profile"), "content": "x"}, "L3"),
