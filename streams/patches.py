@@ -126,7 +126,8 @@ async def stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
         await asyncio.wait([stopping], timeout=2)
     finally:
         stopping.cancel()
-        await (client.client if isinstance(client, AIOKafkaProducer) else client._client).close()
+        inner = client.client if isinstance(client, AIOKafkaProducer) else client._client
+        await asyncio.gather(inner.close(), return_exceptions=True)  # it may await what was just cancelled
 
 
 async def until_broken(producer: AIOKafkaProducer) -> None:
