@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import signal
+import threading
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -106,6 +107,8 @@ def _set_up_logging() -> None:
     logging.basicConfig(handlers=[_handler(os.environ.get("SIGNOFF_LOG_FORMAT") or "text")])
     logging.captureWarnings(True)
     logging.getLogger("signoff").setLevel(level if level in logging.getLevelNamesMapping() else "INFO")
+    # Faust's threads end with a traceback when the broker goes first.
+    threading.excepthook = lambda ended: logging.getLogger("signoff").debug("a thread ended", exc_info=ended.exc_value)
     # They log each retry as an error. A lane reports whatever really stalls it.
     for library in ("aiokafka", "faust", "mode", "asyncio", "aiohttp"):
         logging.getLogger(library).setLevel("WARNING" if level == "DEBUG" else logging.CRITICAL + 1)

@@ -120,7 +120,7 @@ async def reject_many(call: Call) -> web.Response:
 
 async def _selected(call: Call, selection: Selection) -> list[Envelope]:
     search = selection.search()
-    is_filtered = any(value not in (None, "", []) for value in vars(search).values())
+    is_filtered = any(value not in (None, "", [], False) for value in vars(search).values())
     if search.status or bool(selection.id) == is_filtered:
         raise Problem(422, "give either an id, or filters such as agent, label, type and since, but no status")
     if not await call.console.view.catch_up(10):

@@ -51,7 +51,11 @@ def call(method: str, path: str, body: bytes | None = None, *, patience: float =
         detail = document.get("detail") or (f"HTTP {status}: is this signoff's URL?" if status else data.decode())
         if 0 < status < 500:
             raise (Conflict if status == 409 else Refused)(status, detail, document.get("field"))
-        if time.monotonic() + pause > give_up_at:
+        # A 504 says that it is stored. With no key, a second copy at L0 would be a second action.
+        stored_without_key = (
+            status == 504 and path == "/v1/actions" and not _json_object(body or b"").get("idempotency_key")
+        )
+        if stored_without_key or time.monotonic() + pause > give_up_at:
             raise Unavailable(detail)
         yield pause
         pause = min(2 * pause, 2)

@@ -17,7 +17,7 @@ def line(attempt=1, **fields):
 
 
 def a_lane():
-    return Mock(**{"cluster.signer.return_value.sign.return_value": b""})
+    return Mock(**{"cluster.config.kafka.registry": None, "cluster.signer.return_value.sign.return_value": b""})
 
 
 OUR_CLAIM, RESULT = line(claim=Claim.HELD, actor="us"), line(status=Status.EXECUTED)

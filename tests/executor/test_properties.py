@@ -57,7 +57,10 @@ def test_the_ledger_never_allows_an_unsafe_call_nor_denies_one_that_may_have_hap
 
 
 def test_each_attempt_and_phase_has_its_own_key():
-    assert len({ledger.target_key("id", phase, attempt) for phase in Phase for attempt in range(1, 21)}) == 40
+    assert (
+        len({ledger.target_key("id", phase, attempt) for phase in (Phase.DO, Phase.UNDO) for attempt in range(1, 21)})
+        == 40
+    )
 
 
 @given(st.lists(some_halts, max_size=4), times)

@@ -29,6 +29,8 @@ def test_each_notice_is_sent_once_across_consoles_and_restarts_and_holds_no_agen
     summary_at = datetime.now(UTC).strftime("%H:%M")
     settings = {"to": f"{hook}/team", "escalate_to": f"{hook}/boss", "batch": "1s", "summary_at": summary_at}
     gate = deploy(POLICY, {"shop": target.connector()}, notifications=settings | {"remind_at": 0.002})
+    gate.settings["console"]["url"] = gate.url  # whichever console sends it, the link is the same
+    gate.save_settings()
     gate.start(ready=False)
     gate.start("console", "--listen", f"127.0.0.1:{a_port()}")
     gate.processes[0].until_it_says("Ready")

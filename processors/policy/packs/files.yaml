@@ -120,6 +120,8 @@ tests:
   - {proposal: {type: read_file, args: {path: 'notes\..\..\a'}}, expect: L3, rules: files.out-of-bounds}
   - {proposal: {type: read_file, args: {path: ~/.ssh/id_ed25519}}, expect: L3, rules: files.out-of-bounds}
   - {proposal: {type: read_file, args: {path: /home/ann/.git-credentials}}, expect: L3, rules: files.out-of-bounds}
+  - {proposal: {type: read_file, args: {path: signoff.yaml}}, expect: L3, rules: files.out-of-bounds}
+  - {proposal: {type: read_file, args: {path: .signoff/signing-key}}, expect: L3, rules: files.out-of-bounds}
   - {proposal: {type: read_file, args: {path: backup/id_rsa}}, expect: L3, rules: files.out-of-bounds}
   - {proposal: {type: read_file, args: {path: .github/workflows/ci.yml}}, expect: L0}
   - {proposal: {type: create_file, args: {path: .git/hooks/pre-commit}}, expect: L3, rules: files.system}
