@@ -146,8 +146,9 @@ async def _verify(config_path: Path, earlier: list["Checkpoint"], as_json: bool)
             raise UserError(f"the checkpoint is not of the {cluster.partitions} partitions of {topic}")
         for partition in range(cluster.partitions):
             report: dict[str, object] = {"topic": topic, "partition": partition}
+            landmarks = {name.encode() for name in earlier[partition].landmarks} if earlier else set()
             try:
-                with copy_of(cluster, partition, keep_values=False) as mirror:
+                with copy_of(cluster, partition, only=landmarks) as mirror:
                     await mirror.catch_up(progress)
                     if mirror.awaits_reseal:
                         raise mirror.broken("a reseal was ordered, and the gate has not finished it")

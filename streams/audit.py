@@ -2,12 +2,13 @@
 
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
 
+from signoff.processors.lifecycle import MAX_HISTORY
 from signoff.processors.seal import LEAF_BYTES, STAMP, Seal, Tally
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Envelope
@@ -30,6 +31,18 @@ class BrokenLog(UserError):
         self.partition, self.flaw = partition, flaw
 
 
+class Landmark(msgspec.Struct, forbid_unknown_fields=True):
+    version: int
+    at: int  # of the last entry in its history
+
+    def led_to(self, envelope: Envelope) -> bool:
+        """After a cut, an action can take another course to the same version."""
+        history = envelope.history
+        return envelope.version >= self.version and (
+            len(history) >= MAX_HISTORY or any(entry.at == self.at for entry in history)  # a full one drops entries
+        )
+
+
 class Checkpoint(msgspec.Struct, forbid_unknown_fields=True):
     """What a partition had reached. Kept outside Kafka, it shows a tail that was cut off later."""
 
@@ -37,23 +50,29 @@ class Checkpoint(msgspec.Struct, forbid_unknown_fields=True):
     partition: int
     sequence: int
     envelopes: int
-    landmarks: dict[str, int]  # the versions of the last envelopes written
+    landmarks: dict[str, Landmark]  # the last envelopes written
 
 
 class Mirror:
-    """The latest envelope of each action on one partition."""
+    """The latest envelope of each action on one partition. With `only`, other actions are counted and not kept."""
 
-    def __init__(self, cluster: Cluster, partition: int, store: Store, *, keep_values: bool = True) -> None:
+    def __init__(self, cluster: Cluster, partition: int, store: Store, *, only: Container[bytes] | None = None) -> None:
         self._cluster, self._tp, self.store = cluster, cluster.tp(Topic.AUDIT, partition), store
-        self._signer, self._keep_values = cluster.signer(Topic.AUDIT, partition), keep_values
-        self._latest: deque[tuple[bytes, int]] = deque(maxlen=_LANDMARKS)
+        self._signer, self._only = cluster.signer(Topic.AUDIT, partition), only
+        self._latest: deque[bytes] = deque(maxlen=_LANDMARKS)
         self.accepted_below = cluster.accepted_below(Topic.AUDIT, partition)
         tally = msgspec.json.decode(store.summary, type=Tally) if store.summary else Tally()
         self.seal = Seal(cluster.config.signing_key, cluster.config.kafka.prefix, partition, tally)
 
     @property
     def awaits_reseal(self) -> bool:
-        return self.seal.tally.resealed < self.accepted_below and self.seal.tally.count > 0
+        tally = self.seal.tally
+        return tally.count > 0 and (self._is_as_accepted or tally.resealed < self.accepted_below)
+
+    @property
+    def _is_as_accepted(self) -> bool:
+        """Whether all that was read is older than an order to reseal. A stamp cannot tell: it may be forged or old."""
+        return self.store.offset <= self.accepted_below
 
     def value(self, key: bytes) -> bytes | None:
         stored = self.store.get(key)
@@ -90,20 +109,21 @@ class Mirror:
                             return self.store.offset
                     progress(records[-1].offset + 1 - start)
                     self.reached(start := records[-1].offset + 1)
-                if self.awaits_reseal or not self.seal.flaw():
+                if self._is_as_accepted or not self.seal.flaw():
                     return ends[tp]
                 if ends == (ends := await cluster.ends([tp])):
                     break
         raise self.broken(self.seal.flaw() or "")
 
     def checkpoint(self) -> Checkpoint:
-        tally, landmarks = self.seal.tally, {key.decode(): version for key, version in self._latest}
+        tally, latest = self.seal.tally, map(ENVELOPE.decode, self._latest)
+        landmarks = {envelope.id: Landmark(envelope.version, envelope.history[-1].at) for envelope in latest}
         return Checkpoint(self._tp.topic, self._tp.partition, tally.sequence, tally.count, landmarks)
 
     def check_against(self, earlier: Checkpoint) -> None:
         # The numbers alone would recover once the gate wrote on after a cut; the envelopes that were cut do not.
-        stored = ((self.store.get(name.encode()) or b"", version) for name, version in earlier.landmarks.items())
-        lost = any(int.from_bytes(value[LEAF_BYTES:_HEAD]) < version for value, version in stored)
+        stored = ((self.value(name.encode()), landmark) for name, landmark in earlier.landmarks.items())
+        lost = not all(value and landmark.led_to(ENVELOPE.decode(value)) for value, landmark in stored)
         if lost or self.seal.tally.sequence < earlier.sequence or self.seal.tally.count < earlier.envelopes:
             raise self.broken(f"its tail was cut: records that the checkpoint saw at seal {earlier.sequence} are gone")
 
@@ -113,7 +133,8 @@ class Mirror:
     def _apply(self, record: Record) -> None:
         try:
             version, deadline = map(int, self._signer.verify(record.key, record.value, record.headers).split())
-            headers, value = dict(record.headers), record.value if self._keep_values else b""
+            is_kept = self._only is None or record.key in self._only
+            headers, value = dict(record.headers), record.value if is_kept else b""
             if not self.put(record.key, value, headers[OUR_SIGNATURE], version, deadline or None):
                 raise BadSignature("an old envelope was written again")
         except BadSignature as error:
@@ -123,14 +144,14 @@ class Mirror:
                 raise self.broken(f"at offset {record.offset}, {what}{advice}") from None
         else:
             self.seal.saw(headers.get(STAMP) or b"")
-            self._latest.append((record.key, version))
+            self._latest.append(record.value)
 
 
 @contextmanager
-def copy_of(cluster: Cluster, partition: int, *, keep_values: bool = True) -> Iterator[Mirror]:
+def copy_of(cluster: Cluster, partition: int, *, only: Container[bytes] | None = None) -> Iterator[Mirror]:
     """An empty mirror in a temporary folder, so that a long log needs disk and not memory."""
     with (
         tempfile.TemporaryDirectory(prefix="signoff-audit-") as directory,
         closing(Store(Path(directory) / "store", "")) as store,
     ):
-        yield Mirror(cluster, partition, store, keep_values=keep_values)
+        yield Mirror(cluster, partition, store, only=only)

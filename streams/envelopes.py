@@ -102,6 +102,7 @@ class Envelopes:
 
     async def _reseal(self) -> None:
         """Write every envelope again, under the newest key, so that the log is once more what this lane holds."""
+        self._mirror.seal.tally.resealed = 0  # until the last commit, whatever a forged stamp said
         held = self._mirror.envelopes()
         following = list(itertools.islice(held, _RESEALED_PER_COMMIT))
         while envelopes := following:

@@ -5,13 +5,17 @@ import threading
 
 import pytest
 
+from signoff.processors.seal import STAMP
+from signoff.schemas.messages import Erase
 from signoff.schemas.signing import new_key
-from signoff.streams.audit import BrokenLog, copy_of
+from signoff.streams.audit import BrokenLog, Landmark, copy_of
 from signoff.streams.config import Topic
 from signoff.streams.control import following_control
+from signoff.streams.reseal import order_reseal
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
 from support.processes import eventually
+from support.simulated_gate import SimulatedGate
 
 POLICY = """
 rules:
@@ -37,21 +41,27 @@ def log_of(history, bootstrap, tmp_path):
     """The same deployment with another topic as its log, holding the (key, value, headers) that it is given."""
     gate, _ = history
 
-    def make(records):
-        kafka = gate.settings["kafka"] | {"topics": {"audit": f"{gate.config.kafka.prefix}.{new_key()[:8]}"}}
+    def make(records, alone=False):
+        own = ("audit", "control") if alone else ("audit",)
+        kafka = gate.settings["kafka"] | {
+            "topics": {name: f"{gate.config.kafka.prefix}.{new_key()[:8]}" for name in own}
+        }
         copy = Deployment(
             tmp_path, bootstrap, POLICY, kafka=kafka, signing_key=gate.settings["signing_key"]
         ).create_topics()
-
-        async def write(cluster):
-            async with cluster.sending() as producer:
-                for key, value, headers in records:
-                    await producer.send_and_wait(cluster.name(Topic.AUDIT), value, key, 0, headers=list(headers))
-
-        copy.with_cluster(write)
+        write(copy, records)
         return copy
 
     return make
+
+
+def write(gate, records):
+    async def send(cluster):
+        async with cluster.sending() as producer:
+            for key, value, headers in records:
+                await producer.send_and_wait(cluster.name(Topic.AUDIT), value, key, 0, headers=list(headers))
+
+    gate.with_cluster(send)
 
 
 def flaw_in(gate, checkpoint=None):
@@ -99,9 +109,33 @@ def test_tampering_shows_even_once_compaction_has_hidden_it(history, log_of, how
     assert "partition 0: " in flaw_in(log_of(after(TAMPERING[how](raw(history[1])))))
 
 
+def order_a_reseal(gate):
+    async def order(cluster):
+        async with following_control(cluster) as control:
+            await order_reseal(cluster, control, [0], "lead", "")
+
+    gate.with_cluster(order)
+
+
+def test_a_reseal_excuses_nothing_that_is_written_after_its_order(history, log_of):
+    log = raw(history[1])
+    gate = log_of([(b"stray", b"before the order", ())], alone=True)
+    order_a_reseal(gate)
+    write(gate, compacted([*log, log[0]]))  # rolled back, under a seal from before the order
+    assert "partition 0: " in flaw_in(gate)
+
+
+def test_no_forged_seal_can_pass_for_a_finished_reseal(history, log_of):
+    *log, (key, value, headers) = raw(history[1])
+    gate = log_of([*log, (key, value, [headers[0], (STAMP, b"1 1 999999 key mac")])], alone=True)
+    order_a_reseal(gate)
+    assert flaw_in(gate) == "awaits its reseal"
+
+
 def test_a_cut_tail_shows_against_a_checkpoint_even_after_the_gate_writes_on(history, log_of, tmp_path):
     gate, records = history
     assert gate.command("audit", "verify", "--save", tmp_path / "saved.json").returncode == 0
+    assert gate.command("audit", "verify", "--checkpoint", tmp_path / "saved.json").returncode == 0
     cut = log_of(raw(records)[:-4])
     [saved] = json.loads((tmp_path / "saved.json").read_text())
     (tmp_path / "saved.json").write_text(json.dumps([saved | {"topic": cut.config.kafka.topic_name(Topic.AUDIT)}]))
@@ -114,17 +148,33 @@ def test_a_cut_tail_shows_against_a_checkpoint_even_after_the_gate_writes_on(his
     assert (result.returncode, "partition 0: BROKEN: its tail was cut" in result.stdout) == (1, True)
 
 
+def test_a_cut_rejection_shows_even_once_an_approval_has_taken_its_place():
+    true, cut = SimulatedGate(POLICY), SimulatedGate(POLICY)
+    action = true.propose("deploy", idempotency_key="k").outcome
+    cut.propose("deploy", idempotency_key="k")
+    true.wait(1)
+    true.vote(action, decision="reject")
+    cut.wait(2)
+    cut.vote(action)
+    rejected, approved = true.get(action.id), cut.get(action.id)
+    landmark = Landmark(rejected.version, rejected.history[-1].at)
+    assert (rejected.status, approved.status, approved.version) == ("rejected", "approved", rejected.version)
+    assert not landmark.led_to(approved)
+    true.step(Erase(action.digest, "lead", "", id=action.id))
+    assert landmark.led_to(true.get(action.id))
+
+
 def test_it_verifies_while_the_gate_writes_and_the_broker_compacts(deploy):
     gate = deploy(POLICY, kafka=ONE_PARTITION)
     gate.with_cluster(lambda cluster: compact_eagerly(cluster, Topic.AUDIT))
     gate.start()
     done, sent = threading.Event(), []
 
-    def write():
+    def propose():
         while not done.is_set():
             sent.append(gate.propose("note", args={"number": len(sent)}))
 
-    writer = threading.Thread(target=write)
+    writer = threading.Thread(target=propose)
     writer.start()
     try:
         eventually(lambda: len(sent) > 50 and len(gate.records(Topic.AUDIT)) < 1.5 * len(sent))
