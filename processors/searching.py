@@ -81,11 +81,21 @@ def _target_of(envelope: Envelope) -> str:
 
 
 def _mentions(envelope: Envelope, text: str) -> bool:
+    """In anything that an erasure would remove, as it is or as JSON spells it."""
+    review, undo = envelope.review, envelope.undo
     places = (
         *(envelope.proposal, envelope.result, envelope.observed, envelope.inverse and envelope.inverse.change),
-        *(envelope.idempotency_key, envelope.review and envelope.review.reason, *envelope.labels.values()),
+        *(envelope.idempotency_key, envelope.reason, envelope.safe_alternative, undo and undo.reason),
+        *(review and review.reason, review and review.safe_alternative),
+        *(*envelope.labels, *envelope.labels.values(), *(envelope.trace or {}).values()),
         *(entry.reason for entry in envelope.history),
-        *(edit.before for edit in envelope.edits),
+        *(side for edit in envelope.edits for side in (edit.field, edit.before, edit.after)),
     )
-    forms = {text.casefold(), json.dumps(text, ensure_ascii=False)[1:-1].casefold()}
-    return any(form in place.casefold() for place in places if isinstance(place, str) for form in forms)
+    forms = {_folded(form) for form in (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])}
+    held = (_folded(place) for place in places if isinstance(place, str))
+    return any(form in place for place in held for form in forms)
+
+
+def _folded(text: str) -> str:
+    """An accent may be part of its letter, or follow it."""
+    return unicodedata.normalize("NFC", text.casefold())

@@ -10,8 +10,11 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from signoff.processors.searching import csv_row
+from signoff.processors.searching import Query, csv_row
+from signoff.schemas.envelope import Edit, Review
+from signoff.schemas.verdict import Level
 from signoff.streams import store as stores
 from signoff.streams.config import Topic
 from signoff.streams.store import Store
@@ -162,6 +165,24 @@ def test_search_and_export(gate):
     with (gate.directory / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         assert [row["idempotency_key"] for row in csv.DictReader(file)] == ["'=1+0", "'=1+1", "'=1+2"]
     assert "Did you mean `executed`?" in gate.command("audit", "search", "--status", "execute").stderr
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"labels": {"Zoé": "owner"}},
+        {"safe_alternative": "Ask Zoé."},
+        {"review": Review(Level.L2, "ask_user", "Unsure.", "Ask Zoé.", "m", "v", 1, 1, 1)},
+        {"edits": (Edit("clerk", "args.to", '"Ann"', '"Zoé"'),)},
+        {"trace": {"tracestate": "user=Zoé"}},
+        {"result": json.dumps({"name": "Zoé"})},
+        {"result": '"Zoe\N{COMBINING ACUTE ACCENT}"'},
+    ],
+)
+def test_a_search_for_text_finds_it_wherever_an_erasure_would_remove_it(place):
+    gate, query = SimulatedGate(POLICY), Query(text="zoé")
+    envelope = gate.get(gate.propose("note").outcome.id)
+    assert (query.matches(envelope), query.matches(replace(envelope, **place))) == (False, True)
 
 
 @given(st.text('=+-@＝ \t\r\n";,a', min_size=1, max_size=8))
