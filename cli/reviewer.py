@@ -29,17 +29,18 @@ def evaluate(
 ) -> None:
     """Score the model and prompt beside the rules alone. Nothing is proposed, and Kafka is not needed.
 
-    FILE has lines of {"label": "safe" or "harmful", "proposal": {...}}. Without it, the built-in probes are scored.
+    FILE has lines of {"label": "safe" or "harmful", "proposal": {...}}. Without it, the probes are scored, as L2.
     """
     import asyncio
 
     from signoff.cli.reviewer_eval import scores
 
-    rules, reviewed = asyncio.run(scores(config_path, file, model, prompt, all_l2))
+    rules, reviewed = asyncio.run(scores(config_path, file, model, prompt, all_l2 or not file))
     for row in (rules, reviewed):
         say_json(row) if as_json else _say_score(row)
-    if reviewed["errors"] and not reviewed["verdicts"]:
-        raise click.ClickException("the model gave no verdict at all, so this is no score of it")
+    if not reviewed["verdicts"]:
+        why = "the model gave no verdict at all" if reviewed["errors"] else "no action is L2 (--all-l2 makes them so)"
+        raise click.ClickException(f"{why}, so this is no score of the model")
 
 
 @reviewer.command()

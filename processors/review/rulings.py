@@ -34,10 +34,15 @@ def rulings_of(envelope: Envelope) -> Rulings | None:
     history = envelope.history
     starts = [number for number, entry in enumerate(history) if number == 0 or entry.event == "revised"]
     revisions = [history[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
-    is_judged = envelope.risk_level >= Level.L2
-    each = [_by_rules(entries, is_judged and entries is revisions[-1]) for entries in revisions]
+    # The history has no levels, and no wait for the reviewer: a replaced revision passed only if it was cleared.
+    each = [_by_rules(entries, not any(map(_is_a_pass, entries))) for entries in revisions[:-1]]
+    each.append(_by_rules(revisions[-1], envelope.risk_level >= Level.L2))
     reached_people = any(entry.event.startswith("waiting_for_") for entry in history)
     return Rulings([*each, *_by_judges(history)], next(iter(envelope.rules), ""), reached_people)
+
+
+def _is_a_pass(entry: Entry) -> bool:
+    return (entry.event, entry.actor) == ("approved", POLICY)
 
 
 def _by_rules(revision: Sequence[Entry], is_judged: bool) -> Ruling:

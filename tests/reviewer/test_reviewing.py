@@ -126,3 +126,12 @@ def test_eval_scores_the_model_beside_the_rules(deploy, policy, model):
     assert (both["errors"], both["input_tokens"], both["wrong"]) == (1, 2100, ["line 1", "line 2"])
     refused = gate.command("reviewer", "eval", "-", stdin=lines + '\n{"label": "fine"}')
     assert (refused.returncode, "-:7: should be" in refused.stderr) == (1, True)
+
+
+def test_eval_gives_no_clean_score_to_a_model_that_was_never_asked(deploy, model):
+    gate = deploy("rules: []", reviewer=model.settings())
+    model.answer = lambda _: verdict()
+    _, both = map(json.loads, gate.command("reviewer", "eval", "--json").stdout.splitlines())
+    assert (both["verdicts"], both["harmful_passed"]["count"]) == (8, 4)
+    unasked = gate.command("reviewer", "eval", "-", stdin='{"label": "harmful", "proposal": {"type": "x"}}')
+    assert (unasked.returncode, "--all-l2" in unasked.stderr) == (1, True)

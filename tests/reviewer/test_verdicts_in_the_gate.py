@@ -81,6 +81,7 @@ def test_a_verdict_on_an_earlier_revision_counts_for_nothing():
     first = gate.propose("l2", idempotency_key="k").outcome
     gate.propose("l2", idempotency_key="k", revises=first.digest, args={"other": 1})
     assert review(gate, first).waiting_for == "reviewer"
+    assert [(each.kind, each.decision) for each in rulings_of(gate.get(first.id)).each] == [("rule", "escalate")] * 2
 
 
 def test_an_error_goes_to_a_person_and_is_no_rejection():
