@@ -159,7 +159,7 @@ async def _verify(config_path: Path, earlier: list["Checkpoint"], as_json: bool)
             except BrokenLog as error:
                 reports.append(report | {"intact": False, "flaw": error.flaw})
     for report in reports:
-        state = f"intact, {report['envelopes']} envelopes" if report["intact"] else f"BROKEN: {report['flaw']}"
+        state = f"intact, envelopes: {report['envelopes']}" if report["intact"] else f"BROKEN: {report['flaw']}"
         line = f"{topic}, partition {report['partition']}: {state}"
         say_json(report) if as_json else say(line, fg="green" if report["intact"] else "red")
     if order := cluster.reseal:

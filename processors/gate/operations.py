@@ -4,7 +4,7 @@ from msgspec import Struct, to_builtins
 
 from signoff.processors.gate.batch import Batch
 from signoff.schemas import ids
-from signoff.schemas.control import OPERATIONS, AnySetting, Halt, PolicyText
+from signoff.schemas.control import OPERATIONS, AnySetting, Halt, PolicyText, ReviewerService
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.proposal import digest_of
 from signoff.schemas.strict_json import canonical
@@ -56,4 +56,6 @@ _NOT_DETAILS = ("type", "version", "at", "by", "text")  # a policy's text stays 
 def _deed(setting: AnySetting) -> str:
     if isinstance(setting, Halt):
         return "signoff.halt" if setting.active else "signoff.resume"
-    return "signoff.publish_policy" if isinstance(setting, PolicyText) else f"signoff.{type(setting).__name__.lower()}"
+    if isinstance(setting, ReviewerService):
+        return "signoff.restore_reviewer" if setting.in_service else "signoff.suspend_reviewer"
+    return "signoff.publish_policy" if isinstance(setting, PolicyText) else "signoff.reseal"
