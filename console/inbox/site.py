@@ -57,7 +57,8 @@ def site_routes(console: Console) -> list[web.RouteDef]:
 
     static = dict(_files_in("/static", files("signoff.console.inbox") / "static"))
     # Or else the browser finds the modules one level of imports at a time.
-    preload = ", ".join(f"<{path}>; rel=modulepreload" for path in static if path.endswith(".js"))
+    first = (path for path in static if path.endswith(".js") and ("/pages/" not in path or path.endswith("/queue.js")))
+    preload = ", ".join(f"<{path}>; rel=modulepreload" for path in first)
     session = [web.post("/v1/session", sign_in), web.get("/v1/session", who), web.delete("/v1/session", sign_out)]
     session += single_sign_on_routes(console.cluster.config, sessions)
     return [_file("/", static.pop("/static/index.html"), Link=preload), *starmap(_file, static.items()), *session]

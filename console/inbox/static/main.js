@@ -2,16 +2,11 @@
 
 import { get, line, post, repeat, request, session } from "./api.js";
 import { field, fill, h, notice, number, sentence } from "./dom.js";
-import dashboard from "./pages/dashboard.js";
-import halts from "./pages/halts.js";
-import history from "./pages/history.js";
-import judge from "./pages/judge.js";
-import queue from "./pages/queue.js";
-import summary from "./pages/summary.js";
 import { moveTo, place } from "./place.js";
 
-// A page is `{title, open(main, signal)}`. The signal aborts when the person leaves it or changes its query.
-const PAGES = { queue, summary, history, halts, dashboard, judge };
+// `pages/NAME.js` is loaded when it is first opened, and exports `open(main, signal)` as its default. The signal aborts
+// when the person leaves the page or changes its query.
+const PAGES = { queue: "Queue", summary: "Summary", history: "History", halts: "Halts", dashboard: "Dashboard", judge: "Judge" };
 
 const brand = () => h("span.brand", h("img", { src: "/static/icon.svg", alt: "", width: 22, height: 22 }), "signoff");
 
@@ -70,12 +65,17 @@ function showFrame() {
     opened = `${page}?${query}`;
     leaving?.abort();
     leaving = new AbortController();
-    const tab = ([name, { title }]) =>
+    const tab = ([name, title]) =>
       h("a", { href: `#/${name}`, "aria-current": name === page && "page" }, title, name === "queue" && count);
     fill(nav, Object.entries(PAGES).map(tab));
-    document.title = `${PAGES[page].title} · signoff`;
+    document.title = `${PAGES[page]} · signoff`;
     fill(count);
-    PAGES[page].open(main, leaving.signal);
+    fill(main);
+    const { signal } = leaving;
+    import(`./pages/${page}.js`).then(
+      (module) => signal.aborted || module.default(main, signal),
+      () => signal.aborted || fill(main, notice("bad", "This page could not be loaded. Reload to try again.")),
+    );
   }
 
   addEventListener("hashchange", route);

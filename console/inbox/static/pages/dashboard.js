@@ -157,4 +157,4 @@ function open(main, signal) {
   repeat(signal, 15_000, read);
 }
 
-export default { title: "Dashboard", open };
+export default open;

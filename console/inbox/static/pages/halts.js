@@ -89,4 +89,4 @@ function open(main, signal) {
   repeat(signal, 3000, read);
 }
 
-export default { title: "Halts", open };
+export default open;

@@ -55,4 +55,4 @@ function open(main, signal) {
   read();
 }
 
-export default { title: "History", open };
+export default open;

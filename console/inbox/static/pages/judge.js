@@ -53,4 +53,4 @@ function open(main, signal) {
   else fill(body, empty("Not for your role", "Judging takes the role approver."));
 }
 
-export default { title: "Judge", open };
+export default open;

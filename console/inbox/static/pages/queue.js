@@ -56,4 +56,4 @@ function open(main, signal) {
   repeat(signal, 3000, readDoubts);
 }
 
-export default { title: "Queue", open };
+export default open;

@@ -55,4 +55,4 @@ function open(main, signal) {
   repeat(signal, 15_000, read);
 }
 
-export default { title: "Summary", open };
+export default open;
