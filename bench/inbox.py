@@ -65,12 +65,14 @@ def sending(deployment, *arguments):
 
 
 def opening_ms(browser, deployment):
-    """From the start of navigation, with nothing cached, until the rows and the first card are there."""
-    page = signed_in(browser, deployment.url, "clerk")
-    page.goto(deployment.url, wait_until="commit")
-    shown, _ = page.evaluate(WHEN_SHOWN, ".headline")
+    """From the start of navigation until the rows and the first card are there: in a new profile, then again."""
+    page, timings = signed_in(browser, deployment.url, "clerk"), []
+    for _ in range(2):
+        page.goto(deployment.url, wait_until="commit")
+        timings.append(page.evaluate(WHEN_SHOWN, ".headline")[0])
+        page.goto("about:blank")
     page.context.close()
-    return shown
+    return timings
 
 
 def appearing_ms(page, deployment, number):
@@ -86,7 +88,7 @@ def measure(deployment, worker, browser, options):
     sending(deployment, "crm.hold", 4000, options.pending).join()
     eventually(lambda: deployment.request("GET", "/v1/queue", "clerk").json().get("total") == options.pending, 300)
     deployment.search("limit=1")  # the console has saved them too
-    openings = [opening_ms(browser, deployment) for _ in range(7)]
+    first_visits, openings = zip(*(opening_ms(browser, deployment) for _ in range(7)), strict=True)
     page, steps, delays = signed_in(browser, deployment.url, "clerk"), [], []
     page.goto(deployment.url)
     for _ in range(10):
@@ -103,6 +105,8 @@ def measure(deployment, worker, browser, options):
     flood.join()
     return {
         "pending": options.pending,
+        "first_visit_p50_ms": round(statistics.median(first_visits)),
+        "first_visit_max_ms": round(max(first_visits)),
         "open_p50_ms": round(statistics.median(openings)),
         "open_max_ms": round(max(openings)),
         "next_card_max_ms": round(max(steps)),

@@ -2,6 +2,7 @@
 
 import { get, line, post, repeat, request, session } from "./api.js";
 import { field, fill, h, notice, number, sentence } from "./dom.js";
+import openQueue from "./pages/queue.js";
 import { moveTo, place } from "./place.js";
 
 // `pages/NAME.js` is loaded when it is first opened, and exports `open(main, signal)` as its default. The signal aborts
@@ -70,8 +71,9 @@ function showFrame() {
     fill(nav, Object.entries(PAGES).map(tab));
     document.title = `${PAGES[page]} · signoff`;
     fill(count);
-    fill(main);
     const { signal } = leaving;
+    if (page === "queue") return openQueue(main, signal); // the usual way in does not wait for an import
+    fill(main);
     import(`./pages/${page}.js`).then(
       (module) => signal.aborted || module.default(main, signal),
       () => signal.aborted || fill(main, notice("bad", "This page could not be loaded. Reload to try again.")),
