@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import msgspec
 
 from chaos import script
-from signoff.streams.worker import SESSION_SECONDS
 
 DO, UNDO = "do", "undo"
 
@@ -34,7 +33,7 @@ class Checker:
     def __init__(self):
         self.actions = []
         self.flaws = collections.defaultdict(list)
-        self.doubts = []  # (target, when the call was made, or else the latest that its executor can have been struck)
+        self.doubts = []  # (target, when the doubt was announced)
 
     def saw_effect(self, effect):
         """Judged on arrival, so an approval that is sent later does not excuse it."""
@@ -79,8 +78,6 @@ class Checker:
         effects = action.effect_times(phase)
         if status == "in_doubt" and intended == "executed":
             announced_at = audited_at / 1000 if audited_at else action.settled_at
-            # A doubt is announced by the next owner, often just as the next round begins.
-            struck_by = announced_at - (SESSION_SECONDS - 1)
-            self.doubts.append((script.target_of(action.number), min(effects, default=struck_by)))
+            self.doubts.append((script.target_of(action.number), announced_at))
         elif status != intended or bool(effects) != (status == "executed"):
             self.flaws["wrong_outcomes"].append(action.number)

@@ -56,8 +56,8 @@ def report(run):
 
 
 def _round_at(starts, at):
-    """A call that a fault cut off was made just before it, and rounds are further apart than this."""
-    return bisect.bisect(starts, at + 1.5) - 1
+    """A round ends only once later work has come back on every partition, so its doubts are announced within it."""
+    return bisect.bisect(starts, at) - 1
 
 
 def _spread(seconds):
