@@ -114,11 +114,18 @@ class Settings(BaseModel, ABC):
     model_config = ConfigDict(extra="forbid", validate_default=True)
 
     kind: str
+    """Which connector it is."""
     actions: Annotated[list[str], Field(min_length=1)]
+    """The types that it takes, as patterns such as `crm.*`."""
     max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 64
-    rate: Annotated[float, Field(gt=0)] | None = None  # calls a second
+    """Actions under way at once in one process, and so the most that a crash leaves in doubt. Preflight has as many
+    again."""
+    rate: Annotated[float, Field(gt=0)] | None = None
+    """Actions that one process starts each second. A preflight counts as one; so do a recheck and its call."""
     timeout: Annotated[Duration, Field(gt=0)] = Field("10s")  # type: ignore[assignment]
+    """For one check or one call."""
     max_backoff: Annotated[Duration, Field(gt=0)] = Field("10s")  # type: ignore[assignment]
+    """While a target fails, its actions take turns to try it, at gaps that double up to this."""
 
     @property
     def honours_key_ms(self) -> int:

@@ -43,18 +43,34 @@ _SHORTEST_TOKEN = 16  # a shorter value from the environment may be in a record 
 
 class HttpSettings(Settings):
     url: Url
+    """Of the request, with placeholders."""
     method: Literal["POST", "PUT", "PATCH", "DELETE", "GET"] = "POST"
+    """Of the request."""
     headers: Headers = {}
+    """Of the request, with placeholders."""
     body: Annotated[Any, AfterValidator(templates.check_names)] = None
+    """A template with placeholders. Without it, `{id, agent, type, target, args, diff, requested_by}`."""
     encoding: Literal["json", "form"] = "json"
+    """Of the body. `form` sends nested values as `a[b]=c`."""
     read_url: Url | None = None
+    """A GET that returns the record as a JSON object, up to 4 MiB. A diff's fields must exist there, and hold their
+    `from`. An action with no diff is not read."""
     conditional: Literal["etag", "last_modified"] = "etag"
+    """`etag` sends the record's strong `ETag` back as `If-Match`. `last_modified` sends `If-Unmodified-Since`."""
     preflight_url: Url | None = None
+    """Gets the same body by POST, and must write nothing. A 4xx blocks the action."""
     lookup_url: Url | None = None
+    """A GET whose 200 proves that a lost call happened. A search that answers 200 with an empty list will not do. An
+    undo is looked up only if the URL uses `{key}`."""
     undo: Literal["reverse_diff"] | None = None
+    """Sends the same request with the diff reversed. Without `read_url` it rests on the agent's `from`, and cannot see
+    a later change."""
     idempotent: bool = False
+    """Whether the target itself honours `Idempotency-Key`."""
     key_ttl: Duration = Field("24h")  # type: ignore[assignment]
+    """For how long it does."""
     ca_file: Path | None = None
+    """A PEM file of authorities to trust in place of the system's."""
 
     @model_validator(mode="after")
     def _undo_sends_the_diff(self) -> Self:

@@ -11,8 +11,8 @@ _DONE = Done()
 
 
 class NoneSettings(Settings):
-    # The usual bound protects a target and caps what a crash leaves in doubt. Here there is neither.
     max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 4096
+    """High, since there is no target to protect and nothing to leave in doubt."""
 
     @property
     def honours_key_ms(self) -> int:

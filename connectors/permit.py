@@ -12,6 +12,7 @@ from signoff.schemas.route import Route
 
 class PermitSettings(Settings):
     timeout: Annotated[Duration, Field(gt=0)] = Field("15m")  # type: ignore[assignment]
+    """A claim that is not reported within this time is in doubt."""
 
     def route(self, name: str, action_type: str) -> Route:
         return Route(name, report_within_ms=self.timeout)

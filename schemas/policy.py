@@ -82,27 +82,48 @@ class Scope(_Section):
     """Which actions are meant, by name and agent alone. All that is given must hold."""
 
     action: OneOrMore[Pattern] = ["*"]
+    """Types to include. `*` is any run of characters, and case counts."""
     except_: Listed[Pattern] = Field([], alias="except")
+    """Types to leave out."""
     agent: OneOrMore[Pattern] = ["*"]
+    """Agents, as patterns."""
     effect: OneOrMore[Effect] = []
+    """What the type's name says that it does."""
     about: OneOrMore[str] = []
+    """Words, any of which the type's name has: `mail` matches `mail.send` and `listMails`."""
 
 
 class RuleSpec(Scope):
     id: Id | None = None
+    """Its name in verdicts and in `overrides`. Without it, its position, such as `rules[2]`."""
     when: Expression | None = None
+    """A condition in CEL."""
     fields: OneOrMore[str] = []
+    """Matches a `diff` that touches any of these fields."""
     contains: OneOrMore[str] = []
+    """Matches a proposal with any of these kinds of finding."""
     require: Listed[FieldPath] = []
+    """Paths such as `evidence` or `args.order`. If one is missing or empty, the action is blocked and the agent is told
+    which."""
     level: Level
+    """The strictest of the matching rules wins."""
     overrides: OneOrMore[str] = []
+    """Rules that are set aside where this one matches: the only way to relax a rule. A rule whose condition fails to
+    evaluate sets nothing aside."""
     approvers: Listed[Id] | None = None
+    """One person for each role listed; `[]` means nobody. Where no matching rule says, one `approver`."""
     requester: Literal["allowed", "required", "excluded"] = "allowed"
+    """Whether `task.requested_by` may, must or must not be among the approvers."""
     timeout: Span | None = None
+    """After this the request expires."""
     on_timeout: OnTimeout = "cancel"
+    """Can only be `cancel`: silence never approves."""
     veto: Span | None = None
+    """With `L3`: the action runs after this long, unless a person stops it."""
     reason: str | None = Field(None, max_length=1000)
+    """What the agent and the approver are told."""
     safe_alternative: str | None = Field(None, max_length=1000)
+    """What the agent could do in its place."""
 
     @model_validator(mode="after")
     def _veto_can_be_used(self) -> Self:
@@ -117,11 +138,17 @@ class ShortRule(_Section):
     """An entry of `approval_rules`."""
 
     action: OneOrMore[Pattern]
+    """Types, as patterns."""
     risk: Literal["low", "medium", "high"] = "low"
+    """With `approval: none`, `low` gives `L0`, and the others `L1`."""
     approval: Literal["none", "ai", "human"]
+    """`ai` gives `L2`, and `human` gives `L3`."""
     timeout: Span | None = None
+    """After this the request expires."""
     on_timeout: OnTimeout = "cancel"
+    """Can only be `cancel`."""
     require_second_approval: bool = False
+    """With `approval: human`, it takes two approvers."""
 
     @model_validator(mode="after")
     def _second_approval_has_a_first(self) -> Self:
@@ -142,56 +169,88 @@ class ShortRule(_Section):
 
 class LimitSpec(Scope):
     id: Id
+    """Its name in verdicts."""
     when: Expression | None = None
+    """A condition in CEL."""
     per: OneOrMore[Per] = ["global"]
+    """`global`, `agent` or any path. Each value has its own budget, ignoring case. Actions without the value share one,
+    as do agents that the configuration does not list."""
     sum: FieldPath | None = None
+    """A path whose values are added up. Without it, actions are counted. A value that is missing, negative or not a
+    number asks a person."""
     max: float = Field(ge=0)
+    """The most that may run with no person in one window."""
     window: Span
+    """The time over which it counts."""
     level: Literal[Level.L2, Level.L3, Level.FORBIDDEN] = Level.L3
+    """Where an action goes once the budget is spent."""
     reason: str | None = Field(None, max_length=1000)
+    """What the agent and the approver are then told."""
 
 
 class ErrorChance(Scope):
     chance: float = Field(ge=0, le=1)
+    """How likely such an action is to be wrong. The highest matching entry counts."""
 
 
 class Checklist(Scope):
     """What the AI reviewer is to look for in these actions, besides its usual questions."""
 
     ask: OneOrMore[Annotated[str, Field(min_length=1, max_length=1000)]]
+    """The questions."""
 
 
 class Known(_Section):
     """Destinations that need not appear in the person's request."""
 
     domains: Listed[str] = []
+    """With their subdomains. `vars.internal_domains` count too."""
     addresses: Listed[str] = []
+    """Recipients, such as mail addresses."""
     urls: Listed[str] = []
+    """Web addresses."""
     accounts: Listed[str] = []
+    """Accounts, such as IBANs."""
 
 
 class Example(_Section):
     """An entry of `tests`."""
 
     name: str | None = None
+    """Shown in the test's result."""
     proposal: dict[str, Any]
+    """As an agent would send it."""
     undoable: bool = False
+    """Suppose a connector that can undo it."""
     expect: Level
+    """The level that it must get."""
     rules: Listed[str] = []
+    """Rules that must match."""
 
 
 class PolicyFile(_Section):
     packs: Listed[str] = []
+    """Policies that ship with signoff, to apply as well."""
     vars: dict[str, Any] = {}
+    """Values that conditions read as `vars`, over the defaults of the packs."""
     known: Known = Known()
+    """Destinations that need not appear in the person's request."""
     timeout: Span = DEFAULT_TIMEOUT_MS
+    """How long a request waits where no rule says."""
     error_chance: list[ErrorChance] = []
+    """The third factor of `risk.score`, by type and agent."""
     rules: list[RuleSpec] = []
-    agent: OneOrMore[Pattern] = ["*"]  # whom `approval_rules` are for
+    """A rule matches when everything that it gives holds."""
+    agent: OneOrMore[Pattern] = ["*"]
+    """Whom `approval_rules` are for."""
     approval_rules: list[ShortRule] = []
+    """Rules in the short form."""
     limits: list[LimitSpec] = []
+    """Budgets for what runs with no person."""
     checklists: list[Checklist] = []
+    """What the AI reviewer is to look for, besides its usual questions."""
     tests: list[Example] = []
+    """Examples that `signoff policy test` checks."""
 
     @model_validator(mode="before")
     @classmethod

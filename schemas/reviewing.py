@@ -17,23 +17,41 @@ class ReviewerConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     api: Literal["openai", "anthropic"] = "openai"
+    """`openai` is any server with OpenAI's chat completions."""
     url: Annotated[str, Field(pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?$")] | None = None
+    """The API's address. Without it, the maker's own."""
     model: Annotated[str, Field(pattern=r"^\S{1,200}$")]
+    """The model's name at that API."""
     key: Annotated[str, Field(pattern=r"^[!-~]+$")] | None = Field(None, repr=False)
-    prompt: Path | None = None  # a file, in place of the default questions
-    instructions: str = ""  # added to them
-    structured_output: bool = True  # ask the server to keep to the schema; the verdict is checked either way
+    """Without `url`, `OPENAI_API_KEY` or `ANTHROPIC_API_KEY` will do. Those are never sent to a `url`."""
+    prompt: Path | None = None
+    """A file that replaces the default questions."""
+    instructions: str = ""
+    """Text that is added to the questions."""
+    structured_output: bool = True
+    """Ask the server to keep to the schema. Turn it off for one that refuses; the answer is checked either way."""
     max_prompt_bytes: Annotated[int, Field(ge=1024, le=256 * 1024)] = 48 * 1024
+    """An action that does not fit goes to a person."""
     max_output_tokens: Annotated[int, Field(ge=16)] = 2048
-    timeout: _Span = 60_000  # of one call
-    overdue: _Span = 15 * 60_000  # then an action goes to a person
-    rate: Annotated[float, Field(gt=0)] | None = None  # calls a second, of all copies together
+    """Of one answer. A reasoning model's thinking counts."""
+    timeout: _Span = 60_000
+    """Of one call."""
+    overdue: _Span = 15 * 60_000
+    """An action with no verdict by then goes to a person."""
+    rate: Annotated[float, Field(gt=0)] | None = None
+    """Calls a second, of all copies together: each takes the share of its partitions."""
     max_in_flight: Annotated[int, Field(ge=1, le=1000)] = 16
+    """Calls at once, of each copy. While the API fails, a copy tries one at a time, and follows `Retry-After`."""
     sample: _Share = 0.02
+    """The share of its passes and blocks that a person also judges, blind."""
     max_miss_rate: _Share = 0.05
+    """It goes out of service once the low end of its miss rate's interval is over this."""
     probe_every: _Span = 15 * 60_000
-    max_wrong_probes: _Share = 0.5  # of the safe ones, or of the harmful ones, in a round
-    probes: Path | None = None  # labelled actions, in place of ours
+    """Between rounds of probes. The first comes this long after a model and prompt are first used."""
+    max_wrong_probes: _Share = 0.5
+    """It goes out of service if a round gets more than this share of the safe, or the harmful, probes wrong."""
+    probes: Path | None = None
+    """A file of labelled actions that replaces our probes."""
 
     @model_validator(mode="after")
     def _a_call_fits_the_wait(self) -> Self:

@@ -17,13 +17,22 @@ class OidcConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     issuer: Annotated[str, Field(pattern=r"^https?://[^\s?#@]+$")]
+    """Its discovery document must name the same issuer. HTTPS, unless it is on loopback."""
     client_id: _Text
+    """Of a confidential client at the provider."""
     client_secret: _Text = Field(repr=False)
-    roles: Annotated[dict[str, _Roles], Field(min_length=1)]  # by group
+    """Of that client."""
+    roles: Annotated[dict[str, _Roles], Field(min_length=1)]
+    """The roles that each group gives. Somebody in none of these groups cannot sign in."""
     name_claim: _Text = "email"
+    """The person's name in the audit log. `email` counts only with `email_verified`. Any other claim must be one that
+    people cannot set themselves."""
     groups_claim: _Text = "groups"
+    """A claim, or a path such as `realm_access.roles`. If the ID token lacks it, userinfo is asked."""
     scopes: list[_Text] = ["email", "profile"]
+    """Asked for besides `openid`. Some providers need `groups` here."""
     ca_file: Path | None = None
+    """A PEM file of authorities to trust in place of the system's."""
 
     @field_validator("issuer")
     @classmethod

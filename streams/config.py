@@ -88,14 +88,23 @@ class Section(BaseModel):
 
 class KafkaConfig(Section, KafkaAccess):
     bootstrap: Annotated[list[str], BeforeValidator(_servers)] = []
+    """The brokers, as `HOST:PORT`. With none, `signoff dev` runs the embedded one."""
     prefix: _TopicName = "signoff"
+    """Starts the names of topics, groups and transactions. It is signed, so it cannot change."""
     partitions: Annotated[int, Field(ge=1, le=1024)] = 4
+    """Used when the topics are created, and pinned from then on."""
     replication: Annotated[int, Field(ge=1)] | None = None
+    """Used when the topics are created. Without it, 3, or the number of brokers if that is lower."""
     format: Format = "avro"
+    """Of the public topics that we write. Readers take both, so it can change at any time."""
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "zstd"
+    """Of the batches that we write."""
     accept_unsigned: bool = False
+    """Trust the topic's ACLs, and accept proposals from agents that have no key."""
     retention: _Span = _span("7d")
+    """Of the topics that are kept by time. Used when they are created."""
     topics: dict[Topic, _TopicName] = {}
+    """Other names for some topics, such as `{audit: company.agent-audit}`."""
 
     def topic_name(self, topic: Topic) -> str:
         return self.topics.get(topic) or f"{self.prefix}.{topic}"
@@ -109,10 +118,15 @@ class KafkaConfig(Section, KafkaAccess):
 
 class ConsoleConfig(Section):
     listen: Listen = Address("127.0.0.1", 8080)
-    url: Annotated[str, Field(pattern=r"^https?://[^\s/?#@]+/?$")] | None = None  # where people reach it
+    """Serves the HTTP API and the inbox, in plain HTTP."""
+    url: Annotated[str, Field(pattern=r"^https?://[^\s/?#@]+/?$")] | None = None
+    """Where people reach it, and so how links start. Without it, `http://` and `listen`."""
     session: _Span = _span("12h")
+    """How long a sign-in to the inbox lasts."""
     oidc: OidcConfig | None = None
+    """Sign-in by OpenID Connect."""
     database: Annotated[str, Field(pattern=r"^postgres(ql)?(\+psycopg)?://")] | None = Field(default=None, repr=False)
+    """A PostgreSQL URL, for several consoles to share. Without it, SQLite in `data_dir`."""
 
     @property
     def public_url(self) -> str:
@@ -123,47 +137,78 @@ class NotificationsConfig(Section):
     """The addresses are Apprise URLs, which hold credentials."""
 
     to: Secrets = []
-    escalate_to: Secrets = []  # told of an escalation, besides those in `to`
-    remind_at: _Share = 0.5  # of the time that a request may wait
+    """Apprise URLs that get every notification."""
+    escalate_to: Secrets = []
+    """Apprise URLs that get only escalations."""
+    remind_at: _Share = 0.5
+    """The share of a request's `timeout`, or of its veto window, after which a reminder is sent."""
     escalate_at: _Share = 0.8
-    batch: _Span = _span("30s")  # at most one message of a kind in this time
+    """The same, for the escalation."""
+    batch: _Span = _span("30s")
+    """After its first message, a console sends one of that kind in this time, covering all that fell due."""
     summary_at: Annotated[str, Field(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$")] | None = None
-    timezone: ZoneInfo | None = None  # of `summary_at`; without one, UTC
+    """When to send the last 24 hours' counts, as `HH:MM`. Skipped if no console runs within the hour."""
+    timezone: ZoneInfo | None = None
+    """Of `summary_at`, such as `Europe/Berlin`. Without it, UTC."""
 
 
 class MetricsConfig(Section):
     listen: Listen = Address("127.0.0.1", 9464)
+    """Serves `/metrics`, `/healthz` and `/readyz`. If the default port is taken, a free one is used."""
     token: Secrets = []
+    """A bearer token for `/metrics`. Required off loopback."""
 
 
 class AgentConfig(Section):
     key: Secrets = []
-    observe: bool = False  # its actions are only classified, and it runs its own tools
+    """Its bearer token over HTTP, and what it signs with on Kafka."""
+    observe: bool = False
+    """Only classify its actions: it runs its own tools, limits count nothing, and the executor runs nothing."""
 
 
 class PersonConfig(Section):
     token: Annotated[Secrets, Field(min_length=1)]
+    """Their bearer token, which also signs them in to the inbox."""
     roles: Annotated[list[Name], BeforeValidator(_one_or_many)] = []
+    """`approver` decides and undoes. `operator` halts, resolves, publishes and erases. `auditor` reads. Rules may name
+    other roles."""
 
 
 class Config(Section):
     data_dir: Path = Path(".signoff")
+    """Local stores and the SQL view. Under `signoff dev`, also Kafka's data and the signing key."""
     policy: Path = Path("policy.yaml")
+    """The policy file."""
     signing_key: Secrets = []
+    """Signs our records. The first in a list signs, and all verify. `signoff keys new` makes one."""
     kafka: KafkaConfig = Field(default_factory=KafkaConfig)
+    """The cluster and the topics."""
     console: ConsoleConfig = Field(default_factory=ConsoleConfig)
+    """The HTTP API and the inbox."""
     metrics: MetricsConfig = Field(default_factory=MetricsConfig)
+    """What every process serves to Prometheus and to probes."""
     notifications: NotificationsConfig = Field(default_factory=NotificationsConfig)
-    reviewer: ReviewerConfig | None = None  # without one, L2 goes to a person
+    """Whom the console tells, and when."""
+    reviewer: ReviewerConfig | None = None
+    """The AI reviewer. Without one, L2 goes to a person."""
     agents: dict[Name, AgentConfig] = {}
+    """Who may propose, by name."""
     people: dict[Name, PersonConfig] = {}
+    """Who may decide, operate or read, by name."""
     connectors: dict[Name, Annotated[Settings, BeforeValidator(settings_by_kind)]] = {}
+    """What runs the actions, by name. The first whose `actions` match takes an action."""
     max_proposal_bytes: Annotated[int, Field(ge=1024, le=8 * 1024 * 1024)] = MAX_PROPOSAL_BYTES
+    """A larger proposal is refused. Raising it needs a larger `max.message.bytes`; start-up says how much."""
     max_age: _Span = _span("24h")
+    """A proposal that lay in the topic for longer goes to a person."""
     start_within: _Span = _span("1h")
+    """A cleared action that has not started by then expires."""
     approval_ttl: _Span = _span("24h")
+    """After this, a person's approval is void."""
     content_ttl: _Span | None = None
+    """Erase the content of an action this long after it ended."""
     check_timeout: _Span = _span("30s")
+    """If preflight or a limit has not answered by then, the action goes to a person."""
 
     _base: Path = Path()
 

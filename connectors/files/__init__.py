@@ -15,8 +15,11 @@ from signoff.schemas.verdict import Level
 
 class FilesSettings(Settings):
     root: Path
+    """The folder that no path can leave."""
     keep_trash: Duration = Field("30d")  # type: ignore[assignment]
+    """`empty_trash` spares what is newer than this."""
     max_file_bytes: int = Field(256 * 1024 * 1024, ge=1)
+    """A larger file is refused."""
 
     def route(self, name: str, action_type: str) -> Route:
         verb = verb_of(action_type)

@@ -14,13 +14,21 @@ from signoff.schemas.route import Route
 
 class McpSettings(Settings):
     command: Annotated[list[str], Field(min_length=1)] | None = None
+    """Starts a server on stdio. Give this or `url`."""
     env: Annotated[dict[str, str], Field(repr=False)] = {}
+    """The command's variables, besides `PATH`, `HOME` and the like."""
     log_file: Path | None = None
+    """Keeps the command's standard error, which is otherwise dropped."""
     url: Url | None = None
+    """Of a server on Streamable HTTP."""
     headers: Annotated[Headers, Field(repr=False)] = {}
+    """Sent to `url`."""
     ca_file: Path | None = None
-    prefix: str = ""  # of the type, and not of the tool's name
-    tool_errors: Literal["in_doubt", "failed"] = "in_doubt"  # a tool can fail halfway
+    """A PEM file of authorities to trust in place of the system's."""
+    prefix: str = ""
+    """What an action's type has before the tool's name."""
+    tool_errors: Literal["in_doubt", "failed"] = "in_doubt"
+    """The status when a tool reports an error. Choose `failed` only if an error means that nothing happened."""
 
     @model_validator(mode="after")
     def _has_one_server(self) -> Self:

@@ -20,13 +20,22 @@ def _is_a_mailbox(text: str) -> str:
 
 class SmtpSettings(Settings):
     host: Annotated[str, Field(min_length=1)]
+    """The mail server."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """Without it, 587, 465 or 25, by `tls`."""
     sender: Annotated[str, AfterValidator(_is_a_mailbox)]
+    """The `From` of every mail, such as `Sales <sales@acme.example>`."""
     username: str | None = None
+    """Give it with `password`, or give neither."""
     password: Annotated[str | None, Field(repr=False)] = None
+    """Write `{env.NAME}`, so that only the executor needs it."""
     tls: Literal["starttls", "implicit", "none"] | None = None
+    """Without it, `starttls`; but `implicit` on port 465, and `none` on loopback. The certificate is always verified,
+    and a server without TLS gets nothing unless this is `none`."""
     ca_file: Path | None = None
-    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 8  # mail servers allow few connections
+    """A PEM file of authorities to trust in place of the system's."""
+    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 8
+    """Low, since mail servers allow few connections."""
 
     @model_validator(mode="after")
     def _signs_in_with_both(self) -> Self:

@@ -14,13 +14,20 @@ from signoff.schemas.route import Route
 class TableSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    action: str  # exactly one type, so that a harmless-sounding one cannot write here
-    object: str | None = None  # what `target.object` may call it, besides its name
+    action: str
+    """The one type that writes this table, so that a harmless-sounding one cannot."""
+    object: str | None = None
+    """What `target.object` may call it, besides its name."""
     key: str = "id"
+    """A unique column, which `target.id` names a row by."""
     columns: Annotated[list[str], Field(min_length=1)]
+    """Those that may change."""
     allowed: dict[str, list[Any]] = {}
-    writers: list[str] | None = None  # requesters who may write any row
-    owner: str | None = None  # the column that names the requester who may write a row
+    """The only values that a column may be given."""
+    writers: list[str] | None = None
+    """Requesters who may write any row. With this or `owner` set, nobody else may; `[]` means nobody."""
+    owner: str | None = None
+    """The column that names the `task.requested_by` who may write a row."""
 
     @model_validator(mode="after")
     def _names_its_columns(self) -> Self:
@@ -33,9 +40,13 @@ class TableSettings(BaseModel):
 
 class SqlSettings(Settings):
     url: Annotated[str, Field(repr=False)]
+    """Of a PostgreSQL or SQLite database."""
     tables: Annotated[dict[str, TableSettings], Field(min_length=1)]
+    """The tables that it may write, by name."""
     keys_table: str = "signoff_keys"
-    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 16  # each takes a connection
+    """Holds the key of each call, so that a repeat writes nothing."""
+    max_in_flight: Annotated[int, Field(ge=1, le=10_000)] = 16
+    """Low, since each takes a connection."""
 
     @model_validator(mode="after")
     def _one_type_for_each_table(self) -> Self:
