@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := schemas processors connectors streams console cli
 
-.PHONY: demo test lint bench chaos install constraints
+.PHONY: demo test lint bench chaos reference install constraints
 
 demo: install
 	@$(BIN)/signoff demo
@@ -15,6 +15,9 @@ bench: install
 
 chaos: install
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
+
+reference: install
+	$(BIN)/python docs/reference/generator docs/reference
 
 # mypy and import-linter need the folders laid out as the one package that they install as.
 lint: install

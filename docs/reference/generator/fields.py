@@ -1,0 +1,121 @@
+"""Tables of a pydantic model's fields: type, default and meaning."""
+
+import ast
+import inspect
+import json
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from zoneinfo import ZoneInfo
+
+from markup import NOTES, code, table
+from pydantic import BaseModel, BeforeValidator
+from pydantic.fields import FieldInfo
+
+from signoff.console.actions import Moment
+from signoff.schemas.documents import Duration
+from signoff.streams.config import Address
+
+_NAMES = {
+    str: "text",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    Path: "path",
+    Address: "`HOST:PORT`",
+    ZoneInfo: "time zone",
+    Any: "any",
+}
+_BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
+_UNITS_MS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_IS_A_DURATION, _IS_A_TIME = get_args(Duration)[1], get_args(Moment)[1]
+
+
+def sections(model: type[BaseModel], path: str = "", *, without: type[BaseModel] | None = None) -> Iterator[str]:
+    """The model's table, then one for each model inside it. What it inherits from `without` is left out."""
+    fields = {name: field for name, field in model.model_fields.items() if _owner(model, name) is not without}
+    rows = [
+        (code(field.alias or name), type_of(field), default_of(field), meaning_of(model, name))
+        for name, field in fields.items()
+    ]
+    yield table(("key", "type", "default", "meaning"), rows)
+    for name, field in fields.items():
+        for step, inner in _models_in(field.annotation):
+            yield f"{'###' if path else '##'} `{path}{name}{step}`"
+            yield from sections(inner, f"{path}{name}{step}.")
+
+
+def meaning_of(model: type[BaseModel], name: str) -> str:
+    owner = _owner(model, name)
+    return _docstrings(owner).get(name) or NOTES["settings"][owner.__name__][name]
+
+
+def type_of(field: FieldInfo) -> str:
+    return _type(field.annotation, field.metadata)
+
+
+def default_of(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    value = field.default
+    if field.default_factory or isinstance(value, BaseModel) or value in (None, "", [], {}):
+        return ""
+    if _IS_A_DURATION in field.metadata and isinstance(value, int):
+        return next(code(f"{value // size}{unit}") for unit, size in _UNITS_MS.items() if value % size == 0)
+    return code(json.dumps(value) if isinstance(value, bool | list) else value)
+
+
+def _type(annotation: Any, metadata: Sequence[Any] = ()) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        added = [each for item in arguments[1:] for each in (item.metadata if isinstance(item, FieldInfo) else [item])]
+        return _type(arguments[0], [*metadata, *added])
+    if _IS_A_DURATION in metadata:
+        return "duration"
+    if _IS_A_TIME in metadata:
+        return "time"
+    if origin in (Union, UnionType):
+        return " or ".join(_type(each, metadata) for each in arguments if each is not NoneType)
+    if origin is Literal or _is(annotation, Enum):
+        return ", ".join(map(code, arguments or annotation))
+    if origin is list:
+        takes_one = any(isinstance(item, BeforeValidator) for item in metadata)
+        return f"{'one or a list' if takes_one else 'list'} of {_type(arguments[0])}"
+    if origin is dict:
+        return f"map to {_type(arguments[1])}"
+    if _is(annotation, BaseModel):
+        return "object"
+    bounds = [
+        f"{sign} {getattr(item, key)}" for key, sign in _BOUNDS.items() for item in metadata if hasattr(item, key)
+    ]
+    return f"{_NAMES[annotation]} {', '.join(bounds)}".strip()
+
+
+def _models_in(annotation: Any, step: str = "") -> Iterator[tuple[str, type[BaseModel]]]:
+    if _is(annotation, BaseModel):
+        yield step, annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument, step + {list: "[]", dict: ".NAME"}.get(get_origin(annotation), ""))
+
+
+def _is(annotation: Any, base: type) -> bool:
+    return get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, base)
+
+
+def _owner(model: type[BaseModel], name: str) -> type:
+    return next(base for base in model.__mro__ if name in inspect.get_annotations(base))
+
+
+@cache
+def _docstrings(model: type) -> dict[str, str]:
+    """Read here, since pydantic's `use_attribute_docstrings` would read the source at every start."""
+    found = {}
+    for pair in pairwise(ast.parse(inspect.getsource(model)).body[0].body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                found[name] = text
+    return found

@@ -1,0 +1,159 @@
+"""Each page, as blocks of Markdown."""
+
+import inspect
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+from importlib.resources import files
+from typing import Any
+
+import click
+from fields import default_of, sections, type_of
+from markup import code, codes, notes_on, table
+from prometheus_client.metrics import MetricWrapperBase
+
+from signoff.cli.main import signoff
+from signoff.connectors.base import Settings
+from signoff.console.app import ROUTES
+from signoff.console.routes import Route
+from signoff.processors.lifecycle import NEXT_STATUS
+from signoff.schemas.envelope import UNSETTLED, Status
+from signoff.schemas.policy import PolicyFile
+from signoff.schemas.proposal import ProposalFields
+from signoff.streams import metrics as declared
+from signoff.streams.config import Config, Topic
+from signoff.streams.rights import NEEDS
+from signoff.streams.topics import settings_for
+
+
+def commands() -> Iterator[str]:
+    yield from _commands_in(click.Context(signoff, info_name="signoff"))
+
+
+def _commands_in(parent: click.Context) -> Iterator[str]:
+    for name, command in sorted(parent.command.commands.items()):
+        context = click.Context(command, parent, name)
+        yield f"{'###' if parent.parent else '##'} {context.command_path}"
+        yield inspect.cleandoc(command.help)
+        if isinstance(command, click.Group):
+            yield from _commands_in(context)
+            continue
+        yield f"```text\n{context.command_path} {' '.join(command.collect_usage_pieces(context))}\n```"
+        if options := [record for parameter in command.params if (record := parameter.get_help_record(context))]:
+            yield table(("option", "meaning"), [(code(flags), meaning) for flags, meaning in options])
+
+
+def configuration() -> Iterator[str]:
+    yield from sections(Config)
+    for kind in sorted(entry_points(group="signoff.connectors"), key=lambda kind: kind.name):
+        if kind.dist.name == "signoff":
+            yield f"## `kind: {kind.name}`"
+            yield from sections(kind.load(), "connectors.NAME.", without=Settings)
+
+
+def policy() -> Iterator[str]:
+    yield from sections(PolicyFile)
+
+
+def http() -> Iterator[str]:
+    routes = {f"{route.method} {route.path}": route for route in sorted(ROUTES, key=lambda route: route.path)}
+    notes = notes_on("routes", routes)
+    for name, route in routes.items():
+        yield f"## {name}"
+        yield f"{inspect.getdoc(route.endpoint)} {notes[name].get('more', '')}"
+        yield f"For {notes[name]['who']}." + " The body is a [proposal](../proposals.md)." * (
+            route.body is ProposalFields
+        )
+        if inputs := list(_inputs(route)):
+            yield table(("name", "in", "type", "default", "meaning"), inputs)
+
+
+def _inputs(route: Route) -> Iterator[tuple[str, ...]]:
+    for place, model in (("query", route.query), ("body", route.body)):
+        for name, field in getattr(model, "model_fields", {}).items():
+            yield code(name), place, type_of(field), default_of(field), field.description or ""
+
+
+def metrics() -> Iterator[str]:
+    found = {}
+    for metric in vars(declared).values():
+        if isinstance(metric, MetricWrapperBase):
+            [family] = metric.describe()
+            found[family.name + "_total" * (family.type == "counter")] = family, metric._labelnames
+    roles = notes_on("metrics", found)
+    rows = [
+        (code(name), family.type, codes(labels), roles[name], family.documentation)
+        for name, (family, labels) in found.items()
+    ]
+    yield table(("metric", "type", "labels", "from", "meaning"), rows)
+
+
+def topics() -> Iterator[str]:
+    notes = notes_on("topics", Topic)
+    for title, public in (("Public", True), ("Private", False)):
+        listed = [topic for topic in Topic if ("key" in notes[topic]) == public]
+        header = ("topic", *["key"] * public, "kept", "holds")
+        rows = [
+            (code(topic), *([notes[topic]["key"]] if public else []), _kept(topic), notes[topic]["holds"])
+            for topic in listed
+        ]
+        yield from (f"## {title}", table(header, rows))
+    yield "## Who reads and writes"
+    rights = [(code(role), codes(needs.reads), codes(needs.writes)) for role, needs in NEEDS.items()]
+    yield table(("role", "reads", "writes"), rights)
+
+
+def _kept(topic: Topic) -> str:
+    config = Config()
+    retention = int(settings_for(topic, config, replication=1).get("retention.ms", 0))
+    return {0: "compacted", config.kafka.retention: "`kafka.retention`"}.get(
+        retention, f"{retention // 60_000} minutes"
+    )
+
+
+def records() -> Iterator[str]:
+    for file in sorted((files("signoff.schemas") / "avro").iterdir(), key=lambda file: file.name):
+        schema = json.loads(file.read_text(encoding="utf-8"))
+        yield f"## {file.name.removesuffix('.avsc')}"
+        yield f"{schema['doc']} [`{schema['namespace']}.{schema['name']}`](../../schemas/avro/{file.name})"
+        yield table(("field", "type", "meaning"), _avro_fields(schema))
+
+
+def _avro_fields(schema: Any, path: str = "") -> Iterator[tuple[str, str, str]]:
+    match schema:
+        case {"fields": fields}:
+            for field in fields:
+                name = f"{path}.{field['name']}".removeprefix(".")
+                yield code(name), _avro_type(field["type"]), field.get("doc", "")
+                yield from _avro_fields(field["type"], name)
+        case {"items": inner}:
+            yield from _avro_fields(inner, f"{path}[]")
+        case ["null", inner]:
+            yield from _avro_fields(inner, path)
+
+
+def _avro_type(schema: Any) -> str:
+    match schema:
+        case list():
+            return " or ".join(map(_avro_type, reversed(schema)))
+        case {"items": inner} | {"values": inner}:
+            return f"{schema['type']} of {_avro_type(inner)}"
+        case dict():
+            return schema.get("logicalType", schema["type"])
+    return schema
+
+
+def lifecycle() -> Iterator[str]:
+    meanings, events = notes_on("statuses", Status), defaultdict(list)
+    for (before, event), after in NEXT_STATUS.items():
+        events[before, after].append(event)
+    yield "## Statuses"
+    rows = [(code(status), "no" if status in UNSETTLED else "yes", meanings[status]) for status in Status]
+    yield table(("status", "settled", "meaning"), rows)
+    yield "## Transitions"
+    arrows = [f"    {before} --> {after}: {', '.join(names)}" for (before, after), names in events.items()]
+    yield "\n".join(["```mermaid", "stateDiagram-v2", "    direction LR", *arrows, "```"])
+
+
+PAGES = {page.__name__: page for page in (commands, configuration, policy, http, metrics, topics, records, lifecycle)}
