@@ -13,8 +13,8 @@ from signoff.cli import plans
 from signoff.cli.api import Api, Json, with_api
 from signoff.cli.cards import say_card, say_outcome
 from signoff.cli.files import read_proposals
-from signoff.cli.options import json_option, reason_option
-from signoff.cli.output import say, say_json
+from signoff.cli.options import FILE_OR_STDIN, json_option, reason_option, yes_option
+from signoff.cli.output import say, say_json, say_refused
 from signoff.exchanges import action_path
 from signoff.schemas.errors import UserError
 
@@ -22,7 +22,7 @@ id_argument = click.argument("action_id", metavar="ID")
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@click.argument("file", type=FILE_OR_STDIN)
 @click.option(
     "--wait", type=click.FloatRange(0), default=20, show_default=True, help="Seconds to wait for each result."
 )
@@ -51,14 +51,12 @@ def propose(
     refused = False
     for line, proposal in read_proposals(file):
         try:
-            show_outcome(api.run(exchanges.propose(proposal, wait, patience=3)), as_json)
+            say_outcome(api.run(exchanges.propose(proposal, wait, patience=3)), as_json)
         except Refused as error:
             if error.status == 401:
                 raise
             refused = True
-            say(f"signoff: {file}:{line}: {error}", err=True)
-            if as_json:  # one line out for each proposal in
-                say_json({"error": str(error), "line": line})
+            say_refused(file, line, error, as_json)
     if refused:
         raise SystemExit(1)
 
@@ -100,7 +98,7 @@ def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
 @click.option(
     "--set", "edits", multiple=True, metavar="FIELD=VALUE", help="Edit first: args.amount=90, diff.Stage=Won."
 )
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@yes_option
 @reason_option
 @json_option
 @with_api
@@ -120,7 +118,7 @@ def approve(
         elif not yes and envelope["earlier_digests"]:  # nobody is looking, and it may not be what was read
             raise UserError("this action has been revised; pass --digest with that of the revision that you read")
     verb, body = ("edit", changes) if edits else ("decision", {"decision": "approve"})
-    show_outcome(api.post(action_path(action_id, verb), digest=digest, reason=reason, **body), as_json)
+    say_outcome(api.post(action_path(action_id, verb), digest=digest, reason=reason, **body), as_json)
 
 
 def _changes(edits: tuple[str, ...]) -> Json:
@@ -146,7 +144,7 @@ def _changes(edits: tuple[str, ...]) -> Json:
 @with_api
 def resolve(api: Api, action_id: str, status: str, reason: str, as_json: bool) -> None:
     """Say whether a call that is in doubt happened."""
-    show_outcome(api.post(action_path(action_id, "resolve"), status=status, reason=reason), as_json)
+    say_outcome(api.post(action_path(action_id, "resolve"), status=status, reason=reason), as_json)
 
 
 @click.command()
@@ -155,7 +153,7 @@ def resolve(api: Api, action_id: str, status: str, reason: str, as_json: bool) -
 @with_api
 def cancel(api: Api, action_id: str, as_json: bool) -> None:
     """Withdraw a pending action, as its agent."""
-    show_outcome(api.post(action_path(action_id, "cancel")), as_json)
+    say_outcome(api.post(action_path(action_id, "cancel")), as_json)
 
 
 @click.command()
@@ -164,8 +162,4 @@ def cancel(api: Api, action_id: str, as_json: bool) -> None:
 @with_api
 def retry(api: Api, action_id: str, as_json: bool) -> None:
     """Propose a failed or expired action again. It is classified afresh."""
-    show_outcome(api.post(action_path(action_id, "retry")), as_json)
-
-
-def show_outcome(outcome: Json, as_json: bool) -> None:
-    say_json(outcome) if as_json else say_outcome(outcome)
+    say_outcome(api.post(action_path(action_id, "retry")), as_json)

@@ -1,4 +1,4 @@
-"""Commands for an agent's side."""
+"""For whoever brings an agent to the gate: `prompt` and `observed`."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,9 +6,7 @@ from pathlib import Path
 import click
 
 from signoff.cli.api import Api, Json, with_api
-from signoff.cli.hook import hook
-from signoff.cli.mcp import mcp
-from signoff.cli.options import json_option
+from signoff.cli.options import filter_options, json_option
 from signoff.cli.output import say, say_json
 
 _FATES = {
@@ -30,8 +28,7 @@ def prompt(for_plans: bool) -> None:
 
 @click.command()
 @click.option("--since", default="7d", show_default=True, help="A time, or a span before now.")
-@click.option("--until", help="The same.")
-@click.option("--agent", multiple=True, help="Only this agent.")
+@filter_options("until", "agent")
 @json_option
 @with_api
 def observed(api: Api, since: str, until: str | None, agent: tuple[str, ...], as_json: bool) -> None:
@@ -64,6 +61,3 @@ def _say_report(rows: list[Json]) -> None:
             if row["risk_level"] == level and level not in _RUNS:
                 say(f"{row['count']:>8,}  {row['type']}  ({', '.join(row['rules'])})")
                 say(f"{'':8}  newest: {row['example']}  {row['reason']}", dim=True)
-
-
-COMMANDS: tuple[click.Command, ...] = (hook, mcp, prompt, observed)

@@ -44,10 +44,10 @@ def with_api(command: Callable[..., None]) -> Callable[..., None]:
         if not name and not token:
             raise UserError("set SIGNOFF_TOKEN to a key or token, or pass --as with a name from the configuration")
         if name or (not url and config_path.exists()):
-            from signoff.cli.addresses import address_and_secret
+            from signoff.cli.partial_config import PartialConfig
 
-            configured_url, secret = address_and_secret(config_path, name)
-            url, token = url or configured_url, secret or token
+            config = PartialConfig(config_path)
+            url, token = url or config.console_url, config.secret_of(name) if name else token
         with Api(url, token, patience=3) as api:
             command(api=api, **options)
 

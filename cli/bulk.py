@@ -4,16 +4,15 @@ import itertools
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 
-from signoff.cli.actions import show_outcome
 from signoff.cli.api import Api, Json, with_api
-from signoff.cli.cards import say_card
-from signoff.cli.options import json_option, reason_option
-from signoff.cli.output import say, say_json
+from signoff.cli.cards import say_card, say_outcome
+from signoff.cli.options import filter_options, given, json_option, reason_option, together, yes_option
+from signoff.cli.output import confirm, say, say_json
 from signoff.exchanges import action_path
 from signoff.schemas.errors import UserError
 
@@ -26,24 +25,17 @@ _HEADINGS = {
     "irreversible": "cannot be reversed",
 }
 _TRIED = ("reversible", "unchecked")
+_FILTERS = ("agent", "label", "type", "since", "until")
 
-
-def _one_or_many(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        with_api,
-        json_option,
-        reason_option,
-        click.option("--yes", "-y", is_flag=True, help="Do not ask."),
-        click.option("--dry-run", is_flag=True, help="Only show what would happen."),
-        click.option("--until", metavar="TIME", help="Proposed before this time."),
-        click.option("--since", metavar="TIME", help="Proposed since: 2027-01-31T09:00:00Z, or a span such as 12h."),
-        click.option("--type", metavar="PATTERN", help="Of this type; * matches anything."),
-        click.option("--label", multiple=True, metavar="NAME=VALUE", help="With this label; if repeated, with all."),
-        click.option("--agent", multiple=True, metavar="NAME", help="Of this agent; if repeated, of any."),
-        click.argument("action_id", metavar="[ID]", required=False),
-    ):
-        command = option(command)
-    return command
+_one_or_many = together(
+    click.argument("action_id", metavar="[ID]", required=False),
+    filter_options(*_FILTERS),
+    click.option("--dry-run", is_flag=True, help="Only show what would happen."),
+    yes_option,
+    reason_option,
+    json_option,
+    with_api,
+)
 
 
 @click.command()
@@ -67,7 +59,7 @@ def reject(
             say_json(envelope) if as_json else say_card(envelope, history=False)
         else:
             decision: Json = {"decision": "reject", "digest": digest or envelope["digest"], "reason": reason}
-            show_outcome(api.post(action_path(action_id, "decision"), **decision), as_json)
+            say_outcome(api.post(action_path(action_id, "decision"), **decision), as_json)
         return
     if digest:
         raise click.UsageError("--digest goes with an ID")
@@ -100,7 +92,7 @@ def undo(
     filters = _filters(action_id, options)
     if action_id and not dry_run:
         outcome = api.post(action_path(action_id, "undo"), wait, reason=reason)
-        show_outcome(outcome, as_json)
+        say_outcome(outcome, as_json)
         if outcome["status"] != "undone":
             raise UserError(f"the undo is still under way; follow it with `signoff show {action_id} --wait 60`")
         return
@@ -116,13 +108,9 @@ def undo(
 
 
 def _filters(action_id: str | None, options: Json) -> Json:
-    given = {name: value for name, value in options.items() if value not in (None, ())}
-    for name, value in given.items():
-        if "" in (value if isinstance(value, tuple) else [value]):  # an unset shell variable must not widen it
-            raise click.UsageError(f"--{name} is empty")
-    if bool(action_id) == bool(given):
-        raise click.UsageError("give either an ID or filters: --agent, --label, --type, --since, --until")
-    return given
+    if bool(action_id) == bool(filters := given(options)):
+        raise click.UsageError(f"give either an ID or filters: --{', --'.join(_FILTERS)}")
+    return filters
 
 
 def _confirmed(
@@ -138,9 +126,7 @@ def _confirmed(
     if not chosen:
         say(f"Nothing to {verb}.", err=as_json)
     elif not (dry_run or yes):
-        if not sys.stdin.isatty():
-            raise UserError(f"nothing was done; pass --yes to {verb} these {len(chosen)}")
-        click.confirm(f"{verb.capitalize()} {len(chosen)}?", abort=True, err=True)
+        confirm(verb, len(chosen))
     return bool(chosen) and not dry_run
 
 

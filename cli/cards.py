@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from signoff.cli.output import say
+from signoff.cli.output import say, say_json
 from signoff.schemas.visible import visible
 
 Json = dict[str, Any]
@@ -18,10 +18,14 @@ _COLOURS = {
     "undone": "blue",
     "observed": "cyan",
 }
+_AT_THE_DEADLINE = {"human": ", then it expires", "veto": ", then it runs unless it is rejected"}
 _SHOWN_ELSEWHERE = {"agent", "diff"}
 
 
-def say_outcome(outcome: Json) -> None:
+def say_outcome(outcome: Json, as_json: bool = False) -> None:
+    if as_json:
+        say_json(outcome)
+        return
     state = f"waiting for {outcome['waiting_for']}" if outcome["waiting_for"] else outcome["status"]
     state += " (replayed)" if outcome.get("replayed") else ""
     styled = click.style(f"{state:<17}", fg=_COLOURS.get(outcome["status"], "red"))
@@ -31,51 +35,50 @@ def say_outcome(outcome: Json) -> None:
 
 
 def say_card(envelope: Json, *, history: bool = True) -> None:
-    """Everything that the digest covers is shown, and nothing is cut."""
-    from signoff.processors.cards.changes import changes_in
-    from signoff.processors.cards.headline import deed_of, erased_deed, headline
-    from signoff.processors.editing import leaves
-    from signoff.processors.findings.masking import masked
+    """The inbox's card as text. Everything that the digest covers is shown, and nothing is cut."""
+    from signoff.processors.cards import card as cards
+    from signoff.schemas.codec import ENVELOPE
+    from signoff.streams.clock import now_ms
 
-    proposal, risk, review = envelope["proposal"], envelope["risk"] or {}, envelope["review"]
-    if any(finding["kind"] == "secret" for finding in envelope["findings"]):
-        proposal = masked(proposal)
-    agent = envelope["agent"] + ("" if envelope["verified"] else " (unverified)")
-    deed = erased_deed(envelope["type"]) if envelope["erased"] else deed_of(proposal, risk.get("recipients", 0))
-    say(headline(agent, deed, envelope["status"]), bold=True)
+    decoded = ENVELOPE.decode(json.dumps(envelope).encode())
+    card = cards.card(decoded, now_ms())
+    say(card["headline"] + ("" if card["verified"] else " (unverified agent)"), bold=True)
     say_outcome(envelope)
-    for change in changes_in(proposal.get("diff", {}), masked(envelope["observed"] or {})):
+    for change in card["changes"]:
         _say_change(change)
-    for name, value in proposal.items():
-        if name not in _SHOWN_ELSEWHERE:
-            say(*(f"  {path}: {_text(leaf)}" for path, leaf in leaves(name, value)))
-    edits = (f"{edit['field']} from {edit['before']} to {edit['after']} by {edit['by']}" for edit in envelope["edits"])
-    ending = {"human": ", then it expires", "veto": ", then it runs unless it is rejected"}.get(
-        envelope["waiting_for"], ""
-    )
-    details = {
-        "impact": envelope["waiting_for"] and ("reversible" if risk.get("undoable") else "IRREVERSIBLE"),
-        "rules": ", ".join(envelope["rules"]),
-        "findings": ", ".join(
-            f"{each['kind']} in {each['path']}".removesuffix(" in ") for each in envelope["findings"]
-        ),
-        "needs": envelope["waiting_for"] and (" and ".join(envelope["terms"]["approvers"]) or "nobody may approve"),
-        "approved by": _approvals(envelope),
-        "edited": ", ".join(edits),
-        "AI advice": review and f"{review['decision']} ({review['risk_level']}): {review['reason']}",
-        "deadline": envelope["expires_at"] and envelope["expires_at"] + ending,
-        "result": envelope["result"] is not None and _text(envelope["result"]),
-        "undo": _how_to_undo(envelope),
-        "digest": envelope["digest"],
-    }
-    say(*(f"{label + ':':<13}{text}" for label, text in details.items() if text))
+    say_values({name: value for name, value in cards.content_of(decoded).items() if name not in _SHOWN_ELSEWHERE})
+    say(*(f"{label + ':':<13}{text}" for label, text in _details(card, envelope).items() if text))
     if history:
-        say(
-            *(f"  {e['at']}  {e['event']:<18} {e['actor']}  {e['reason']}".rstrip() for e in envelope["history"]),
-            dim=True,
-        )
-        if envelope["unlisted_events"]:
-            say(f"  and {envelope['unlisted_events']} more events", dim=True)
+        entries = (f"  {e['at']}  {e['event']:<18} {e['actor']}  {e['reason']}".rstrip() for e in envelope["history"])
+        say(*entries, dim=True)
+        if card["unlisted_events"]:
+            say(f"  and {card['unlisted_events']} more events", dim=True)
+
+
+def say_values(content: Json, *, err: bool = False) -> None:
+    from signoff.processors.editing import json_text, leaves
+
+    for name, value in content.items():
+        say(*(f"  {path}: {json_text(leaf)}" for path, leaf in leaves(name, value)), err=err)
+
+
+def _details(card: Json, envelope: Json) -> Json:
+    waits, review = card["waiting_for"], card["review"]
+    impact = ["IRREVERSIBLE" if card["irreversible"] else "reversible", *card["impact"]]
+    approvals = ", ".join(f"{each['approver']} as {each['role']}" for each in card["approvals"])
+    return {
+        "impact": waits and " · ".join(impact),
+        "rules": ", ".join(card["rules"]),
+        "findings": ", ".join(f"{each['kind']} in {each['path']}".removesuffix(" in ") for each in card["findings"]),
+        "needs": waits and (" and ".join(card["terms"]["approvers"]) or "nobody may approve"),
+        "approved by": approvals and approvals + (f" ({card['approved']} of {card['needed']})" if waits else ""),
+        "edited": ", ".join("{field} from {before} to {after} by {by}".format_map(edit) for edit in card["edits"]),
+        "AI advice": review and f"{review['decision']} ({review['risk_level']}): {review['reason']}",
+        "deadline": envelope["expires_at"] and envelope["expires_at"] + _AT_THE_DEADLINE.get(waits, ""),
+        "result": envelope["result"] is not None and json.dumps(envelope["result"], ensure_ascii=False),
+        "undo": _how_to_undo(card),
+        "digest": card["digest"],
+    }
 
 
 def _say_change(change: Json) -> None:
@@ -90,22 +93,12 @@ def _say_side(sign: str, pieces: list[tuple[str, bool]], colour: str, source: st
     click.echo(f"    {click.style(sign, fg=colour)} {words}{source}")
 
 
-def _approvals(envelope: Json) -> str:
-    given = ", ".join(f"{approval['approver']} as {approval['role']}" for approval in envelope["approvals"])
-    count = f" ({len(envelope['approvals'])} of {len(envelope['terms']['approvers'])})"
-    return given + count if given and envelope["waiting_for"] else given
-
-
-def _how_to_undo(envelope: Json) -> str | None:
-    if undo := envelope["undo"]:
+def _how_to_undo(card: Json) -> str | None:
+    if undo := card["undo"]:
         return f"{undo['status']}, asked by {undo['requested_by']}. {undo['reason']}"
-    if envelope["status"] != "executed":
+    if card["status"] != "executed":
         return None
-    if not envelope["inverse"]:
-        return "not possible: its content was erased" if envelope["erased"] else "irreversible"
-    caveat = " (the old values are the agent's word)" if envelope["inverse"]["source"] == "agent" else ""
-    return f"signoff undo {envelope['id']}{caveat}"
-
-
-def _text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    if not card["inverse"]:
+        return "not possible: its content was erased" if card["erased"] else "irreversible"
+    caveat = " (the old values are the agent's word)" if card["inverse"]["source"] == "agent" else ""
+    return f"signoff undo {card['id']}{caveat}"

@@ -1,13 +1,13 @@
 """`signoff dead-letter list` and `replay`."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from signoff.cli.options import config_option, json_option
+from signoff.cli.options import config_option, json_option, together
 from signoff.cli.output import say, say_json
 from signoff.schemas.errors import InvalidProposal, UserError
 
@@ -22,9 +22,10 @@ def dead_letter() -> None:
     """Records that could not be accepted."""
 
 
-def _filters(command: Callable[..., None]) -> Callable[..., None]:
-    since = click.option("--since", metavar="TIME", help="A time, or a span before now such as 12h.")
-    return since(click.option("--matching", metavar="TEXT", help="Only those whose reason has this text.")(command))
+_filters = together(
+    click.option("--since", metavar="TIME", help="A time, or a span before now such as 12h."),
+    click.option("--matching", metavar="TEXT", help="Only those whose reason has this text."),
+)
 
 
 @dead_letter.command("list")

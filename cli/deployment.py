@@ -1,10 +1,8 @@
 """From a configuration file to a connected cluster."""
 
 import asyncio
-import logging
 import os
 import signal
-import threading
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -14,6 +12,7 @@ import uvloop
 from aiokafka.errors import KafkaError
 
 from signoff.cli.files import read_text
+from signoff.cli.logs import set_up_logging
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import new_key
 from signoff.streams.broker import running_port
@@ -75,7 +74,7 @@ async def connected(config: Config) -> AsyncIterator[Cluster]:
 def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T | None:
     """A first SIGINT or SIGTERM cancels the work, so that it can finish its calls; a second ends the process."""
     try:
-        _set_up_logging()
+        set_up_logging()
     except UserError:
         work.close()
         raise
@@ -100,29 +99,3 @@ def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T | Non
         raise SystemExit(130) from None
     except KafkaError as error:
         raise UserError(f"Kafka refused or did not answer: {error}") from None
-
-
-def _set_up_logging() -> None:
-    level = os.environ.get("SIGNOFF_LOG", "info").upper()
-    logging.basicConfig(handlers=[_handler(os.environ.get("SIGNOFF_LOG_FORMAT") or "text")])
-    logging.captureWarnings(True)
-    logging.getLogger("signoff").setLevel(level if level in logging.getLevelNamesMapping() else "INFO")
-    # Faust's threads end with a traceback when the broker goes first.
-    threading.excepthook = lambda ended: logging.getLogger("signoff").debug("a thread ended", exc_info=ended.exc_value)
-    # They log each retry as an error. A lane reports whatever really stalls it.
-    for library in ("aiokafka", "faust", "mode", "asyncio", "aiohttp"):
-        logging.getLogger(library).setLevel("WARNING" if level == "DEBUG" else logging.CRITICAL + 1)
-
-
-def _handler(form: str) -> logging.Handler:
-    handler = logging.StreamHandler()
-    if form == "json":
-        from pythonjsonlogger.json import JsonFormatter
-
-        names = {"levelname": "level", "name": "logger", "exc_info": "traceback"}
-        handler.setFormatter(JsonFormatter("%(levelname)s %(name)s %(message)s", rename_fields=names, timestamp="time"))
-    elif form == "text":
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
-    else:
-        raise UserError(f"SIGNOFF_LOG_FORMAT is {form}, and should be text or json")
-    return handler

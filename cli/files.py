@@ -1,12 +1,14 @@
-"""Reading the files that commands are given. `-` is standard input."""
+"""The files that commands are given. `-` is standard input."""
 
 import codecs
+import io
 import json
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from signoff.schemas.errors import UserError
 
@@ -25,6 +27,29 @@ def read_text(path: Path | str) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+@contextmanager
+def writing_whole(path: Path | None, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """The file appears only once it is whole, and only its owner can read it. With no path, standard output."""
+    if path is None:
+        file = io.TextIOWrapper(sys.stdout.buffer, encoding, newline="")
+        yield file
+        file.detach()
+        return
+    draft = path.with_name(f"{path.name}.partial")
+    try:
+        draft.touch(0o600)
+        with draft.open("w", encoding=encoding, newline="") as file:
+            yield file
+        draft.replace(path)
+    except OSError as error:
+        if error.filename not in (None, str(draft)):  # the caller's own trouble with another file
+            raise
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def read_proposals(path: Path | str) -> Iterator[tuple[int, bytes]]:

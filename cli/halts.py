@@ -2,23 +2,19 @@
 
 import shlex
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from signoff.cli.api import Api, Json, with_api
-from signoff.cli.options import json_option, reason_option
+from signoff.cli.options import json_option, reason_option, together, yes_option
 from signoff.cli.output import say, say_json
 from signoff.schemas.errors import UserError
 
 _KINDS = ("agent", "type", "connector")
-
-
-def _scope_options(command: Callable[..., None]) -> Callable[..., None]:
-    for kind in reversed(_KINDS):
-        command = click.option(f"--{kind}", help=f"Only this {kind}; * matches anything.")(command)
-    return command
+_scope_options = together(
+    *(click.option(f"--{kind}", help=f"Only this {kind}; * matches anything.") for kind in _KINDS)
+)
 
 
 @click.command()
@@ -39,7 +35,7 @@ def halt(api: Api, reason: str, as_json: bool, **scope: Any) -> None:
 @click.option("--all", "every", is_flag=True, help="End every halt, whatever its scope.")
 @click.option("--reject", is_flag=True, help="Reject what the halt holds, in place of releasing it.")
 @click.option("--dry-run", is_flag=True, help="Only show what is held.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@yes_option
 @reason_option
 @json_option
 @with_api

@@ -7,11 +7,15 @@ from signoff.cli import (
     actions,
     agents,
     audit,
+    audit_erase,
     audit_search,
     bulk,
-    cluster,
+    dead_letters,
     demo,
+    doctor,
     halts,
+    hook,
+    mcp,
     policy,
     policy_init,
     publishing,
@@ -34,12 +38,12 @@ for command in (
     *(demo.demo, setup.init, setup.keys, setup.topics, serve.dev, serve.run, serve.broker, policy.policy, audit.audit),
     *(actions.propose, actions.pending, actions.show, actions.approve, actions.resolve, actions.cancel, actions.retry),
     *(bulk.reject, bulk.undo, halts.halt, halts.resume, summary.summary),
-    *(*agents.COMMANDS, *cluster.COMMANDS, *reviewer.COMMANDS),
+    *(hook.hook, mcp.mcp, agents.prompt, agents.observed, doctor.doctor, dead_letters.dead_letter, reviewer.reviewer),
 ):
     signoff.add_command(command)
 for command in (policy_init.init, publishing.publish, publishing.versions):
     policy.policy.add_command(command)
-for command in (audit_search.search, audit_search.export, audit_search.erase):
+for command in (audit_search.search, audit_search.export, audit_erase.erase):
     audit.audit.add_command(command)
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from signoff.cli.options import FILE
 from signoff.cli.output import say_json
 from signoff.guard import Guard
 from signoff.schemas.errors import UserError
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--url", help="The server's Streamable HTTP address, in place of COMMAND.")
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url. May hold {env.NAME}.")
 @click.option("--env", "variables", multiple=True, metavar="NAME", help="Hand this variable on to COMMAND.")
-@click.option("--log-file", type=click.Path(dir_okay=False, path_type=Path), help="Keep COMMAND's standard error.")
+@click.option("--log-file", type=FILE, help="Keep COMMAND's standard error.")
 @click.option("--prefix", default="", help="Goes before a tool's name to make the action's type, as in `notes.`.")
 @click.option("--ungated", multiple=True, metavar="TOOL", help="Forward this tool's calls without asking.")
 @click.option("--wait", type=click.FloatRange(0, 3600), default=20, show_default=True, help="Seconds to hold a call.")

@@ -1,16 +1,57 @@
 """Options that many commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
+Command = Callable[..., None]
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+FILE_OR_STDIN = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+
 config_option = click.option(
-    "--config",
-    "config_path",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="signoff.yaml",
-    show_default=True,
-    help="The configuration file.",
+    "--config", "config_path", type=FILE, default="signoff.yaml", show_default=True, help="The configuration file."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 reason_option = click.option("--reason", default="", help="Kept in the audit log, and told to the agent.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+_FILTERS: dict[str, dict[str, Any]] = {
+    "status": {"multiple": True, "metavar": "STATUS", "help": "In this status; if repeated, in any."},
+    "agent": {"multiple": True, "metavar": "NAME", "help": "Of this agent; if repeated, of any."},
+    "type": {"metavar": "PATTERN", "help": "Of this type; * matches anything."},
+    "label": {"multiple": True, "metavar": "NAME=VALUE", "help": "With this label; if repeated, with all."},
+    "rule": {"metavar": "ID", "help": "This rule matched."},
+    "target": {"metavar": "ID", "help": "Acts on this record."},
+    "actor": {"metavar": "NAME", "help": "This person or agent is in its history."},
+    "text": {"help": "Holds this text anywhere, in any case."},
+    "since": {"metavar": "TIME", "help": "Proposed since: 2027-01-31T09:00:00Z, or a span such as 12h."},
+    "until": {"metavar": "TIME", "help": "Proposed before this time."},
+}
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def filter_options(*names: str) -> Callable[[Command], Command]:
+    """Options that choose actions: those named, or all of them."""
+    return together(*(click.option(f"--{name}", callback=_not_empty, **_FILTERS[name]) for name in names or _FILTERS))
+
+
+def given(filters: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in filters.items() if value}
+
+
+def _not_empty(_: click.Context, option: click.Parameter, value: Any) -> Any:
+    """An unset shell variable must not widen a selection."""
+    if "" in (value if option.multiple else [value]):
+        raise click.UsageError(f"--{option.name} is empty")
+    return value

@@ -1,10 +1,12 @@
 """Printing. Much of it is an agent's text, so what a terminal would hide or obey is spelt out."""
 
 import json
+import sys
 from typing import Any
 
 import click
 
+from signoff.schemas.errors import UserError
 from signoff.schemas.visible import visible
 
 
@@ -16,3 +18,16 @@ def say(*lines: str, err: bool = False, **style: Any) -> None:
 def say_json(data: Any) -> None:
     text = json.dumps(data, ensure_ascii=False)
     click.echo(text if visible(text) == text else json.dumps(data))
+
+
+def say_refused(file: object, line: int, error: Exception, as_json: bool) -> None:
+    say(f"signoff: {file}:{line}: {error}", err=True)
+    if as_json:  # one line out for each proposal in
+        say_json({"error": str(error), "line": line})
+
+
+def confirm(verb: str, count: int) -> None:
+    """Returns only if a person at the terminal agrees."""
+    if not sys.stdin.isatty():
+        raise UserError(f"nothing was done; pass --yes to {verb} these {count}")
+    click.confirm(f"{verb.capitalize()} {count}?", abort=True, err=True)

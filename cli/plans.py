@@ -9,7 +9,7 @@ import click
 
 from signoff import Refused, exchanges
 from signoff.cli.api import Api, Json
-from signoff.cli.cards import say_outcome
+from signoff.cli.cards import say_outcome, say_values
 from signoff.cli.files import read_proposals
 from signoff.cli.output import say, say_json
 from signoff.exchanges import action_path
@@ -43,9 +43,9 @@ class Step:
 def approver(url: str, name: str | None, config_path: Path) -> Api:
     token = os.environ.get("SIGNOFF_APPROVER_TOKEN")
     if name:
-        from signoff.cli.addresses import address_and_secret
+        from signoff.cli.partial_config import PartialConfig
 
-        token = address_and_secret(config_path, name)[1]
+        token = PartialConfig(config_path).secret_of(name)
     if not token:
         raise UserError("a person confirms a plan: pass --confirm-as with their name, or set SIGNOFF_APPROVER_TOKEN")
     return Api(url, token, patience=3)
@@ -123,11 +123,8 @@ class Plan:
 
     def _ask(self, number: int, action: Json) -> bool:
         """Everything that the digest covers is shown, and nothing is cut."""
-        from signoff.processors.editing import leaves
-
         say("", f"Step {number} needs you: {action['reason']}", err=True, bold=True)
-        for name, value in action["proposal"].items():
-            say(*(f"  {at}: {json.dumps(leaf, ensure_ascii=False)}" for at, leaf in leaves(name, value)), err=True)
+        say_values(action["proposal"], err=True)
         return click.confirm(f"Approve step {number}?", err=True)
 
     def _run(self, step: Step) -> bool:
@@ -140,7 +137,7 @@ class Plan:
             if self.as_json:
                 say_json({"step": step.number, "error": str(error)})
             return False
-        say_json({"step": step.number} | outcome) if self.as_json else say_outcome(outcome)
+        say_outcome({"step": step.number} | outcome, self.as_json)
         return outcome["status"] in _WENT_WELL
 
     def _decide(self, step: Step, outcome: Json) -> Json:

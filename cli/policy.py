@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from signoff.cli.files import read_proposals, read_text
-from signoff.cli.options import config_option, json_option
-from signoff.cli.output import say, say_json
+from signoff.cli.options import FILE_OR_STDIN, config_option, json_option
+from signoff.cli.output import say, say_json, say_refused
 from signoff.schemas.errors import InvalidProposal, UserError
 
 if TYPE_CHECKING:
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from signoff.processors.policy.history import PastAction
     from signoff.schemas.verdict import Verdict
 
-_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 policy_option = click.option(
-    "--policy", "policy_path", type=_FILE, help="The policy file.  [default: the configuration's, or policy.yaml]"
+    "--policy",
+    "policy_path",
+    type=FILE_OR_STDIN,
+    help="The policy file.  [default: the configuration's, or policy.yaml]",
 )
 
 
@@ -29,7 +31,7 @@ def policy() -> None:
 
 
 @policy.command()
-@click.argument("proposals", type=_FILE)
+@click.argument("proposals", type=FILE_OR_STDIN)
 @policy_option
 @click.option("--undoable", is_flag=True, help="Suppose that the connector can undo these actions.")
 @config_option
@@ -45,9 +47,7 @@ def explain(proposals: Path, policy_path: Path | None, undoable: bool, config_pa
             verdict = loaded.classify(parse_proposal(data), undoable=undoable)
         except InvalidProposal as error:
             refused = True
-            say(f"signoff: {proposals}:{line}: {error}", err=True)
-            if as_json:  # one line out for each proposal in
-                say_json({"error": str(error), "line": line})
+            say_refused(proposals, line, error, as_json)
         else:
             say_json(_as_json(verdict)) if as_json else say(*_as_text(verdict))
     if refused:
@@ -55,7 +55,7 @@ def explain(proposals: Path, policy_path: Path | None, undoable: bool, config_pa
 
 
 @policy.command()
-@click.argument("file", type=_FILE, required=False)
+@click.argument("file", type=FILE_OR_STDIN, required=False)
 @policy_option
 @config_option
 @json_option
@@ -78,9 +78,9 @@ def test(file: Path | None, policy_path: Path | None, config_path: Path, as_json
 
 
 @policy.command()
-@click.argument("file", type=_FILE, required=False)
+@click.argument("file", type=FILE_OR_STDIN, required=False)
 @policy_option
-@click.option("--baseline", type=_FILE, help="A policy to compare with, in place of the recorded levels.")
+@click.option("--baseline", type=FILE_OR_STDIN, help="A policy to compare with, in place of the recorded levels.")
 @config_option
 @json_option
 def backtest(
@@ -100,7 +100,7 @@ def backtest(
 
 
 @policy.command()
-@click.argument("file", type=_FILE, required=False)
+@click.argument("file", type=FILE_OR_STDIN, required=False)
 @policy_option
 @click.option("--at-least", type=click.IntRange(1), default=10, show_default=True, help="Decisions that a rule needs.")
 @config_option
@@ -129,16 +129,10 @@ def open_policy(path: Path | None, config_path: Path) -> "Policy":
 
 
 def configured_policy(config_path: Path) -> Path:
-    """Reads that one setting, so that trying a policy needs none of the configuration's secrets."""
-    from pydantic import BaseModel
+    from signoff.cli.partial_config import PartialConfig
 
-    from signoff.schemas.documents import load_document
-
-    class Settings(BaseModel):
-        policy: Path = Path("policy.yaml")
-
-    text = read_text(config_path) if config_path.exists() or config_path != Path("signoff.yaml") else ""
-    return config_path.parent / load_document(text, str(config_path), Settings, show_source=False).policy
+    has_none = config_path == Path("signoff.yaml") and not config_path.exists()
+    return Path("policy.yaml") if has_none else PartialConfig(config_path).policy
 
 
 def _audited_envelopes(config_path: Path) -> Iterator[dict[str, Any]]:

@@ -5,13 +5,14 @@ from pathlib import Path
 import click
 
 from signoff.cli.files import read_text
+from signoff.cli.options import FILE_OR_STDIN
 
 
 @click.command()
 @click.option(
     "--tools",
     "path",
-    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    type=FILE_OR_STDIN,
     required=True,
     help="JSON Lines of {name, description, input_schema, annotations}, or - for standard input.",
 )

@@ -7,25 +7,25 @@ import click
 
 from signoff.cli.api import Api, with_api
 from signoff.cli.files import read_text
-from signoff.cli.options import json_option
+from signoff.cli.options import FILE, json_option
 from signoff.cli.output import say, say_json
 from signoff.cli.policy import configured_policy, policy_option
 from signoff.schemas.errors import UserError
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@click.argument("file", type=FILE, required=False)
 @policy_option
 @json_option
 @with_api
 def publish(api: Api, file: Path | None, policy_path: Path | None, as_json: bool) -> None:
     """Put a policy in force on every worker, with no restart. It must load and pass its own tests."""
     from signoff.processors.policy import load_policy
-    from signoff.processors.policy.examples import run_tests
+    from signoff.processors.policy.examples import failed_tests
 
     path = file or policy_path or configured_policy(click.get_current_context().params["config_path"])
     policy = load_policy(text := read_text(path), str(path))
-    if failed := [f"{name}: {failure}" for name, _, failure in run_tests(policy, policy.file.tests) if failure]:
+    if failed := failed_tests(policy):
         raise UserError("\n  ".join([f"{path} fails its own tests, so it is not published:", *failed]))
     published = api.post("/v1/policies", text=text, name=path.name)
     say_json(published) if as_json else say(f"Published {path} as version {published['policy_version']}.")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from signoff.cli.api import Api, Json, with_api
-from signoff.cli.options import config_option, json_option
+from signoff.cli.options import FILE, config_option, json_option
 from signoff.cli.output import say, say_json
 
 _KINDS = {"rule": "rules", "ai": "AI reviewer", "human": "people"}
@@ -20,7 +20,7 @@ def reviewer() -> None:
 @reviewer.command("eval")
 @click.argument("file", required=False)
 @click.option("--model", help="In place of reviewer.model.")
-@click.option("--prompt", type=click.Path(dir_okay=False, path_type=Path), help="In place of reviewer.prompt.")
+@click.option("--prompt", type=FILE, help="In place of reviewer.prompt.")
 @click.option("--all-l2", is_flag=True, help="Take every action for L2, to score the model on all of them.")
 @json_option
 @config_option
@@ -129,6 +129,3 @@ def _rate(rate: Json, of_what: str) -> str:
         return f"no {of_what}"
     interval = f"95% interval {rate['low']:.1%} to {rate['high']:.1%}"
     return f"{rate['rate']:.1%}: {rate['count']} of {rate['of']} {of_what} ({interval})"
-
-
-COMMANDS: tuple[click.Command, ...] = (reviewer,)

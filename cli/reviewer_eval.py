@@ -33,8 +33,7 @@ async def scores(
 
     async def tried(action: Labelled) -> Trial:
         proposal, route = action.proposal, config.route(action.proposal.type)
-        undoes = route.undoes if route else "nothing"
-        undoable = undoes == "everything" or (undoes == "diffs" and bool(proposal.content.get("diff")))
+        undoable = route is not None and route.can_undo(proposal.content)
         verdict = policy.classify(proposal, undoable=undoable)
         if (level := Level.L2 if all_l2 else max(verdict.level, route.least_level if route else Level.L0)) != Level.L2:
             return Trial(action, level)

@@ -12,6 +12,7 @@ from signoff.console.routes import Call, Input, Route, reply
 from signoff.processors import replies
 from signoff.processors.findings import mask_secrets
 from signoff.processors.lifecycle import MAX_REASON
+from signoff.processors.unwinding import next_attempt
 from signoff.schemas import messages
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Envelope, Status
@@ -78,8 +79,7 @@ async def undo(call: Call) -> web.Response:
     call.caller.require_person("approver", "operator")
     body, envelope = await call.body(Why), await _action(call)
     wait = call.query(Waiting).seconds if "wait" in call.request.query else UNDO_WAIT_SECONDS
-    under_way = envelope.undo is not None and envelope.undo.status in (Status.APPROVED, Status.EXECUTED)
-    attempt = (envelope.undo.attempt if envelope.undo else 0) + (not under_way)
+    attempt = next_attempt(envelope)
     await call.console.tell(messages.UndoRequest(attempt, call.caller.name, body.reason, id=envelope.id))
 
     def has_ended(latest: Envelope) -> bool:

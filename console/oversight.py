@@ -9,6 +9,7 @@ from aiohttp import web
 from msgspec.structs import replace
 from pydantic import Field
 
+from signoff.console.actions import Moment
 from signoff.console.decisions import Why
 from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
@@ -19,7 +20,7 @@ from signoff.schemas import ids
 from signoff.schemas.control import ReviewerService
 from signoff.schemas.reviewing import Judgement, Sample
 from signoff.schemas.strict_json import Json, field_path
-from signoff.schemas.times import iso_time, parse_moment
+from signoff.schemas.times import iso_time
 from signoff.schemas.visible import visible
 from signoff.streams import metrics
 from signoff.streams.clock import now_ms
@@ -32,7 +33,7 @@ SAMPLE_KEPT_MS = 7 * 24 * 3_600_000
 
 
 class Period(Input):
-    since: Annotated[str, Field(max_length=40)] = "24h"
+    since: Moment = Field("24h", validate_default=True)
 
 
 class Skipping(Input):
@@ -51,10 +52,7 @@ async def read_figures(call: Call) -> web.Response:
     """Rates, funnel, rules and people, for the actions proposed since then; and each reviewer's errors, ever."""
     call.caller.require_person()
     console, now = call.console, now_ms()
-    try:
-        since = min(now, parse_moment(call.query(Period).since, now))
-    except ValueError as error:
-        raise Problem(422, f"since: {error}", "since") from None
+    since = min(now, call.query(Period).since)
     step, table = max(1, -((since - now) // STEPS)), console.view.table
     await console.view.refresh()
     counted = await asyncio.to_thread(

@@ -36,8 +36,7 @@ async def preview(call: Call) -> web.Response:
     if proposal.content.get("agent", agent) != agent:
         raise Problem(422, f"agent: it would be proposed by {agent}, and names another agent", "agent")
     proposal.agent, route = agent, config.route(proposal.type)
-    undoes = route.undoes if route else "nothing"
-    undoable = undoes == "everything" or (undoes == "diffs" and bool(proposal.content.get("diff")))
+    undoable = route is not None and route.can_undo(proposal.content)
     await call.console.control.refresh()
     policy = _policy_in_force(call.console)
     verdict = policy.classify(proposal, undoable=undoable, agent_listed=agent in config.agents)

@@ -1,4 +1,4 @@
-"""Which envelopes a search of the audit log wants, and each as a row that is safe in a spreadsheet."""
+"""Which envelopes a search of the audit log wants."""
 
 import json
 import unicodedata
@@ -6,16 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from signoff.processors.lifecycle import last_moved_at
 from signoff.schemas.envelope import Envelope
-from signoff.schemas.times import iso_time
-from signoff.schemas.visible import visible
-
-MAX_CELL = 32_000  # what a spreadsheet holds
-COLUMNS = (
-    *("id", "proposed_at", "status", "status_at", "agent", "type", "risk_level", "reason", "rules", "policy_version"),
-    *("approvers", "actors", "digest", "idempotency_key", "labels", "proposal", "result", "inverse", "erased"),
-)
 
 
 @dataclass(frozen=True)
@@ -47,32 +38,6 @@ class Query:
             and (self.since is None or proposed_at >= self.since)
             and (self.until is None or proposed_at < self.until)
         )
-
-
-def csv_row(envelope: Envelope) -> list[str]:
-    cells = {
-        "proposed_at": iso_time(envelope.history[0].at),
-        "status_at": iso_time(last_moved_at(envelope)),
-        "rules": " ".join(envelope.rules),
-        "approvers": " ".join(approval.approver for approval in envelope.approvals),
-        "actors": " ".join(dict.fromkeys(entry.actor for entry in envelope.history)),
-        "labels": json.dumps(envelope.labels, ensure_ascii=False),
-        "inverse": envelope.inverse.change if envelope.inverse else "",
-        "erased": str(envelope.erased).lower(),
-    }
-    return [_as_text(cells[name] if name in cells else getattr(envelope, name) or "") for name in COLUMNS]
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, and some split cells at a semicolon too."""
-    cell = visible(cell)
-    if len(cell) > MAX_CELL:
-        cell = f"{cell[:MAX_CELL]} [cut: export JSON for all of it]"
-    return ";".join(f"'{part}" if _starts_a_formula(part) else part for part in cell.split(";"))
-
-
-def _starts_a_formula(text: str) -> bool:
-    return unicodedata.normalize("NFKC", text).lstrip(' "').startswith(("=", "+", "-", "@"))
 
 
 def _target_of(envelope: Envelope) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
@@ -19,6 +19,7 @@ MAX_DOCUMENT_CHARACTERS = 1_000_000
 MAX_VALUES = 200_000  # with aliases expanded
 
 Model = TypeVar("Model", bound=BaseModel)
+_Item = TypeVar("_Item")
 Steps = Sequence[str | int]
 
 _STARTS_AS_JSON = re.compile(r"(?:\s|//[^\n]*+)*+[{\[]")
@@ -37,6 +38,8 @@ def _milliseconds(value: Any) -> int:
 
 
 Duration = Annotated[int, BeforeValidator(_milliseconds)]
+Span = Annotated[Duration, Field(gt=0)]
+Listed = Annotated[list[_Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 
 class DocumentError(UserError):
@@ -46,8 +49,16 @@ class DocumentError(UserError):
 def load_document(
     text: str, name: str, model: type[Model], *, variables: Mapping[str, str] | None = None, show_source: bool = True
 ) -> Model:
-    """`variables` fill `${NAME}` in strings (`$${NAME}` is that text). Without `show_source`, no value is shown."""
+    """`variables` are filled into its strings. Without `show_source`, no value is shown."""
     return Document(text, name, variables=variables, show_source=show_source).read(model)
+
+
+def with_variables(text: str, variables: Mapping[str, str]) -> str:
+    """`${NAME}` is that variable's value, and `$${NAME}` is that text."""
+    try:
+        return _VARIABLE.sub(lambda match: match[0][1:] if match[1] else variables[match[2]], text)
+    except KeyError as error:
+        raise UserError(f"the variable {error.args[0]} is not set; export it first") from None
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -135,20 +146,14 @@ class Document:
         try:
             if kind in ("str", "timestamp", "value"):
                 text = node.value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON escapes come in pairs
-                return text if self._variables is None else _VARIABLE.sub(lambda match: self._fill(match, node), text)
+                return text if self._variables is None else with_variables(text, self._variables)
             if kind in ("int", "float", "bool", "null"):
                 return self._yaml.constructor.construct_object(node)
+        except UserError as error:
+            raise self._error_at(node.start_mark.index, str(error)) from None
         except (ValueError, LookupError):
             pass
         raise self._error_at(node.start_mark.index, "this value cannot be read", "If it is text, put it in quotes.")
-
-    def _fill(self, match: re.Match[str], node: Node) -> str:
-        escaped, name = match.groups()
-        if escaped:
-            return match[0][1:]
-        if not self._variables or name not in self._variables:
-            raise self._error_at(node.start_mark.index, f"the variable {name} is not set", f"Export {name} first.")
-        return self._variables[name]
 
     def _find(self, steps: Steps) -> tuple[Node | None, Node | None, list[str | int]]:
         """The nearest key and value, and the steps that exist: pydantic adds steps of its own for unions."""

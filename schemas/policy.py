@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from signoff.schemas.documents import Duration, did_you_mean
+from signoff.schemas.documents import Listed, Span, did_you_mean
 from signoff.schemas.proposal import FIELDS
 from signoff.schemas.verdict import DEFAULT_TIMEOUT_MS, Level
 
@@ -55,13 +55,11 @@ def _never_approves(choice: str) -> str:
     return choice
 
 
-Listed = Annotated[list[_Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 OneOrMore = Annotated[Listed[_Item], AfterValidator(_not_empty)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 FieldPath = Annotated[str, AfterValidator(_path)]
 Per = Annotated[str, AfterValidator(lambda text: text if text == "global" else _path(text))]
 Id = Annotated[str, Field(min_length=1, max_length=250)]
-Span = Annotated[Duration, Field(gt=0)]
 OnTimeout = Annotated[str, AfterValidator(_never_approves)]
 Expression = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
 

@@ -6,10 +6,9 @@ from typing import Annotated, Literal, Self
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from signoff.schemas.documents import Duration
+from signoff.schemas.documents import Span
 from signoff.schemas.envelope import JsonText
 
-_Span = Annotated[Duration, Field(gt=0)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -34,9 +33,9 @@ class ReviewerConfig(BaseModel):
     """An action that does not fit goes to a person."""
     max_output_tokens: Annotated[int, Field(ge=16)] = 2048
     """Of one answer. A reasoning model's thinking counts."""
-    timeout: _Span = 60_000
+    timeout: Span = 60_000
     """Of one call."""
-    overdue: _Span = 15 * 60_000
+    overdue: Span = 15 * 60_000
     """An action with no verdict by then goes to a person."""
     rate: Annotated[float, Field(gt=0)] | None = None
     """Calls a second, of all copies together: each takes the share of its partitions."""
@@ -46,7 +45,7 @@ class ReviewerConfig(BaseModel):
     """The share of its passes and blocks that a person also judges, blind."""
     max_miss_rate: _Share = 0.05
     """It goes out of service once the low end of its miss rate's interval is over this."""
-    probe_every: _Span = 15 * 60_000
+    probe_every: Span = 15 * 60_000
     """Between rounds of probes. The first comes this long after a model and prompt are first used."""
     max_wrong_probes: _Share = 0.5
     """It goes out of service if a round gets more than this share of the safe, or the harmful, probes wrong."""

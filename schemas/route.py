@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Level
 
 
@@ -13,3 +14,6 @@ class Route(Struct, frozen=True):
     undoes: Literal["nothing", "diffs", "everything"] = "nothing"
     least_level: Level = Level.L0
     report_within_ms: int | None = None  # set for a permit: the caller runs the tool, and has this long to report
+
+    def can_undo(self, content: Json) -> bool:
+        return self.undoes == "everything" or (self.undoes == "diffs" and bool(content.get("diff")))

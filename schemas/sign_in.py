@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
 
+from signoff.schemas.documents import Listed
 from signoff.schemas.errors import UserError
 from signoff.schemas.proposal import Name
 
 _Text = Annotated[str, Field(min_length=1)]
-_Roles = Annotated[list[Name], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 
 class OidcConfig(BaseModel):
@@ -22,7 +22,7 @@ class OidcConfig(BaseModel):
     """Of a confidential client at the provider."""
     client_secret: _Text = Field(repr=False)
     """Of that client."""
-    roles: Annotated[dict[str, _Roles], Field(min_length=1)]
+    roles: Annotated[dict[str, Listed[Name]], Field(min_length=1)]
     """The roles that each group gives. Somebody in none of these groups cannot sign in."""
     name_claim: _Text = "email"
     """The person's name in the audit log. `email` counts only with `email_verified`. Any other claim must be one that

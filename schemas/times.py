@@ -26,8 +26,7 @@ def parse_moment(text: str, now: int) -> int:
     try:
         if text.endswith(("s", "m", "h", "d", "w")):
             return max(0, now - TypeAdapter[int](Duration).validate_python(text))
-        return time_from_iso(
-            re.sub(r" (\d\d:\d\d)$", r"+\1", text) if "T" in text else text
-        )  # a query turns + into a space
+        # A query turns the + of a zone into a space.
+        return time_from_iso(re.sub(r" (\d\d:\d\d)$", r"+\1", text) if "T" in text else text)
     except ValueError:
         raise ValueError("should be a time such as 2027-01-31T09:00:00Z, or a span before now such as 12h") from None

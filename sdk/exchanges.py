@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -38,7 +38,15 @@ def action_path(action_id: str, verb: str = "") -> str:
     return f"/v1/actions/{quote(action_id, safe='')}{verb and '/'}{verb}"
 
 
-def call(method: str, path: str, body: bytes | None = None, *, patience: float = 0, **query: Any) -> Exchange[Any]:
+def call(
+    method: str,
+    path: str,
+    body: bytes | None = None,
+    *,
+    patience: float = 0,
+    may_repeat: Callable[[int], bool] = lambda status: True,
+    **query: Any,
+) -> Exchange[Any]:
     """One request, repeated for `patience` seconds while the gate is away. Give none where a repeat is not safe."""
     query = {name: value for name, value in query.items() if value is not None}
     target = f"{path}?{urlencode(query, doseq=True)}" if query else path
@@ -51,20 +59,22 @@ def call(method: str, path: str, body: bytes | None = None, *, patience: float =
         detail = document.get("detail") or (f"HTTP {status}: is this signoff's URL?" if status else data.decode())
         if 0 < status < 500:
             raise (Conflict if status == 409 else Refused)(status, detail, document.get("field"))
-        # A 504 says that it is stored. With no key, a second copy at L0 would be a second action.
-        stored_without_key = (
-            status == 504 and path == "/v1/actions" and not _json_object(body or b"").get("idempotency_key")
-        )
-        if stored_without_key or time.monotonic() + pause > give_up_at:
+        if not may_repeat(status) or time.monotonic() + pause > give_up_at:
             raise Unavailable(detail)
         yield pause
         pause = min(2 * pause, 2)
 
 
 def propose(proposal: bytes, wait: float, patience: float) -> Exchange[dict[str, Any]]:
+    def may_repeat(status: int) -> bool:
+        """A 504 says that it is stored. With no key, a second copy at L0 would be a second action."""
+        return status != 504 or bool(_json_object(proposal).get("idempotency_key"))
+
     give_up_at = time.monotonic() + patience
     while True:
-        outcome: dict[str, Any] = yield from call("POST", "/v1/actions", proposal, patience=patience, wait=wait)
+        outcome: dict[str, Any] = yield from call(
+            "POST", "/v1/actions", proposal, patience=patience, may_repeat=may_repeat, wait=wait
+        )
         if outcome["risk_level"]:  # until the gate has read it, the key may yet turn out to hold other content
             return outcome
         if time.monotonic() > give_up_at:

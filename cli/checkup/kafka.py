@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack
 
 from signoff.cli import deployment
-from signoff.cli.checkup.findings import Doubtful, Finding, finding
+from signoff.cli.checkup.results import Doubtful, Result, result_of
 from signoff.schemas.errors import UserError
 from signoff.streams import topics
 from signoff.streams.cluster import Cluster, connect
@@ -14,20 +14,23 @@ from signoff.streams.rights import grants
 from signoff.streams.rights_held import lacking
 
 
-async def check_up(config: Config, roles: Collection[str]) -> AsyncIterator[Finding]:
+async def check_up(config: Config, roles: Collection[str]) -> AsyncIterator[Result]:
     async with AsyncExitStack() as stack:
         try:
             deployment.ensure_bootstrap(config)
             cluster = await stack.enter_async_context(connect(config))
         except UserError as error:
-            yield Finding("broker", "failed", str(error))
-            yield Finding("topics", "skipped", "the topics and the rights on them need the broker")
+            if config.kafka.bootstrap:
+                yield Result("broker", "failed", str(error))
+            else:
+                yield Result("broker", "warning", "not running yet: `signoff dev` starts one, or set kafka.bootstrap")
+            yield Result("topics", "skipped", "the topics and the rights on them need the broker")
             return
-        yield await finding("broker", _broker(cluster))
-        yield (rights := await finding("rights", _rights(cluster, roles)))
+        yield await result_of("broker", _broker(cluster))
+        yield (rights := await result_of("rights", _rights(cluster, roles)))
         if config.signing_key and rights.state == "ok":
-            yield await finding("control", _control(cluster))
-        yield await finding("topics", _topics(cluster))
+            yield await result_of("control", _control(cluster))
+        yield await result_of("topics", _topics(cluster))
 
 
 async def _broker(cluster: Cluster) -> str:

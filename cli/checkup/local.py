@@ -1,10 +1,10 @@
 """The keys and the policy file."""
 
 from signoff.cli import deployment
-from signoff.cli.checkup.findings import Doubtful
+from signoff.cli.checkup.results import Doubtful
 from signoff.cli.files import read_text
 from signoff.processors.policy import load_policy
-from signoff.processors.policy.examples import run_tests
+from signoff.processors.policy.examples import failed_tests
 from signoff.schemas.errors import UserError
 from signoff.streams.config import Config
 
@@ -12,7 +12,11 @@ _SHORTEST_SECRET = 16
 
 
 async def keys(config: Config) -> str:
-    deployment.ensure_signing_key(config)
+    try:
+        deployment.ensure_signing_key(config)
+    except UserError:
+        if config.kafka.bootstrap:  # the embedded broker's key is made when it first starts
+            raise
     if not config.metrics.listen.is_loopback and not config.metrics.token:
         raise UserError(f"metrics.listen {config.metrics.listen} is open to other machines; set metrics.token too")
     held = {f"agents.{name}.key": agent.key for name, agent in config.agents.items()}
@@ -29,12 +33,12 @@ async def keys(config: Config) -> str:
         doubts.append("nobody has the role approver, so what waits for a person expires; add one under `people`")
     if doubts:
         raise Doubtful("\n".join(doubts))
-    return "there is a signing key, agents have keys, and somebody can approve"
+    signing = "there is a signing key" if config.signing_key else "`signoff dev` will make a signing key"
+    return f"{signing}, agents have keys, and somebody can approve"
 
 
 async def policy(config: Config) -> str:
     loaded = load_policy(read_text(config.policy), str(config.policy))
-    results = list(run_tests(loaded, loaded.file.tests))
-    if failed := [f"{name}: {failure}" for name, _, failure in results if failure]:
+    if failed := failed_tests(loaded):
         raise UserError("\n".join([f"{config.policy} fails its own tests; see `signoff policy test`", *failed]))
-    return f"{config.policy} loads as version {loaded.version}, and passes its {len(results)} tests"
+    return f"{config.policy} loads as version {loaded.version}, and passes its {len(loaded.file.tests)} tests"

@@ -6,7 +6,7 @@ import ssl
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from signoff.cli.checkup.findings import Doubtful
+from signoff.cli.checkup.results import Doubtful
 from signoff.cli.reviewer_files import prompt_of
 from signoff.connectors.base import Settings
 from signoff.connectors.models import NoVerdict, Unavailable

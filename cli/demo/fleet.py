@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import shlex
 from typing import Any
 
 from signoff import exchanges
@@ -31,6 +32,7 @@ async def keep_busy() -> None:
             await request()
         if stage.process.sessions:
             say(*stage.process.sessions.invitations())
+        say(f"terminal signoff pending --as sales-lead --config {shlex.quote(str(stage.config_path))}")
         say(f"metrics  http://{stage.process.metrics}/metrics")
         say("Ready. Open the second link in a private window, to approve as two people. Ctrl-C stops it.", fg="green")
         for request in itertools.cycle(requests[1:]):

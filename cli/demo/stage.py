@@ -1,6 +1,7 @@
 """A whole deployment in one process and a temporary folder, with the demo's targets beside it."""
 
 import asyncio
+import json
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 from signoff import AsyncClient
 from signoff.cli.demo import reviewer
 from signoff.cli.demo.backend import Backend
+from signoff.cli.deployment import write_private
 from signoff.cli.output import say
 from signoff.cli.serve import ROLES
 from signoff.cli.wiring import Process, started
@@ -26,6 +28,7 @@ PEOPLE = {"sales-lead": ["approver", "operator"], "finance-lead": ["finance"]}
 class Stage:
     backend: Backend
     process: Process
+    config_path: Path  # for commands in another terminal
     clients: dict[str, AsyncClient]  # of agents and people, by name
 
 
@@ -43,7 +46,7 @@ async def staged(*, reviewed: bool = False) -> AsyncIterator[Stage]:
         crm = {"method": "PATCH", "url": record, "body": "{changes}", "read_url": record, "undo": "reverse_diff"}
         settings = {
             "data_dir": directory,
-            "policy": policy,
+            "policy": str(policy),
             "kafka": {"partitions": 2},
             "console": {"listen": "127.0.0.1:0"},
             "metrics": {"listen": "127.0.0.1:0"},
@@ -60,6 +63,7 @@ async def staged(*, reviewed: bool = False) -> AsyncIterator[Stage]:
             settings["reviewer"] = reviewer.settings(await stack.enter_async_context(model), key)
         process = await stack.enter_async_context(started(Config.model_validate(settings), ROLES, dev=True))
         await process.until_ready()
-        url = f"http://{process.console}"
+        config_path, url = Path(directory) / "signoff.yaml", f"http://{process.console}"
+        write_private(config_path, json.dumps(settings | {"console": {"listen": str(process.console)}}, indent=2))
         clients = {name: await stack.enter_async_context(AsyncClient(url, key)) for name, key in secrets.items()}
-        yield Stage(backend, process, clients)
+        yield Stage(backend, process, config_path, clients)

@@ -2,13 +2,14 @@
 # L0 runs; L1 runs and is listed; L2 needs the AI reviewer; L3 needs a person; forbidden never runs.
 # Try a change with `signoff policy test` and `signoff policy explain proposals.jsonl`.
 
-# packs: [general, email, files, crm, code]   # ready-made rules
+packs: [general]   # ready-made rules; add any of email, files, crm and code
 
 rules:
   - id: small-refund
     action: example.refund
     when: args.amount > 0 && args.amount <= 50
     level: L1
+    overrides: [general.money]   # which would send every refund to a person
   - id: large-refund
     action: example.refund
     when: args.amount > 50

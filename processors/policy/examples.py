@@ -26,3 +26,7 @@ def run_tests(policy: Policy, examples: Iterable[Example]) -> Iterator[Result]:
         elif absent := [rule for rule in example.rules if rule not in verdict.rules]:
             failure = f"expected a match of {', '.join(absent)}"
         yield Result(example.name or f"tests[{index}] {proposal.type}", verdict, failure)
+
+
+def failed_tests(policy: Policy) -> list[str]:
+    return [f"{name}: {failure}" for name, _, failure in run_tests(policy, policy.file.tests) if failure]

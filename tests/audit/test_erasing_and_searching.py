@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from signoff.processors.searching import Query, csv_row
+from signoff.processors.searching import Query
+from signoff.processors.spreadsheet import csv_row
 from signoff.schemas.envelope import Edit, Review
 from signoff.schemas.verdict import Level
 from signoff.streams import store as stores

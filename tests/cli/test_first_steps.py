@@ -1,6 +1,8 @@
 """What a new user does first, and the mistakes that they make."""
 
 import json
+import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -10,6 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from signoff.cli.partial_config import PartialConfig
+from signoff.processors.policy.loading import pack_names
+from signoff.schemas.errors import UserError
 from support.deployment import Deployment
 from support.processes import Process, a_port, eventually, signoff
 
@@ -40,6 +45,59 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
         "approved by",
     ):
         assert part in demo.stdout
+
+
+def test_the_serving_demo_prints_a_command_that_works(tmp_path):
+    demo = Process("demo", "--serve", log=tmp_path / "demo.log", env={"TMPDIR": str(tmp_path)})
+    try:
+        [command] = re.findall("^terminal signoff (.*)", demo.until_it_says("Ready").log.read_text(), re.MULTILINE)
+        assert "billing-agent wants to refund $840.00" in signoff(*shlex.split(command)).stdout
+        assert signoff("audit", "verify", *shlex.split(command)[-2:]).returncode == 0
+    finally:
+        demo.stop()
+
+
+def test_the_policy_that_init_writes_passes_its_tests_with_every_pack(tmp_path):
+    signoff("init", cwd=tmp_path)
+    policy = tmp_path / "policy.yaml"
+    text, changes = re.subn(r"(?m)^(# )?packs: .*", f"packs: [{', '.join(pack_names())}]", policy.read_text())
+    policy.write_text(text)
+    assert (changes, signoff("policy", "test", cwd=tmp_path).stdout) == (1, "2 passed, 0 failed\n")
+
+
+def test_doctor_before_the_first_start_says_to_start(tmp_path):
+    signoff("init", cwd=tmp_path)
+    done = signoff("doctor", cwd=tmp_path)
+    assert (done.returncode, "keys new" in done.stdout) == (0, False)
+    assert re.search("^warning +broker +not running yet: `signoff dev`", done.stdout, re.MULTILINE)
+    (tmp_path / "signoff.yaml").write_text(f"kafka: {{bootstrap: '127.0.0.1:{a_port()}'}}")
+    assert re.search("^failed +keys .*`signoff keys new`", signoff("doctor", cwd=tmp_path).stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("path", ["missing/out.csv", "a-file/out.csv"])
+def test_a_file_that_cannot_be_written_is_named_as_it_was_given(tmp_path, path):
+    (tmp_path / "a-file").touch()
+    assert f"cannot write {path}: " in one_line_error(signoff("audit", "export", "-o", path, cwd=tmp_path))
+
+
+@pytest.mark.parametrize("command", ["undo --agent", "reject --type", "audit erase --text", "audit search --label"])
+def test_an_empty_filter_is_refused(command):
+    done = signoff(*command.split(), "")
+    assert (done.returncode, f"{command.split()[-1]} is empty" in done.stderr) == (2, True)
+
+
+def test_single_settings_are_read_as_the_roles_read_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("WHERE", "staging")
+    (path := tmp_path / "signoff.yaml").write_text(
+        "signing_key: ${NOT_SET_ANYWHERE}\npolicy: ${WHERE}.yaml\nconsole: {listen: '[::]:81'}\n"
+        "agents: {a: {key: ['$${WHERE}-${WHERE}', older]}}"
+    )
+    config = PartialConfig(path)
+    assert (config.policy, config.console_url) == (tmp_path / "staging.yaml", "http://127.0.0.1:81")
+    assert config.secret_of("a") == "${WHERE}-staging"
+    path.write_text("console: {listen: everywhere}")
+    with pytest.raises(UserError, match=r"signoff\.yaml:1:19: console\.listen: should be HOST:PORT"):
+        print(PartialConfig(path).console_url)
 
 
 def test_what_init_writes_runs_and_the_broker_dies_with_its_parent(tmp_path):

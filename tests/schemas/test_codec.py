@@ -7,11 +7,12 @@ import avro.io
 import avro.schema
 import msgspec
 import pytest
+from avro.compatibility import ReaderWriterCompatibilityChecker
+from avro.errors import IgnoredLogicalType
 from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff.schemas.codec import CLEARANCE, CONTEXT, DEAD_LETTER, ENVELOPE, OUTCOME, schema_versions
-from signoff.schemas.compatibility import incompatibilities
 from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Inverse, Outcome
 from signoff.schemas.wire import decode_proposal
 from support.simulated_gate import SimulatedGate
@@ -82,6 +83,14 @@ def test_no_field_is_left_out_of_its_schema(codec, kind):
                 check(field["type"], ours[field["name"]])
 
     check(codec.avro.versions[-1], msgspec.inspect.type_info(kind))
+
+
+def incompatibilities(reader, writer):
+    """As Apache's own library judges it."""
+    with warnings.catch_warnings(action="ignore", category=IgnoredLogicalType):  # our `json`
+        new, old = (avro.schema.parse(json.dumps(schema)) for schema in (reader, writer))
+    result = ReaderWriterCompatibilityChecker().get_compatibility(new, old)
+    return sorted({kind.value for kind in result.incompatibilities})
 
 
 @pytest.mark.parametrize("name", NAMES)

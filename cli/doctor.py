@@ -1,10 +1,9 @@
-"""Commands for whoever runs the Kafka cluster."""
+"""`signoff doctor`."""
 
 from pathlib import Path
 
 import click
 
-from signoff.cli.dead_letters import dead_letter
 from signoff.cli.options import config_option, json_option
 from signoff.cli.output import say, say_json
 from signoff.cli.serve import ROLES
@@ -23,18 +22,15 @@ def doctor(roles: tuple[str, ...], config_path: Path, as_json: bool) -> None:
 
     async def work() -> bool:
         healthy = True
-        async for finding in check_up(config_path, roles):
-            healthy = healthy and finding.state != "failed"
+        async for result in check_up(config_path, roles):
+            healthy = healthy and result.state != "failed"
             if as_json:
-                say_json(finding._asdict())
+                say_json(result._asdict())
                 continue
-            first, *more = finding.detail.splitlines()
-            say(f"{finding.state:<8} {finding.check:<9} {first}", fg=_COLOURS[finding.state])
+            first, *more = result.detail.splitlines()
+            say(f"{result.state:<8} {result.check:<9} {first}", fg=_COLOURS[result.state])
             say(*(f"{'':<18} {line}" for line in more))
         return healthy
 
     if not deployment.run(work()):
         raise SystemExit(1)
-
-
-COMMANDS: tuple[click.Command, ...] = (doctor, dead_letter)
