@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from signoff.processors.policy.keys import refuse_secret_in
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.proposal import Proposal, proposal_from
 from signoff.schemas.verdict import Level
@@ -23,7 +24,8 @@ class PastAction:
 def past_action(record: Any) -> PastAction | None:
     """From an envelope in its JSON form, or a bare proposal. None for an envelope whose proposal was erased."""
     if not isinstance(record, dict) or "digest" not in record or "proposal" not in record:
-        return PastAction(proposal_from(record))
+        refuse_secret_in((proposal := proposal_from(record)).idempotency_key)
+        return PastAction(proposal)
     if not record["proposal"]:
         return None
     try:

@@ -13,6 +13,7 @@ from signoff.processors.findings import KINDS, KnownDestinations
 from signoff.processors.policy import checks
 from signoff.processors.policy.charges import Limit
 from signoff.processors.policy.conditions import BadCondition, Condition
+from signoff.processors.policy.keys import refuse_secret_in
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.rules import Rule
 from signoff.schemas.documents import Document, DocumentError, Steps, did_you_mean
@@ -156,7 +157,7 @@ def _check_kinds(entries: list[_Entry]) -> None:
 def _check_tests(source: _Source) -> None:
     for index, example in enumerate(source.file.tests):
         try:
-            parse_proposal(json.dumps(example.proposal).encode())
+            refuse_secret_in(parse_proposal(json.dumps(example.proposal).encode()).idempotency_key)
         except InvalidProposal as error:
             steps: Steps = ("tests", index, "proposal", *(error.field or "").split("."))
             raise source.document.error(steps, f"this test's proposal would be refused: {error}") from None

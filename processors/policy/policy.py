@@ -8,6 +8,7 @@ from signoff.processors.findings import KnownDestinations, inspect, inspect_secr
 from signoff.processors.policy import checks
 from signoff.processors.policy.charges import Limit
 from signoff.processors.policy.decision import Match, decide
+from signoff.processors.policy.keys import refuse_secret_in
 from signoff.processors.policy.names import Name
 from signoff.processors.policy.plan import Plan
 from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
@@ -44,7 +45,11 @@ class Policy:
         self._plan = lru_cache(MAX_PLANS)(self._make_plan)
 
     def classify(self, proposal: Proposal, *, undoable: bool = False, agent_listed: bool = True) -> Verdict:
-        """`undoable`: the connector can reverse it. `agent_listed`: the configuration names its agent."""
+        """`undoable`: the connector can reverse it. `agent_listed`: the configuration names its agent.
+
+        Raises InvalidProposal for one that could not be stored safely even if it were blocked.
+        """
+        refuse_secret_in(proposal.idempotency_key)
         try:
             return self._classify(proposal, undoable, agent_listed)
         except Exception:  # a fault of ours must neither stop the partition nor let the action through

@@ -56,3 +56,40 @@ def test_a_dead_letter_holds_no_secret_and_no_context(value, is_shown):
     [letter] = gate.step(Arrival("t", 0, 0, gate.now, value)).dead_letters
     assert '"note"' in letter.value if is_shown else letter.value is None
     assert not any(text in (letter.value or "") for text in (TOKEN, "hunter22y", "raw mail"))
+
+
+@pytest.mark.parametrize(
+    ("key", "secret"),
+    [
+        (TOKEN, TOKEN),
+        (f"rotate:{TOKEN}:1", TOKEN),
+        ("sync:postgres://app:hunter22y@db.example.com/shop", "hunter22y"),
+        ('login {"password":"hunter22y"}', "hunter22y"),
+        ("call?api_key=q7Rw2Zk9Lm4Xv8Tb", "q7Rw2Zk9Lm4Xv8Tb"),
+    ],
+)
+def test_a_secret_in_the_key_is_refused_and_stored_nowhere(key, secret):
+    gate = SimulatedGate("rules: []")
+    reply = gate.propose("a", target="x", idempotency_key=key)
+    assert (reply.refusal, gate.stored) == ("invalid", {})
+    assert reply.detail.startswith("idempotency_key: holds a secret")
+    assert secret not in repr([reply, gate.changes.dead_letters])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "3f2b8c1e-9d4a-4e7b-8a55-0c6d1f2e3a4b",
+        "01JH8Z6Q4M2X7V9T3B5N1C0KDR",
+        "call:" + "9f86d081884c7d65" * 4,
+        "q7Rw2Zk9Lm4Xv8Tb1Nc6Hd3Js5Fy0Ga2Ue7P+w==",
+        "reset-password:user-1742",
+        "reset-password:ann@example.com",
+        "rotate-token:3f2b8c1e-9d4a-4e7b-8a55-0c6d1f2e3a4b",
+        "task-3f2b8c1e9d4a4e7b8a550c6d1f2e3a4b",
+        "https://example.com:8443/orders/17",
+        "工单-7:退款",
+    ],
+)
+def test_an_ordinary_key_is_no_secret(key):
+    assert SimulatedGate("rules: []").propose("a", target="x", idempotency_key=key).outcome.idempotency_key == key
