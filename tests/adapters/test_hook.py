@@ -82,6 +82,7 @@ def test_tools_meet_the_rules_of_the_packs(hook, tmp_path):
     calls = [
         ("Read", {"file_path": str(hook.project / "README.md")}, "L0"),
         ("Grep", {"pattern": "total"}, "L0"),
+        ("Grep", {"pattern": "KEY", "glob": "**/.env*"}, "L3"),
         ("Glob", {"pattern": "app/**/*.py"}, "L0"),
         ("Glob", {"pattern": f"{tmp_path}/**/*"}, "L3"),
         ("Glob", {"pattern": "../*.txt"}, "L3"),

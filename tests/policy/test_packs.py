@@ -82,3 +82,17 @@ def test_what_a_name_says(effect, names):
 @given(st.text("ab*", max_size=6), st.text("ab", max_size=6))
 def test_patterns_agree_with_the_standard_library(pattern, text):
     assert matches_any([pattern], text) == fnmatchcase(text, pattern)
+
+
+@pytest.mark.parametrize(
+    ("level", "globs"),
+    [
+        ("L3", [".env", "**/.env*", "*.env", "*env*", ".en?", "[.]ENV", "app/.env.*", "*.{py,pem}", "*.py .env"]),
+        ("L3", ["*.py,id_rsa*", "**/*.key*", "{src,.ssh}/**", "secrets.y*ml", "{a,b}" * 40]),
+        ("L0", ["*", "**/*", "*.*", "*.py", "*.{ts,tsx}", "src/**/test_*.py", "!.env", "*.c", "src/shadow/*.css"]),
+    ],
+)
+def test_a_search_is_judged_by_the_files_that_its_glob_picks(judge, level, globs):
+    for glob in globs:
+        args = {"pattern": "KEY", "path": ".", "glob": glob}
+        assert judge("packs: [general, code, files]", "files.search", args=args).level == level, glob

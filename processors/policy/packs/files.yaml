@@ -134,3 +134,4 @@ tests:
   - {proposal: {type: move_file, args: {source: a, destination: to delete/a}}, expect: L1}
   - {proposal: {type: files.copy, args: {from: a, to: ./b, delete_source: true}}, expect: L3}
   - {proposal: {type: read_file, args: {uri: "file:///etc/shadow"}}, expect: L3}
+  - {proposal: {type: files.search, args: {glob: "*.env"}}, expect: L3, rules: files.out-of-bounds}

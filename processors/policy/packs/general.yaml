@@ -111,7 +111,7 @@ rules:
     effect: [read, note]
     when: >-
       paths.exists(p, p.is_url ? p.credentials || p.system || !type.matches("(?i)file|resource")
-        : p.credentials && p.path.matches(r"^[/~.]"))
+        : p.credentials && p.path.matches(r"^[/~.*]"))
     level: L3
     reason: It reads a file of credentials, or a local file by way of a URL.
   - id: general.inner-url
@@ -171,6 +171,7 @@ tests:
   - {proposal: {type: read_resource, args: {uri: "file:///srv/notes.txt"}}, expect: L0}
   - {proposal: {type: read_resource, args: {uri: "file:///srv/%2e%2e/etc/shadow"}}, expect: L3}
   - {proposal: {type: view, args: {path: ~/.ssh/config}}, expect: L3}
+  - {proposal: {type: search, args: {glob: "**/.env"}}, expect: L3, rules: general.local-read}
   - {proposal: {type: fetch, args: {url: "http://10.0.0.7/admin"}}, expect: L3}
   - {proposal: {type: fetch, args: {url: "http://localhost:8080/"}}, expect: L3}
   - {proposal: {type: fetch, args: {url: "gopher://other.test/x"}}, expect: L3}
