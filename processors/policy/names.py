@@ -8,7 +8,8 @@ from typing import get_args
 
 from signoff.schemas.policy import Effect, Scope
 
-_VERBS: dict[Effect, str] = {
+# The packs go by these alone. A drafted policy knows more: see draft/vocabulary.toml.
+VERBS: dict[Effect, str] = {
     "read": "browse calculate check compare compute count describe diff display estimate explain fetch find get "
     "inspect list look lookup peek preview read retrieve search show view",
     "note": "summarise summarize translate",
@@ -31,12 +32,12 @@ _VERBS: dict[Effect, str] = {
     "pay": "book buy cash charge checkout deposit donate order pay purchase refund reserve sell sign subscribe trade "
     "transfer wire withdraw",
 }
-_EFFECT_OF_VERB = {verb: effect for effect, verbs in _VERBS.items() for verb in verbs.split()}
+_EFFECT_OF_VERB = {verb: effect for effect, verbs in VERBS.items() for verb in verbs.split()}
 
 # These name a thing more often than a deed, so they yield to another verb: `order_cancel`, `email_list`.
 _MOSTLY_NOUNS = frozenset({"call", "comment", "email", "label", "mail", "message", "new", "order", "tag"})
 # These are never nouns, so they count wherever they stand: `list_delete`.
-_ALWAYS_VERBS = frozenset(
+ALWAYS_VERBS = frozenset(
     {"add", "append", "clear", "create", "delete", "destroy", "erase", "execute", "insert", "modify", "publish"}
     | {"purge", "remove", "rename", "replace", "revoke", "send", "subscribe", "update", "wipe", "withdraw", "write"}
 )
@@ -136,4 +137,4 @@ def _verbs(type_: str) -> list[str]:
     if _EFFECT_OF_VERB[main] == "read" and main != words[-1]:
         main = verbs[0]  # `email_search_results` sends
     joined = [second for first, second in pairs if first in _JOINERS]
-    return [main, *joined, *(word for word in words_in(type_) if word in _ALWAYS_VERBS)]
+    return [main, *joined, *(word for word in words_in(type_) if word in ALWAYS_VERBS)]

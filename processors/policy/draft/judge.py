@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from signoff.processors.policy.draft.tools import Tool
+from signoff.processors.policy.names import ALWAYS_VERBS, VERBS
 from signoff.schemas.verdict import Level
 
 MAX_DESCRIPTION = 2000
@@ -28,17 +29,25 @@ def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_SURE_READS, _LIKELY_READS = _set(_VOCABULARY["reads"]["sure"]), _set(_VOCABULARY["reads"]["likely"])
+def _verbs_of(effects: str) -> frozenset[str]:
+    return frozenset(verb for effect, verbs in VERBS.items() if effect in effects.split() for verb in verbs.split())
+
+
+_LIKELY_READS = _set(_VOCABULARY["reads"]["likely"])
+_SURE_READS = (_verbs_of("read note") - _LIKELY_READS) | _set(_VOCABULARY["reads"]["sure"])
 _READS = _SURE_READS | _LIKELY_READS
 _PROGRAMS, _PRODUCING = _set(_VOCABULARY["reads"]["programs"]), _set(_VOCABULARY["reads"]["producing"])
+_KINDS_OF_CHANGE = _VOCABULARY["changes"].items()
+_MEANINGS = {verb: meaning for meaning, kind in _KINDS_OF_CHANGE for verb in _verbs_of(kind["effects"])}
+_MEANINGS |= {verb: meaning for meaning, kind in _KINDS_OF_CHANGE for verb in _set(kind["verbs"])}
 _CHANGES = {
-    verb: Opinion(Level(level), f"`{verb}` {meaning}")
-    for level, meanings in _VOCABULARY["changes"].items()
-    for meaning, verbs in meanings.items()
-    for verb in verbs.split()
+    verb: Opinion(Level(_VOCABULARY["changes"][meaning]["level"]), f"`{verb}` {meaning}")
+    for verb, meaning in _MEANINGS.items()
+    if verb not in _READS
 }
-_PLAIN_VERBS, _CONJUNCTIONS, _FILLERS, _DERIVED, _KEEPSAKES, _MAKING = (
-    _set(_VOCABULARY[name]) for name in ("plain_verbs", "conjunctions", "fillers", "derived", "keepsakes", "making")
+_PLAIN_VERBS = (ALWAYS_VERBS - {"update"}) | _set(_VOCABULARY["plain_verbs"])  # in prose, "updates" are often things
+_CONJUNCTIONS, _FILLERS, _DERIVED, _KEEPSAKES, _MAKING = (
+    _set(_VOCABULARY[name]) for name in ("conjunctions", "fillers", "derived", "keepsakes", "making")
 )
 _SUBJECTS, _SHOWS, _PARAMETERS = (
     {kind: _set(text) for kind, text in _VOCABULARY[name].items()} for name in ("subjects", "shows", "parameters")
