@@ -44,7 +44,7 @@ async def staged(*, reviewed: bool = False) -> AsyncIterator[Stage]:
         http = {"kind": "http", "headers": {"Authorization": f"Bearer {backend.token}"}}
         record = f"http://{address}/crm/{{target.id}}"
         crm = {"method": "PATCH", "url": record, "body": "{changes}", "read_url": record, "undo": "reverse_diff"}
-        settings = {
+        settings: dict[str, object] = {
             "data_dir": directory,
             "policy": str(policy),
             "kafka": {"partitions": 2},

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Annotated, Literal, NamedTuple
 
 from aiohttp import web
+from msgspec import to_builtins
 from pydantic import Field
 
 from signoff.console.actions import Page, Waiting, page_of
@@ -16,10 +17,9 @@ from signoff.console.state import Console
 from signoff.console.table import Search, subject_of
 from signoff.processors import halts, quorum
 from signoff.processors.cards import card as cards
-from signoff.processors.cards.changes import as_text, changes_in
+from signoff.processors.cards.changes import as_text
 from signoff.processors.cards.headline import deed_of
 from signoff.processors.editing import cut, json_text, written_values
-from signoff.processors.findings.masking import masked
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.strict_json import Json
 from signoff.streams.clock import now_ms
@@ -71,9 +71,11 @@ async def group(call: Call) -> web.Response:
     if not split.members:
         raise Problem(404, "these requests no longer wait as a group")
     listed = heapq.nsmallest(MAX_IN_ONE_DECISION, split.members, key=lambda each: each.history[0].at)
-    members = [_member(each, call, now) for each in listed]
+    earlier = await asyncio.to_thread(lambda: [_earlier_edits(console, each) for each in listed])
+    members = [_member(each, call, now) | {"earlier_edits": edits} for each, edits in zip(listed, earlier, strict=True)]
     first = cards.card(listed[0], now)
     shared = {name: first[name] for name in ("type", "why", "rules", "terms", "connector", "verified", "account")}
+    shared["halted"] = _halts_on(console, listed[0])
     target = dict(first["target"])
     shared["place"] = " in ".join(target[name] for name in ("target.object", "target.system") if name in target)
     reject = cards.obstacles(listed[0], call.caller.name, call.caller.roles, now)["reject"]
@@ -87,9 +89,8 @@ async def card(call: Call) -> web.Response:
     call.caller.require_person()
     console, caller, now = call.console, call.caller, now_ms()
     envelope = await console.find(call.request.match_info["id"], caller)
-    subject = envelope.agent, envelope.type, envelope.connector
-    halted = [str(halt.scope) for halt in console.control.halts if halt.active and halts.covers(halt.scope, *subject)]
-    earlier = await _earlier_edits(console, envelope) if envelope.waiting_for else []
+    halted = _halts_on(console, envelope)
+    earlier = await asyncio.to_thread(_earlier_edits, console, envelope) if envelope.waiting_for else []
     state = f"{envelope.version}.{len(quorum.standing(envelope, now))}.{len(halted)}.{len(earlier)}"
     if call.query(Known).unless == state:
         return web.Response(status=204)
@@ -155,20 +156,26 @@ def _member(envelope: Envelope, call: Call, now: int) -> Json:
         "id": envelope.id,
         "digest": envelope.digest,
         "target": as_text(target.get("id", "no id") if isinstance(target, dict) else target or "no target"),
-        "changes": changes_in(content.get("diff", {}), masked(json.loads(envelope.observed or "{}"))),
+        "changes": cards.changes_of(envelope, content),
         "arguments": cards.brief({"args": content.get("args")}),
+        "review": to_builtins(envelope.review),
         "obstacle": cards.obstacles(envelope, call.caller.name, call.caller.roles, now)["approve"],
     }
 
 
-async def _earlier_edits(console: Console, envelope: Envelope) -> list[Json]:
-    """Where people took a value that this action proposes out of another action on the same thing."""
+def _halts_on(console: Console, envelope: Envelope) -> list[str]:
+    subject = envelope.agent, envelope.type, envelope.connector
+    return [str(halt.scope) for halt in console.control.halts if halt.active and halts.covers(halt.scope, *subject)]
+
+
+def _earlier_edits(console: Console, envelope: Envelope) -> list[Json]:
+    """Where people took a value that this action proposes out of another action on the same thing. It blocks."""
     content = json.loads(envelope.proposal)
     values = {(cut(field), cut(json_text(value))) for field, value in written_values(content).items()}
     search = Search(edited_subject=subject_of(envelope, content.get("target")))
     return [
         {"id": other.id, "by": edit.by, "field": edit.field, "before": edit.before, "after": edit.after}
-        for other in await asyncio.to_thread(console.view.table.search, search, 20)
+        for other in console.view.table.search(search, 20)
         for edit in other.edits
         if other.id != envelope.id and (edit.field, edit.before) in values
     ][:3]

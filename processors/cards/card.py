@@ -71,6 +71,10 @@ def brief(content: Json) -> str:
     return ", ".join(f"{field[5:]}{' →' if field[:4] == 'diff' else ':'} {as_text(v)}" for field, v in values.items())
 
 
+def changes_of(envelope: Envelope, content: Json) -> list[Json]:
+    return changes_in(content.get("diff", {}), masked(json.loads(envelope.observed or "{}")))
+
+
 def card(envelope: Envelope, now: int) -> Json:
     content = content_of(envelope)
     args, evidence = content.get("args", {}), content.get("evidence", [])
@@ -83,7 +87,7 @@ def card(envelope: Envelope, now: int) -> Json:
             "revision": envelope.revision,
             "why": _why(envelope),
             "impact": list(_impact(envelope, content)),
-            "changes": changes_in(content.get("diff", {}), masked(json.loads(envelope.observed or "{}"))),
+            "changes": changes_of(envelope, content),
             "handoff": [[name, _items(value)] for name, value in handoff.items()],
             "arguments": sorted(arguments, key=lambda field: len(field[1]) > _ONE_LINE),  # a body must not bury a bcc
             "target": _fields({"target": content["target"]} if "target" in content else {}),

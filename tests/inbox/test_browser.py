@@ -300,6 +300,53 @@ def test_a_group_names_the_type_and_the_kind_of_thing_that_it_changes(inbox, gat
     expect(page.locator(".body")).to_contain_text(re.compile("crm.tag.*4 times.*Contract in billing"))
 
 
+def test_a_group_shows_an_earlier_edit_a_halt_and_the_advice(inbox, gate, target):
+    def with_review(route):
+        group = route.fetch().json()
+        assert group["members"][0]["review"] is None  # this deployment has no reviewer
+        group["members"][0]["review"] = {"risk_level": "L2", "decision": "ask_user", "reason": "Odd.", "model": "m"}
+        route.fulfill(json=group)
+
+    record, edited = change(gate, target, "crm.tag", "north", "south", "Area")
+    assert gate.act(edited, "edit", digest=edited["digest"], diff={"Area": {"to": "west"}}).status == 200
+    gate.settled(edited)
+    target.edit(record, Area="north")
+    diff = {"Area": {"from": "north", "to": "south"}}
+    gate.propose("crm.tag", target={"id": record}, diff=diff, idempotency_key="again")
+    for _ in range(3):
+        change(gate, target, "crm.tag", "north", "south", "Area")
+    page = inbox(path="halts")
+    page.route("**/v1/groups/*", with_review)
+    page.get_by_role("link", name="Queue").click()
+    page.locator(".row", has_text="4 similar").filter(has_text="Area").click()
+    expect(page.locator(".body")).to_contain_text(
+        f'On {record}, lead changed Area from "south" to "west" in an earlier'
+    )
+    expect(page.locator(".advice")).to_contain_text(f"On {record}Asks for a person (L2). Odd.")
+    gate.request("POST", "/v1/halt", "lead", {"type": "crm.tag"})
+    try:
+        expect(page.locator(".body")).to_contain_text("cannot run while this is halted: type crm.tag")
+    finally:
+        gate.request("POST", "/v1/resume", "lead", {"type": "crm.tag"})
+    page.unroute_all(behavior="wait")
+
+
+def test_a_card_that_opens_by_itself_takes_no_click_at_first_however_late_it_comes(inbox, gate):
+    action, held = refund(gate, 77), []
+    page = inbox(path="halts")
+    expect(page.locator(".page")).to_be_visible()
+    page.clock.install(time=0)
+    page.clock.pause_at(60)
+    page.route(f"**/v1/cards/{action['id']}?*", lambda route: held.append(route))
+    page.get_by_role("link", name="Queue").click()
+    late = eventually(lambda: page.wait_for_timeout(10) or held)[0]
+    page.clock.run_for(1000)
+    late.continue_()
+    expect(button(page, "Refund $77.00")).to_be_disabled()
+    page.clock.run_for(600)
+    expect(button(page, "Refund $77.00")).to_be_enabled()
+
+
 def test_an_erased_action_is_listed_and_says_that_it_is(inbox, gate, target):
     action = change(gate, target, "crm.update", "old", "private")[1]
     assert gate.act(gate.settled(action), "erase", digest=action["digest"]).status == 200

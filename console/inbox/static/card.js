@@ -54,14 +54,21 @@ const section = (title, content) => content.length > 0 && h("section", h("h3", t
 const folded = (title, text) => h("details", h("summary", title), h("p.value", untrusted(text)));
 const edit = ({ field, before, after }) => untrusted(`${field.slice(5)} from ${before} to ${after}`);
 
-function warnings(item) {
-  const earlier = (each) => [
+export const halted = (scopes) =>
+  scopes.length > 0 && notice("warn", `It cannot run while this is halted: ${scopes.join(", ")}.`);
+
+export const earlierEdit = (each, about) =>
+  notice(
+    "warn",
+    about,
     `${each.by} changed `,
     edit(each),
     " in ",
     h("a", { href: linkTo({ id: each.id }) }, "an earlier request like this"),
     ".",
-  ];
+  );
+
+function warnings(item) {
   const overruled =
     item.edits.length || !item.waiting_for ? [] : item.history.filter((entry) => entry.event === "edited");
   const refused = item.waiting_for && item.history.findLast((entry) => entry.event === "rejected");
@@ -77,12 +84,10 @@ function warnings(item) {
       notice("info", "Only classified: this agent runs its own tools, so signoff neither held nor ran it."),
     item.oddity && notice("warn", h("strong", "Outlier: "), untrusted(`${item.oddity}.`)),
     item.edits.map((each) => notice("info", `${each.by} changed `, edit(each), ".")),
-    item.earlier_edits.map((each) => notice("warn", earlier(each))),
+    item.earlier_edits.map((each) => earlierEdit(each)),
     overruled.map((entry) => notice("warn", "In an earlier version, ", untrusted(entry.reason), ".")),
     refused && notice("warn", `${refused.actor} rejected an earlier version: `, untrusted(refused.reason)),
-    item.halted.length > 0 &&
-      item.expires_at &&
-      notice("warn", `It cannot run while this is halted: ${item.halted.join(", ")}.`),
+    item.expires_at && halted(item.halted),
   ];
 }
 
@@ -196,13 +201,14 @@ export function fields(title, list) {
 const quotation = ({ quote, source }) =>
   h("blockquote", quote && h("p.value", untrusted(quote)), source && h("span.source", untrusted(source)));
 
-function advice(review) {
+export function advice(review, about) {
   const verdict = { approve: "Sees no objection", block: "Would block it", ask_user: "Asks for a person" }[
     review.decision
   ];
   return h(
     "section.advice",
     h("h3", "AI reviewer: advice only"),
+    about,
     h("p", h("strong", `${verdict} (${review.risk_level}). `), untrusted(review.reason)),
     review.safe_alternative && h("p", "Instead: ", untrusted(review.safe_alternative)),
     h("span.source", untrusted(review.model)),

@@ -1,7 +1,7 @@
 // Similar, reversible requests. The decision covers the digests that are listed, and nothing that arrives later.
 
 import { get, post, repeat } from "./api.js";
-import { deadline, fact, fields, trust, why, words } from "./card.js";
+import { advice, deadline, earlierEdit, fact, fields, halted, trust, why, words } from "./card.js";
 import { askWhyNot } from "./dialogs.js";
 import { chip, counted, empty, h, notice, number, sentence, toast, untrusted } from "./dom.js";
 import { Pane } from "./pane.js";
@@ -15,7 +15,7 @@ export function showGroup(detail, id, options) {
   const chosen = () => group.members.filter((member) => !leftOut.has(member.id));
 
   function show(next) {
-    group = latest = next;
+    group = next;
     pane.draw(drawGroup(group, leftOut, () => pane.drawControls()));
   }
 
@@ -76,12 +76,18 @@ export function showGroup(detail, id, options) {
       isGone = true;
       if (!group) return pane.draw(empty("Nothing to decide here", sentence(error.message)));
     }
-    group ? pane.drawControls() : show(latest);
+    if (!group) show(latest);
+    else if (String(group.halted) !== String(latest.halted)) show({ ...group, halted: latest.halted });
+    else pane.drawControls();
   });
 }
 
 function drawGroup(group, leftOut, onToggle) {
   const variants = Map.groupBy(group.members, (member) => JSON.stringify([member.changes, member.arguments]));
+  const opinions = Map.groupBy(
+    group.members.filter((member) => member.review),
+    ({ review }) => JSON.stringify([review.decision, review.risk_level, review.reason, review.safe_alternative]),
+  );
   const outlier = (item) =>
     h("li", h("a", { href: linkTo({ id: item.id }) }, untrusted(item.deed.phrase)), untrusted(` (${item.brief})`));
   const member = ({ id, target }) => {
@@ -126,6 +132,10 @@ function drawGroup(group, leftOut, onToggle) {
         ", to be decided apart:",
         h("ul", group.apart.slice(0, 3).map(outlier)),
       ),
+    group.members.map(({ target, earlier_edits: edits }) =>
+      edits.map((each) => earlierEdit(each, untrusted(`On ${target}, `))),
+    ),
+    halted(group.halted),
     h(
       "dl.facts",
       fact(
@@ -145,6 +155,9 @@ function drawGroup(group, leftOut, onToggle) {
       "section.what",
       h("h3", variants.size === 1 ? "All make the same change" : `${number(variants.size)} different changes`),
       [...variants.values()].map(variant),
+    ),
+    [...opinions.values()].map((members) =>
+      advice(members[0].review, h("p.quiet", "On ", untrusted(members.map((each) => each.target).join(", ")))),
     ),
     fields("The agent's own account of the first", group.account),
   ];

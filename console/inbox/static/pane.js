@@ -11,6 +11,7 @@ export class Pane {
   #sending = false;
   #problem = "";
   #settled;
+  #settling;
   #drawn;
 
   /** `controls()` gives `{buttons, hint, stale}`. A button is `{label, key, tone, barred, run}`. */
@@ -20,17 +21,14 @@ export class Pane {
     this.bar = h("footer.controls");
     this.below = h("span.below");
     fill(detail, h("a.back", { href: linkTo({ id: "" }) }, "‹ Back to the list"), this.body, this.bar);
-    this.#settled = true;
-    if (unasked) this.settle();
+    this.#settled = !unasked;
     line.addEventListener("change", () => this.drawControls(), { signal });
   }
 
+  /** Take no click until a moment after the next card is drawn. */
   settle() {
-    this.#settled = false;
-    setTimeout(() => {
-      this.#settled = true;
-      this.drawControls();
-    }, SETTLE_MS);
+    clearTimeout(this.#settling);
+    [this.#settled, this.#settling] = [false, null];
   }
 
   draw(...content) {
@@ -39,6 +37,11 @@ export class Pane {
     this.body.querySelectorAll("details").forEach((each, index) => (each.open ||= open[index] ?? false));
     this.drawControls();
     this.#measure();
+    if (this.#settled) return;
+    this.#settling ??= setTimeout(() => {
+      this.#settled = true;
+      this.drawControls();
+    }, SETTLE_MS);
   }
 
   drawControls() {
