@@ -70,8 +70,8 @@ def _server(
 async def _run(server: "Server", guard: Guard, list_tools: bool) -> None:
     import asyncio
 
-    from signoff.cli.proxy import Proxy, tools_of
-    from signoff.connectors.mcp.link import START_SECONDS, described
+    from signoff.cli.proxy import Proxy
+    from signoff.connectors.mcp.link import START_SECONDS, described, tools_of
     from signoff.processors.replies import scrubbed
 
     try:

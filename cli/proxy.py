@@ -1,6 +1,5 @@
 """An MCP server that stands in front of another, and puts each call of a tool through the gate."""
 
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +10,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
-from signoff import SignoffError, Unavailable, exchanges
-from signoff.connectors.mcp.connector import KEY, MAX_PAGES
+from signoff import AsyncClient, SignoffError, Unavailable, exchanges
+from signoff.connectors.mcp.connector import KEY
+from signoff.connectors.mcp.link import tools_of
 from signoff.guard import Guard, ToolCall
 from signoff.rulings import Declined, Done, Pending, Run, told_by
 
@@ -24,19 +24,10 @@ STATUS = types.Tool(
 )
 
 
-async def tools_of(upstream: Client) -> AsyncIterator[types.Tool]:
-    cursor = None
-    for _ in range(MAX_PAGES):
-        page = await upstream.list_tools(cursor=cursor)
-        for tool in page.tools:
-            yield tool
-        if not (cursor := page.next_cursor):
-            return
-
-
 class Proxy:
     def __init__(self, upstream: Client, guard: Guard) -> None:
         self._upstream, self._guard = upstream, guard
+        self._gate = AsyncClient(guard.url, guard.key, patience=guard.patience)
         self._names: set[str] = set()
 
     async def serve(self) -> None:
@@ -48,7 +39,7 @@ class Proxy:
             on_call_tool=self._call_tool,
             **self._passed_through(),
         )
-        async with stdio_server() as (read, write):
+        async with self._gate, stdio_server() as (read, write):
             await server.run(read, write, server.create_initialization_options())
 
     def _passed_through(self) -> dict[str, Any]:
@@ -84,7 +75,7 @@ class Proxy:
                 return _error(f"There is no tool named {name}.")
             # A request's id changes when it is sent again, so with no key from the client the gate joins by content.
             key = dict(params.meta or {}).get(KEY)
-            ruling = await self._guard.ado(self._guard.rule(ToolCall(name, args, str(key), ("mcp",) if key else ())))
+            ruling = await self._gate.run(self._guard.rule(ToolCall(name, args, str(key), ("mcp",) if key else ())))
         except Unavailable as error:
             return _error(f"The approval gate did not answer: {error}. Repeating this very call is safe.")
         except SignoffError as error:
@@ -96,11 +87,11 @@ class Proxy:
             result = await self._upstream.call_tool(name, run.args)
             if not result.is_error:
                 kept = result.model_dump(mode="json", by_alias=True, include={"content", "structured_content"})
-                await self._guard.ado(self._guard.report(run, kept))
+                await self._gate.run(self._guard.report(run, kept))
         return _noted(result, run.note)
 
     async def _status(self, action_id: str) -> types.CallToolResult:
-        outcome = await self._guard.ado(exchanges.ready(action_id, self._guard.wait, self._guard.patience))
+        outcome = await self._gate.run(exchanges.ready(action_id, self._guard.wait, self._guard.patience))
         if outcome.claimable:
             return _error("It is approved and has not run. To run it, repeat the call with the same arguments.")
         return _reply(told_by(outcome))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator, validators
 from jsonschema.exceptions import best_match
-from mcp import Client, MCPError
-from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent, Tool
+from mcp import MCPError
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
 from referencing import Registry
 
 from signoff.connectors.arguments import args_of
@@ -16,7 +16,6 @@ from signoff.connectors.mcp.link import Link, Server, described
 from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json, field_path
 
-MAX_PAGES = 100
 KEY = "signoff/idempotency-key"
 
 
@@ -34,7 +33,7 @@ class Mcp(Connector):
             client = await link.client(self._patience)
             try:
                 async with asyncio.timeout(self._patience):
-                    tools = await _tools(client)
+                    tools = await link.tools(client)
             except Exception as error:
                 link.retire()
                 raise NotSent(f"the MCP server did not list its tools: {described(error)}") from None
@@ -74,17 +73,6 @@ class Mcp(Connector):
         if not (self._links and self._links[-1].is_usable):
             self._links = [*(link for link in self._links if not link.task.done()), Link(self._server)]
         return self._links[-1]
-
-
-async def _tools(client: Client) -> dict[str, Tool]:
-    tools: dict[str, Tool] = {}
-    cursor = None
-    for _ in range(MAX_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
-            break
-    return tools
 
 
 def _validate(args: Json, schema: Json) -> None:

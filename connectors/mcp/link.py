@@ -12,6 +12,7 @@ import httpx2
 from mcp import Client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp_types import Tool
 
 from signoff.connectors.base import NotSent
 from signoff.connectors.endpoints import check_filled, credentials_in
@@ -20,6 +21,7 @@ from signoff.connectors.opening import Environment, verifying_context
 from signoff.schemas.errors import UserError
 
 START_SECONDS = 120  # a server may have to download itself first
+MAX_PAGES = 100
 
 
 class Server:
@@ -64,6 +66,7 @@ class Link:
         self._client: Client | None = None
         self._problem, self._users, self._retired = "it closed the connection", 0, False
         self._opened, self._unused = asyncio.Event(), asyncio.Event()
+        self._listing, self._tools = asyncio.Lock(), dict[str, Tool]()
         self.task = asyncio.create_task(self._hold(server))
 
     @property
@@ -78,6 +81,14 @@ class Link:
         if self._client is None:
             raise NotSent(f"the MCP server cannot be reached: {self._problem}")
         return self._client
+
+    async def tools(self, client: Client) -> dict[str, Tool]:
+        """From an answer that comes after this call. Callers that wait together share it, since a list can be long."""
+        earlier = self._tools
+        async with self._listing:
+            if self._tools is earlier:
+                self._tools = {tool.name: tool async for tool in tools_of(client)}
+            return self._tools
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -106,6 +117,16 @@ class Link:
         finally:
             self._client = None
             self._opened.set()
+
+
+async def tools_of(client: Client) -> AsyncIterator[Tool]:
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        for tool in page.tools:
+            yield tool
+        if not (cursor := page.next_cursor):
+            return
 
 
 def described(error: BaseException) -> str:

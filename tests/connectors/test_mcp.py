@@ -1,7 +1,9 @@
+import asyncio
 import json
 from contextlib import suppress
 
 import pytest
+from mcp import Client
 
 from signoff.connectors.base import NotSent, Refused, Unanswered, Unfit
 from signoff.schemas.errors import UserError
@@ -32,6 +34,15 @@ async def test_a_tools_error_is_a_refusal_only_where_the_operator_says_so(mcp_ht
     with pytest.raises(setback, match="the notebook is full") as caught:
         await run(connect(mcp_http.entry, **changes), action(mcp_http.proposal(then="fail")))
     assert caught.type is setback
+
+
+async def test_checks_that_wait_together_share_a_list_and_later_ones_ask_again(mcp_http, connect, monkeypatch):
+    asked, list_tools = [], Client.list_tools
+    monkeypatch.setattr(Client, "list_tools", lambda client, **page: asked.append(page) or list_tools(client, **page))
+    check = connect(mcp_http.entry).connector.check
+    for lists in (1, 2):
+        await asyncio.gather(*(check(action(mcp_http.proposal())) for _ in range(10)))
+        assert len(asked) == lists
 
 
 async def test_an_oversized_result_is_cut_and_marked(mcp_http, connect):
