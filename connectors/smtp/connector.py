@@ -23,6 +23,7 @@ class Smtp(Connector):
         self._tls, self._port = settings.transport(self._host)
         self._context = verifying_context(base, settings.ca_file)
         self._sender, self._seconds = mailbox(settings.sender), settings.timeout / 1000
+        self._own_name: str | None = None  # the first session asks DNS for it
         # Not the user name, which is often an address that results should show.
         self.secrets = (self._password, b64encode(f"\0{self._username}\0{self._password}".encode()).decode())
 
@@ -37,6 +38,7 @@ class Smtp(Connector):
             port=self._port,
             username=self._username or None,
             password=self._password or None,
+            local_hostname=self._own_name,
             use_tls=self._tls == "implicit",
             start_tls=self._tls == "starttls",
             tls_context=self._context,
@@ -55,6 +57,7 @@ class Smtp(Connector):
         try:
             async with asyncio.timeout(self._seconds / 2):  # sooner than the executor's, which would mean doubt
                 await session.connect()
+                self._own_name = session.local_hostname
                 await session.mail(self._sender.address)
                 for recipient in mail.recipients:
                     await session.rcpt(recipient)
