@@ -1,6 +1,7 @@
 """The actions of one partition that wait for the reviewer. `pending-approval` is the queue, so no offset is kept."""
 
 import asyncio
+from collections import OrderedDict
 from typing import NamedTuple
 
 from signoff.schemas.codec import CONTEXT, ENVELOPE
@@ -25,7 +26,7 @@ class Waiting:
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
         self.turns: dict[str, Turn] = {}  # oldest first
-        self._unasked: dict[str, None] = {}
+        self._unasked = OrderedDict[str, None]()  # a dict gets slower with each key taken from its front
         self._values: dict[str, bytes] = {}  # envelopes and contexts, by their record's key
         self._arrived = asyncio.Event()
 
@@ -33,7 +34,7 @@ class Waiting:
         while not self._unasked:
             self._arrived.clear()
             await self._arrived.wait()
-        del self._unasked[action_id := next(iter(self._unasked))]
+        action_id, _ = self._unasked.popitem(last=False)
         return self.turns[action_id]
 
     def is_current(self, turn: Turn) -> bool:
