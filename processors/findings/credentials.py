@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+import re2
+
 from signoff.processors.findings.fields import HARMLESS_TOKEN_NAMES, PASSWORD_NAMES, TOKEN_NAMES, Role
 from signoff.processors.findings.folding import DISGUISED, HAN, fold
 
@@ -63,6 +65,7 @@ _assignment = re.compile(
     rf"""|(?P<bare>[^\s"'`,;&\\。、{HAN}]{{1,128}}+))""",
     re.A | re.I,
 )
+_name = re2.compile(f"(?i){_NAMES}|identified by".encode())  # RE2 rules these out far sooner than `_assignment` can
 _flag = re.compile(r"--[a-z-]*$")
 _rest_of_word = re.compile(r"[\w+/=.-]*", re.A)
 _nested = re.compile(rf'(?:{_NAMES})"\s*:\s*[\[{{]([^\]}}]*)', re.I)
@@ -134,6 +137,8 @@ def _spans(text: str) -> Iterator[Span]:
     for match in _positional_password.finditer(text):
         if not _placeholder.match(match[match.lastindex or 0]):
             yield match.span(match.lastindex or 0)
+    if not _name.search(text.encode(errors="replace")):
+        return
     end = 0
     for match in _assignment.finditer(text):
         if match.end() >= end and not match["harmless"] and (value := _assigned_secret(match)):
