@@ -36,7 +36,8 @@ class Sql(Connector):
         self._settings = settings
         self._names = {table.action: name for name, table in settings.tables.items()}
         self._reflected: dict[str, tuple[float, sa.Table]] = {}
-        self._threads = ThreadPoolExecutor(settings.max_in_flight, "sql")
+        # SQLite has one lock, and a thread that finds it taken sleeps, for longer each time.
+        self._threads = ThreadPoolExecutor(1 if self._engine.name == "sqlite" else settings.max_in_flight, "sql")
         self._has_keys, self._creating = False, threading.Lock()
         schema, _, name = settings.keys_table.rpartition(".")
         self._keys = sa.Table(
