@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import math
-import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
@@ -31,28 +29,18 @@ class Tasks:
         self._cluster, self._following = cluster, asyncio.Event()
         self._tasks: OrderedDict[tuple[str, str], _Task] = OrderedDict()
         self._held: dict[bytes, _Task] = {}  # by action id
-        self._catching_up, self._current_at = asyncio.Lock(), -math.inf
 
     async def before(self, envelope: Envelope) -> tuple[dict[str, Json], bool]:
         """The latest other actions of this agent's task, by id and oldest first, and whether it had more."""
         if (name := _task_of(envelope, json.loads(envelope.proposal))) is None:
             return {}, False
-        await self._catch_up()
+        await self._following.wait()
+        for tp, end in (await self._cluster.ends(self._cluster.every_partition(Topic.AUDIT))).items():
+            while await self._consumer.position(tp) < end:
+                await asyncio.sleep(0.005)
         task = self._tasks.get(name, _Task())
         oldest_first = sorted(task.actions.items(), key=lambda entry: entry[1][0])
         return {other: brief for other, (_, brief) in oldest_first if other != envelope.id}, task.has_more
-
-    async def _catch_up(self) -> None:
-        """With all that was written before this call. Those that wait together share the next look at the broker."""
-        await self._following.wait()
-        called_at = time.monotonic()
-        async with self._catching_up:
-            if self._current_at <= called_at:
-                began_at = time.monotonic()
-                for tp, end in (await self._cluster.ends(self._cluster.every_partition(Topic.AUDIT))).items():
-                    while await self._consumer.position(tp) < end:
-                        await asyncio.sleep(0.005)
-                self._current_at = began_at
 
     async def follow(self) -> None:
         cluster, partitions = self._cluster, self._cluster.every_partition(Topic.AUDIT)
