@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff.schemas.codec import CLEARANCE, CONTEXT, DEAD_LETTER, ENVELOPE, OUTCOME, schema_versions
-from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Inverse, Outcome
+from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Inverse, Outcome, Phase
 from signoff.schemas.wire import decode_proposal
 from support.simulated_gate import SimulatedGate
 
@@ -34,6 +34,22 @@ def test_an_envelope_comes_back_whole(text, amount, form):
     envelope = an_envelope(text, amount)
     assert ENVELOPE.decode(ENVELOPE.encode(envelope, form)) == envelope
     assert ENVELOPE.encode(envelope, "avro") == ENVELOPE.avro.encode(msgspec.to_builtins(envelope))
+
+
+@given(st.lists(st.text() | st.integers(0, 70_000).map("é".__mul__), min_size=3, max_size=3), st.booleans())
+def test_texts_of_any_length_are_as_fastavro_writes_and_reads_them(texts, is_null):
+    name, proposal, basis = texts
+    clearance = Clearance(name, Phase.DO, 1, "a", "t", "d", "c", "v", 5, 6, proposal, None if is_null else basis)
+    data = CLEARANCE.avro.encode(msgspec.to_builtins(clearance))
+    assert (CLEARANCE.encode(clearance, "avro"), CLEARANCE.decode(data)) == (data, clearance)
+
+
+def test_envelopes_that_were_read_from_the_same_bytes_share_nothing_that_can_change():
+    data = ENVELOPE.encode(an_envelope(), "avro")
+    first = ENVELOPE.decode(data)
+    first.history[0].actor = first.labels["prompt"] = first.approvals[0].roles[0] = first.rules[0] = "changed"
+    first.history.clear()
+    assert ENVELOPE.decode(data) == an_envelope()
 
 
 def test_in_json_the_proposal_is_an_object_and_times_are_iso():
