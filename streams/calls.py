@@ -35,7 +35,8 @@ class Left(Enum):
 class Caller:
     def __init__(self, lane: Lane, journal: Journal, control: Control) -> None:
         self._lane, self._journal, self._control = lane, journal, control
-        self._under_way = 0
+        self._under_way = 0  # from the claim on
+        self.calling = 0
 
     def next_move(self, clearance: Clearance, line: Execution | None, honours_key_ms: int) -> Move | Execution:
         forbidden = None
@@ -130,10 +131,13 @@ class Caller:
                 or self.next_move(clearance, earlier, target.honours_key_ms) not in _CALLS
             ):
                 raise NotSent(claim.reason or "no call started")
-            with target.call_seconds.time():
-                done = await target.ask(
-                    target.connector.call(action, claim.guard, repeat=earlier is not None), failures > 0
-                )
+            self.calling, called_at = self.calling + 1, time.monotonic()
+            try:
+                call = target.connector.call(action, claim.guard, repeat=earlier is not None)
+                done = await target.ask(call, failures > 0)
+            finally:
+                self.calling -= 1
+                target.call_seconds.observe(time.monotonic() - called_at)
         except Unanswered as setback:
             if isinstance(setback, NotSent) and earlier is None:
                 self._release(key, clearance, target.reason(setback), _counted(setback, failures))

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
 from typing import Any, TypeAlias
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.partitioner import murmur2
 
@@ -17,7 +17,7 @@ from signoff.streams.config import Config, Topic
 from signoff.streams.reaching import why_unreachable
 from signoff.streams.tasks import running
 
-Record: TypeAlias = ConsumerRecord
+Record: TypeAlias = patches.Record
 
 
 class Cluster:

@@ -11,7 +11,9 @@ from signoff.schemas.errors import UserError
 from signoff.schemas.signing import OUR_SIGNATURE
 from signoff.streams.audit import BrokenLog, Mirror
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Outbox, Reopen
+from signoff.streams.lane import Lane
+from signoff.streams.outbox import Outbox
+from signoff.streams.transactions import Reopen
 
 NEVER = 2**62
 AGAIN_AFTER_MS = 15 * 60_000  # how often an overdue clearance is sent again
@@ -34,7 +36,7 @@ class Envelopes:
     def __init__(self, lane: Lane, mirror: Mirror, audit_end: int) -> None:
         self._lane, self._mirror, self._format = lane, mirror, lane.cluster.config.kafka.format
         self._decoded: dict[str, Envelope] = {}  # those that are about to change again
-        self._expected_end = audit_end
+        self._end_but_for_markers = audit_end - self._markers
         self.next_deadline = min(mirror.store.deadlines.values(), default=NEVER)  # or earlier
 
     @classmethod
@@ -84,14 +86,14 @@ class Envelopes:
                 decoded[envelope.id] = envelope
             else:
                 decoded.pop(envelope.id, None)
-        self._expected_end += len(envelopes)
+        self._end_but_for_markers += len(envelopes)
 
     def committed(self, audit_end: int | None) -> None:
         if audit_end is not None:
-            if audit_end != self._expected_end:  # somebody else wrote here: read what it was
+            # The last marker follows these records. Any other gap was somebody else's record: read what it was.
+            if audit_end + 1 != self._end_but_for_markers + self._markers:
                 raise Reopen
             self._mirror.reached(audit_end)
-            self._expected_end += 1  # the transaction's marker
 
     def take_due(self, now: int, limit: int) -> list[str]:
         deadlines = self._mirror.store.deadlines
@@ -99,6 +101,10 @@ class Envelopes:
         deadlines.update(dict.fromkeys(due, now + AGAIN_AFTER_MS))  # unless the step gives it another
         self.next_deadline = min(deadlines.values(), default=NEVER)
         return [key.decode() for key in due]
+
+    @property
+    def _markers(self) -> int:
+        return self._lane.transactions.markers[self._lane.tp(Topic.AUDIT)]
 
     async def _reseal(self) -> None:
         """Write every envelope again, under the newest key, so that the log is once more what this lane holds."""
@@ -110,5 +116,5 @@ class Envelopes:
                 envelope.version += 1
             if not (following := list(itertools.islice(held, _RESEALED_PER_COMMIT))):
                 self._mirror.seal.tally.resealed = self._mirror.accepted_below
-            self.write(outbox := Outbox(self._lane), envelopes)
+            self.write(outbox := self._lane.outbox(), envelopes)
             self.committed((await self._lane.commit(outbox, {}))[Topic.AUDIT])

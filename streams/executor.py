@@ -39,11 +39,12 @@ def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Targe
 async def _serve(lane: Lane, control: Control, targets: dict[str, Target], memories: dict[int, Memory]) -> None:
     store = await lane.restore(Topic.EXECUTIONS)
     feed = await lane.feed(Topic.APPROVED)
+    await lane.stand_by_for(Topic.EXECUTIONS, with_offsets=False)
     with closing(Journal(lane, store, memories[lane.partition])) as journal:
         async with running() as runners:
             with closing(_Dispatcher(lane, feed, journal, control, targets, runners)) as dispatcher:
                 try:
-                    async with running(journal.keep_committing(dispatcher.oldest_unfinished)):
+                    async with running(journal.keep_committing(dispatcher.oldest_unfinished, dispatcher.is_filling)):
                         lane.ready = True
                         await dispatcher.keep_stepping()
                 finally:
@@ -96,6 +97,10 @@ class _Dispatcher:
         waiting = (offset for backlog in (self._held, *self._queues.values()) for offset in backlog.offsets())
         return min((self._feed.offsets[self._lane.tp(Topic.APPROVED)], *self._active.values(), *waiting))
 
+    def is_filling(self) -> bool:
+        """While work waits for a slot, each answer brings another claim, and one commit can take them all."""
+        return self._caller.calling > 0 and any(self._queues.values())
+
     def close(self) -> None:
         self._closed = True
         self._cleanup.close()
@@ -110,8 +115,7 @@ class _Dispatcher:
             if not ledger.is_intact(clearance):
                 raise BadSignature("the proposal does not match the digest that was approved")
         except (BadSignature, ValueError) as error:
-            self._journal.outbox.refuse(record, error)
-            self._journal.finished_a_record()
+            self._journal.refuse(record, error)
         else:
             self._place(Job(record.offset, clearance))
 

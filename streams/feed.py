@@ -37,6 +37,9 @@ class Feed:
             self._wake.set()
         return records
 
+    def holds(self, tp: TopicPartition, count: int = 1) -> bool:
+        return len(self._fetched[tp]) >= count
+
     async def has_given(self, tp: TopicPartition, end: int) -> bool:
         """Whether every record below `end` has been taken."""
         return await self.left_below(tp, end) == 0

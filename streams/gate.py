@@ -1,5 +1,6 @@
 """The gate's lane: it feeds `processors.gate.step`, and commits what that returns."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -21,7 +22,8 @@ from signoff.streams.config import Topic
 from signoff.streams.control import Control
 from signoff.streams.envelopes import Envelopes
 from signoff.streams.feed import Feed
-from signoff.streams.lane import Lane, Outbox
+from signoff.streams.lane import Lane
+from signoff.streams.outbox import Outbox
 from signoff.streams.unframing import Proposals
 from signoff.streams.worker import Worker
 
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 PROPOSALS_PER_STEP = 700
 FEEDBACK_PER_STEP = 4 * PROPOSALS_PER_STEP  # a claim and a result for each, and room to catch up
+_GATHER_AT_MOST_MS = 200
 _DECISION: msgspec.json.Decoder[Decision] = msgspec.json.Decoder(Decision)
 _EXECUTION = msgspec.json.Decoder(Execution)
 
@@ -72,15 +75,16 @@ async def _serve(
 ) -> None:
     envelopes = await Envelopes.restore(lane)
     # Two feeds, so that a backlog of proposals does not delay decisions or results.
-    proposals = Proposals(lane, await lane.feed(Topic.PROPOSED), registry)
+    proposals = Proposals(lane, intake := await lane.feed(Topic.PROPOSED), registry)
     feedback = await lane.feed(Topic.DECISIONS, Topic.EXECUTIONS)
     deadlines = _Deadlines(lane, envelopes, feedback)
+    await lane.stand_by_for(Topic.AUDIT, Topic.APPROVED, with_offsets=True)
     lane.ready, logged = True, 0
     lane.wake.set()
     while True:
         await wait_at_most(lane.wake, deadlines.seconds_to_wait())
         envelopes.reopen_if_resealed()
-        outbox = Outbox(lane)
+        outbox = lane.outbox()
         events: list[GateEvent] = [
             *_feedback(lane, feedback, outbox),
             *await deadlines.due(),
@@ -96,6 +100,21 @@ async def _serve(
         ends = await lane.commit(outbox, proposals.offsets | feedback.offsets)
         metrics.count_step(changes)
         envelopes.committed(ends.get(Topic.AUDIT))
+        if changes.envelopes and all(isinstance(event, Execution) for event in events):
+            await _let_results_gather(lane, changes, intake, feedback)
+
+
+async def _let_results_gather(lane: Lane, last: Changes, intake: Feed, feedback: Feed) -> None:
+    """A result from behind a long queue can wait a tenth as long again, and share a commit. Nothing else waits."""
+    waited_ms = now_ms() - max(envelope.history[-2].at for envelope in last.envelopes.values())
+    until = time.monotonic() + min(waited_ms / 10, _GATHER_AT_MOST_MS) / 1000
+    while (seconds := until - time.monotonic()) > 0 and not (
+        intake.holds(lane.tp(Topic.PROPOSED))
+        or feedback.holds(lane.tp(Topic.DECISIONS))
+        or feedback.holds(lane.tp(Topic.EXECUTIONS), PROPOSALS_PER_STEP)
+    ):
+        await wait_at_most(lane.wake, seconds)
+    lane.wake.set()
 
 
 async def _forward_only(lane: Lane, setup: Callable[[], Setup], registry: "Registry | None") -> None:
@@ -104,7 +123,7 @@ async def _forward_only(lane: Lane, setup: Callable[[], Setup], registry: "Regis
     while True:
         await wait_at_most(lane.wake, 60)
         if arrivals := list(_arrivals(lane, proposals)):
-            outbox = Outbox(lane)
+            outbox = lane.outbox()
             _write(lane, outbox, step(setup(), lane.partition, lambda _: None, arrivals, now_ms()))
             await lane.commit(outbox, proposals.offsets)
 

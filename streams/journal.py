@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,10 +12,12 @@ from msgspec.structs import replace
 from signoff.processors import ledger
 from signoff.schemas.envelope import Clearance, Phase
 from signoff.schemas.messages import Claim, Execution
+from signoff.streams.cluster import Record
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Outbox
+from signoff.streams.lane import Lane
 from signoff.streams.store import UNKNOWN, Store
 
+_OFFSET_AFTER_SECONDS, _FILL_FOR_SECONDS = 0.5, 0.02
 _LINE = msgspec.json.Decoder(Execution)
 _encode = msgspec.json.Encoder().encode
 
@@ -31,11 +34,12 @@ class Journal:
     def __init__(self, lane: Lane, store: Store, memory: Memory) -> None:
         self._lane, self._store, self._memory = lane, store, memory
         self.claimant, self.is_open = memory.claimant, True
-        self.outbox = Outbox(lane)
+        self._outbox = lane.outbox()
         self._next: dict[bytes, bytes] = {}
         self._committing: dict[bytes, bytes] = {}
         self._wanted, self._next_committed = asyncio.Event(), asyncio.Event()
         self._moves_offset = False
+        self._offset_timer: asyncio.TimerHandle | None = None
         for key, value in memory.last_lines.items():
             line, stored = _LINE.decode(value), store.get(key)
             if stored and _settles(line, _LINE.decode(stored), self.claimant):
@@ -49,7 +53,7 @@ class Journal:
 
     def write(self, key: bytes, line: Execution) -> None:
         self._next[key] = value = _encode(line)
-        self.outbox.add(Topic.EXECUTIONS, key, value, b"claim" if line.claim else b"result")
+        self._outbox.add(Topic.EXECUTIONS, key, value, b"claim" if line.claim else b"result")
         self._wanted.set()
 
     def erase(self, order: Clearance) -> None:
@@ -66,8 +70,13 @@ class Journal:
         self.finished_a_record()
 
     def finished_a_record(self) -> None:
-        self._moves_offset = True
-        self._wanted.set()
+        """The offset follows a little later: the ledger absorbs repeats, and a commit without it costs half."""
+        if not self._offset_timer:
+            self._offset_timer = asyncio.get_running_loop().call_later(_OFFSET_AFTER_SECONDS, self._move_offset)
+
+    def refuse(self, record: Record, reason: object) -> None:
+        self._outbox.refuse(record, reason)
+        self._move_offset()
 
     async def committed(self) -> bool:
         """Waits until all that was written is committed. False if that is uncertain: the lane is ending."""
@@ -79,19 +88,26 @@ class Journal:
     def close(self) -> None:
         self._memory.last_lines = self._committing | self._next
 
-    async def keep_committing(self, oldest_unfinished: Callable[[], int]) -> None:
+    async def keep_committing(self, oldest_unfinished: Callable[[], int], is_filling: Callable[[], bool]) -> None:
         try:
             while True:
                 await self._wanted.wait()
+                give_up_at = time.monotonic() + _FILL_FOR_SECONDS
+                while is_filling() and time.monotonic() < give_up_at:
+                    await asyncio.sleep(0.001)
                 await self._commit(oldest_unfinished)
         finally:
             self.is_open = False
             self._next_committed.set()
 
+    def _move_offset(self) -> None:
+        self._moves_offset, self._offset_timer = True, None
+        self._wanted.set()
+
     async def _commit(self, oldest_unfinished: Callable[[], int]) -> None:
         lane = self._lane
         self._wanted.clear()
-        outbox, self.outbox = self.outbox, Outbox(lane)
+        outbox, self._outbox = self._outbox, lane.outbox()
         self._committing, self._next = self._next, {}
         committed, self._next_committed = self._next_committed, asyncio.Event()
         try:

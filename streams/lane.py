@@ -5,80 +5,26 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
-from signoff.schemas.codec import DEAD_LETTER
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.errors import UserError
-from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, UnknownKey
+from signoff.schemas.signing import BadSignature, UnknownKey
 from signoff.streams import metrics, patches
 from signoff.streams.clock import now_ms
-from signoff.streams.cluster import Cluster, Record, read_up_to
+from signoff.streams.cluster import Cluster, read_up_to
 from signoff.streams.config import Topic
 from signoff.streams.feed import Feed
+from signoff.streams.outbox import Outbox
 from signoff.streams.store import UNKNOWN, Store
 from signoff.streams.tasks import running
+from signoff.streams.transactions import Transactions
 
 log = logging.getLogger(__name__)
 
-COMMIT_DEADLINE_SECONDS = 30  # aiokafka would retry for ever
-MAX_RECORDS = 2**30  # a producer's sequence numbers wrap at 2**31
-_QUICK_RETRY, _SLOW_RETRY, _SLOW_AFTER = 0.001, 0.2, 0.5
-_BATCH_BYTES = 900_000
 _LAG_EVERY_SECONDS = 10
-
-
-class Reopen(Exception):
-    """Nothing is wrong, but the lane must start again from what is committed."""
-
-
-class Outbox:
-    """The records of one transaction."""
-
-    def __init__(self, lane: "Lane") -> None:
-        self._lane, self._cluster = lane, lane.cluster
-        self.batches: dict[tuple[Topic, int], list[Any]] = {}
-        self.dead_letters = 0
-        self.frames = registry.frames if (registry := lane.cluster.config.kafka.registry) else None
-
-    def add(
-        self, topic: Topic, key: bytes, value: bytes | None, state: bytes = b"", partition: int | None = None
-    ) -> None:
-        partition = self._lane.partition if partition is None else partition
-        if self.frames and value:
-            value = self.frames.prefixed(value)
-        signature = self._cluster.signer(topic, partition).sign(key, value, state)
-        self.add_as_is(topic, partition, key, value, [(OUR_SIGNATURE, signature)])
-
-    def add_as_is(
-        self,
-        topic: Topic,
-        partition: int,
-        key: bytes | None,
-        value: bytes | None,
-        headers: list[Any],
-        at: int | None = None,
-    ) -> None:
-        if self.frames and value:
-            headers = headers + self.frames.headers_for(value)
-        batches = self.batches.setdefault((topic, partition), [])
-        if not batches or batches[-1].append(key=key, value=value, timestamp=at, headers=headers) is None:  # full
-            batches.append(self._lane.producer.create_batch())
-            if batches[-1].append(key=key, value=value, timestamp=at, headers=headers) is None:
-                raise OverflowError(f"a record does not fit an empty batch on {topic}")
-
-    def add_dead_letter(self, letter: DeadLetter) -> None:
-        key = f"{letter.topic} {letter.partition} {letter.offset}".encode()
-        value = DEAD_LETTER.encode(letter, self._cluster.config.kafka.format)
-        self.add(Topic.DEAD_LETTER, key, value, partition=self._lane.partition % self._cluster.partitions)
-        self.dead_letters += 1
-
-    def refuse(self, record: Record, reason: object) -> None:
-        log.warning("refused a record on %s at offset %d: %s", record.topic, record.offset, reason)
-        self.add_dead_letter(DeadLetter(str(reason), record.topic, record.partition, record.offset, now_ms(), None))
 
 
 class Lane:
@@ -99,17 +45,11 @@ class Lane:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Nothing in memory outlives this block, so after any error the lane starts from what is committed."""
-        self.wake, self._sent = asyncio.Event(), 0
-        self.producer = self.cluster.producer(
-            transactional_id=f"{self.cluster.config.kafka.prefix}.{self}",
-            transaction_timeout_ms=COMMIT_DEADLINE_SECONDS * 1000,
-            max_batch_size=_BATCH_BYTES,
-            retry_backoff_ms=50,
-        )
+        self.wake = asyncio.Event()
+        self.transactions = Transactions(self.cluster, str(self), self._group, self.committing)
         async with AsyncExitStack() as self._stack:
             self._stack.push_async_callback(self._close)
-            async with asyncio.timeout(COMMIT_DEADLINE_SECONDS):
-                await self.producer.start()  # fences the last owner, and returns once its transaction has ended
+            await self.transactions.fence()
             yield
 
     async def open_store(self, changelog: Topic) -> Store:
@@ -148,7 +88,7 @@ class Lane:
         cluster, partitions = self.cluster, [self.tp(topic) for topic in topics]
         committed = await cluster.admin.committed(self._group, partitions)
         starts, ends = await cluster.beginnings(partitions), await cluster.ends(partitions)
-        lost = Outbox(self)
+        lost = self.outbox()
         for tp, first in starts.items():
             offset = committed[tp]
             if first <= offset <= ends[tp]:
@@ -162,34 +102,21 @@ class Lane:
         await self._stack.enter_async_context(running(feed.fetch(), self._report_lag(feed, topics)))
         return feed
 
+    async def stand_by_for(self, *topics: Topic, with_offsets: bool) -> None:
+        """The topics on the way from a proposal to its call, where each millisecond shows."""
+        standing_by = self.transactions.keep_one_open([self.tp(topic) for topic in topics], with_offsets=with_offsets)
+        await self._stack.enter_async_context(running(standing_by))
+
+    def outbox(self) -> Outbox:
+        return Outbox(self.cluster, self.partition, self.transactions.producer.create_batch)
+
     async def commit(self, outbox: Outbox, offsets: dict[TopicPartition, int]) -> dict[Topic, int]:
         """Returns the offset after the last record sent to each topic. Only then may memory or disk show the change."""
-        if self._sent > MAX_RECORDS:
-            raise Reopen
-        producer = self.producer
-        patches.set_backoff(producer, _QUICK_RETRY)
-        stall = asyncio.get_running_loop().call_later(_SLOW_AFTER, patches.set_backoff, producer, _SLOW_RETRY)
-        async with self.committing, asyncio.timeout(COMMIT_DEADLINE_SECONDS):
-            await producer.begin_transaction()
-            deliveries = [
-                (
-                    topic,
-                    batch.record_count(),
-                    await producer.send_batch(batch, self.cluster.name(topic), partition=partition),
-                )
-                for (topic, partition), batch in _in_rounds(outbox.batches)
-            ]
-            if offsets:
-                await producer.send_offsets_to_transaction(offsets, self._group)
-            # A refused batch does not fail the commit, so every delivery is awaited first.
-            ends = {topic: (await delivery).offset + count for topic, count, delivery in deliveries}
-            # A crash up to here leaves nothing: the next owner aborts it. A crash after it leaves all.
-            await producer.commit_transaction()
-        stall.cancel()
-        self._sent += sum(count for _, count, _ in deliveries)
+        tp = self.cluster.tp
+        ends = await self.transactions.commit({tp(*place): each for place, each in outbox.batches.items()}, offsets)
         if outbox.dead_letters:
             metrics.DEAD_LETTERS.inc(outbox.dead_letters)
-        return ends
+        return {topic: ends[tp(topic, partition)] for topic, partition in outbox.batches}
 
     async def _report_lag(self, feed: Feed, topics: Sequence[Topic]) -> None:
         labels = {self.tp(topic): (self.name, topic, self.partition) for topic in topics}
@@ -206,10 +133,4 @@ class Lane:
 
     async def _close(self) -> None:
         self.ready, self.finish_calls = False, None
-        await patches.stop(self.producer)
-
-
-def _in_rounds(batches: dict[tuple[Topic, int], list[Any]]) -> Sequence[tuple[tuple[Topic, int], Any]]:
-    """Every partition's first batch before any second one, which has to wait for its turn."""
-    turns = [(turn, place, batch) for place, queue in batches.items() for turn, batch in enumerate(queue)]
-    return [(place, batch) for _, place, batch in sorted(turns, key=lambda entry: entry[0])]
+        await patches.stop(self.transactions.producer)

@@ -11,7 +11,7 @@ from signoff.schemas.signing import BadSignature
 from signoff.schemas.verdict import Charge
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Outbox
+from signoff.streams.lane import Lane
 from signoff.streams.store import UNKNOWN
 
 _REQUEST = msgspec.json.Decoder(ChargeRequest)
@@ -31,7 +31,7 @@ async def serve(lane: Lane) -> None:
     lane.ready = True
     while True:
         await wait_at_most(lane.wake, 60)
-        outbox, now = Outbox(lane), now_ms()
+        outbox, now = lane.outbox(), now_ms()
         budgets: dict[bytes, budget.Spent] = {}
         for record in feed.take(lane.tp(Topic.CHARGES), 2000):
             try:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import aiokafka.consumer.fetcher
@@ -19,6 +19,7 @@ from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16,
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
+from msgspec import Struct
 
 _BATCH_HEAD = struct.Struct(">qi")  # its first offset, and the length of the rest
 _ON_JOIN_COMPLETE = GroupCoordinator._on_join_complete
@@ -49,15 +50,15 @@ class _Batch:
 
     def __iter__(self) -> Iterator[Any]:
         try:
-            yield from self._batch
-        except UnicodeDecodeError:  # from its start again: the consumer skips the offsets that it has had
+            return iter(list(self._batch))
+        except UnicodeDecodeError:
             position = 0
             while (head := _BATCH_HEAD.unpack_from(self._fetched, position))[0] != self._batch.base_offset:
                 position += _BATCH_HEAD.size + head[1]
             batch = _DefaultRecordBatchPy(self._fetched[position : position + _BATCH_HEAD.size + head[1]])
             batch._maybe_uncompress()
             batch._buffer = _LenientText(batch._buffer)
-            yield from batch
+            return iter(list(batch))
 
 
 class _Batches:
@@ -68,6 +69,22 @@ class _Batches:
     def next_batch(self) -> Any:
         batch = self._records.next_batch()
         return batch if batch.is_control_batch else _Batch(batch, self._fetched)
+
+
+class Record(Struct, gc=False):
+    """All that we read of aiokafka's ConsumerRecord, at a third of the cost."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: Any  # bytes or None
+    value: Any
+    headers: Sequence[tuple[str, bytes | None]]
+
+
+def _consumer_record(_: Any, tp: TopicPartition, raw: Any) -> Record:
+    return Record(tp[0], tp[1], raw.offset, raw.timestamp, raw.key, raw.value, raw.headers)
 
 
 def _send(connection: Any, *arguments: Any, _original: Any = AIOKafkaConnection.send, **options: Any) -> Any:
@@ -88,6 +105,7 @@ def apply() -> None:
     AIOKafkaConnection.send = _send
     # Compaction leaves empty control batches, on which a read_committed consumer would stop for good.
     PartitionRecords._contains_abort_marker = _contains_abort_marker
+    PartitionRecords._consumer_record = _consumer_record
     # Heartbeats would wait for the assignment callback. A busy worker then loses the partitions that it just got,
     # which makes the next worker busy.
     GroupCoordinator._on_join_complete = _on_join_complete
@@ -116,6 +134,19 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
 
 def set_backoff(producer: AIOKafkaProducer, seconds: float) -> None:
     producer._sender._retry_backoff = seconds
+
+
+def enlist(producer: AIOKafkaProducer, partitions: Iterable[TopicPartition], group: str | None) -> None:
+    """Has the open transaction name these to its coordinator now, and not with their first record or offset."""
+    manager = producer._txn_manager
+    if group:
+
+        def group_to_add() -> str | None:
+            return group if manager.is_in_transaction() and not manager._txn_consumer_group else None
+
+        manager.consumer_group_to_add = group_to_add
+    for tp in partitions:
+        manager.maybe_add_partition_to_txn(tp)
 
 
 async def stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:

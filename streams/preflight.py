@@ -15,7 +15,7 @@ from signoff.schemas.strict_json import canonical
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.cluster import Record
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Outbox
+from signoff.streams.lane import Lane
 from signoff.streams.targets import Target
 from signoff.streams.tasks import running
 
@@ -41,7 +41,7 @@ async def serve(lane: Lane, targets: dict[str, Target]) -> None:
                     checker.start_undo_check(_UNDO_CHECK.decode(record.value))
             if checker.outbox.batches:
                 # A preflight under way is read again after a crash. An undo check is not: its preview says so.
-                tp, outbox, checker.outbox = lane.tp(Topic.PENDING), checker.outbox, Outbox(lane)
+                tp, outbox, checker.outbox = lane.tp(Topic.PENDING), checker.outbox, lane.outbox()
                 oldest = min({feed.offsets[tp]}.union(*checker.under_way.values()))
                 await lane.commit(outbox, feed.offsets | {tp: oldest})
             await asyncio.sleep(0)
@@ -50,7 +50,7 @@ async def serve(lane: Lane, targets: dict[str, Target]) -> None:
 class _Checker:
     def __init__(self, lane: Lane, targets: dict[str, Target], tasks: asyncio.TaskGroup) -> None:
         self._lane, self._targets, self._tasks = lane, targets, tasks
-        self.outbox = Outbox(lane)
+        self.outbox = lane.outbox()
         self.under_way: dict[str, set[int]] = {name: set() for name in targets}
 
     def start_preflight(self, offset: int, envelope: Envelope) -> None:

@@ -1,6 +1,7 @@
 """A record on the intake topic: who sent it, and whether it is a proposal at all."""
 
 import json
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -23,7 +24,7 @@ class Arrival(Struct, gc=False):
     offset: int
     at: int
     value: bytes | None
-    headers: tuple[tuple[str, bytes | None], ...] = ()
+    headers: Sequence[tuple[str, bytes | None]] = ()
     agent: str | None = None  # set when the console has checked the agent's key
     request: str | None = None
     framed: Framed | None = None  # set when it names a schema in the registry

@@ -6,12 +6,12 @@ import msgspec
 
 from signoff.streams.clock import wait_at_most
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Outbox
+from signoff.streams.lane import Lane
 
 
 class Sender:
     def __init__(self, lane: Lane) -> None:
-        self._lane, self._outbox = lane, Outbox(lane)
+        self._lane, self._outbox = lane, lane.outbox()
         self._afterwards: list[Callable[[], None]] = []
 
     def send(self, topic: Topic, key: bytes, value: msgspec.Struct) -> None:
@@ -26,7 +26,7 @@ class Sender:
             await wait_at_most(self._lane.wake, 60)
             if self._outbox.batches:
                 outbox, afterwards = self._outbox, self._afterwards
-                self._outbox, self._afterwards = Outbox(self._lane), []
+                self._outbox, self._afterwards = self._lane.outbox(), []
                 await self._lane.commit(outbox, {})
                 for count in afterwards:
                     count()

@@ -10,7 +10,9 @@ def without_fencing():
     """A lane that a new owner has shut out commits all the same, under a transactional id of its own."""
     from aiokafka.errors import KafkaError
 
-    from signoff.streams.lane import Lane, Outbox
+    from signoff.streams.lane import Lane
+    from signoff.streams.outbox import Outbox
+    from signoff.streams.transactions import Transactions
 
     add, commit = Outbox.add_as_is, Lane.commit
 
@@ -26,9 +28,11 @@ def without_fencing():
         try:
             return await commit(lane, outbox, offsets)
         except (KafkaError, AssertionError):  # aiokafka asserts that a producer has not failed before
-            lane.producer = lane.cluster.producer(transactional_id=uuid.uuid4().hex, max_batch_size=900_000)
-            await lane.producer.start()
-            again = Outbox(lane)
+            markers = lane.transactions.markers
+            lane.transactions = Transactions(lane.cluster, uuid.uuid4().hex, lane._group, lane.committing)
+            lane.transactions.markers = markers
+            await lane.transactions.fence()
+            again = lane.outbox()
             for record in getattr(outbox, "records", ()):
                 add(again, *record)
             return await commit(lane, again, offsets)

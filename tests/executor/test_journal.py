@@ -17,7 +17,7 @@ def line(attempt=1, **fields):
 
 
 def a_lane():
-    return Mock(**{"cluster.config.kafka.registry": None, "cluster.signer.return_value.sign.return_value": b""})
+    return Mock()
 
 
 OUR_CLAIM, RESULT = line(claim=Claim.HELD, actor="us"), line(status=Status.EXECUTED)
@@ -47,5 +47,7 @@ async def test_nobody_waits_for_ever_on_a_commit_that_failed():
     lane.commit.side_effect = ConnectionError
     journal = Journal(lane, {}, Memory())
     journal.write(b"key", OUR_CLAIM)
-    waited, error = await asyncio.gather(journal.committed(), journal.keep_committing(int), return_exceptions=True)
+    waited, error = await asyncio.gather(
+        journal.committed(), journal.keep_committing(int, bool), return_exceptions=True
+    )
     assert (waited, type(error), await journal.committed()) == (False, ConnectionError, False)

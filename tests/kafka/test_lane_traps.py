@@ -18,7 +18,7 @@ from faust.transport.consumer import Consumer
 from packaging.requirements import Requirement
 
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Outbox
+from signoff.streams.lane import Lane
 from signoff.streams.tasks import running
 from signoff.streams.worker import Worker
 from support.processes import eventually
@@ -30,7 +30,7 @@ POLICY = "rules: [{id: note, action: note, level: L1}]"
 WITH_A_SHORT_DEADLINE = """
 from unittest.mock import patch
 from signoff.cli.main import main
-patch("signoff.streams.lane.COMMIT_DEADLINE_SECONDS", 3).start()
+patch("signoff.streams.transactions.COMMIT_DEADLINE_SECONDS", 3).start()
 patch("signoff.streams.worker.SESSION_SECONDS", 60).start()  # or losing the group would fail /readyz too
 main()
 """
@@ -99,12 +99,12 @@ def test_a_commit_that_stalls_is_reported_and_fails_readyz_until_the_broker_is_b
 def test_a_new_owner_starts_from_the_last_commit_and_not_from_what_was_left_open(gate):
     async def work(cluster):
         async with (old := a_lane(cluster)).opened():
-            intake, outbox = old.tp(Topic.PROPOSED), Outbox(old)
+            intake, outbox = old.tp(Topic.PROPOSED), old.outbox()
             outbox.add(Topic.EXECUTIONS, b"act_1", b"committed")
             await old.commit(outbox, {intake: 1})
-            await old.producer.begin_transaction()
-            await cluster.send(old.producer, Topic.EXECUTIONS, 0, b"act_1", b"left open")
-            await old.producer.send_offsets_to_transaction({intake: 2}, "group")
+            await old.transactions.producer.begin_transaction()
+            await cluster.send(old.transactions.producer, Topic.EXECUTIONS, 0, b"act_1", b"left open")
+            await old.transactions.producer.send_offsets_to_transaction({intake: 2}, "group")
             async with (new := a_lane(cluster)).opened():
                 store = await new.restore(Topic.EXECUTIONS)
                 return store.get(b"act_1"), (await new.feed(Topic.PROPOSED)).offsets[intake]
@@ -119,7 +119,7 @@ def test_without_a_usable_offset_a_lane_starts_at_the_beginning(gate, committed)
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened():
             if committed:
-                await lane.commit(Outbox(lane), {lane.tp(Topic.PROPOSED): committed})
+                await lane.commit(lane.outbox(), {lane.tp(Topic.PROPOSED): committed})
             return list((await lane.feed(Topic.PROPOSED)).offsets.values())
 
     gate.produce(Topic.PROPOSED, b"{}")

@@ -11,12 +11,12 @@ from aiokafka.errors import KafkaConnectionError, KafkaError, MessageSizeTooLarg
 from aiokafka.protocol.metadata import MetadataRequest
 
 from signoff.schemas.errors import UserError
-from signoff.streams import lane as lanes
-from signoff.streams import patches
+from signoff.streams import patches, transactions
 from signoff.streams.cluster import connect, read_up_to
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Outbox, Reopen
+from signoff.streams.lane import Lane
 from signoff.streams.topics import create_missing
+from signoff.streams.transactions import Reopen
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
 from support.processes import eventually, running_broker
@@ -32,7 +32,7 @@ def a_lane(cluster):
 
 
 async def commit(lane, *values, topic=Topic.AUDIT, key=b"k"):
-    outbox = Outbox(lane)
+    outbox = lane.outbox()
     for value in values:
         outbox.add(topic, key, value)
     return await lane.commit(outbox, {})
@@ -68,12 +68,12 @@ def test_a_full_batch_starts_another(gate):
 def test_a_new_owner_fences_the_old_and_aborts_what_it_left_open(gate):
     async def work(cluster):
         async with (old := a_lane(cluster)).opened():
-            await old.producer.begin_transaction()
-            await old.producer.send_and_wait(cluster.name(Topic.AUDIT), b"never committed", b"k", 0)
+            await old.transactions.producer.begin_transaction()
+            await old.transactions.producer.send_and_wait(cluster.name(Topic.AUDIT), b"never committed", b"k", 0)
             async with (new := a_lane(cluster)).opened():
                 await commit(new, b"new")
             with pytest.raises(ProducerFenced):
-                await old.producer.commit_transaction()
+                await old.transactions.producer.commit_transaction()
 
     gate.with_cluster(work)
     assert values_on(gate) == [b"new"]
@@ -83,8 +83,8 @@ def test_a_reader_gets_past_the_empty_markers_that_compaction_leaves(gate, monke
     async def crash_and_compact(cluster):
         await compact_eagerly(cluster, Topic.AUDIT, **{"delete.retention.ms": "0"})
         async with (lane := a_lane(cluster)).opened():
-            await lane.producer.begin_transaction()
-            await lane.producer.send_and_wait(cluster.name(Topic.AUDIT), b"aborted", b"k", 0)
+            await lane.transactions.producer.begin_transaction()
+            await lane.transactions.producer.send_and_wait(cluster.name(Topic.AUDIT), b"aborted", b"k", 0)
             async with a_lane(cluster).opened():  # the next owner, which writes nothing here
                 pass
 
@@ -123,7 +123,7 @@ def test_back_to_back_transactions_never_sleep_for_long(gate, monkeypatch):
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened():
             await commit(lane, b"first")
-            monkeypatch.setattr(lanes, "_SLOW_AFTER", 3600)
+            monkeypatch.setattr(transactions, "_SLOW_AFTER", 3600)
             monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleeps.append(seconds) or sleep(seconds))
             while len(sleeps) < 5:
                 await commit(lane, b"again")
@@ -142,17 +142,17 @@ def test_a_commit_has_a_deadline_and_backs_off_when_the_broker_is_away(tmp_path,
             await commit(lane, b"first")
             broker.__exit__(None, None, None)
             await asyncio.sleep(1)
-            monkeypatch.setattr(lanes, "COMMIT_DEADLINE_SECONDS", 2)
+            monkeypatch.setattr(transactions, "COMMIT_DEADLINE_SECONDS", 2)
             with pytest.raises(TimeoutError):
                 await commit(lane, b"second")
-            return lane.producer._sender._retry_backoff
+            return lane.transactions.producer._sender._retry_backoff
 
     assert gate.with_cluster(work) >= 0.1
 
 
 def test_a_lane_reopens_before_its_sequence_numbers_wrap(gate, monkeypatch):
-    assert lanes.MAX_RECORDS < 2**31
-    monkeypatch.setattr(lanes, "MAX_RECORDS", 2)
+    assert transactions.MAX_RECORDS < 2**31
+    monkeypatch.setattr(transactions, "MAX_RECORDS", 2)
 
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened():

@@ -1,0 +1,99 @@
+"""A lane's producer, and the order in which it commits."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from signoff.streams import patches
+from signoff.streams.cluster import Cluster
+
+COMMIT_DEADLINE_SECONDS = 30  # aiokafka would retry for ever
+MAX_RECORDS = 2**30  # a producer's sequence numbers wrap at 2**31
+_QUICK_RETRY, _SLOW_RETRY, _SLOW_AFTER = 0.001, 0.2, 0.5
+_BATCH_BYTES = 900_000
+_IDLE_AFTER_SECONDS, _OPEN_FOR_SECONDS = 0.01, 10
+
+Batches = Mapping[TopicPartition, list[Any]]
+
+
+class Reopen(Exception):
+    """Nothing is wrong, but the lane must start again from what is committed."""
+
+
+class Transactions:
+    def __init__(self, cluster: Cluster, name: str, group: str, committing: asyncio.Lock) -> None:
+        self.producer = cluster.producer(
+            transactional_id=f"{cluster.config.kafka.prefix}.{name}",
+            transaction_timeout_ms=(_OPEN_FOR_SECONDS + COMMIT_DEADLINE_SECONDS) * 1000,
+            max_batch_size=_BATCH_BYTES,
+            retry_backoff_ms=50,
+        )
+        self.markers: Counter[TopicPartition] = Counter()  # each commit takes an offset of its partitions
+        self._group, self._committing, self._committed = group, committing, asyncio.Event()
+        self._opened_for: Collection[TopicPartition] = ()
+        self._sent = 0
+
+    async def fence(self) -> None:
+        """Shuts out the last owner, and returns once its transaction has ended."""
+        async with asyncio.timeout(COMMIT_DEADLINE_SECONDS):
+            await self.producer.start()
+
+    async def commit(self, batches: Batches, offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, int]:
+        """Returns the offset after the last record sent to each partition."""
+        if self._sent > MAX_RECORDS:
+            raise Reopen
+        producer = self.producer
+        async with self._committing, asyncio.timeout(COMMIT_DEADLINE_SECONDS):
+            patches.set_backoff(producer, _QUICK_RETRY)
+            stall = asyncio.get_running_loop().call_later(_SLOW_AFTER, patches.set_backoff, producer, _SLOW_RETRY)
+            if not self._opened_for:
+                await producer.begin_transaction()
+            deliveries = [
+                (tp, batch.record_count(), await producer.send_batch(batch, tp.topic, partition=tp.partition))
+                for tp, batch in _in_rounds(batches)
+            ]
+            if offsets:
+                await producer.send_offsets_to_transaction(offsets, self._group)
+            # A refused batch does not fail the commit, so every delivery is awaited first.
+            ends = {tp: (await delivery).offset + count for tp, count, delivery in deliveries}
+            # A crash up to here leaves nothing: the next owner aborts it. A crash after it leaves all.
+            await producer.commit_transaction()
+            stall.cancel()
+            patches.set_backoff(producer, _SLOW_RETRY)
+            self.markers.update({*self._opened_for, *batches})
+            self._opened_for = ()
+        self._sent += sum(count for _, count, _ in deliveries)
+        self._committed.set()
+        return ends
+
+    async def keep_one_open(self, partitions: Collection[TopicPartition], *, with_offsets: bool) -> None:
+        """Naming its partitions is half of a small transaction's time, so an idle lane does that beforehand.
+
+        A transaction holds up no reader until it has a record. One that gets none is ended before it times out.
+        """
+        while True:
+            await self._committed.wait()
+            self._committed.clear()
+            await asyncio.sleep(_IDLE_AFTER_SECONDS)
+            if self._committed.is_set() or self._committing.locked():
+                continue
+            async with self._committing:
+                await self.producer.begin_transaction()
+                patches.enlist(self.producer, partitions, self._group if with_offsets else None)
+                self._opened_for = partitions
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_OPEN_FOR_SECONDS):  # `wait_for` can swallow the lane's end
+                    await self._committed.wait()
+            if self._opened_for:
+                await self.commit({}, {})
+                self._committed.clear()
+
+
+def _in_rounds(batches: Batches) -> Sequence[tuple[TopicPartition, Any]]:
+    """Every partition's first batch before any second one, which has to wait for its turn."""
+    turns = [(turn, tp, batch) for tp, queue in batches.items() for turn, batch in enumerate(queue)]
+    return [(tp, batch) for _, tp, batch in sorted(turns, key=lambda entry: entry[0])]

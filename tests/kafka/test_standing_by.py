@@ -1,0 +1,97 @@
+"""The transaction that an idle lane opens ahead of its next batch."""
+
+import asyncio
+
+import pytest
+from aiokafka.errors import ProducerFenced
+
+from signoff.streams import transactions
+from signoff.streams.config import Topic
+from signoff.streams.lane import Lane
+from support.deployment import events
+
+
+@pytest.fixture
+def gate(deploy):
+    return deploy("rules: [{id: all, action: '*', level: L1}]", kafka={"partitions": 1})
+
+
+def a_lane(cluster):
+    return Lane(cluster, "gate", "group", 0, cluster.config.data_dir)
+
+
+async def commit(lane, value, topic=Topic.AUDIT):
+    (outbox := lane.outbox()).add(topic, b"k", value)
+    return (await lane.commit(outbox, {lane.tp(Topic.PROPOSED): 0}))[topic]
+
+
+async def until(holds):
+    async with asyncio.timeout(30):
+        while not holds():
+            await asyncio.sleep(0.01)
+
+
+async def standing_by(lane):
+    await lane.stand_by_for(Topic.AUDIT, with_offsets=True)
+    await commit(lane, b"first")
+    manager = lane.transactions.producer._txn_manager
+    await until(lambda: manager.is_in_transaction() and manager.txn_partitions and manager._txn_consumer_group)
+
+
+def test_the_next_commit_only_sends_and_ends(gate, monkeypatch):
+    monkeypatch.setattr(transactions, "_OPEN_FOR_SECONDS", 300)
+    requests = set()
+
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            await standing_by(lane)
+            assert [record.value for record in await asyncio.to_thread(gate.records, Topic.AUDIT)] == [b"first"]
+            send = (client := lane.transactions.producer.client).send
+            client.send = lambda node, request, **k: requests.add(type(request).__name__) or send(node, request, **k)
+            await commit(lane, b"second")
+            return requests - {"MetadataRequest"}
+
+    assert gate.with_cluster(work) == {"ProduceRequest", "TxnOffsetCommitRequest", "EndTxnRequest"}
+
+
+def test_every_marker_is_counted_whether_or_not_its_transaction_wrote_there(gate, monkeypatch):
+    monkeypatch.setattr(transactions, "_OPEN_FOR_SECONDS", 1)
+
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            markers, tp = lane.transactions.markers, lane.tp(Topic.AUDIT)
+            await standing_by(lane)
+            await commit(lane, b"elsewhere", Topic.REPLIES)
+            await until(lambda: markers[tp] >= 3)  # the next one got nothing, and was ended
+            return await commit(lane, b"second"), markers[tp]
+
+    end, markers = gate.with_cluster(work)
+    assert end + 1 == 2 + markers
+    assert [record.value for record in gate.records(Topic.AUDIT)] == [b"first", b"second"]
+
+
+def test_a_new_owner_fences_a_transaction_that_was_opened_before_it(gate):
+    async def work(cluster):
+        async with (old := a_lane(cluster)).opened():
+            await standing_by(old)
+            async with a_lane(cluster).opened():
+                with pytest.raises(ProducerFenced):
+                    await commit(old, b"too late")
+
+    gate.with_cluster(work)
+    assert [record.value for record in gate.records(Topic.AUDIT)] == [b"first"]
+
+
+def test_a_gate_takes_its_own_markers_for_nobody_elses_records(gate):
+    process = gate.start()
+    for _ in range(3):
+        assert gate.propose("note", target="x")["status"] == "executed"
+        gate.dead_letter(gate.produce_proposal(b"not JSON"))  # a commit with no envelope
+    assert events(gate.envelope(gate.propose("note", target="x"))) == ["proposed", "approved", "executed"]
+    process.stop()
+
+    async def epochs(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            return lane.transactions.producer._txn_manager.producer_epoch
+
+    assert gate.with_cluster(epochs) <= 2  # the gate's, the abort of what it left open, and ours: it never reopened
