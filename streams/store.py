@@ -8,7 +8,16 @@ from itertools import takewhile
 from pathlib import Path
 from typing import cast
 
-from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch, WriteOptions
+from rocksdict import (
+    BlockBasedOptions,
+    Cache,
+    DBCompactionStyle,
+    DBCompressionType,
+    Options,
+    Rdict,
+    WriteBatch,
+    WriteOptions,
+)
 
 UNKNOWN = b""  # the value of a key whose true record a forged one may have erased
 
@@ -25,10 +34,14 @@ def _options() -> Options:
     table = BlockBasedOptions()
     table.set_bloom_filter(10, False)
     table.set_block_cache(_CACHE)
+    table.set_block_size(16 * 1024)  # the index of the blocks stays in memory
     options = Options(raw_mode=True)
     options.set_block_based_table_factory(table)
     options.set_compression_type(DBCompressionType.lz4())
     options.set_write_buffer_size(16 * 1024 * 1024)
+    options.set_memtable_prefix_bloom_ratio(0.02)  # a new action's key is looked up, and is not there
+    options.set_memtable_whole_key_filtering(True)
+    options.set_compaction_style(DBCompactionStyle.universal())  # with random keys, levels rewrite far more
     options.set_keep_log_file_num(2)
     return options
 
@@ -73,8 +86,8 @@ class Store:
 
     def flush(self) -> None:
         batch = WriteBatch(raw_mode=True)
-        for key, value in self._unflushed.items():
-            batch.put(key, value)
+        for key in sorted(self._unflushed):  # RocksDB takes them faster in order
+            batch.put(key, self._unflushed[key])
             if key in self.deadlines:
                 batch.put(_DEADLINE + key, b"%d" % self.deadlines[key])
                 self._flushed_deadlines.add(key)
