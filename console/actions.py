@@ -83,15 +83,18 @@ async def propose(call: Call) -> web.Response:
         route = console.cluster.config.route(proposal.type) if head.status is Status.APPROVED else None
         return _is_answer(head) or bool(route and route.report_within_ms)  # a permit waits for its caller
 
-    # Even with no wait, the view is given a moment, so that the caller's next read finds the action.
-    patient = wait > 0 and not at_rest(outcome)
-    envelope = await console.view.until(
-        outcome.id,
-        lambda envelope: envelope.version >= answer.version and (not patient or at_rest(envelope)),
-        wait - (time.monotonic() - started) if patient else 1,
-    )
-    if envelope and envelope.version >= answer.version:
-        outcome = envelope.outcome(outcome.replayed)
+    def seconds_left() -> float:
+        return wait - (time.monotonic() - started)
+
+    if wait and not at_rest(outcome):
+        await console.view.expect(outcome.id, answer.version + 1, min(1, seconds_left()))
+        envelope = await console.view.until(
+            outcome.id, lambda envelope: envelope.version > answer.version and at_rest(envelope), seconds_left()
+        )
+        if envelope and envelope.version > answer.version:
+            outcome = envelope.outcome(outcome.replayed)
+    else:
+        await console.view.expect(outcome.id, answer.version)  # so that the caller's next read finds the action
     return outcome_reply(outcome, 200 if _is_answer(outcome) else 202)
 
 

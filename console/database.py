@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from signoff.schemas.errors import UserError
 
+_ROWS_PER_STATEMENT = 250
 _GLOB_PART = re.compile(r"\[\^?\]?[^\]]*\]|.", re.DOTALL)
 
 
@@ -23,6 +26,15 @@ class Sqlite:
 
     def create(self, tables: sql.MetaData) -> None:
         tables.create_all(self.engine)
+
+    def write(self, connection: sql.Connection, insert: sql.Insert, rows: list[dict[str, Any]]) -> None:
+        """Many rows to a statement: SQLite lets go of the GIL for each, and a busy process is slow to give it back."""
+        text, values_of = str(insert.compile(connection)), itemgetter(*insert.table.c.keys())
+        one = f"({', '.join('?' * len(insert.table.c))})"
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            some = rows[start : start + _ROWS_PER_STATEMENT]
+            values = tuple(chain.from_iterable(map(values_of, some)))
+            connection.exec_driver_sql(text.replace(one, ", ".join([one] * len(some))), values)
 
     def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
         return column.op("GLOB", is_comparison=True)(pattern)
@@ -59,6 +71,9 @@ class Postgres:
                 tables.create_all(connection)
         except sql.exc.DBAPIError as error:
             raise UserError(f"cannot use console.database: {str(error.orig).splitlines()[0]}") from None
+
+    def write(self, connection: sql.Connection, insert: sql.Insert, rows: list[dict[str, Any]]) -> None:
+        connection.execute(insert, rows)
 
     def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
         return column.regexp_match(f"^{''.join(map(_as_regex, _GLOB_PART.findall(pattern)))}$")

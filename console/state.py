@@ -59,7 +59,7 @@ class Console:
         if reply is None:
             raise Problem(504, "it is stored, but the gate has not answered; read the action to see whether it counted")
         outcome = outcome_in(reply)
-        await self.view.until(outcome.id, lambda envelope: envelope.version >= reply.version, 1)  # for the next read
+        await self.view.expect(outcome.id, reply.version)  # for the next read
         return outcome
 
 

@@ -1,7 +1,6 @@
 """The audit topic as one SQL table, for search. It can be deleted: it is rebuilt from the topic."""
 
 import hashlib
-import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -82,6 +81,13 @@ class Search:
     before: tuple[int, str] | None = None  # where the last page ended
 
 
+class _Targeted(msgspec.Struct):
+    target: Any = None
+
+
+_TARGET = msgspec.json.Decoder(_Targeted)
+
+
 def _tag(kind: str, text: object) -> str:
     """A hash, so that a search needs no escaping and minds the case."""
     return hashlib.blake2b(f"{kind} {text}".encode(errors="replace"), digest_size=9).hexdigest() + " "
@@ -94,7 +100,7 @@ def subject_of(envelope: Envelope, target: Any) -> str:
 
 def _row(value: bytes) -> dict[str, Any]:
     envelope = ENVELOPE.decode(value)
-    target = json.loads(envelope.proposal).get("target")
+    target = _TARGET.decode(envelope.proposal).target
     tags = [_tag("label", f"{name}={text}") for name, text in envelope.labels.items()]
     tags += [_tag("rule", rule) for rule in envelope.rules]
     tags.append(_tag("target", target.get("id") if isinstance(target, dict) else target))
@@ -152,14 +158,11 @@ class Table:
                 changes = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}
                 newer = new.excluded[order] >= table.c[order]
                 if records:
-                    connection.execute(
-                        new.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=newer), records
-                    )
+                    upsert = new.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=newer)
+                    self.database.write(connection, upsert, records)
         self._saved |= positions
-        if isinstance(self.database, Sqlite) and any(
-            row["erased"] for row in rows
-        ):  # the write-ahead log still holds the old pages
-            with self._engine.connect() as connection:
+        if isinstance(self.database, Sqlite) and any(row["erased"] for row in rows):
+            with self._engine.connect() as connection:  # the write-ahead log still holds the old pages
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def get(self, action_id: str) -> bytes | None:

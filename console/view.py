@@ -4,8 +4,8 @@ import asyncio
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from signoff.console.table import Search, Table
 from signoff.schemas import ids
@@ -30,6 +30,7 @@ class View:
         self._cluster, self.table = cluster, table
         self._unsaved: dict[str, tuple[int, bytes]] = {}  # version and value
         self._unsaved_bytes = 0
+        self._last_saved: dict[str, int] = {}  # versions, for a reply that comes a moment after its envelope
         self._read: dict[int, int] = {}
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
@@ -46,21 +47,24 @@ class View:
 
     async def until(self, action_id: str, holds: Callable[[Envelope], bool], seconds: float) -> Envelope | None:
         """The envelope once `holds` is true of it, or as it is when the time is up."""
-        changed = asyncio.Event()
-        self._watchers[action_id].add(changed)
-        try:
+        with self._watching(action_id) as changed:
             envelope = await self.get(action_id)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while not (envelope and holds(envelope)):
-                        await changed.wait()
-                        changed.clear()
-                        envelope = await self.get(action_id)
+            if not (envelope and holds(envelope)):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        while not (envelope and holds(envelope)):
+                            await changed.wait()
+                            changed.clear()
+                            envelope = await self.get(action_id)
             return envelope
-        finally:
-            self._watchers[action_id].discard(changed)
-            if not self._watchers[action_id]:
-                del self._watchers[action_id]
+
+    async def expect(self, action_id: str, version: int, seconds: float = 1) -> None:
+        """Gives a version that was just written, or is next, a moment to arrive. Unlike `until`, it reads nothing."""
+        with self._watching(action_id) as changed, suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while max(self._unsaved.get(action_id, (0,))[0], self._last_saved.get(action_id, 0)) < version:
+                    await changed.wait()
+                    changed.clear()
 
     async def catch_up(self, seconds: float, action_id: str | None = None) -> bool:
         """Whether everything that is on the topic now, or on one action's partition, was read in time."""
@@ -102,6 +106,16 @@ class View:
             finally:
                 self._following.clear()
 
+    @contextmanager
+    def _watching(self, action_id: str) -> Iterator[asyncio.Event]:
+        self._watchers[action_id].add(changed := asyncio.Event())
+        try:
+            yield changed
+        finally:
+            self._watchers[action_id].discard(changed)
+            if not self._watchers[action_id]:
+                del self._watchers[action_id]
+
     def _accept(self, records: list[Record]) -> None:
         for record in records:
             try:
@@ -128,6 +142,7 @@ class View:
     async def _save(self) -> None:
         """Everything that is unsaved now. The positions go with the last rows, so a crash only repeats work."""
         async with self._saving:
+            self._last_saved = {action_id: version for action_id, (version, _) in self._unsaved.items()}
             entries, positions = iter(list(self._unsaved.items())), dict(self._read)
             while chunk := list(itertools.islice(entries, _ROWS_PER_SAVE)):
                 last = len(chunk) < _ROWS_PER_SAVE
