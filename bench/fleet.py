@@ -24,11 +24,11 @@ class Fleet:
         self.sent_at, self.ended_at = {}, {}  # by idempotency key; by action id
         self.statuses = collections.Counter()
 
-    async def send(self, proposals):
+    async def send(self, proposals, due_every=0):
         """One batch for each partition, as a fleet's producers would gather them."""
         batches, now = collections.defaultdict(self._producer.create_batch), time.time()
-        for key, value in proposals:
-            self.sent_at[key] = now
+        for number, (key, value) in enumerate(proposals, 1):
+            self.sent_at[key] = now - (len(proposals) - number) * due_every  # the wait for its batch counts
             headers = [(AGENT_SIGNATURE, sign_proposal(self._key, value))]
             if not batches[self._cluster.partition_for(key)].append(
                 key=key, value=value, timestamp=None, headers=headers
@@ -49,9 +49,9 @@ class Fleet:
         """All that are due go together: one send for each would wait on the broker, and fall behind the rate."""
         began, sent = time.monotonic(), 0
         while sent < len(proposals):
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(max(0.005, began + (sent + 1) / rate - time.monotonic()))
             due = min(sent + 200, int((time.monotonic() - began) * rate))
-            await self.send(proposals[sent:due])
+            await self.send(proposals[sent:due], 1 / rate)
             sent = due
         await self.until_all_end()
 

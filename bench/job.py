@@ -1,9 +1,12 @@
 """The job that every gate is timed on: CRM updates, one in ten of which needs an approval."""
 
 import json
+import random
+import string
 
 AGENT = "sales-agent"
-SMALLEST_BYTES = 594
+PEERS_BYTES, LARGE_BYTES = 594, 100_000
+_WORDS = ["".join(random.Random(seed).choices(string.ascii_lowercase, k=6)) for seed in range(5000)]
 
 POLICY = """
 rules:
@@ -35,10 +38,34 @@ def proposal(phase, number):
     }
 
 
-def encoded(phase, count):
-    """Each proposal's key and JSON."""
-    documents = (proposal(phase, number) for number in range(count))
-    pairs = [(each["idempotency_key"].encode(), json.dumps(each, separators=(",", ":")).encode()) for each in documents]
-    if min(len(value) for _, value in pairs) < SMALLEST_BYTES:
-        raise SystemExit(f"a proposal is smaller than the peers' {SMALLEST_BYTES} bytes")
-    return pairs
+def large(phase, number):
+    """With 100 KB of arguments, in words that do not repeat from one proposal to the next."""
+    words = random.Random(number).choices(_WORDS, k=LARGE_BYTES // 7)
+    small = proposal(phase, number)
+    return small | {"args": small["args"] | {"notes": " ".join(words)}}
+
+
+def real_calls(path):
+    """Makes proposals of the lines of a file that each have `tool`, `args` and `task`."""
+    calls = [json.loads(line) for line in path.read_text().splitlines()]
+
+    def make(phase, number):
+        call = calls[number % len(calls)]
+        names = {"type": call["tool"], "agent": AGENT, "idempotency_key": f"{phase}-{number:08d}"}
+        return names | {"args": call["args"], "task": {"goal": call["task"]}}
+
+    return make
+
+
+def as_json(document):
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def encoded(phase, count, make=proposal, encode=as_json, first=0):
+    """Each proposal's key and value."""
+    documents = (make(phase, number) for number in range(first, first + count))
+    return [(each["idempotency_key"].encode(), encode(each)) for each in documents]
+
+
+if len(as_json(proposal("full", 1))) < PEERS_BYTES:
+    raise SystemExit(f"a proposal is smaller than the peers' {PEERS_BYTES} bytes")

@@ -7,42 +7,46 @@ import tempfile
 from pathlib import Path
 
 import job
-import psutil
 import uvloop
 from fleet import calls_in_ledger, fleet_on, percentiles
+from meter import metering
 
 from signoff.schemas import ids
+from signoff.schemas.wire import encode_proposal
 from signoff.streams.cluster import connect
+from signoff.streams.config import Topic
 from support.deployment import Deployment
 from support.processes import running_broker
 
-
-def cpu_seconds(processes):
-    return sum(sum(psutil.Process(process.popen.pid).cpu_times()[:2]) for process in processes)
+ALL_PACKS = "packs: [general, crm, email, files, code]"
+_ON_THE_WAY = [topic for topic in Topic if topic is not Topic.CONTROL]
 
 
 async def measure(deployment, options):
-    light, full = job.encoded("light", options.rate * options.seconds), job.encoded("full", options.actions)
+    make = job.real_calls(options.calls) if options.calls else job.large if options.large else job.proposal
+    encode = encode_proposal if options.avro else job.as_json
+    full = job.encoded("full", options.actions, make, encode)
+    paced = {rate: job.encoded(f"at{rate}", rate * options.seconds, make, encode) for rate in options.rates}
     gc.freeze()
     async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
         await fleet.steadily(job.encoded("warm", 2000), 500)
-        await fleet.steadily(light, options.rate)
-        cpu = cpu_seconds(deployment.processes)
-        seconds = await fleet.flood(full)
-        cpu = cpu_seconds(deployment.processes) - cpu
+        with metering(options.actions) as figures:
+            await fleet.flood(full)
+        for rate, proposals in paced.items():
+            await fleet.steadily(proposals, rate)
         await fleet.flood(full[:100] + job.encoded("last", 100))  # finished actions must not run again
         claims, called_at = await calls_in_ledger(cluster)
+        written = await cluster.ends(tp for topic in _ON_THE_WAY for tp in cluster.every_partition(topic))
 
-    action_ids = {key: ids.keyed_id(job.AGENT, key.decode(), cluster.partition_for(key)) for key in fleet.sent_at}
-    p50, p99 = percentiles(called_at[action_ids[key]] - fleet.sent_at[key] for key, _ in light)
-    return {
-        "n": options.actions,
-        "actions_per_s": round(options.actions / seconds),
-        "worker_cpu_us_per_action": round(cpu / options.actions * 1e6),
-        "p50_ms": p50,
-        "p99_ms": p99,
+    for rate, proposals in paced.items():
+        names = {key: ids.keyed_id(job.AGENT, key.decode(), cluster.partition_for(key)) for key, _ in proposals}
+        waits = (called_at[name] - fleet.sent_at[key] for key, name in names.items() if name in called_at)
+        figures[f"p50_p99_ms_at_{rate}"] = percentiles(waits)
+    return figures | {
+        "offsets_per_action": round(sum(written.values()) / len(fleet.sent_at), 2),
+        "statuses": fleet.statuses,
         "ran_twice": sum(count > 1 for count in claims.values()),
-        "never_ran": sum(action_id not in called_at for action_id in action_ids.values()),
+        "never_ran": len(fleet.sent_at) - fleet.statuses["blocked"] - len(called_at),
     }
 
 
@@ -51,13 +55,15 @@ def main():
     parser.add_argument("--actions", type=int, default=100_000)
     parser.add_argument("--partitions", type=int, default=2)
     parser.add_argument("--workers", type=int, default=2, help="processes, each a gate and an executor")
-    parser.add_argument("--rate", type=int, default=20, help="actions/s at which latency is measured")
-    parser.add_argument("--seconds", type=int, default=25, help="for how long")
-    parser.add_argument("--format", choices=["avro", "json"], default="avro")
+    parser.add_argument("--rates", type=int, nargs="*", default=[20, 1000], help="actions/s at which latency is timed")
+    parser.add_argument("--seconds", type=int, default=25, help="for how long at each rate")
+    parser.add_argument("--avro", action="store_true", help="send the proposals in Avro, not JSON")
+    parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
+    parser.add_argument("--calls", type=Path, help="JSON Lines of real tool calls, to be judged by all the packs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
-        kafka = {"partitions": options.partitions, "format": options.format}
-        deployment = Deployment(Path(directory) / "gate", bootstrap, job.POLICY, kafka=kafka).create_topics()
+        policy, kafka = job.POLICY + ALL_PACKS * bool(options.calls), {"partitions": options.partitions}
+        deployment = Deployment(Path(directory) / "gate", bootstrap, policy, kafka=kafka).create_topics()
         try:
             for _ in range(options.workers):
                 deployment.start("gate", "executor")

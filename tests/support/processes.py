@@ -30,10 +30,10 @@ def eventually(probe, seconds=60):
     return found
 
 
-def signoff(*arguments, cwd=None, env=None, stdin=""):
+def signoff(*arguments, cwd=None, env=None, stdin="", timeout=180):
     command = [SIGNOFF, *map(str, arguments)]
     return subprocess.run(
-        command, cwd=cwd, env=os.environ | (env or {}), input=stdin, capture_output=True, text=True, timeout=180
+        command, cwd=cwd, env=os.environ | (env or {}), input=stdin, capture_output=True, text=True, timeout=timeout
     )
 
 

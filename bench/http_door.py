@@ -1,0 +1,98 @@
+"""HTTP in and the outcome back, with the `none` connector: the door that the peers are timed through."""
+
+import argparse
+import asyncio
+import gc
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import aiohttp
+import job
+import msgspec
+import uvloop
+from fleet import calls_in_ledger, percentiles
+from meter import metering
+
+from signoff.streams.cluster import connect
+from support.deployment import Deployment, secret_of
+from support.processes import running_broker
+
+
+class Door:
+    def __init__(self, session):
+        self._session, self.sent_at = session, {}
+
+    async def submit(self, proposal):
+        """Returns once it has run. A person approves at once, through the same API."""
+        sent_at = time.time()
+        outcome = await self._request("POST", "/v1/actions?wait=60", job.AGENT, proposal)
+        self.sent_at[name := outcome["id"]] = sent_at
+        if outcome["status"] == "pending_approval":
+            vote = msgspec.json.encode({"decision": "approve", "digest": outcome["digest"]})
+            await self._request("POST", f"/v1/actions/{name}/decision", "clerk", vote)
+            outcome = await self._request("GET", f"/v1/actions/{name}/outcome?wait=60", job.AGENT)
+        if outcome["status"] != "executed":
+            raise SystemExit(f"an action did not run: {outcome}")
+        return name
+
+    async def flood(self, proposals, at_once):
+        async def client():
+            for _, proposal in remaining:
+                await self.submit(proposal)
+
+        remaining = iter(proposals)
+        await asyncio.gather(*(client() for _ in range(at_once)))
+
+    async def steadily(self, proposals, rate):
+        async def in_turn(number, proposal):
+            await asyncio.sleep(number / rate)
+            return await self.submit(proposal)
+
+        return await asyncio.gather(*(in_turn(number, proposal) for number, (_, proposal) in enumerate(proposals)))
+
+    async def _request(self, method, path, who, body=None):
+        headers = {"Authorization": f"Bearer {secret_of(who)}", "Content-Type": "application/json"}
+        async with self._session.request(method, path, data=body, headers=headers, raise_for_status=True) as response:
+            return msgspec.json.decode(await response.read())
+
+
+async def measure(deployment, options):
+    full = job.encoded("full", options.actions, job.large if options.large else job.proposal)
+    gc.freeze()
+    async with aiohttp.ClientSession(deployment.url, connector=aiohttp.TCPConnector(limit=0)) as session:
+        door = Door(session)
+        await door.flood(job.encoded("warm", 2000), 64)
+        with metering(options.actions) as figures:
+            await door.flood(full, options.at_once)
+        paced = await door.steadily(job.encoded("light", 20 * options.seconds), 20)
+        await door.flood(full[:100], 10)  # finished actions must not run again
+    async with connect(deployment.config) as cluster:
+        claims, called_at = await calls_in_ledger(cluster)
+    if claims.keys() != door.sent_at.keys() or set(claims.values()) != {1}:
+        raise SystemExit("not every action ran exactly once")
+    return figures | {"p50_p99_ms_at_20": percentiles(called_at[name] - door.sent_at[name] for name in paced)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--actions", type=int, default=40_000)
+    parser.add_argument("--at-once", type=int, default=512, help="requests in flight, as many as the peer has")
+    parser.add_argument("--partitions", type=int, default=1)
+    parser.add_argument("--seconds", type=int, default=25, help="for how long latency is timed")
+    parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
+        kafka = {"partitions": options.partitions}
+        deployment = Deployment(Path(directory) / "gate", bootstrap, job.POLICY, kafka=kafka).create_topics()
+        try:
+            deployment.start("gate", "executor")
+            deployment.start("console")
+            print(json.dumps(uvloop.run(measure(deployment, options))))
+        finally:
+            deployment.kill_all()
+
+
+if __name__ == "__main__":
+    main()
