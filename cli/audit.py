@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from signoff.cli.files import read_text
-from signoff.cli.options import config_option, json_option
+from signoff.cli.files import read_text, writing_whole
+from signoff.cli.options import FILE, config_option, json_option
 from signoff.cli.output import say, say_json
 from signoff.schemas.errors import UserError
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _WORTH_A_BAR = 20_000
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.group()
@@ -32,8 +31,8 @@ def audit() -> None:
 
 
 @audit.command()
-@click.option("--checkpoint", type=_FILE, help="One that was saved earlier. It shows a tail that was cut off since.")
-@click.option("--save", type=_FILE, help="If the log is intact, save a checkpoint here. Keep it outside Kafka.")
+@click.option("--checkpoint", type=FILE, help="One that was saved earlier. It shows a tail that was cut off since.")
+@click.option("--save", type=FILE, help="If the log is intact, save a checkpoint here. Keep it outside Kafka.")
 @config_option
 @json_option
 def verify(checkpoint: Path | None, save: Path | None, config_path: Path, as_json: bool) -> None:
@@ -47,8 +46,8 @@ def verify(checkpoint: Path | None, save: Path | None, config_path: Path, as_jso
     if not reached:
         raise SystemExit(1)
     if save:
-        save.with_name(f"{save.name}.new").write_bytes(msgspec.json.format(msgspec.json.encode(reached)))
-        save.with_name(f"{save.name}.new").replace(save)  # so that a failure keeps the earlier one
+        with writing_whole(save) as file:
+            file.write(msgspec.json.format(msgspec.json.encode(reached)).decode())
 
 
 @audit.command()

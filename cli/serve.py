@@ -34,7 +34,7 @@ def dev(config_path: Path) -> None:
 def run(roles: tuple[str, ...], listen: str | None, metrics_listen: str | None, config_path: Path) -> None:
     """Run some roles on your own Kafka. Start as many copies as you want."""
     from signoff.cli import deployment
-    from signoff.streams.config import parse_address
+    from signoff.schemas.address import parse_address
 
     config = deployment.load_config(config_path)
     if "reviewer" in roles and not config.reviewer:

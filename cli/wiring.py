@@ -6,18 +6,18 @@ import logging
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from signoff.cli import deployment
 from signoff.cli.files import read_text
 from signoff.cli.reviewer_files import open_reviewer
-from signoff.console.app import Readiness, attending, open_console, web_app
-from signoff.console.sessions import Sessions
 from signoff.processors.policy import Policy, load_policy
+from signoff.schemas.address import Address
 from signoff.schemas.errors import UserError
 from signoff.streams import topics
 from signoff.streams.broker import PortTaken, embedded_broker, free_port, last_port, watch
 from signoff.streams.cluster import Cluster
-from signoff.streams.config import Address, Config
+from signoff.streams.config import Config
 from signoff.streams.control import Control, following_control
 from signoff.streams.executor import executor_worker
 from signoff.streams.gate import gate_worker
@@ -27,6 +27,10 @@ from signoff.streams.targets import open_targets
 from signoff.streams.tasks import running
 from signoff.streams.unframing import frame_as_registered, opened_registry
 from signoff.streams.worker import Worker
+
+if TYPE_CHECKING:
+    from signoff.console.app import Readiness
+    from signoff.console.sessions import Sessions
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +43,8 @@ class Process:
     workers: list[Worker] = field(default_factory=list)
     console: Address | None = None
     metrics: Address | None = None
-    readiness: Readiness | None = None
-    sessions: Sessions | None = None
+    readiness: "Readiness | None" = None
+    sessions: "Sessions | None" = None
 
     def is_ready(self) -> bool:
         return all(worker.ready for worker in self.workers)
@@ -81,12 +85,7 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
             process.workers.append(await stack.enter_async_context(reviewer.worker(cluster, control)))
         process.metrics = await _serve_metrics(config, process, stack)
         if "console" in roles:
-            console = await stack.enter_async_context(open_console(cluster, control))
-            process.readiness, process.sessions = Readiness(console, process.is_ready), console.sessions
-            app = web_app(console, process.readiness)
-            process.console = await stack.enter_async_context(serving(app, config.console.listen, "console.listen"))
-            config.console.listen = process.console  # port 0 has become a real one, which links need
-            await stack.enter_async_context(attending(console))
+            await _serve_console(control, process, stack)
         # A batch makes many short-lived objects, and collecting among them frees nothing.
         gc.freeze()
         gc.set_threshold(50_000)
@@ -96,6 +95,8 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
 
 async def _embed_broker(config: Config, stack: AsyncExitStack) -> None:
     if not config.kafka.bootstrap:
+        if "partitions" not in config.kafka.model_fields_set:
+            config.kafka.partitions = 1  # in one process, more would only make every commit smaller
         directory = config.data_dir / deployment.BROKER_FOLDER
         try:
             broker = await stack.enter_async_context(
@@ -112,6 +113,18 @@ async def _note_policy(control: Control, policy: Policy, text: str, config: Conf
     if control.policy and control.policy.version != policy.version:
         message = "published policy %s is in force, not %s; `signoff policy publish` replaces it"
         log.warning(message, control.policy.version, config.policy)
+
+
+async def _serve_console(control: Control, process: Process, stack: AsyncExitStack) -> None:
+    from signoff.console.app import Readiness, attending, open_console, web_app  # a third of a worker's start
+
+    settings = process.cluster.config.console
+    console = await stack.enter_async_context(open_console(process.cluster, control))
+    process.readiness, process.sessions = Readiness(console, process.is_ready), console.sessions
+    app = web_app(console, process.readiness)
+    process.console = await stack.enter_async_context(serving(app, settings.listen, "console.listen"))
+    settings.listen = process.console  # port 0 has become a real one, which links need
+    await stack.enter_async_context(attending(console))
 
 
 async def _serve_metrics(config: Config, process: Process, stack: AsyncExitStack) -> Address:

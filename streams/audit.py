@@ -135,7 +135,7 @@ class Mirror:
             version, deadline = map(int, self._signer.verify(record.key, record.value, record.headers).split())
             is_kept = self._only is None or record.key in self._only
             headers, value = dict(record.headers), record.value if is_kept else b""
-            if not self.put(record.key, value, headers[OUR_SIGNATURE], version, deadline or None):
+            if not self.put(record.key, value, headers[OUR_SIGNATURE] or b"", version, deadline or None):
                 raise BadSignature("an old envelope was written again")
         except BadSignature as error:
             if record.offset >= self.accepted_below:

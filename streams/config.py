@@ -4,15 +4,16 @@ import os
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from signoff.connectors.base import Settings
 from signoff.connectors.kinds import settings_by_kind
+from signoff.schemas.address import Address, parse_address
 from signoff.schemas.codec import Format
-from signoff.schemas.documents import Duration, load_document
+from signoff.schemas.documents import Span, load_document
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Name
 from signoff.schemas.reviewing import ReviewerConfig
 from signoff.schemas.route import Route
@@ -37,25 +38,6 @@ class Topic(StrEnum):
     CONTROL = "control"
 
 
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    @property
-    def is_loopback(self) -> bool:
-        return self.host in ("localhost", "::1") or self.host.startswith("127.")
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-
-def parse_address(value: Any) -> Address:
-    host, _, port = str(value).rpartition(":")
-    if not (port.isascii() and port.isdigit()) or int(port) > 65535:
-        raise ValueError("should be HOST:PORT, such as 127.0.0.1:8080")
-    return Address(host.strip("[]") or "127.0.0.1", int(port))
-
-
 def _one_or_many(value: Any) -> Any:
     return value if isinstance(value, list) else [] if value is None else [value]
 
@@ -67,7 +49,6 @@ def _servers(value: Any) -> list[str]:
 Listen = Annotated[Address, BeforeValidator(parse_address)]
 Secrets = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_one_or_many), Field(repr=False)]
 _TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
-_Span = Annotated[Duration, Field(gt=0)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -92,7 +73,7 @@ class KafkaConfig(Section, KafkaAccess):
     prefix: _TopicName = "signoff"
     """Starts the names of topics, groups and transactions. It is signed, so it cannot change."""
     partitions: Annotated[int, Field(ge=1, le=1024)] = 4
-    """Used when the topics are created, and pinned from then on."""
+    """Used when the topics are created, and pinned from then on. On its own broker, `signoff dev` defaults to 1."""
     replication: Annotated[int, Field(ge=1)] | None = None
     """Used when the topics are created. Without it, 3, or the number of brokers if that is lower."""
     format: Format = "avro"
@@ -101,7 +82,7 @@ class KafkaConfig(Section, KafkaAccess):
     """Of the batches that we write."""
     accept_unsigned: bool = False
     """Trust the topic's ACLs, and accept proposals from agents that have no key."""
-    retention: _Span = _span("7d")
+    retention: Span = _span("7d")
     """Of the topics that are kept by time. Used when they are created."""
     topics: dict[Topic, _TopicName] = {}
     """Other names for some topics, such as `{audit: company.agent-audit}`."""
@@ -121,7 +102,7 @@ class ConsoleConfig(Section):
     """Serves the HTTP API and the inbox, in plain HTTP."""
     url: Annotated[str, Field(pattern=r"^https?://[^\s/?#@]+/?$")] | None = None
     """Where people reach it, and so how links start. Without it, `http://` and `listen`."""
-    session: _Span = _span("12h")
+    session: Span = _span("12h")
     """How long a sign-in to the inbox lasts."""
     oidc: OidcConfig | None = None
     """Sign-in by OpenID Connect."""
@@ -144,7 +125,7 @@ class NotificationsConfig(Section):
     """The share of a request's `timeout`, or of its veto window, after which a reminder is sent."""
     escalate_at: _Share = 0.8
     """The same, for the escalation."""
-    batch: _Span = _span("30s")
+    batch: Span = _span("30s")
     """After its first message, a console sends one of that kind in this time, covering all that fell due."""
     summary_at: Annotated[str, Field(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$")] | None = None
     """When to send the last 24 hours' counts, as `HH:MM`. Skipped if no console runs within the hour."""
@@ -199,15 +180,15 @@ class Config(Section):
     """What runs the actions, by name. The first whose `actions` match takes an action."""
     max_proposal_bytes: Annotated[int, Field(ge=1024, le=8 * 1024 * 1024)] = MAX_PROPOSAL_BYTES
     """A larger proposal is refused. Raising it needs a larger `max.message.bytes`; start-up says how much."""
-    max_age: _Span = _span("24h")
+    max_age: Span = _span("24h")
     """A proposal that lay in the topic for longer goes to a person."""
-    start_within: _Span = _span("1h")
+    start_within: Span = _span("1h")
     """A cleared action that has not started by then expires."""
-    approval_ttl: _Span = _span("24h")
+    approval_ttl: Span = _span("24h")
     """After this, a person's approval is void."""
-    content_ttl: _Span | None = None
+    content_ttl: Span | None = None
     """Erase the content of an action this long after it ended."""
-    check_timeout: _Span = _span("30s")
+    check_timeout: Span = _span("30s")
     """If preflight or a limit has not answered by then, the action goes to a person."""
 
     _base: Path = Path()

@@ -16,7 +16,7 @@ ACTIONS = Counter(
 )
 REVIEWS = Counter(
     "signoff_reviews_total",
-    "Decisions by `kind` rule, ai or human: approve, reject or escalate.",
+    "Decisions by `kind` rule, ai or human: approve, edit, reject or escalate.",
     ["kind", "reviewer", "decision"],
 )
 DEAD_LETTERS = Counter("signoff_dead_letters_total", "Records that were refused.")

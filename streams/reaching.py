@@ -8,7 +8,7 @@ from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 from aiokafka.protocol.metadata import MetadataRequest
 
-from signoff.streams.config import parse_address
+from signoff.schemas.address import parse_address
 
 
 async def why_unreachable(connection: Mapping[str, Any]) -> str:

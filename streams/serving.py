@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from signoff.schemas.address import Address
 from signoff.schemas.errors import UserError
-from signoff.streams.config import Address
 
 
 class CannotListen(UserError):

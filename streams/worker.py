@@ -16,8 +16,9 @@ from signoff.schemas.errors import UserError
 from signoff.streams import patches
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane, Reopen
+from signoff.streams.lane import Lane
 from signoff.streams.tasks import uncancelled
+from signoff.streams.transactions import Reopen
 
 log = logging.getLogger(__name__)
 

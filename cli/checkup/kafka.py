@@ -5,10 +5,11 @@ from contextlib import AsyncExitStack
 
 from signoff.cli import deployment
 from signoff.cli.checkup.results import Doubtful, Result, result_of
+from signoff.schemas.address import parse_address
 from signoff.schemas.errors import UserError
 from signoff.streams import topics
 from signoff.streams.cluster import Cluster, connect
-from signoff.streams.config import Config, Topic, parse_address
+from signoff.streams.config import Config, Topic
 from signoff.streams.control import following_control
 from signoff.streams.rights import grants
 from signoff.streams.rights_held import lacking

@@ -6,8 +6,8 @@ from secrets import compare_digest
 
 from aiohttp import web
 
+from signoff.schemas.address import Address
 from signoff.schemas.strict_json import Json
-from signoff.streams.config import Address
 from signoff.streams.serving import bearer_token
 
 

@@ -16,8 +16,9 @@ from signoff.cli.deployment import write_private
 from signoff.cli.output import say
 from signoff.cli.serve import ROLES
 from signoff.cli.wiring import Process, started
+from signoff.schemas.address import Address
 from signoff.schemas.signing import new_key
-from signoff.streams.config import Address, Config
+from signoff.streams.config import Config
 from signoff.streams.serving import serving
 
 AGENTS = ("sales-agent", "billing-agent", "support-agent", "release-agent", "research-agent")

@@ -82,8 +82,7 @@ def successor(known: Envelope, changes: strict_json.Json) -> Proposal:
 def classify(batch: Batch, proposal: Proposal) -> tuple[Verdict, Route | None]:
     setup = batch.setup
     route = setup.route(proposal.type)
-    undoes = route.undoes if route else "nothing"
-    undoable = undoes == "everything" or (undoes == "diffs" and bool(proposal.content.get("diff")))
+    undoable = route is not None and route.can_undo(proposal.content)
     verdict = setup.policy.classify(proposal, undoable=undoable, agent_listed=proposal.agent in setup.agent_keys)
     stored = verdict.proposal
     # Escapes, exponents and masks can all make the stored form longer than what arrived.

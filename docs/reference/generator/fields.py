@@ -17,8 +17,8 @@ from pydantic import BaseModel, BeforeValidator
 from pydantic.fields import FieldInfo
 
 from signoff.console.actions import Moment
+from signoff.schemas.address import Address
 from signoff.schemas.documents import Duration
-from signoff.streams.config import Address
 
 _NAMES = {
     str: "text",
