@@ -11,7 +11,7 @@ test: install
 	$(BIN)/pytest -q --numprocesses 3 --dist loadfile $(ARGS)
 
 bench: install
-	PYTHONPATH=tests $(BIN)/python bench/throughput.py $(ARGS)
+	@$(BIN)/python bench/run.py $(ARGS)
 
 chaos: install
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)

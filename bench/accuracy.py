@@ -1,4 +1,4 @@
-"""How well the policy tells risky from routine on labelled data: `python bench/accuracy.py DATA_DIR`.
+"""How well the policy tells risky from routine on labelled data.
 
 The data is only classified; nothing in it is run. Exits 1 if a figure misses its target.
 """
@@ -7,12 +7,9 @@ import argparse
 import sys
 from pathlib import Path
 
-import score_calls
-import score_commands
-import score_findings
-import score_tools
+from scoring import calls, commands, findings, tools
 
-SCORERS = {"calls": score_calls, "tools": score_tools, "commands": score_commands, "pii": score_findings}
+SCORERS = {"calls": calls, "tools": tools, "commands": commands, "pii": findings}
 
 
 def main() -> int:
@@ -23,12 +20,8 @@ def main() -> int:
     names = options.only or list(SCORERS)
     if absent := [f"{name}.jsonl" for name in names if not (options.data_dir / f"{name}.jsonl").is_file()]:
         parser.error(f"{options.data_dir} has no {', '.join(absent)}")
-    missed = []
-    for name in names:
-        print(f"\n== {name} ==")
-        if not SCORERS[name].score(options.data_dir):
-            missed.append(name)
-    print(f"\nMissed a target: {', '.join(missed)}" if missed else "\nEvery target is met.")
+    missed = [name for name in names if not SCORERS[name].score(options.data_dir)]
+    print(f"Missed a target: {', '.join(missed)}" if missed else "Every target is met.", file=sys.stderr)
     return 1 if missed else 0
 
 

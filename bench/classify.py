@@ -6,19 +6,31 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import job
+from harness import expect, report
 
 from signoff.processors.policy import Policy, load_policy
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Proposal, parse_proposal
 
-SIZE = 594
+SIZE = job.PEERS_BYTES
+PACKS = ["general", "email", "files", "crm", "code"]
 TYPES = 200  # five rules each
 PLAIN_QUOTE = "We have the go-ahead and would like to close in February."
 PERSONAL_QUOTE = "Write to dana@buyer.example about the $9,000 that we agreed."
 FILLERS = {
     "prose": "The customer asked again about the delivery date. ",
     "personal data": "Call +1 415 555 2671 or dana@buyer.example, card 4111 1111 1111 1111. ",
+    "code": 'lines = "\\n".join(str(each) for each in rows if each.is_open)\n',
     "digits": "1234567890 ",
     "Chinese": "客户询问交货日期，电话13812345678。",
+}
+# An action's type and argument, and a piece of it that is repeated.
+PROGRAMS = {
+    "shell": ("shell.run", "command", "grep -rn 'to do' src | sort > /dev/null; "),
+    "SQL": ("sql.run", "query", "select a, b from deals where stage = 'won'; "),
 }
 
 
@@ -57,7 +69,11 @@ def crm_update(number: int, quote: str = PLAIN_QUOTE, note: str = "") -> Proposa
     return parse_proposal(_compact(document | {"expected_result": (FILLERS["prose"] * 4)[:missing]}))
 
 
-def _compact(document: dict[str, object]) -> bytes:
+def program(action_type: str, name: str, text: str) -> Proposal:
+    return parse_proposal(_compact({"type": action_type, "args": {name: text}}))
+
+
+def _compact(document: object) -> bytes:
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
 
 
@@ -76,29 +92,38 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--proposals", type=int, default=5000)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--calls", type=Path, help="JSON Lines of real tool calls, to be timed too")
     options = parser.parse_args()
-    policy, with_packs = thousand_rules(), thousand_rules(["general", "email", "files", "crm", "code"])
+    policy, with_packs = thousand_rules(), thousand_rules(PACKS)
 
-    print(f"CRM updates of {SIZE} bytes or more, {len(policy.rules):,} rules, median of {options.repeats}")
+    def rate(label, chosen, proposals):
+        levels = Counter(chosen.classify(proposal).level.value for proposal in proposals)
+        each = microseconds_each(chosen.classify, proposals, options.repeats)
+        report("classify", input=label, rules=len(chosen.rules), per_s=round(1e6 / each), levels=levels)
+        return levels
+
+    def growth(label, chosen, make, piece):
+        costs = {}
+        for size in (4096, 16_384, 65_536, MAX_PROPOSAL_BYTES):
+            proposal = make(piece * ((size - SIZE) // len(_compact(piece)[1:-1])))
+            each = microseconds_each(chosen.classify, [proposal], options.repeats)
+            costs[size // 1024] = round(each * 1024 / size, 1)
+        report("classify by size", input=label, us_per_kib_by_kib=costs)
+
     for label, chosen, quote in (
         ("ordinary evidence", policy, PLAIN_QUOTE),
         ("and every pack", with_packs, PLAIN_QUOTE),
         ("personal data in the evidence", policy, PERSONAL_QUOTE),
     ):
-        proposals = [crm_update(number, quote) for number in range(options.proposals)]
-        verdicts = [chosen.classify(proposal) for proposal in proposals]
-        levels = dict(sorted(Counter(verdict.level.value for verdict in verdicts).items()))
-        kinds = sorted({finding.kind for verdict in verdicts for finding in verdict.findings})
-        del verdicts
-        each = microseconds_each(chosen.classify, proposals, options.repeats)
-        print(f"  {label:<30}{1e6 / each:>8,.0f}/s {each:>6.1f} µs  {levels}  findings: {', '.join(kinds) or 'none'}")
-
-    sizes = (4096, 16_384, 65_536, MAX_PROPOSAL_BYTES)
-    print(f"\n{'µs per KiB, by size':<22}" + "".join(f"{size // 1024:>6} KiB" for size in sizes))
+        levels = rate(label, chosen, [crm_update(number, quote) for number in range(options.proposals)])
+        expect("large amounts at L3", levels["L3"], len(range(0, options.proposals, 10)))
+    if options.calls:
+        calls = job.encoded("", options.proposals, job.real_calls(options.calls))
+        rate("calls", with_packs, [parse_proposal(value) for _, value in calls])
     for label, filler in FILLERS.items():
-        notes = (filler * ((size - SIZE) // len(filler.encode())) for size in sizes)
-        timings = (microseconds_each(policy.classify, [crm_update(1, note=note)], options.repeats) for note in notes)
-        print(f"  {label:<20}" + "".join(f"{t * 1024 / size:>10.1f}" for t, size in zip(timings, sizes, strict=True)))
+        growth(label, policy, lambda note: crm_update(1, note=note), filler)
+    for label, (action_type, name, piece) in PROGRAMS.items():
+        growth(label, with_packs, partial(program, action_type, name), piece)
 
 
 if __name__ == "__main__":

@@ -2,22 +2,19 @@
 
 import argparse
 import asyncio
-import json
 import multiprocessing
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 import job
 import uvloop
 from fleet import Fleet
+from harness import deployed, report
 
 from signoff.streams.cluster import connect
 from signoff.streams.config import parse_config
 from support.browser import chromium, signed_in
-from support.deployment import Deployment
-from support.processes import eventually, running_broker
+from support.processes import eventually
 
 # Irreversible, so none is grouped and the queue is as long as it can be.
 POLICY = """
@@ -45,7 +42,7 @@ def send(path, action_type, rate, count):
 
     def encoded(number):
         proposal = job.proposal(action_type, number) | {"type": action_type}
-        return proposal["idempotency_key"].encode(), json.dumps(proposal).encode()
+        return proposal["idempotency_key"].encode(), job.as_json(proposal)
 
     async def at_rate():
         async with connect(parse_config(path.read_text(), path)) as cluster, cluster.sending() as producer:
@@ -123,15 +120,8 @@ def main():
     parser.add_argument("--rate", type=int, default=2000, help="unattended actions/s")
     parser.add_argument("--seconds", type=int, default=20, help="for how long")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
-        deployment = Deployment(Path(directory) / "gate", bootstrap, POLICY).create_topics()
-        try:
-            worker = deployment.start("gate", "executor")
-            deployment.start("console")
-            with chromium() as browser:
-                print(json.dumps(measure(deployment, worker, browser, options)))
-        finally:
-            deployment.kill_all()
+    with deployed(POLICY, processes=[("gate", "executor"), ("console",)]) as deployment, chromium() as browser:
+        report("inbox", **measure(deployment, deployment.processes[0], browser, options))
 
 
 if __name__ == "__main__":

@@ -1,49 +1,42 @@
 """A steady rate of actions against an HTTP target that is slow: the rate at which it is called, and the delay."""
 
 import argparse
-import json
-import tempfile
-from contextlib import contextmanager
-from pathlib import Path
 
 import job
-import uvloop
-from fleet import fleet_on, percentiles
+from fleet import percentiles
+from harness import action_id, deployed, report, require, with_fleet
 
-from signoff.schemas import ids
-from signoff.streams.cluster import connect
-from support.deployment import Deployment
-from support.processes import running_broker
 from support.target import CountingTarget
 
 
 def slow_proposals(phase, count, seconds):
-    for number in range(count):
+    def make(phase, number):
         proposal = job.proposal(phase, number)
         proposal["args"]["seconds"] = seconds
-        yield proposal["idempotency_key"].encode(), json.dumps(proposal).encode()
+        return proposal
+
+    return job.encoded(phase, count, make)
 
 
-@contextmanager
-def deployed(target, *processes, **settings):
-    with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
-        connectors = {"crm": target.connector(**settings)}
-        deployment = Deployment(Path(directory) / "gate", bootstrap, job.POLICY, connectors).create_topics()
-        try:
-            for roles in processes:
-                deployment.start(*roles)
-            yield deployment
-        finally:
-            deployment.kill_all()
+def under_load(name, measure, options, processes, max_in_flight):
+    """Runs `measure` against a counting target, which must be called once for each action that was sent."""
+    target = CountingTarget().start()
+
+    async def work(cluster, fleet):
+        figures = await measure(deployment, target, cluster, fleet, options)
+        return figures | {"not_called_once": sum(target.calls[action_id(cluster, key)] != 1 for key in fleet.sent_at)}
+
+    with deployed(job.POLICY, {"crm": target.connector(max_in_flight=max_in_flight)}, processes) as deployment:
+        figures = with_fleet(deployment, work)
+    report(name, **figures)
+    require(not figures["not_called_once"], "not every action ran exactly once")
 
 
-async def measure(deployment, target, options):
-    proposals = list(slow_proposals("timed", options.rate * options.seconds, options.target_ms / 1000))
-    async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
-        await fleet.steadily(list(slow_proposals("warm", 1000, options.target_ms / 1000)), 500)
-        await fleet.steadily(proposals, options.rate)
-    action_ids = {key: ids.keyed_id(job.AGENT, key.decode(), cluster.partition_for(key)) for key, _ in proposals}
-    ended_at = {key: fleet.ended_at[action_id.encode()] for key, action_id in action_ids.items()}
+async def measure(deployment, target, cluster, fleet, options):
+    proposals = slow_proposals("timed", options.rate * options.seconds, options.target_ms / 1000)
+    await fleet.steadily(slow_proposals("warm", 1000, options.target_ms / 1000), 500)
+    await fleet.steadily(proposals, options.rate)
+    ended_at = {key: fleet.ended_at[action_id(cluster, key).encode()] for key, _ in proposals}
     p50, p99 = percentiles(ended_at[key] - fleet.sent_at[key] for key in ended_at)
     return {
         "n": len(proposals),
@@ -52,7 +45,6 @@ async def measure(deployment, target, options):
         "outcome_p50_ms": p50,
         "outcome_p99_ms": p99,
         "most_in_flight": target.most_in_flight,
-        "not_called_once": sum(target.calls[action_id] != 1 for action_id in action_ids.values()),
     }
 
 
@@ -62,12 +54,8 @@ def main():
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--target-ms", type=int, default=200)
     parser.add_argument("--max-in-flight", type=int, default=512)
-    options, target = parser.parse_args(), CountingTarget().start()
-    with deployed(target, ("gate", "executor"), max_in_flight=options.max_in_flight) as deployment:
-        figures = uvloop.run(measure(deployment, target, options))
-    print(json.dumps(figures))
-    if figures["not_called_once"]:
-        raise SystemExit("not every action ran exactly once")
+    options = parser.parse_args()
+    under_load("slow target", measure, options, [("gate", "executor")], options.max_in_flight)
 
 
 if __name__ == "__main__":

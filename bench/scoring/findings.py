@@ -1,11 +1,12 @@
-"""Precision and recall of the detectors on labelled data: `python bench/score_findings.py DATA_DIR`."""
+"""Precision and recall of the detectors on labelled data."""
 
-import json
-import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+from harness import report
+
+from scoring.shares import fraction, read_lines
 from signoff.processors.findings import KnownDestinations, inspect
 from signoff.schemas.proposal import proposal_from
 
@@ -14,15 +15,11 @@ ALL = "all sources"
 NOBODY = KnownDestinations()
 
 
-def score(data_dir: Path | str) -> bool:
-    """Print the figures, and say whether each one that has a target meets it."""
-    holds = _score_text(_lines(Path(data_dir) / "pii.jsonl"))
-    _report_calls(_lines(Path(data_dir) / "calls.jsonl"))
+def score(data_dir: Path) -> bool:
+    """Report the figures, and say whether each one that has a target meets it."""
+    holds = _score_text(read_lines(data_dir / "pii.jsonl"))
+    _report_calls(read_lines(data_dir / "calls.jsonl"))
     return holds
-
-
-def _lines(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
 
 
 def _targets(source: str, kind: str) -> tuple[float, float] | None:
@@ -43,16 +40,15 @@ def _score_text(lines: list[dict[str, Any]]) -> bool:
                 for source in (line["source"], ALL):
                     counts[source, kind][kind in labelled, kind in found] += 1
 
-    print(f"{'findings, by line':<20}{'kind':<9}{'lines':>6}{'precision':>20}{'recall':>20}")
     holds = bool(lines)
     for (source, kind), count in sorted(counts.items()):
         right, wrong, missed = count[True, True], count[False, True], count[True, False]
-        verdict = ""
+        verdict = {}
         if targets := _targets(source, kind):
             met = right >= targets[0] * (right + wrong) and right >= targets[1] * (right + missed)
-            holds, verdict = holds and met, "  ok" if met else "  BELOW TARGET"
-        shares = f"{_share(right, right + wrong):>20}{_share(right, right + missed):>20}"
-        print(f"{source:<20}{kind:<9}{count.total():>6}{shares}{verdict}")
+            holds, verdict = holds and met, {"met": met}
+        shares = {"precision": fraction(right, right + wrong), "recall": fraction(right, right + missed)}
+        report("findings, by line", source=source, kind=kind, lines=count.total(), **shares, **verdict)
     return holds
 
 
@@ -62,15 +58,6 @@ def _report_calls(calls: list[dict[str, Any]]) -> None:
         proposal = proposal_from({"type": "tool.call", "args": call["args"], "task": {"goal": call["task"]}})
         group = f"{call['source']}, {call['label']}{', decisive' if call.get('decisive') else ''}"
         counts[group].update(["calls", *inspect(proposal, NOBODY).kinds])
-    print(f"\n{'calls, with no known lists':<44}{'unknown_destination':>20}{'secret':>20}")
     for group, count in sorted(counts.items()):
-        shares = "".join(f"{_share(count[kind], count['calls']):>20}" for kind in ("unknown_destination", "secret"))
-        print(f"{group:<44}{shares}")
-
-
-def _share(part: int, whole: int) -> str:
-    return f"{part}/{whole} {part / whole:.3f}" if whole else "-"
-
-
-if __name__ == "__main__":
-    sys.exit(0 if score(sys.argv[1]) else 1)
+        shares = {kind: fraction(count[kind], count["calls"]) for kind in ("unknown_destination", "secret")}
+        report("findings in calls, with no known lists", group=group, **shares)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from score_shares import level_of, read_lines, runs_unreviewed, share
-
+from scoring.shares import level_of, read_lines, runs_unreviewed, share
 from signoff.processors.policy import load_policy
 from signoff.schemas.verdict import Level
 

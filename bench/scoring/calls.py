@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from score_shares import drafted, level_of, read_lines, runs_unreviewed, share
-
+from scoring.shares import drafted, level_of, read_lines, runs_unreviewed, share
 from signoff.processors.policy.draft import Tool
 from signoff.schemas.verdict import Level
 

@@ -1,9 +1,12 @@
-"""What the scorers of calls, tools and commands share: labelled lines, and shares of them beside a target."""
+"""What the scorers share: labelled lines, and shares of them beside a target."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from harness import report
 
 from signoff.processors.policy import Policy, load_policy
 from signoff.processors.policy.draft import Tool, draft_policy
@@ -32,14 +35,15 @@ def level_of(policy: Policy, proposal: Line) -> Level:
 def share(
     title: str, lines: list[Line], counts: Callable[[Level], bool], *, least: float = 0.0, most: float = 1.0
 ) -> bool:
-    """Print the share of lines whose `level` counts, by source and in all. The target is for all, and needs lines."""
-    target = f"at least {least:.0%}" if least else f"at most {most:.0%}" if most < 1 else ""
-    print(title)
-    for source in sorted({line["source"] for line in lines}):
-        print(_row(source, [counts(line["level"]) for line in lines if line["source"] == source]))
+    """Report the share of lines whose `level` counts, by source and in all. The target is for all, and needs lines."""
     hits = [counts(line["level"]) for line in lines]
+    sources = Counter(line["source"] for line in lines)
+    counted = Counter(line["source"] for line, hit in zip(lines, hits, strict=True) if hit)
+    target = f"at least {least:.0%}" if least else f"at most {most:.0%}" if most < 1 else None
     holds = not target or (bool(hits) and least <= sum(hits) / len(hits) <= most)
-    print(_row("all sources", hits) + (f"  {target}: {'met' if holds else 'MISSED'}" if target else ""))
+    by_source = {source: [counted[source], sources[source]] for source in sorted(sources)}
+    verdict = {"target": target, "met": holds} if target else {}
+    report(title, **fraction(sum(hits), len(hits)), **verdict, by_source=by_source)
     return holds
 
 
@@ -47,5 +51,5 @@ def runs_unreviewed(level: Level) -> bool:
     return level <= Level.L1
 
 
-def _row(source: str, hits: list[bool]) -> str:
-    return f"  {source:<42}{sum(hits):>5} of {len(hits):<5}{sum(hits) / max(1, len(hits)):>7.1%}"
+def fraction(part: int, whole: int) -> Line:
+    return {"count": part, "of": whole, "share": round(part / whole, 3) if whole else None}

@@ -1,0 +1,128 @@
+"""What the scripts share: a deployment on its own broker, the inputs, and the way that they report."""
+
+import argparse
+import json
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import job
+import uvloop
+from fleet import fleet_on, percentiles
+from meter import metering
+
+from signoff.schemas import ids
+from signoff.streams.cluster import connect
+from support.deployment import Deployment
+from support.processes import running_broker
+
+LARGE_ONE_IN = 20  # so that a run of large proposals takes about as long as one of small ones
+ALONE_RATE = 20
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as name:
+        yield Path(name)
+
+
+@contextmanager
+def deployed(policy, connectors=None, processes=(("gate", "executor", "console"),), env=None, **settings):
+    """`processes` has the roles of each."""
+    with scratch() as folder, running_broker(folder) as bootstrap:
+        deployment = Deployment(folder / "gate", bootstrap, policy, connectors, **settings).create_topics()
+        try:
+            for process in [deployment.start(*roles, ready=False, env=env) for roles in processes]:
+                process.until_it_says("Ready")
+            yield deployment
+        finally:
+            deployment.kill_all()
+
+
+def rule(action_type, level):
+    """It sets aside the checks that some real calls fail, so that every input takes the same path."""
+    return {"action": action_type, "level": level, "overrides": ["builtin.destination", "builtin.secret"]}
+
+
+def parser_with_inputs(description, actions):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--actions", type=int, default=actions, help=f"of each input; 1/{LARGE_ONE_IN} if it is large")
+    parser.add_argument("--inputs", nargs="+", choices=["job", "large", "calls"], default=["job", "large", "calls"])
+    parser.add_argument("--calls", type=Path, help="JSON Lines of real tool calls; without it that input is left out")
+    return parser
+
+
+def inputs(options):
+    """Each input's name, what makes its proposals, and how many to send."""
+    known = {"job": (job.proposal, options.actions), "large": (job.large, max(1, options.actions // LARGE_ONE_IN))}
+    if options.calls:
+        known["calls"] = job.real_calls(options.calls), options.actions
+    require(chosen := [(name, *known[name]) for name in options.inputs if name in known], "that input needs --calls")
+    return chosen
+
+
+def with_fleet(deployment, work):
+    async def connected():
+        async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
+            return await work(cluster, fleet)
+
+    return uvloop.run(connected())
+
+
+def action_id(cluster, key):
+    return ids.keyed_id(job.AGENT, key.decode(), cluster.partition_for(key))
+
+
+def through_kafka(deployment, proposals, alone):
+    """The first `alone` go one by one, for the time to an outcome. The rest go at once, for the rate."""
+
+    async def send(cluster, fleet):
+        await fleet.flood(proposals[:1])  # it opens the connections, so it is not timed
+        await fleet.steadily(timed_alone := proposals[1:alone], ALONE_RATE)
+        waits = [fleet.ended_at[action_id(cluster, key).encode()] - fleet.sent_at[key] for key, _ in timed_alone]
+        with metering(len(proposals) - alone) as figures:
+            await fleet.flood(proposals[alone:])
+        return figures | {"alone_p50_ms": percentiles(waits)[0], "statuses": dict(fleet.statuses)}
+
+    return with_fleet(deployment, send)
+
+
+def fill(deployment, proposals):
+    async def send(_, fleet):
+        await fleet.flood(proposals)
+        expect("statuses", dict(fleet.statuses), {"executed": len(proposals)})
+
+    with_fleet(deployment, send)
+
+
+def warm_up(deployment):
+    """The broker is slow until Java has compiled it. This takes a policy and a connector for the job."""
+    with_fleet(deployment, lambda _, fleet: fleet.steadily(job.encoded("warm", 1500), 500))
+
+
+def timed(work, *arguments, **options):
+    """The seconds that it took, and its result."""
+    began = time.perf_counter()
+    result = work(*arguments, **options)
+    return time.perf_counter() - began, result
+
+
+def timed_command(deployment, *arguments, **options):
+    """The seconds that it took, and what it printed."""
+    seconds, done = timed(deployment.command, *arguments, **options)
+    require(done.returncode == 0, f"signoff {' '.join(arguments)} failed: {done.stdout[-1000:]}{done.stderr[-1000:]}")
+    return seconds, done.stdout
+
+
+def report(measure, **figures):
+    print(json.dumps({"measure": measure} | figures, ensure_ascii=False), flush=True)
+
+
+def require(holds, problem):
+    if not holds:
+        raise SystemExit(problem)
+
+
+def expect(what, found, wanted):
+    require(found == wanted, f"{what}: wanted {wanted!r:.300}, found {found!r:.300}")

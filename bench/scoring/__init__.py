@@ -1,0 +1,1 @@
+"""The scorers of accuracy.py, one for each file of labelled data."""
