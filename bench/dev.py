@@ -4,15 +4,13 @@ import argparse
 import asyncio
 import collections
 import gc
-import json
-import tempfile
-from pathlib import Path
 
 import job
 import psutil
 import uvloop
 from aiohttp import web
 from fleet import fleet_on
+from harness import report, scratch
 from meter import metering
 
 from signoff.cli.deployment import connected
@@ -65,11 +63,12 @@ def main():
     options, port = parser.parse_args(), a_port()
     url = f"http://127.0.0.1:{port}/{{target.id}}"
     connectors = {"crm": {"kind": "http", "actions": ["*"], "url": url, "max_in_flight": options.max_in_flight}}
-    with tempfile.TemporaryDirectory() as directory:
-        deployment = Deployment(Path(directory), [], job.POLICY, connectors, kafka={"partitions": None})
-        dev = Process("dev", log=Path(directory) / "dev.log")
+    with scratch() as directory:
+        deployment = Deployment(directory, [], job.POLICY, connectors, kafka={"partitions": None})
+        dev = Process("dev", log=directory / "dev.log")
         try:
-            print(json.dumps(uvloop.run(measure(deployment, dev.until_it_says("Ready", 600), port, options))))
+            figures = uvloop.run(measure(deployment, dev.until_it_says("Ready", 600), port, options))
+            report("signoff dev", max_in_flight=options.max_in_flight, **figures)
         finally:
             dev.stop()
 

@@ -3,21 +3,18 @@
 import argparse
 import asyncio
 import gc
-import json
-import tempfile
 import time
-from pathlib import Path
 
 import aiohttp
 import job
 import msgspec
 import uvloop
 from fleet import calls_in_ledger, percentiles
+from harness import deployed, report
 from meter import metering
 
 from signoff.streams.cluster import connect
-from support.deployment import Deployment, secret_of
-from support.processes import running_broker
+from support.deployment import secret_of
 
 
 class Door:
@@ -83,15 +80,9 @@ def main():
     parser.add_argument("--seconds", type=int, default=25, help="for how long latency is timed")
     parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
-        kafka = {"partitions": options.partitions}
-        deployment = Deployment(Path(directory) / "gate", bootstrap, job.POLICY, kafka=kafka).create_topics()
-        try:
-            deployment.start("gate", "executor")
-            deployment.start("console")
-            print(json.dumps(uvloop.run(measure(deployment, options))))
-        finally:
-            deployment.kill_all()
+    processes, kafka = [("gate", "executor"), ("console",)], {"partitions": options.partitions}
+    with deployed(job.POLICY, processes=processes, kafka=kafka) as deployment:
+        report("HTTP", input="large" if options.large else "job", **uvloop.run(measure(deployment, options)))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,16 @@
 """What stored actions cost: the rate and a worker's memory as they pile up, bytes on disk, restore and verify."""
 
 import argparse
-import json
 import statistics
 import sys
-import tempfile
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 import job
 import psutil
 import uvloop
 from fleet import fleet_on
+from harness import report, scratch
 from meter import metering
 
 from signoff.streams.cluster import connect
@@ -105,13 +103,9 @@ def main():
     parser.add_argument("--actions", type=int, default=100_000)
     parser.add_argument("--compression", default="zstd", help="the job's proposals are nearly alike, which flatters it")
     options = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as name,
-        running_broker(directory := Path(name)) as bootstrap,
-        ExitStack() as stack,
-    ):
+    with scratch() as directory, running_broker(directory) as bootstrap, ExitStack() as stack:
         full, empty = (Site(directory / each, bootstrap, options.compression, stack) for each in ("full", "empty"))
-        print(json.dumps(measure(full, empty, directory / "kafka" / "log", options.actions)))
+        report("stored actions", **measure(full, empty, directory / "kafka" / "log", options.actions))
 
 
 if __name__ == "__main__":

@@ -2,21 +2,17 @@
 
 import argparse
 import gc
-import json
-import tempfile
 from pathlib import Path
 
 import job
 import uvloop
 from fleet import calls_in_ledger, fleet_on, percentiles
+from harness import action_id, deployed, report, require
 from meter import metering
 
-from signoff.schemas import ids
 from signoff.schemas.wire import encode_proposal
 from signoff.streams.cluster import connect
 from signoff.streams.config import Topic
-from support.deployment import Deployment
-from support.processes import running_broker
 
 ALL_PACKS = "packs: [general, crm, email, files, code]"
 _ON_THE_WAY = [topic for topic in Topic if topic is not Topic.CONTROL]
@@ -39,7 +35,7 @@ async def measure(deployment, options):
         written = await cluster.ends(tp for topic in _ON_THE_WAY for tp in cluster.every_partition(topic))
 
     for rate, proposals in paced.items():
-        names = {key: ids.keyed_id(job.AGENT, key.decode(), cluster.partition_for(key)) for key, _ in proposals}
+        names = {key: action_id(cluster, key) for key, _ in proposals}
         waits = (called_at[name] - fleet.sent_at[key] for key, name in names.items() if name in called_at)
         figures[f"p50_p99_ms_at_{rate}"] = percentiles(waits)
     return figures | {
@@ -61,18 +57,13 @@ def main():
     parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
     parser.add_argument("--calls", type=Path, help="JSON Lines of real tool calls, to be judged by all the packs")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory, running_broker(Path(directory)) as bootstrap:
-        policy, kafka = job.POLICY + ALL_PACKS * bool(options.calls), {"partitions": options.partitions}
-        deployment = Deployment(Path(directory) / "gate", bootstrap, policy, kafka=kafka).create_topics()
-        try:
-            for _ in range(options.workers):
-                deployment.start("gate", "executor")
-            figures = uvloop.run(measure(deployment, options))
-        finally:
-            deployment.kill_all()
-    print(json.dumps(figures))
-    if figures["ran_twice"] or figures["never_ran"]:
-        raise SystemExit("not every action ran exactly once")
+    policy, kafka = job.POLICY + ALL_PACKS * bool(options.calls), {"partitions": options.partitions}
+    with deployed(policy, processes=[("gate", "executor")] * options.workers, kafka=kafka) as deployment:
+        figures = uvloop.run(measure(deployment, options))
+    name = "calls" if options.calls else "large" if options.large else "job"
+    shape = {"input": name, "partitions": options.partitions, "workers": options.workers}
+    report(f"Kafka {'Avro' if options.avro else 'JSON'}", **shape, **figures)
+    require(not (figures["ran_twice"] or figures["never_ran"]), "not every action ran exactly once")
 
 
 if __name__ == "__main__":
