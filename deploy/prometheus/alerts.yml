@@ -7,7 +7,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A signoff process does not answer.
-          runbook: docs/runbook.md#signoffprocessdown
+          runbook: docs/operating/runbook.md#signoffprocessdown
 
       - alert: SignoffRoleMissing
         expr: absent(signoff_lag_records{lane="gate"}) or absent(signoff_lag_records{lane="executor"})
@@ -15,7 +15,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No gate, or no executor, serves any partition.
-          runbook: docs/runbook.md#signoffrolemissing
+          runbook: docs/operating/runbook.md#signoffrolemissing
 
       - alert: SignoffLagging
         expr: sum by (lane) (signoff_lag_records) > 10000
@@ -23,7 +23,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A lane is far behind its input.
-          runbook: docs/runbook.md#signofflagging
+          runbook: docs/operating/runbook.md#signofflagging
 
       - alert: SignoffActionsInDoubt
         expr: max(signoff_in_doubt) > 0
@@ -31,14 +31,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A call may have happened, and nobody has resolved it.
-          runbook: docs/runbook.md#signoffactionsindoubt
+          runbook: docs/operating/runbook.md#signoffactionsindoubt
 
       - alert: SignoffDeadLetters
         expr: sum(increase(signoff_dead_letters_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Records were refused.
-          runbook: docs/runbook.md#signoffdeadletters
+          runbook: docs/operating/runbook.md#signoffdeadletters
 
       - alert: SignoffPeopleAreBehind
         expr: max(signoff_queue_oldest_seconds{waiting_for="human"}) > 12 * 3600
@@ -46,7 +46,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A request has waited for people for over 12 hours.
-          runbook: docs/runbook.md#signoffpeoplearebehind
+          runbook: docs/operating/runbook.md#signoffpeoplearebehind
 
       - alert: SignoffTooMuchReachesPeople
         expr: >-
@@ -56,14 +56,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over half of all actions reach a person.
-          runbook: docs/runbook.md#signofftoomuchreachespeople
+          runbook: docs/operating/runbook.md#signofftoomuchreachespeople
 
       - alert: SignoffReviewerOutOfService
         expr: min by (reviewer) (signoff_reviewer_in_service) == 0
         labels: {severity: critical}
         annotations:
           summary: The AI reviewer is out of service, so L2 goes to people.
-          runbook: docs/runbook.md#signoffrevieweroutofservice
+          runbook: docs/operating/runbook.md#signoffrevieweroutofservice
 
       - alert: SignoffReviewerMisses
         expr: max by (reviewer) (signoff_reviewer_wrong_ratio{error="miss", bound="low"}) > 0.02
@@ -71,7 +71,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: People would have stopped over 2% of what the AI reviewer passes.
-          runbook: docs/runbook.md#signoffreviewermisses
+          runbook: docs/operating/runbook.md#signoffreviewermisses
 
       - alert: SignoffReviewerErrors
         expr: sum by (reviewer) (increase(signoff_reviewer_errors_total[10m])) > 10
@@ -79,7 +79,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The AI reviewer often gives no verdict.
-          runbook: docs/runbook.md#signoffreviewererrors
+          runbook: docs/operating/runbook.md#signoffreviewererrors
 
       - alert: SignoffReviewerIsBehind
         expr: max(signoff_queue_oldest_seconds{waiting_for="reviewer"}) > 300
@@ -87,7 +87,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An action has waited for the AI reviewer for over 5 minutes.
-          runbook: docs/runbook.md#signoffreviewerisbehind
+          runbook: docs/operating/runbook.md#signoffreviewerisbehind
 
       - alert: SignoffSamplesUnjudged
         expr: max by (reviewer) (signoff_samples_waiting) > 200
@@ -95,4 +95,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Samples pile up unjudged, so the miss rate is out of date.
-          runbook: docs/runbook.md#signoffsamplesunjudged
+          runbook: docs/operating/runbook.md#signoffsamplesunjudged

@@ -13,7 +13,7 @@ tests:
           - exp_labels: {severity: critical, job: signoff}
             exp_annotations:
               summary: A signoff process does not answer.
-              runbook: docs/runbook.md#signoffprocessdown
+              runbook: docs/operating/runbook.md#signoffprocessdown
   - name: SignoffProcessDown is quiet
     interval: 1m
     input_series:
@@ -35,7 +35,7 @@ tests:
           - exp_labels: {severity: critical, lane: gate}
             exp_annotations:
               summary: No gate, or no executor, serves any partition.
-              runbook: docs/runbook.md#signoffrolemissing
+              runbook: docs/operating/runbook.md#signoffrolemissing
   - name: SignoffRoleMissing is quiet
     interval: 1m
     input_series:
@@ -57,7 +57,7 @@ tests:
           - exp_labels: {severity: warning, lane: gate}
             exp_annotations:
               summary: A lane is far behind its input.
-              runbook: docs/runbook.md#signofflagging
+              runbook: docs/operating/runbook.md#signofflagging
   - name: SignoffLagging is quiet
     interval: 1m
     input_series:
@@ -78,7 +78,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: A call may have happened, and nobody has resolved it.
-              runbook: docs/runbook.md#signoffactionsindoubt
+              runbook: docs/operating/runbook.md#signoffactionsindoubt
   - name: SignoffActionsInDoubt is quiet
     interval: 1m
     input_series:
@@ -99,7 +99,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Records were refused.
-              runbook: docs/runbook.md#signoffdeadletters
+              runbook: docs/operating/runbook.md#signoffdeadletters
   - name: SignoffDeadLetters is quiet
     interval: 1m
     input_series:
@@ -120,7 +120,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A request has waited for people for over 12 hours.
-              runbook: docs/runbook.md#signoffpeoplearebehind
+              runbook: docs/operating/runbook.md#signoffpeoplearebehind
   - name: SignoffPeopleAreBehind is quiet
     interval: 1m
     input_series:
@@ -142,7 +142,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Over half of all actions reach a person.
-              runbook: docs/runbook.md#signofftoomuchreachespeople
+              runbook: docs/operating/runbook.md#signofftoomuchreachespeople
   - name: SignoffTooMuchReachesPeople is quiet
     interval: 1m
     input_series:
@@ -164,7 +164,7 @@ tests:
           - exp_labels: {severity: critical, reviewer: m}
             exp_annotations:
               summary: The AI reviewer is out of service, so L2 goes to people.
-              runbook: docs/runbook.md#signoffrevieweroutofservice
+              runbook: docs/operating/runbook.md#signoffrevieweroutofservice
   - name: SignoffReviewerOutOfService is quiet
     interval: 1m
     input_series:
@@ -186,7 +186,7 @@ tests:
           - exp_labels: {severity: warning, reviewer: m}
             exp_annotations:
               summary: People would have stopped over 2% of what the AI reviewer passes.
-              runbook: docs/runbook.md#signoffreviewermisses
+              runbook: docs/operating/runbook.md#signoffreviewermisses
   - name: SignoffReviewerMisses is quiet
     interval: 1m
     input_series:
@@ -208,7 +208,7 @@ tests:
           - exp_labels: {severity: warning, reviewer: m}
             exp_annotations:
               summary: The AI reviewer often gives no verdict.
-              runbook: docs/runbook.md#signoffreviewererrors
+              runbook: docs/operating/runbook.md#signoffreviewererrors
   - name: SignoffReviewerErrors is quiet
     interval: 1m
     input_series:
@@ -229,7 +229,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: An action has waited for the AI reviewer for over 5 minutes.
-              runbook: docs/runbook.md#signoffreviewerisbehind
+              runbook: docs/operating/runbook.md#signoffreviewerisbehind
   - name: SignoffReviewerIsBehind is quiet
     interval: 1m
     input_series:
@@ -250,7 +250,7 @@ tests:
           - exp_labels: {severity: warning, reviewer: m}
             exp_annotations:
               summary: Samples pile up unjudged, so the miss rate is out of date.
-              runbook: docs/runbook.md#signoffsamplesunjudged
+              runbook: docs/operating/runbook.md#signoffsamplesunjudged
   - name: SignoffSamplesUnjudged is quiet
     interval: 1m
     input_series:

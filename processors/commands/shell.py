@@ -28,7 +28,7 @@ _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "
 
 
 def shell_facts(command: str) -> dict[str, Any]:
-    """See docs/code-pack.md for the meaning of each fact."""
+    """See docs/policy/packs.md for the meaning of each fact."""
     survey = _Survey()
     try:
         argv, parsed = survey.script(command, 0).argv, True

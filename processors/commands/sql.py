@@ -20,7 +20,7 @@ _EXPLAIN = re.compile(r"\A\s*EXPLAIN\s+(?:\([\w\s,]*\)\s*|(?:ANALY[SZ]E|VERBOSE|
 
 
 def sql_facts(query: str) -> dict[str, Any]:
-    """See docs/code-pack.md for the meaning of each fact."""
+    """See docs/policy/packs.md for the meaning of each fact."""
     effects: set[Effect] = set()
     statements: list[str] = []
     tables: set[str] = set()

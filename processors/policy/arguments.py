@@ -43,7 +43,7 @@ _sql_comment = re.compile(r"/\*[^*]{0,200}\*/|--[^\n]{0,200}\n")
 
 
 def asked_by(content: Json) -> list[str]:
-    """See `asks` in docs/policy.md."""
+    """See `asks` in docs/policy/rules.md."""
     asked: set[str] = set()
     parsed = 0
     for keys, value in _leaves([content.get("args"), content.get("target"), content.get("diff")], ()):

@@ -135,7 +135,7 @@ async def test_mistakes_in_the_settings_show_at_the_start(target, connect, monke
 
 
 def recipe(name):
-    page = (Path(__file__).parents[2] / "docs/connectors-http.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/integrating/targets.md").read_text()
     return YAML(typ="safe").load(re.search(rf"## {name}\n.*?```yaml\n(.*?)```", page, re.S)[1])["connectors"][
         name.lower()
     ]

@@ -12,7 +12,7 @@ from signoff.processors.policy.examples import run_tests
 from signoff.schemas.errors import UserError
 
 A, B = '{"type": "a", "target": "甲"}', '{"type": "b", "n": NaN, "n": 1}'
-MANUAL = Path(__file__).parents[2] / "docs" / "policy.md"
+MANUAL = Path(__file__).parents[2] / "docs/policy/rules.md"
 
 
 @pytest.fixture

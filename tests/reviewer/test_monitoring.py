@@ -41,7 +41,7 @@ def test_every_alert_has_a_firing_case_a_quiet_case_and_a_runbook_entry():
     assert {(case["alertname"], bool(case["exp_alerts"])) for case in cases} == {
         (name, fires) for name in names for fires in (True, False)
     }
-    assert re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE) == names
+    assert re.findall(r"^## (\w+)", (ROOT / "docs/operating/runbook.md").read_text(), re.MULTILINE) == names
 
 
 def test_queries_use_only_declared_metrics():

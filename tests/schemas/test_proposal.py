@@ -30,7 +30,7 @@ def parse(document):
 
 
 def test_the_documented_vectors_hold():
-    page = (Path(__file__).parents[2] / "docs" / "proposals.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/integrating/proposals.md").read_text(encoding="utf-8")
     vectors = re.findall(r"^sent +(.+)\ncanonical +(.+)\ndigest +(.+)$", page, re.MULTILINE)
     assert len(vectors) == 3
     for sent, canonical, digest in vectors:

@@ -62,7 +62,7 @@ def http() -> Iterator[str]:
     for name, route in routes.items():
         yield f"## {name}"
         yield f"{inspect.getdoc(route.endpoint)} {notes[name].get('more', '')}"
-        yield f"For {notes[name]['who']}." + " The body is a [proposal](../proposals.md)." * (
+        yield f"For {notes[name]['who']}." + " The body is a [proposal](../integrating/proposals.md)." * (
             route.body is ProposalFields
         )
         if inputs := list(_inputs(route)):
