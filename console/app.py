@@ -9,7 +9,7 @@ from functools import partial
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from signoff.console import actions, bulk, decisions, erasing, following, operations, oversight, preview
+from signoff.console import actions, bulk, decisions, erasing, following, halting, judging, oversight, policies, preview
 from signoff.console.gauges import keep_gauges
 from signoff.console.inbox import deciding, reading, summary
 from signoff.console.inbox.notifier import Notifier
@@ -30,8 +30,9 @@ from signoff.streams.reviewer.measures import Measures
 from signoff.streams.tasks import keep_running, running
 from signoff.streams.worker import own_directory
 
-ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *operations.ROUTES, *erasing.ROUTES]
-ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES, *oversight.ROUTES, *following.ROUTES, *preview.ROUTES]
+ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *halting.ROUTES, *policies.ROUTES, *erasing.ROUTES]
+ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES, *oversight.ROUTES, *judging.ROUTES]
+ROUTES += [*following.ROUTES, *preview.ROUTES]
 
 
 @asynccontextmanager
@@ -49,7 +50,7 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
                 keep_running("the reader of outcomes", console.tail.follow),
                 keep_running("the reader of reviews", console.measures.follow),
                 keep_running("the gauges", partial(keep_gauges, console)),
-                keep_running("the keeper of samples", partial(oversight.drop_old_and_erased_samples, console)),
+                keep_running("the keeper of samples", partial(judging.drop_old_and_erased_samples, console)),
             ):
                 yield console
 

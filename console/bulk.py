@@ -17,9 +17,8 @@ from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
 from signoff.processors import unwinding
 from signoff.processors.unwinding import Outlook, Step
-from signoff.schemas.checks import UndoCheck
 from signoff.schemas.envelope import Envelope, Outcome, Status
-from signoff.schemas.messages import Message, UndoRequest, Vote
+from signoff.schemas.messages import Message, UndoCheck, UndoRequest, Vote
 from signoff.schemas.strict_json import Json
 from signoff.streams.clock import now_ms
 

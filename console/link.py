@@ -10,8 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from signoff.schemas import ids
-from signoff.schemas.checks import UndoCheck
-from signoff.schemas.messages import Message, Ping, Reply
+from signoff.schemas.messages import Message, Ping, Reply, UndoCheck
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.trace import Trace

@@ -1,47 +1,28 @@
-"""Watching those who decide: the dashboard's figures, blind judging, and the reviewer's service."""
+"""Watching those who decide: the dashboard's figures, and the reviewer's service."""
 
 import asyncio
-import json
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
-import msgspec
 from aiohttp import web
-from msgspec.structs import replace
 from pydantic import Field
 
 from signoff.console.actions import Moment
 from signoff.console.decisions import Why
-from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import Console
-from signoff.processors.cards.changes import as_text
 from signoff.processors.review import figures
-from signoff.schemas import ids
 from signoff.schemas.control import ReviewerService
-from signoff.schemas.reviewing import Judgement, Sample
-from signoff.schemas.strict_json import Json, field_path
+from signoff.schemas.strict_json import Json
 from signoff.schemas.times import iso_time
 from signoff.schemas.visible import visible
-from signoff.streams import metrics
 from signoff.streams.clock import now_ms
-from signoff.streams.config import Topic
 from signoff.streams.control import REVIEWER
-from signoff.streams.reviewer.measures import Measures
 
 STEPS = 24
-SAMPLE_KEPT_MS = 7 * 24 * 3_600_000
 
 
 class Period(Input):
     since: Moment = Field("24h", validate_default=True)
-
-
-class Skipping(Input):
-    skip: Annotated[int, Field(ge=0)] = 0
-
-
-class Judging(Input):
-    decision: Literal["approve", "reject"]
 
 
 class Service(Why):
@@ -58,37 +39,9 @@ async def read_figures(call: Call) -> web.Response:
     counted = await asyncio.to_thread(
         lambda: figures.over_time(since, step, STEPS, table.unattended(since, step), table.rulings(since))
     )
-    measures = await _measures(console)
+    measures = await console.current_measures()
     reviewers = figures.by_reviewer(measures.judged.values(), measures.probings.values())
     return reply(counted | _service(console) | {"reviewers": reviewers, "samples_waiting": len(measures.unjudged)})
-
-
-async def next_sample(call: Call) -> web.Response:
-    """`{waiting, sample}`: the oldest that nobody has judged, with no verdict, no outcome and no action id."""
-    call.caller.require_person("approver")
-    # Oldest first: a later action of the same task would tell how this one ended.
-    waiting = sorted((await _measures(call.console)).unjudged.values(), key=lambda sample: (sample.at, sample.id))
-    if not waiting:
-        return reply({"waiting": 0, "sample": None})
-    sample = waiting[call.query(Skipping).skip % len(waiting)]
-    parts = {name: _shown(part) for name, part in json.loads(sample.case or "{}").items() if part}
-    return reply({"waiting": len(waiting), "sample": {"id": sample.id, "parts": parts}})
-
-
-async def judge_sample(call: Call) -> web.Response:
-    """Say whether you would have let it run. This measures the reviewer, and changes no action."""
-    call.caller.require_person("approver")
-    console, decision = call.console, (await call.body(Judging)).decision
-    measures, sample_id = await _measures(console), call.request.match_info["id"]
-    sample = next((each for each in measures.unjudged.values() if each.id == sample_id), None)
-    if sample is None:
-        is_judged = any(each.id == sample_id for each in measures.judged.values())
-        raise Problem(409, "it has been judged already") if is_judged else Problem(404, "no sample has this id")
-    judged = replace(sample, case=None, quotes=(), judgement=Judgement(call.caller.name, decision, now_ms()))
-    await _store(console, sample, msgspec.json.encode(judged))
-    result = "upheld" if decision == sample.decision else "overturned"
-    metrics.JUDGEMENTS.labels(sample.model, sample.decision, result).inc()
-    return reply({"id": sample.id, "decision": decision})
 
 
 async def set_service(call: Call) -> web.Response:
@@ -101,28 +54,6 @@ async def set_service(call: Call) -> web.Response:
     return reply(_service(call.console))
 
 
-async def drop_old_and_erased_samples(console: Console) -> None:
-    """An unjudged sample is a copy of content, which must not outlive an erasure."""
-    while True:
-        await asyncio.sleep(2)
-        if console.measures.current.is_set() and (unjudged := console.measures.unjudged):
-            quoted = {key: {sample.action_id, *sample.quotes} for key, sample in unjudged.items()}
-            erased = await asyncio.to_thread(console.view.table.erased_among, set().union(*quoted.values()))
-            for key, action_ids in quoted.items():
-                if (sample := unjudged.get(key)) and (erased & action_ids or sample.at < now_ms() - SAMPLE_KEPT_MS):
-                    await _store(console, sample, None)
-
-
-async def _store(console: Console, sample: Sample, value: bytes | None) -> None:
-    await console.link.store(Topic.REVIEWS, ids.partition_of(sample.action_id) or 0, sample.key, value)
-
-
-async def _measures(console: Console) -> Measures:
-    if not await console.measures.catch_up(10):
-        raise Problem(503, "the console is still reading the reviews topic; try again shortly")
-    return console.measures
-
-
 def _service(console: Console) -> Json:
     service = console.control.reviewer
     state = {"in_service": service.in_service, "by": service.by, "reason": visible(service.reason)}
@@ -130,17 +61,7 @@ def _service(console: Console) -> Json:
     return {"service": state | {"configured": configured, "at": iso_time(service.at) if service.at else None}}
 
 
-def _shown(node: Any, steps: tuple[str | int, ...] = ()) -> list[tuple[str, str]]:
-    """Every value under its path, as text in which nothing can hide."""
-    if node and isinstance(node, dict | list):
-        children = node.items() if isinstance(node, dict) else enumerate(node)
-        return [pair for step, child in children for pair in _shown(child, (*steps, step))]
-    return [(visible(field_path(steps)), visible(as_text(node), keep="\n\t"))]
-
-
 ROUTES = [
     Route("GET", "/v1/figures", read_figures, Period),
-    Route("GET", "/v1/samples/next", next_sample, Skipping),
-    Route("POST", "/v1/samples/{id}/judgement", judge_sample, body=Judging),
     Route("POST", "/v1/reviewer/service", set_service, body=Service),
 ]

@@ -54,6 +54,11 @@ class Console:
             raise Problem(404, "no action has this id")
         return envelope
 
+    async def current_measures(self) -> Measures:
+        if not await self.measures.catch_up(10):
+            raise Problem(503, "the console is still reading the reviews topic; try again shortly")
+        return self.measures
+
     async def tell(self, message: Message) -> Outcome:
         reply = await self.link.tell(message, GATE_ANSWERS_WITHIN_SECONDS)
         if reply is None:

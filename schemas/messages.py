@@ -142,6 +142,19 @@ class ChargeRequest(Struct):
     charge: Charge
 
 
+class UndoCheck(Struct):
+    """To the executor, which alone can read a target: would this undo pass its recheck now? If not, it refuses."""
+
+    id: str
+    attempt: int
+    agent: str
+    connector: str
+    proposal: JsonText
+    inverse: JsonText
+    expires_at: int  # nobody waits for the answer after this
+    request: str = ""
+
+
 class Claim(StrEnum):
     HELD = "claimed"  # the call may have happened
     RELEASED = "released"  # it certainly did not

@@ -1,40 +1,37 @@
 """The gate's lane: it feeds `processors.gate.step`, and commits what that returns."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from signoff.processors.gate import Arrival, Changes, Due, GateEvent, Operation, Setup, step
+from signoff.processors.gate import Changes, Due, GateEvent, Operation, Setup, step
 from signoff.processors.policy import Policy
-from signoff.schemas.codec import CLEARANCE, CONTEXT, ENVELOPE, OUTCOME
 from signoff.schemas.control import AnySetting
-from signoff.schemas.messages import Decision, Execution
-from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, BadSignature, unverified_state
-from signoff.schemas.trace import PARENT, STATE, Trace, trace_in
+from signoff.schemas.messages import Execution
 from signoff.streams import limits, metrics
 from signoff.streams.clock import now_ms, wait_at_most
-from signoff.streams.cluster import Cluster, Record
+from signoff.streams.cluster import Cluster
 from signoff.streams.config import Topic
 from signoff.streams.control import Control
 from signoff.streams.envelopes import Envelopes
 from signoff.streams.feed import Feed
+from signoff.streams.gate_records import (
+    FEEDBACK_PER_STEP,
+    PROPOSALS_PER_STEP,
+    send_changes,
+    take_arrivals,
+    take_feedback,
+)
 from signoff.streams.lane import Lane
-from signoff.streams.outbox import Outbox
 from signoff.streams.unframing import Proposals
 from signoff.streams.worker import Worker
 
 if TYPE_CHECKING:
     from signoff.streams.registry import Registry
 
-PROPOSALS_PER_STEP = 700
-FEEDBACK_PER_STEP = 4 * PROPOSALS_PER_STEP  # a claim and a result for each, and room to catch up
 _GATHER_AT_MOST_MS = 200
-_DECISION: msgspec.json.Decoder[Decision] = msgspec.json.Decoder(Decision)
-_EXECUTION = msgspec.json.Decoder(Execution)
 
 
 def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registry: "Registry | None" = None) -> Worker:
@@ -86,9 +83,9 @@ async def _serve(
         envelopes.reopen_if_resealed()
         outbox = lane.outbox()
         events: list[GateEvent] = [
-            *_feedback(lane, feedback, outbox),
+            *take_feedback(lane, feedback, outbox),
             *await deadlines.due(),
-            *_arrivals(lane, proposals),
+            *take_arrivals(lane, proposals),
             *(Operation(*operation) for operation in operations[logged:]),
         ]
         logged = len(operations)
@@ -96,7 +93,7 @@ async def _serve(
             continue
         changes = step(setup(), lane.partition, envelopes.get, events, now_ms())
         envelopes.write(outbox, changes.envelopes.values())
-        _write(lane, outbox, changes)
+        send_changes(lane, outbox, changes)
         ends = await lane.commit(outbox, proposals.offsets | feedback.offsets)
         metrics.count_step(changes)
         envelopes.committed(ends.get(Topic.AUDIT))
@@ -122,9 +119,9 @@ async def _forward_only(lane: Lane, setup: Callable[[], Setup], registry: "Regis
     lane.ready = True
     while True:
         await wait_at_most(lane.wake, 60)
-        if arrivals := list(_arrivals(lane, proposals)):
+        if arrivals := list(take_arrivals(lane, proposals)):
             outbox = lane.outbox()
-            _write(lane, outbox, step(setup(), lane.partition, lambda _: None, arrivals, now_ms()))
+            send_changes(lane, outbox, step(setup(), lane.partition, lambda _: None, arrivals, now_ms()))
             await lane.commit(outbox, proposals.offsets)
 
 
@@ -146,68 +143,3 @@ class _Deadlines:
             return []
         (at, _), self._barrier = self._barrier, None
         return [Due(action_id, at) for action_id in self._envelopes.take_due(at, FEEDBACK_PER_STEP)]
-
-
-def _arrivals(lane: Lane, proposals: Proposals) -> Iterator[Arrival]:
-    for record, framed in proposals.take(PROPOSALS_PER_STEP):
-        headers = record.headers
-        arrival = Arrival(record.topic, record.partition, record.offset, record.timestamp, record.value, headers)
-        if headers and headers[0][0] == OUR_SIGNATURE:
-            arrival.agent, arrival.request, arrival.trace = _vouched_for(lane.cluster, record)
-        if arrival.agent is None:  # no header that is added to what the console signed may change its meaning
-            arrival.framed = framed
-            if len(headers) > 1 or (headers and headers[0][0] != AGENT_SIGNATURE):
-                arrival.trace = trace_in(headers)
-        yield arrival
-
-
-def _vouched_for(cluster: Cluster, record: Record) -> tuple[str | None, str | None, Trace | None]:
-    """The agent whose key the console checked, the request that waits for an answer, and that request's trace."""
-    try:
-        agent, request, *trace = cluster.verify(Topic.PROPOSED, record).decode().split(" ", 3)
-    except BadSignature:
-        return None, None, None
-    return agent, request, dict(zip((PARENT, STATE), trace, strict=False)) if trace else None
-
-
-def _feedback(lane: Lane, feedback: Feed, outbox: Outbox) -> Iterator[Decision | Execution]:
-    for topic, decoder in ((Topic.DECISIONS, _DECISION), (Topic.EXECUTIONS, _EXECUTION)):
-        signer = lane.cluster.signer(topic, lane.partition)
-        for record in feedback.take(lane.tp(topic), FEEDBACK_PER_STEP):
-            if topic is Topic.EXECUTIONS and unverified_state(record.headers) == b"claim":
-                continue
-            try:
-                signer.verify(record.key, record.value, record.headers)
-                yield decoder.decode(record.value)
-            except (BadSignature, msgspec.DecodeError) as error:
-                outbox.refuse(record, error)
-
-
-def _write(lane: Lane, outbox: Outbox, changes: Changes) -> None:
-    form = lane.cluster.config.kafka.format
-    for clearance in changes.clearances:
-        outbox.add(Topic.APPROVED, clearance.id.encode(), CLEARANCE.encode(clearance, form))
-    for outcome in changes.outcomes:
-        outbox.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())
-    # The context has a key of its own, so that compaction keeps it while the envelope changes.
-    for action_id, context in changes.contexts.items():
-        outbox.add(
-            Topic.PENDING,
-            f"{action_id} context".encode(),
-            CONTEXT.encode(context, form) if context else None,
-            b"context",
-        )
-    for action_id, envelope in changes.pending.items():
-        state = (envelope and envelope.waiting_for) or "decided"
-        outbox.add(
-            Topic.PENDING, action_id.encode(), ENVELOPE.encode(envelope, form) if envelope else None, state.encode()
-        )
-    for request in changes.charges:
-        key = limits.budget_key(request.charge)
-        outbox.add(Topic.CHARGES, key, msgspec.json.encode(request), partition=lane.cluster.partition_for(key))
-    for reply in changes.replies:
-        outbox.add(Topic.REPLIES, reply.request.encode(), msgspec.json.encode(reply))
-    for arrival, home in changes.forwards:
-        outbox.add_as_is(Topic.PROPOSED, home, None, arrival.value, list(arrival.headers), max(0, arrival.at))
-    for letter in changes.dead_letters:
-        outbox.add_dead_letter(letter)

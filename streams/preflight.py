@@ -6,10 +6,9 @@ import msgspec
 
 from signoff.connectors.base import Action, Checked, Setback, Unanswered
 from signoff.processors.ledger import target_key
-from signoff.schemas.checks import UndoCheck
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Envelope, Phase, Wait
-from signoff.schemas.messages import Preflighted, Refusal, Reply
+from signoff.schemas.messages import Preflighted, Refusal, Reply, UndoCheck
 from signoff.schemas.signing import BadSignature, unverified_state
 from signoff.schemas.strict_json import canonical
 from signoff.streams.clock import now_ms, wait_at_most

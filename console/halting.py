@@ -1,4 +1,4 @@
-"""What operators change for every worker at once: halts and the policy."""
+"""Halting calls on every worker at once, and resuming them."""
 
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
@@ -13,12 +13,12 @@ from signoff.console.table import Search
 from signoff.processors import halts
 from signoff.processors.gate.permits import is_claimed
 from signoff.schemas.codec import OUTCOME
-from signoff.schemas.control import Halt, PolicyText, Rejection, Scope
+from signoff.schemas.control import Halt, Rejection, Scope
 from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json
 from signoff.schemas.times import iso_time
 from signoff.streams.clock import now_ms
-from signoff.streams.control import POLICY, archive_key, halt_key
+from signoff.streams.control import halt_key
 
 MAX_HELD_COUNTED = 1000
 _Pattern = Annotated[str, Field(pattern=r"^\S{1,200}$")]
@@ -49,11 +49,6 @@ class Resuming(Halting):
 
 class Listing(Input):
     held: bool = True
-
-
-class NewPolicy(Input):
-    text: str
-    name: Annotated[str, Field(max_length=200)] = "policy.yaml"
 
 
 async def halt(call: Call) -> web.Response:
@@ -92,34 +87,6 @@ async def list_halts(call: Call) -> web.Response:
     )
 
 
-async def publish_policy(call: Call) -> web.Response:
-    """Change the policy of every worker. One that does not load is refused, and the old one stays."""
-    call.caller.require_person("operator")
-    body = await call.body(NewPolicy)
-    await call.console.control.refresh()
-    policy = await call.console.control.publish_policy(body.text, body.name, call.caller.name)
-    return reply({"policy_version": policy.version})
-
-
-async def list_policies(call: Call) -> web.Response:
-    """`{items}`: every version that has been in use, oldest first."""
-    call.caller.require_person()
-    settings = call.console.control.settings
-    published = settings.get(POLICY)
-    current = published.policy_version if isinstance(published, PolicyText) else None
-    versions = [text for key, text in settings.items() if isinstance(text, PolicyText) and key != POLICY]
-    return reply({"items": [_summary(text) | {"published": text.policy_version == current} for text in versions]})
-
-
-async def show_policy(call: Call) -> web.Response:
-    """The text of the version that an envelope's `policy_version` names."""
-    call.caller.require_person()
-    text = call.console.control.settings.get(archive_key(call.request.match_info["id"]))
-    if not isinstance(text, PolicyText):
-        raise Problem(404, "no policy has this version")
-    return reply(_summary(text) | {"text": text.text})
-
-
 async def _set_halt(call: Call, body: Halting, *, active: bool, rejection: Rejection | None = None) -> Json:
     control, key = call.console.control, halt_key(body.scope)
     if rejection is None and isinstance(earlier := control.settings.get(key), Halt):
@@ -155,15 +122,8 @@ def _described(halt: Halt) -> Json:
     }
 
 
-def _summary(text: PolicyText) -> Json:
-    return {"policy_version": text.policy_version, "name": text.name, "by": text.by, "at": iso_time(text.at)}
-
-
 ROUTES = [
     Route("POST", "/v1/halt", halt, body=Halting),
     Route("POST", "/v1/resume", resume, body=Resuming),
     Route("GET", "/v1/halts", list_halts, Listing),
-    Route("POST", "/v1/policies", publish_policy, body=NewPolicy),
-    Route("GET", "/v1/policies", list_policies),
-    Route("GET", "/v1/policies/{id}", show_policy),
 ]
