@@ -1,12 +1,15 @@
 """A lane's input: fetched ahead in the background, and taken in batches of whatever has arrived."""
 
 import asyncio
+from bisect import bisect_left
+from itertools import accumulate
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from signoff.streams.cluster import Record
 
 _READ_AHEAD = 2000
+MAX_BYTES = 4 * 1024 * 1024  # of one batch, and of what is read ahead of it
 
 
 class Feed:
@@ -22,15 +25,15 @@ class Feed:
             for tp, records in (await self._consumer.getmany(timeout_ms=60_000)).items():
                 self._fetched[tp] += records
                 self._wake.set()
-            while any(len(records) > _READ_AHEAD for records in self._fetched.values()):
+            while any(_batch(records, _READ_AHEAD) < len(records) for records in self._fetched.values()):
                 self._taken.clear()
                 await self._taken.wait()
 
     def take(self, tp: TopicPartition, limit: int) -> list[Record]:
         waiting = self._fetched[tp]
-        records = waiting[:limit]
+        records = waiting[: _batch(waiting, limit)]
         if records:
-            del waiting[:limit]
+            del waiting[: len(records)]
             self.offsets[tp] = records[-1].offset + 1
             self._taken.set()
         if waiting:
@@ -47,3 +50,9 @@ class Feed:
     async def left_below(self, tp: TopicPartition, end: int) -> int:
         position: int = await self._consumer.position(tp)
         return max(0, end - (self._fetched[tp][0].offset if self._fetched[tp] else position))
+
+
+def _batch(records: list[Record], limit: int) -> int:
+    """How many make a batch: up to `limit`, and none after the one that reaches MAX_BYTES."""
+    sizes = list(accumulate(len(record.value or b"") for record in records[:limit]))
+    return min(len(sizes), bisect_left(sizes, MAX_BYTES) + 1)

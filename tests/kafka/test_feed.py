@@ -1,0 +1,33 @@
+"""However large its records are, a lane holds a bounded amount of them."""
+
+import asyncio
+
+from signoff.streams.config import Topic
+from signoff.streams.feed import MAX_BYTES, Feed
+from signoff.streams.tasks import running
+
+SIZE, COUNT = 200_000, 100
+
+
+def test_large_records_come_in_small_batches_and_all_arrive_in_order(deploy):
+    gate = deploy("rules: []", kafka={"partitions": 1, "compression": "none"})
+
+    async def work(cluster):
+        async with cluster.sending() as producer:
+            for _ in range(COUNT):
+                await producer.send_and_wait(cluster.name(Topic.PROPOSED), bytes(SIZE), partition=0)
+        tp, batches = cluster.tp(Topic.PROPOSED, 0), []
+        async with cluster.reader({tp: 0}) as consumer, running() as tasks:
+            tasks.create_task((feed := Feed(consumer, {tp: 0}, asyncio.Event())).fetch())
+            while not feed.holds(tp, MAX_BYTES // SIZE + 2):
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.5)
+            assert not feed.holds(tp, 2 * MAX_BYTES // SIZE)
+            while feed.offsets[tp] < COUNT:
+                batches.append([record.offset for record in feed.take(tp, COUNT)])
+                await asyncio.sleep(0.01)
+            return batches
+
+    batches = gate.with_cluster(work)
+    assert max(map(len, batches)) == MAX_BYTES // SIZE + 1
+    assert [offset for batch in batches for offset in batch] == list(range(COUNT))
