@@ -66,7 +66,7 @@ class Lane:
         accepted_below = cluster.accepted_below(changelog, self.partition)
         async with cluster.reader({tp: max(store.offset, (await cluster.beginnings([tp]))[tp])}) as consumer:
             async for records in read_up_to(consumer, await cluster.ends([tp])):
-                for record in records:
+                for record in {record.key: record for record in records}.values():  # as compaction would
                     try:
                         cluster.verify(changelog, record)
                     except BadSignature as error:

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import aiokafka.codec
 import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -105,12 +106,15 @@ def apply() -> None:
     AIOKafkaConnection.send = _send
     # Compaction leaves empty control batches, on which a read_committed consumer would stop for good.
     PartitionRecords._contains_abort_marker = _contains_abort_marker
+    # Every action is read four times on its way.
     PartitionRecords._consumer_record = _consumer_record
     # Heartbeats would wait for the assignment callback. A busy worker then loses the partitions that it just got,
     # which makes the next worker busy.
     GroupCoordinator._on_join_complete = _on_join_complete
     # A transaction that follows another at once is told to wait; 20 ms would be most of a commit's time.
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
+    # No option sets the level. On our records, 1 packs as tightly as 3 in half the time.
+    aiokafka.codec.zstd_encode.__defaults__ = (1,)
 
 
 class Admin(AIOKafkaAdminClient):  # type: ignore[misc]

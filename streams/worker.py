@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import faust
+from aiokafka.errors import NodeNotReadyError
 from faust.auth import SASLCredentials
 
 from signoff.schemas.errors import UserError
@@ -117,7 +118,7 @@ class Worker:
                 await asyncio.sleep(5)
             except Exception as error:
                 log.warning("lane %s starts again after %r", lane, error, exc_info=log.isEnabledFor(logging.DEBUG))
-                await asyncio.sleep(_REOPEN_AFTER_SECONDS)
+                await asyncio.sleep(0.5 if isinstance(error, NodeNotReadyError) else _REOPEN_AFTER_SECONDS)
 
     async def _finish_calls(self) -> None:
         self._joined = False

@@ -2,7 +2,9 @@
 
 import asyncio
 import importlib.util
+from pathlib import Path
 
+import aiokafka.codec
 import aiokafka.producer.sender
 import pytest
 import uvloop
@@ -115,6 +117,20 @@ def pristine(module):
     copy = importlib.util.module_from_spec(module.__spec__)
     module.__spec__.loader.exec_module(copy)
     return copy
+
+
+def test_zstd_runs_at_its_first_level():
+    patches.apply()
+    data, encode = Path(__file__).read_bytes(), aiokafka.codec.zstd_encode
+    assert encode(data) == encode(data, 1) != pristine(aiokafka.codec).zstd_encode(data)
+
+
+def test_a_reader_gives_our_own_light_records(gate):
+    gate.produce(Topic.AUDIT, b"value", b"key", headers=[("name", b"text")], at=5)
+    [record] = gate.records(Topic.AUDIT)
+    assert record == patches.Record(
+        gate.config.kafka.topic_name(Topic.AUDIT), 0, 0, 5, b"key", b"value", [("name", b"text")]
+    )
 
 
 def test_back_to_back_transactions_never_sleep_for_long(gate, monkeypatch):
