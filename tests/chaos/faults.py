@@ -10,6 +10,7 @@ GATE, EXECUTOR, BROKER, CLEANER = "gate", "executor", "broker", "cleaner"
 _OPENING = [(CLEANER, GATE, EXECUTOR), (BROKER, GATE)]  # the second touches no executor, so nothing may end in doubt
 _WORKERS = (GATE, GATE, EXECUTOR, EXECUTOR)
 _SHAPES = [*_OPENING, *[_WORKERS, (BROKER, *_WORKERS), _WORKERS, (CLEANER, *_WORKERS), (BROKER, *_WORKERS)] * 2]
+_APART = [(GATE,), (EXECUTOR,), (CLEANER, GATE), (EXECUTOR,), (BROKER,), (GATE,), (CLEANER, EXECUTOR)]
 _KINDS = {  # no two freezes in a row, because somebody has to take over from a frozen worker
     GATE: ("freeze", "kill", "empty_disk", "kill", "freeze", "kill", "kill", "freeze", "kill"),
     EXECUTOR: ("empty_disk", "freeze", "kill", "kill", "freeze", "kill", "kill", "freeze", "kill"),
@@ -45,10 +46,10 @@ class Round:
         return "with_an_empty_disk" if any(fault.kind == "empty_disk" for fault in self.faults) else "workers_only"
 
 
-def plan(seed, total):
+def plan(seed, total, apart=False):
     draw, rounds = random.Random(seed), []
     kinds = {role: itertools.cycle(names) for role, names in _KINDS.items()}
-    for shape in itertools.cycle(_SHAPES):
+    for shape in itertools.cycle(_APART if apart else _SHAPES):
         if total <= 0:
             break
         numbers = {role: draw.sample(range(size), size) for role, size in zip(_KINDS, (2, 2, 3, 1), strict=True)}

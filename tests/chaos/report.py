@@ -22,6 +22,7 @@ def report(run):
     figures = {
         "seed": options.seed,
         "without": options.without,
+        "apart": options.apart,
         "seconds": round(run.seconds),
         "cpu_seconds": round(sum(os.times()[:4])),
         "actions": len(checker.actions),

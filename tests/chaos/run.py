@@ -25,7 +25,7 @@ from signoff.streams.topics import COMPACTED
 from support.deployment import Deployment
 
 PARTITIONS = 4
-ROUND_SECONDS = 18  # what a round is expected to take, which sets the rate
+ROUND_SECONDS, ROUND_APART_SECONDS = 18, 11  # what a round is expected to take, which sets the rate
 CALM_SECONDS = 2
 STRAGGLERS_SECONDS = 1  # a call this soon after a strike may have been on its way before it
 
@@ -48,8 +48,9 @@ class Run:
     async def go(self):
         async with AsyncExitStack() as stack:
             await self._start(stack)
-            plan = faults.plan(self.options.seed, self.options.faults)
-            rate = self.options.actions / (ROUND_SECONDS * (len(plan) + 1))
+            plan = faults.plan(self.options.seed, self.options.faults, self.options.apart)
+            each_takes = ROUND_APART_SECONDS if self.options.apart else ROUND_SECONDS
+            rate = self.options.actions / (each_takes * (len(plan) + 1))
             try:
                 async with running(self.driver.keep_proposing(rate, self.options.actions)) as self._tasks:
                     await self._until_work_resumes()
