@@ -5,6 +5,7 @@ import gc
 from pathlib import Path
 
 import job
+import psutil
 import uvloop
 from fleet import calls_in_ledger, fleet_on, percentiles
 from harness import action_id, deployed, report, require
@@ -12,10 +13,17 @@ from meter import metering
 
 from signoff.schemas.wire import encode_proposal
 from signoff.streams.cluster import connect
-from signoff.streams.config import Topic
 
 ALL_PACKS = "packs: [general, crm, email, files, code]"
-_ON_THE_WAY = [topic for topic in Topic if topic is not Topic.CONTROL]
+
+
+def workers(deployment):
+    return [psutil.Process(process.popen.pid) for process in deployment.processes]
+
+
+def bytes_read(deployment):
+    """It would grow with the workers if any read another's records. Linux counts it; elsewhere it is 0."""
+    return sum(worker.io_counters().read_chars for worker in workers(deployment)) if psutil.LINUX else 0
 
 
 async def measure(deployment, options):
@@ -26,20 +34,21 @@ async def measure(deployment, options):
     gc.freeze()
     async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
         await fleet.steadily(job.encoded("warm", 2000), 500)
+        fetched = bytes_read(deployment)
         with metering(options.actions) as figures:
             await fleet.flood(full)
+        figures["bytes_read_per_action"] = (bytes_read(deployment) - fetched) // options.actions
+        figures["worker_mb"] = max(worker.memory_info().rss for worker in workers(deployment)) // 2**20
         for rate, proposals in paced.items():
             await fleet.steadily(proposals, rate)
         await fleet.flood(full[:100] + job.encoded("last", 100))  # finished actions must not run again
         claims, called_at = await calls_in_ledger(cluster)
-        written = await cluster.ends(tp for topic in _ON_THE_WAY for tp in cluster.every_partition(topic))
 
     for rate, proposals in paced.items():
         names = {key: action_id(cluster, key) for key, _ in proposals}
         waits = (called_at[name] - fleet.sent_at[key] for key, name in names.items() if name in called_at)
         figures[f"p50_p99_ms_at_{rate}"] = percentiles(waits)
     return figures | {
-        "offsets_per_action": round(sum(written.values()) / len(fleet.sent_at), 2),
         "statuses": fleet.statuses,
         "ran_twice": sum(count > 1 for count in claims.values()),
         "never_ran": len(fleet.sent_at) - fleet.statuses["blocked"] - len(called_at),
@@ -56,8 +65,10 @@ def main():
     parser.add_argument("--avro", action="store_true", help="send the proposals in Avro, not JSON")
     parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
     parser.add_argument("--calls", type=Path, help="JSON Lines of real tool calls, to be judged by all the packs")
+    parser.add_argument("--compression", default="zstd")
     options = parser.parse_args()
-    policy, kafka = job.POLICY + ALL_PACKS * bool(options.calls), {"partitions": options.partitions}
+    policy = job.POLICY + ALL_PACKS * bool(options.calls)
+    kafka = {"partitions": options.partitions, "compression": options.compression}
     with deployed(policy, processes=[("gate", "executor")] * options.workers, kafka=kafka) as deployment:
         figures = uvloop.run(measure(deployment, options))
     name = "calls" if options.calls else "large" if options.large else "job"
