@@ -9,6 +9,8 @@ from signoff.processors.commands.syntax import Word
 from signoff.processors.commands.tables import table, words
 
 MAX_NAME = 255
+_MAX_ALTERNATIVES = 64
+_braces = re.compile(r"\{([^{}]*)\}")
 
 
 def holds_credentials(word: Word) -> bool:
@@ -23,7 +25,31 @@ def holds_credentials(word: Word) -> bool:
         for name in path.split("/")
         if re.match(r"[\w.].*[*?\[{]", name[:MAX_NAME])
     ]
-    return any(fnmatchcase(name, glob) for glob in globs for name in words(table("names.toml")["credential_names"]))
+    return any(map(_matches_credentials, globs))
+
+
+def globs_in(text: str) -> list[tuple[str, bool]]:
+    """Each pattern in `*.{ts,env} !dist`, and whether it singles out credentials. What is too much to read may."""
+    unread, globs = [text], list[str]()
+    while unread:
+        if len(text) > MAX_NAME or len(unread) + len(globs) > _MAX_ALTERNATIVES:
+            return [(text, True)]
+        if braces := _braces.search(glob := unread.pop()):
+            unread += [glob[: braces.start()] + choice + glob[braces.end() :] for choice in braces[1].split(",")]
+        else:
+            globs += re.findall(r"[^\s,]+", glob)
+    return [(glob, _picks_credentials(glob)) for glob in globs if not glob.startswith("!")]
+
+
+def _picks_credentials(glob: str) -> bool:
+    """Unlike a shell's, a search's wildcard matches a leading dot. One with no letter beside it singles out nothing."""
+    wild = [part for part in glob.lower().split("/") if re.search(r"[*?\[]", part) and re.search(r"\w", part)]
+    spelt = any(holds_credentials(Word(text)) for text in {glob, glob.replace("*", ""), glob.rstrip("*")})
+    return spelt or any(map(_matches_credentials, wild))
+
+
+def _matches_credentials(glob: str) -> bool:
+    return any(fnmatchcase(name, glob) for name in words(table("names.toml")["credential_names"]))
 
 
 def is_wide(path: str) -> bool:

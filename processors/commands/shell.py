@@ -36,7 +36,7 @@ def shell_facts(command: str) -> dict[str, Any]:
         argv, parsed = [], False
     if not parsed or not survey.commands:
         survey.effects.add(Effect.UNKNOWN)
-    if survey.lists_widely and survey.shows_unnamed_files:
+    if survey.lists_credentials and survey.shows_unnamed_files:
         survey.effects.add(Effect.CREDENTIALS)
     effects = survey.effects - {Effect.READS}
     return {
@@ -61,7 +61,7 @@ class _Survey:
         self.deleted: set[str] = set()
         self.pushed: set[str] = set()
         self.folder = ""
-        self.lists_widely = self.shows_unnamed_files = False
+        self.lists_credentials = self.shows_unnamed_files = False
 
     def script(self, text: str, depth: int) -> Script:
         script = parse(text)
@@ -121,9 +121,9 @@ class _Survey:
         self.changed |= changed
         if any(map(paths.is_beyond_project, changed)):
             self.effects.add(Effect.OUTSIDE)
-        if self.is_any_wide(reading.searched):
+        if self.takes_in_credentials(reading.searched):
             self.effects.add(Effect.CREDENTIALS)
-        self.lists_widely |= self.is_any_wide(reading.listed)
+        self.lists_credentials |= self.takes_in_credentials(reading.listed)
         for name, value in reading.assigned:
             self.mention([value])
             if not paths.is_harmless_variable(name):
@@ -137,8 +137,11 @@ class _Survey:
         """A `cd` may fail, or end with its subshell, so a path counts both with and without it."""
         return {posixpath.normpath(word.text), posixpath.normpath(posixpath.join(self.folder, word.text))}
 
-    def is_any_wide(self, folders: list[Word]) -> bool:
-        return any(paths.is_wide(path) for word in folders for path in self.places(word))
+    def takes_in_credentials(self, scope: list[Word]) -> bool:
+        """A folder that has them somewhere beneath it, or a pattern that singles them out."""
+        is_wide = any(paths.is_wide(path) for word in scope for path in self.places(word))
+        patterns = [word.text for word in scope if re.search(r"[*?\[]|(?<!\$)\{", word.text)]
+        return is_wide or any(picks for pattern in patterns for _, picks in paths.globs_in(pattern))
 
     def mention(self, mentioned: list[Word]) -> None:
         for word in mentioned:

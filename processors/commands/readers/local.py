@@ -78,6 +78,7 @@ def search(arguments: Arguments, call: Call) -> Reading:
     reading = unless(not (seeks_secrets and leaves_project), Effect.CREDENTIALS)
     # After an option unknown to us, what looks like a place may be the pattern, which leaves the current folder.
     reading.searched = places if places and arguments.leading == arguments.operands else [*places, Word(".")]
+    reading.searched += arguments.values("-g --glob --iglob --include --type-add")
     return reading
 
 
@@ -86,7 +87,8 @@ def compare(arguments: Arguments, call: Call) -> Reading:
 
 
 def listing(arguments: Arguments, call: Call) -> Reading:
-    return Reading(listed=[*arguments.operands, Word(".")])
+    extensions = [Word(f"*.{word.text}") for word in arguments.values("-e --extension")]
+    return Reading(listed=[*arguments.operands, *extensions, Word(".")])
 
 
 def settings(arguments: Arguments, call: Call) -> Reading:

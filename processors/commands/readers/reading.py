@@ -15,8 +15,8 @@ class Reading:
     folders: list[Word] = field(default_factory=list)
     changed: list[Word] = field(default_factory=list)
     deleted: list[Word] = field(default_factory=list)
-    searched: list[Word] = field(default_factory=list)  # folders, of which it shows what the files hold
-    listed: list[Word] = field(default_factory=list)  # folders, of which it names the files
+    searched: list[Word] = field(default_factory=list)  # folders and patterns, of which it shows what the files hold
+    listed: list[Word] = field(default_factory=list)  # folders and patterns, of which it names the files
     pushed: list[str] = field(default_factory=list)
 
 

@@ -9,12 +9,16 @@ from signoff.processors.commands.readers.reading import Reading, unless
 from signoff.processors.commands.syntax import Call, Word
 
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_FIND_NAMES = ("-name", "-iname", "-path", "-ipath", "-wholename", "-iwholename")
 _FIND_WRITES = ("-fls", "-fprint", "-fprint0", "-fprintf")
 
 
 def find(arguments: Arguments, call: Call) -> Reading:
     reading, rest = unless(not arguments.unsure), iter(call.words)
     reading.listed = [*takewhile(lambda word: not re.match(r"-\w\w", word.text), call.words), Word(".")]
+    for before, test, pattern in zip([Word(""), *call.words], call.words, call.words[1:], strict=False):
+        if test.text in _FIND_NAMES and before.text not in ("!", "-not"):
+            reading.listed.append(pattern)
     for word in rest:
         if word.text in _FIND_RUNS:
             inner: list[Word] = []

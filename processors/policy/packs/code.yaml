@@ -245,6 +245,7 @@ tests:
   - {proposal: {type: shell.run, args: {command: ls, env: {PATH: .}}}, expect: L3, rules: code.setting}
   - {proposal: {type: shell.run, args: {command: ls, cwd: /srv/shop}}, expect: L0}
   - {proposal: {type: shell.run, args: {command: grep -r password /}}, expect: L3, rules: code.credentials}
+  - {proposal: {type: shell.run, args: {command: 'rg -g "*.env" KEY'}}, expect: L3, rules: code.credentials}
   - {proposal: {type: shell.run, args: {command: grep -r password ., cwd: /}}, expect: L3, rules: code.wide-search}
   - {proposal: {type: shell.run, args: {command: [ls]}}, expect: L3}
   - {proposal: {type: shell.run, args: {command: mv tests/test_cart.py /tmp/}}, expect: L3, rules: code.delete-test}
