@@ -65,7 +65,8 @@ def resume(
         click.confirm(f"{'Reject' if reject else 'Release'} {held}{' or more' * more}?", abort=True, err=True)
     for halt in chosen:
         resumed = api.post("/v1/resume", held="reject" if reject else "release", reason=reason, **_scope_of(halt))
-        say_json(halt | resumed) if as_json else say(f"Resumed {resumed['scope']}.")
+        done = f"Resumed {resumed['scope']}.{' What it held is rejected.' * reject}"
+        say_json(halt | resumed) if as_json else say(done)
         if halt is chosen[-1] and not as_json:
             say(*(f"Still halted: {other}" for other in resumed["still_halted"]), fg="yellow")
 

@@ -39,6 +39,7 @@ def test_resume_shows_what_is_held_and_can_reject_it(site):
     held = site.many(3, "plain.run")
     shown = site.command("resume", "--reject", "--reason", "all wrong").stdout
     assert "3 held" in shown
+    assert "What it held is rejected." in shown
     for action in held:
         envelope = site.settled(action)
         assert action["id"] in shown
