@@ -1,4 +1,4 @@
-# Create the secrets first: docs/operating/deploying.md lists them.
+# Create the secrets first: docs/operating/running.md lists them.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: signoff

@@ -65,7 +65,7 @@ def test_the_manifests_meet_kubernetes_schemas(manifests):
 
 def test_every_role_has_probes_a_volume_and_time_to_drain(manifests, monkeypatch):
     names = set(re.findall(r"\$\{(\w+)\}", (DEPLOY / "kubernetes" / "signoff.yaml").read_text()))
-    assert names <= set(re.findall(r"`(\w+)`", (DEPLOY.parent / "docs/operating/deploying.md").read_text()))
+    assert names <= set(re.findall(r"`(\w+)`", (DEPLOY.parent / "docs/operating/running.md").read_text()))
     config = config_in(DEPLOY / "kubernetes", {name: f"made-up value of {name}" for name in names}, monkeypatch)
     sets = {each["metadata"]["name"]: each["spec"] for each in manifests if each["kind"] == "StatefulSet"}
     for role in ROLES:
