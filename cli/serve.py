@@ -73,7 +73,7 @@ async def _serve(config: "Config", roles: Collection[str], *, dev: bool) -> None
     from signoff.cli.wiring import started
 
     async with started(config, roles, dev=dev) as process:
-        say(f"kafka    {', '.join(config.kafka.bootstrap)} ({process.cluster.partitions} partitions)")
+        say(f"kafka    {', '.join(config.kafka.bootstrap)} (partitions: {process.cluster.partitions})")
         say(f"metrics  http://{process.metrics}/metrics")
         if process.console:
             say(f"console  http://{process.console}")

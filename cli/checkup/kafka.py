@@ -80,4 +80,4 @@ async def _topics(cluster: Cluster) -> str:
             doubts.append(f"{name} can commit to a single replica. Fix: {fix}")
     if doubts:
         raise Doubtful("\n".join(doubts))
-    return f"all {len(ours)} are there, with safe settings and {cluster.partitions} partitions"
+    return f"all {len(ours)} are there, with safe settings (partitions: {cluster.partitions})"
