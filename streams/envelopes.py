@@ -36,7 +36,7 @@ class Envelopes:
     def __init__(self, lane: Lane, mirror: Mirror, audit_end: int) -> None:
         self._lane, self._mirror, self._format = lane, mirror, lane.cluster.config.kafka.format
         self._decoded: dict[str, Envelope] = {}  # those that are about to change again
-        self._end_but_for_markers = audit_end - self._markers
+        self._end_less_markers = audit_end - self._markers
         self.next_deadline = min(mirror.store.deadlines.values(), default=NEVER)  # or earlier
 
     @classmethod
@@ -86,12 +86,12 @@ class Envelopes:
                 decoded[envelope.id] = envelope
             else:
                 decoded.pop(envelope.id, None)
-        self._end_but_for_markers += len(envelopes)
+        self._end_less_markers += len(envelopes)
 
     def committed(self, audit_end: int | None) -> None:
         if audit_end is not None:
             # The last marker follows these records. Any other gap was somebody else's record: read what it was.
-            if audit_end + 1 != self._end_but_for_markers + self._markers:
+            if audit_end + 1 != self._end_less_markers + self._markers:
                 raise Reopen
             self._mirror.reached(audit_end)
 

@@ -104,7 +104,7 @@ class Lane:
 
     async def stand_by_for(self, *topics: Topic, with_offsets: bool) -> None:
         """The topics on the way from a proposal to its call, where each millisecond shows."""
-        standing_by = self.transactions.keep_one_open([self.tp(topic) for topic in topics], with_offsets=with_offsets)
+        standing_by = self.transactions.stand_by([self.tp(topic) for topic in topics], with_offsets=with_offsets)
         await self._stack.enter_async_context(running(standing_by))
 
     def outbox(self) -> Outbox:

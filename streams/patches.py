@@ -140,7 +140,7 @@ def set_backoff(producer: AIOKafkaProducer, seconds: float) -> None:
     producer._sender._retry_backoff = seconds
 
 
-def enlist(producer: AIOKafkaProducer, partitions: Iterable[TopicPartition], group: str | None) -> None:
+def add_to_transaction(producer: AIOKafkaProducer, partitions: Iterable[TopicPartition], group: str | None) -> None:
     """Has the open transaction name these to its coordinator now, and not with their first record or offset."""
     manager = producer._txn_manager
     if group:

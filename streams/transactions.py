@@ -34,8 +34,8 @@ class Transactions:
         )
         self.markers: Counter[TopicPartition] = Counter()  # each commit takes an offset of its partitions
         self._group, self._committing, self._committed = group, committing, asyncio.Event()
-        self._opened_for: Collection[TopicPartition] = ()
-        self._sent = 0
+        self._standing_by_for: Collection[TopicPartition] = ()
+        self._sent, self._is_at_rest = 0, True
 
     async def fence(self) -> None:
         """Shuts out the last owner, and returns once its transaction has ended."""
@@ -50,7 +50,9 @@ class Transactions:
         async with self._committing, asyncio.timeout(COMMIT_DEADLINE_SECONDS):
             patches.set_backoff(producer, _QUICK_RETRY)
             stall = asyncio.get_running_loop().call_later(_SLOW_AFTER, patches.set_backoff, producer, _SLOW_RETRY)
-            if not self._opened_for:
+            # Until this commit has succeeded, `stand_by` must neither finish it nor start another.
+            standing_by_for, self._standing_by_for, self._is_at_rest = self._standing_by_for, (), False
+            if not standing_by_for:
                 await producer.begin_transaction()
             deliveries = [
                 (tp, batch.record_count(), await producer.send_batch(batch, tp.topic, partition=tp.partition))
@@ -64,13 +66,13 @@ class Transactions:
             await producer.commit_transaction()
             stall.cancel()
             patches.set_backoff(producer, _SLOW_RETRY)
-            self.markers.update({*self._opened_for, *batches})
-            self._opened_for = ()
+            self.markers.update({*standing_by_for, *batches})
+            self._is_at_rest = True
         self._sent += sum(count for _, count, _ in deliveries)
         self._committed.set()
         return ends
 
-    async def keep_one_open(self, partitions: Collection[TopicPartition], *, with_offsets: bool) -> None:
+    async def stand_by(self, partitions: Collection[TopicPartition], *, with_offsets: bool) -> None:
         """Naming its partitions is half of a small transaction's time, so an idle lane does that beforehand.
 
         A transaction holds up no reader until it has a record. One that gets none is ended before it times out.
@@ -79,16 +81,16 @@ class Transactions:
             await self._committed.wait()
             self._committed.clear()
             await asyncio.sleep(_IDLE_AFTER_SECONDS)
-            if self._committed.is_set() or self._committing.locked():
+            if self._committed.is_set() or not self._is_at_rest:
                 continue
             async with self._committing:
                 await self.producer.begin_transaction()
-                patches.enlist(self.producer, partitions, self._group if with_offsets else None)
-                self._opened_for = partitions
+                patches.add_to_transaction(self.producer, partitions, self._group if with_offsets else None)
+                self._standing_by_for = partitions
             with suppress(TimeoutError):
                 async with asyncio.timeout(_OPEN_FOR_SECONDS):  # `wait_for` can swallow the lane's end
                     await self._committed.wait()
-            if self._opened_for:
+            if self._standing_by_for:
                 await self.commit({}, {})
                 self._committed.clear()
 

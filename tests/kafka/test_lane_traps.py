@@ -18,9 +18,9 @@ from faust.transport.consumer import Consumer
 from packaging.requirements import Requirement
 
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane
 from signoff.streams.tasks import running
 from signoff.streams.worker import Worker
+from support.lanes import a_lane
 from support.processes import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -39,10 +39,6 @@ main()
 @pytest.fixture
 def gate(deploy):
     return deploy(POLICY, kafka={"partitions": 1})
-
-
-def a_lane(cluster):
-    return Lane(cluster, "gate", "group", 0, cluster.config.data_dir)
 
 
 @pytest.mark.parametrize("library", ["aiokafka", "faust-streaming"])

@@ -16,21 +16,17 @@ from signoff.schemas.errors import UserError
 from signoff.streams import patches, transactions
 from signoff.streams.cluster import connect, read_up_to
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane
 from signoff.streams.topics import create_missing
 from signoff.streams.transactions import Reopen
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
+from support.lanes import a_lane
 from support.processes import eventually, running_broker
 
 
 @pytest.fixture
 def gate(deploy):
     return deploy("rules: []", kafka={"partitions": 1, "compression": "none"})
-
-
-def a_lane(cluster):
-    return Lane(cluster, "gate", "group", 0, cluster.config.data_dir)
 
 
 async def commit(lane, *values, topic=Topic.AUDIT, key=b"k"):

@@ -1,23 +1,20 @@
 """The transaction that an idle lane opens ahead of its next batch."""
 
 import asyncio
+import random
 
 import pytest
-from aiokafka.errors import ProducerFenced
+from aiokafka.errors import MessageSizeTooLargeError, ProducerFenced
 
 from signoff.streams import transactions
 from signoff.streams.config import Topic
-from signoff.streams.lane import Lane
 from support.deployment import events
+from support.lanes import a_lane
 
 
 @pytest.fixture
 def gate(deploy):
     return deploy("rules: [{id: all, action: '*', level: L1}]", kafka={"partitions": 1})
-
-
-def a_lane(cluster):
-    return Lane(cluster, "gate", "group", 0, cluster.config.data_dir)
 
 
 async def commit(lane, value, topic=Topic.AUDIT):
@@ -80,6 +77,30 @@ def test_a_new_owner_fences_a_transaction_that_was_opened_before_it(gate):
 
     gate.with_cluster(work)
     assert [record.value for record in gate.records(Topic.AUDIT)] == [b"first"]
+
+
+@pytest.mark.parametrize("is_standing_by", [True, False])
+def test_a_commit_that_failed_is_left_alone_while_its_lane_winds_down(gate, monkeypatch, is_standing_by):
+    monkeypatch.setattr(transactions, "_OPEN_FOR_SECONDS", 1)
+    monkeypatch.setattr(transactions, "_IDLE_AFTER_SECONDS", 0.01 if is_standing_by else 1)
+
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            if is_standing_by:
+                await standing_by(lane)
+            else:
+                await lane.stand_by_for(Topic.AUDIT, with_offsets=True)
+                await commit(lane, b"first")
+            (outbox := lane.outbox()).add(Topic.AUDIT, b"k", b"half of it")
+            outbox.add(Topic.REPLIES, b"k", random.Random(1).randbytes(cluster.config.max_record_bytes + 1))
+            with pytest.raises(MessageSizeTooLargeError):
+                await lane.commit(outbox, {})
+            await asyncio.sleep(2)
+        async with lane.opened():
+            await commit(lane, b"next")
+
+    gate.with_cluster(work)
+    assert [record.value for record in gate.records(Topic.AUDIT)] == [b"first", b"next"]
 
 
 def test_a_gate_takes_its_own_markers_for_nobody_elses_records(gate):
