@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable
 from enum import Enum, auto
 
@@ -36,7 +37,8 @@ class Caller:
     def __init__(self, lane: Lane, journal: Journal, control: Control) -> None:
         self._lane, self._journal, self._control = lane, journal, control
         self._under_way = 0  # from the claim on
-        self.calling = 0
+        self.calls_out: Counter[str] = Counter()  # by target
+        self.awaiting_commit: set[str] = set()  # the targets that have written to the journal
 
     def next_move(self, clearance: Clearance, line: Execution | None, honours_key_ms: int) -> Move | Execution:
         forbidden = None
@@ -60,7 +62,7 @@ class Caller:
         """Wait for the calls under way and their results. The lane has been told to start no more."""
         while self._under_way:
             await asyncio.sleep(0.01)
-        await self._journal.committed()
+        await self._journal.finish()
 
     @property
     def _may_claim(self) -> bool:
@@ -94,6 +96,7 @@ class Caller:
                 continue  # a halt, a policy or the expiry may have come meanwhile
             if ending:
                 self._journal.write(key, ending)
+                self.awaiting_commit.add(target.name)
                 return Left.FINISHED
             has_turn = False
 
@@ -122,6 +125,7 @@ class Caller:
         try:
             claimed_at = time.monotonic()
             self._journal.write(key, claim)
+            self.awaiting_commit.add(target.name)
             is_claimed = await self._journal.committed()  # from here, a crash leaves the action in doubt
             started_at = now_ms()
             if (
@@ -131,12 +135,13 @@ class Caller:
                 or self.next_move(clearance, earlier, target.honours_key_ms) not in _CALLS
             ):
                 raise NotSent(claim.reason or "no call started")
-            self.calling, called_at = self.calling + 1, time.monotonic()
+            self.calls_out[target.name] += 1
+            called_at = time.monotonic()
             try:
                 call = target.connector.call(action, claim.guard, repeat=earlier is not None)
                 done = await target.ask(call, failures > 0)
             finally:
-                self.calling -= 1
+                self.calls_out[target.name] -= 1
                 target.call_seconds.observe(time.monotonic() - called_at)
         except Unanswered as setback:
             if isinstance(setback, NotSent) and earlier is None:

@@ -1,6 +1,7 @@
 """The executor's lane: it reads clearances, and queues each for its own target so that none holds up another."""
 
 import asyncio
+import time
 from collections import defaultdict
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -26,6 +27,7 @@ from signoff.streams.tasks import running
 from signoff.streams.worker import Worker
 
 RECORDS_PER_STEP = 2000
+FILL_FOR_SECONDS = 0.02
 WIND_DOWN_SECONDS = 10  # how long a failed lane waits for the answers to its calls
 
 
@@ -44,7 +46,9 @@ async def _serve(lane: Lane, control: Control, targets: dict[str, Target], memor
         async with running() as runners:
             with closing(_Dispatcher(lane, feed, journal, control, targets, runners)) as dispatcher:
                 try:
-                    async with running(journal.keep_committing(dispatcher.oldest_unfinished, dispatcher.is_filling)):
+                    async with running(
+                        journal.keep_committing(dispatcher.oldest_unfinished, dispatcher.let_commit_fill)
+                    ):
                         lane.ready = True
                         await dispatcher.keep_stepping()
                 finally:
@@ -97,9 +101,17 @@ class _Dispatcher:
         waiting = (offset for backlog in (self._held, *self._queues.values()) for offset in backlog.offsets())
         return min((self._feed.offsets[self._lane.tp(Topic.APPROVED)], *self._active.values(), *waiting))
 
-    def is_filling(self) -> bool:
-        """While work waits for a slot, each answer brings another claim, and one commit can take them all."""
-        return self._caller.calling > 0 and any(self._queues.values())
+    async def let_commit_fill(self) -> None:
+        """While a target has a queue, each answer brings another claim, and one commit can take them all.
+
+        It goes at once when any target in it has no more to come, so that a slow one holds up no other.
+        """
+        writers, give_up_at = self._caller.awaiting_commit, time.monotonic() + FILL_FOR_SECONDS
+        while writers and all(self._queues[name] and self._caller.calls_out[name] for name in writers):
+            if time.monotonic() > give_up_at:
+                break
+            await asyncio.sleep(0.001)
+        writers.clear()
 
     def close(self) -> None:
         self._closed = True

@@ -19,7 +19,6 @@ from signoff.streams.envelopes import Envelopes
 from signoff.streams.feed import Feed
 from signoff.streams.gate_records import (
     FEEDBACK_PER_STEP,
-    PROPOSALS_PER_STEP,
     send_changes,
     take_arrivals,
     take_feedback,
@@ -31,7 +30,7 @@ from signoff.streams.worker import Worker
 if TYPE_CHECKING:
     from signoff.streams.registry import Registry
 
-_GATHER_AT_MOST_MS = 200
+_GATHER_AT_MOST_MS, _WORTH_A_COMMIT = 200, 700
 
 
 def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registry: "Registry | None" = None) -> Worker:
@@ -97,18 +96,27 @@ async def _serve(
         ends = await lane.commit(outbox, proposals.offsets | feedback.offsets)
         metrics.count_step(changes)
         envelopes.committed(ends.get(Topic.AUDIT))
-        if changes.envelopes and all(isinstance(event, Execution) for event in events):
-            await _let_results_gather(lane, changes, intake, feedback)
+        if seconds := _seconds_to_gather(events, changes):
+            await _let_results_gather(lane, min(seconds, deadlines.seconds_to_wait()), intake, feedback)
 
 
-async def _let_results_gather(lane: Lane, last: Changes, intake: Feed, feedback: Feed) -> None:
-    """A result from behind a long queue can wait a tenth as long again, and share a commit. Nothing else waits."""
-    waited_ms = now_ms() - max(envelope.history[-2].at for envelope in last.envelopes.values())
-    until = time.monotonic() + min(waited_ms / 10, _GATHER_AT_MOST_MS) / 1000
+def _seconds_to_gather(events: list[GateEvent], changes: Changes) -> float:
+    """Results from behind a long queue can wait a tenth as long again, and share a commit."""
+    queued_ms = []
+    for event in events:
+        if not (isinstance(event, Execution) and (envelope := changes.envelopes.get(event.id))):
+            return 0
+        queued_ms.append(event.at - envelope.history[-2].at)  # from its clearance to its call
+    return min(min(queued_ms, default=0) / 10, _GATHER_AT_MOST_MS) / 1000
+
+
+async def _let_results_gather(lane: Lane, seconds: float, intake: Feed, feedback: Feed) -> None:
+    """A proposal or a decision ends the wait."""
+    until = time.monotonic() + seconds
     while (seconds := until - time.monotonic()) > 0 and not (
         intake.holds(lane.tp(Topic.PROPOSED))
         or feedback.holds(lane.tp(Topic.DECISIONS))
-        or feedback.holds(lane.tp(Topic.EXECUTIONS), PROPOSALS_PER_STEP)
+        or feedback.holds(lane.tp(Topic.EXECUTIONS), _WORTH_A_COMMIT)
     ):
         await wait_at_most(lane.wake, seconds)
     lane.wake.set()

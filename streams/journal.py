@@ -2,8 +2,7 @@
 
 import asyncio
 import secrets
-import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -17,7 +16,7 @@ from signoff.streams.config import Topic
 from signoff.streams.lane import Lane
 from signoff.streams.store import UNKNOWN, Store
 
-_OFFSET_AFTER_SECONDS, _FILL_FOR_SECONDS = 0.5, 0.02
+_OFFSET_AFTER_SECONDS = 0.5
 _LINE = msgspec.json.Decoder(Execution)
 _encode = msgspec.json.Encoder().encode
 
@@ -38,7 +37,7 @@ class Journal:
         self._next: dict[bytes, bytes] = {}
         self._committing: dict[bytes, bytes] = {}
         self._wanted, self._next_committed = asyncio.Event(), asyncio.Event()
-        self._moves_offset = False
+        self._moves_offset = self._erases = False
         self._offset_timer: asyncio.TimerHandle | None = None
         for key, value in memory.last_lines.items():
             line, stored = _LINE.decode(value), store.get(key)
@@ -66,7 +65,7 @@ class Journal:
                 and (phase is Phase.UNDO or line.attempt <= order.attempt)
             ):
                 self.write(key, replace(line, reason="", result=None, inverse=None, guard=None))
-                self._store.flush_soon()
+                self._erases = True
         self.finished_a_record()
 
     def finished_a_record(self) -> None:
@@ -85,16 +84,22 @@ class Journal:
             await self._next_committed.wait()
         return self.is_open
 
+    async def finish(self) -> None:
+        """Commits the offset too, so that the next owner reads nothing again."""
+        if self._offset_timer:
+            self._move_offset()
+        await self.committed()
+
     def close(self) -> None:
         self._memory.last_lines = self._committing | self._next
 
-    async def keep_committing(self, oldest_unfinished: Callable[[], int], is_filling: Callable[[], bool]) -> None:
+    async def keep_committing(
+        self, oldest_unfinished: Callable[[], int], let_fill: Callable[[], Awaitable[None]]
+    ) -> None:
         try:
             while True:
                 await self._wanted.wait()
-                give_up_at = time.monotonic() + _FILL_FOR_SECONDS
-                while is_filling() and time.monotonic() < give_up_at:
-                    await asyncio.sleep(0.001)
+                await let_fill()
                 await self._commit(oldest_unfinished)
         finally:
             self.is_open = False
@@ -112,11 +117,13 @@ class Journal:
         committed, self._next_committed = self._next_committed, asyncio.Event()
         try:
             offsets = {lane.tp(Topic.APPROVED): oldest_unfinished()} if self._moves_offset else {}
-            self._moves_offset = False
+            erases, self._moves_offset, self._erases = self._erases, False, False
             if outbox.batches or offsets:
                 ends = await lane.commit(outbox, offsets)
                 for key, value in self._committing.items():
                     self._store.put(key, value)
+                if erases:
+                    self._store.flush_soon()
                 self._store.reached(ends.get(Topic.EXECUTIONS, self._store.offset))
         finally:
             committed.set()  # after a failure, the journal is closed before any waiter runs

@@ -14,6 +14,7 @@ from signoff.streams.config import Topic
 from signoff.streams.lane import Lane
 from signoff.streams.store import UNKNOWN
 
+_CHARGES_PER_STEP = 2000
 _REQUEST = msgspec.json.Decoder(ChargeRequest)
 
 
@@ -33,7 +34,7 @@ async def serve(lane: Lane) -> None:
         await wait_at_most(lane.wake, 60)
         outbox, now = lane.outbox(), now_ms()
         budgets: dict[bytes, budget.Spent] = {}
-        for record in feed.take(lane.tp(Topic.CHARGES), 2000):
+        for record in feed.take(lane.tp(Topic.CHARGES), _CHARGES_PER_STEP):
             try:
                 lane.cluster.verify(Topic.CHARGES, record)
             except BadSignature as error:

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import closing
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import msgspec
 import pytest
@@ -48,6 +48,6 @@ async def test_nobody_waits_for_ever_on_a_commit_that_failed():
     journal = Journal(lane, {}, Memory())
     journal.write(b"key", OUR_CLAIM)
     waited, error = await asyncio.gather(
-        journal.committed(), journal.keep_committing(int, bool), return_exceptions=True
+        journal.committed(), journal.keep_committing(int, AsyncMock()), return_exceptions=True
     )
     assert (waited, type(error), await journal.committed()) == (False, ConnectionError, False)
