@@ -1,6 +1,8 @@
 """`signoff audit erase`."""
 
+import json
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -28,28 +30,37 @@ def erase(
     api: Api, action_ids: tuple[str, ...], dry_run: bool, yes: bool, reason: str, as_json: bool, **filters: Any
 ) -> None:
     """Erase the content of some actions, for good. Digests, decisions and times stay. Takes the operator role."""
+    from signoff.processors.gate.erasure import why_not
     from signoff.schemas.codec import ENVELOPE
     from signoff.schemas.control import OPERATIONS
+    from signoff.schemas.envelope import Envelope
 
     if bool(action_ids) == bool(given(filters)):
         raise click.UsageError("give either IDs or filters")
+    found: Iterable[Envelope]
     if action_ids:
-        found = (api.read(action_path(action_id)) for action_id in action_ids)
+        found = map(ENVELOPE.decode, (json.dumps(api.read(action_path(name))).encode() for name in action_ids))
     else:
-        config_path = click.get_current_context().params["config_path"]
-        found = (ENVELOPE.as_json(envelope) for envelope in matching(config_path, filters))
+        found = matching(click.get_current_context().params["config_path"], filters)
     fields = ("id", "status", "agent", "type", "digest")
-    chosen = [{name: e[name] for name in fields} for e in found if not e["erased"] and e["agent"] != OPERATIONS]
+    chosen: list[Json] = [
+        {name: getattr(envelope, name) for name in fields} | {"kept_because": why_not(envelope)}
+        for envelope in found
+        if not envelope.erased and envelope.agent != OPERATIONS
+    ]
 
     if as_json and dry_run:
         for item in chosen:
             say_json(item)
-    say(*("  ".join(item[name] for name in fields[:-1]) for item in chosen[:_PREVIEWED]), err=as_json)
-    say(f"{len(chosen)} to erase. An erased action cannot be undone or read again.", err=as_json)
+    for item in chosen[:_PREVIEWED]:
+        kept = [f"will be kept: {item['kept_because']}"] if item["kept_because"] else []
+        say("  ".join([*(item[name] for name in fields[:-1]), *kept]), err=as_json)
+    erasable = sum(not item["kept_because"] for item in chosen)
+    say(f"{erasable} to erase." + " An erased action cannot be undone or read again." * bool(erasable), err=as_json)
     if dry_run or not chosen:
         return
     if not yes:
-        confirm("erase", len(chosen))
+        confirm("erase", erasable)
     _erase_each(api, chosen, reason, as_json)
 
 

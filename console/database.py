@@ -12,7 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from signoff.schemas.errors import UserError
 
-_ROWS_PER_STATEMENT = 250
+_ROWS_PER_STATEMENT = 60  # before 3.32, SQLite binds at most 999 values
 _GLOB_PART = re.compile(r"\[\^?\]?[^\]]*\]|.", re.DOTALL)
 
 

@@ -113,12 +113,14 @@ class Control:
             raise UserError(f"{self._tp.topic} does not say how many partitions there are; run `signoff topics create`")
 
     def _read(self, records: list[Record]) -> None:
+        latest = {record.key: record for record in records}
         for record in records:
             key = (record.key or b"").decode(errors="replace")
             try:
                 self._cluster.verify(Topic.CONTROL, record)
             except BadSignature as error:
-                log.warning("refused a record on %s at offset %d: %s", record.topic, record.offset, error)
+                if latest[record.key] is record or not isinstance(error, UnknownKey):  # a reseal wrote it again
+                    log.warning("refused a record on %s at offset %d: %s", record.topic, record.offset, error)
                 if key not in self.settings and (key in (LAYOUT, POLICY, REVIEWER) or _HALT_KEY.fullmatch(key)):
                     self._unread[key] = error
                     self._changed()

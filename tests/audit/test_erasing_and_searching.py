@@ -67,6 +67,8 @@ def test_erased_content_leaves_every_copy_and_its_key_stays_spent(gate, target):
     gate.search()  # so that the SQL view holds it
 
     assert len(lines(gate.command("audit", "erase", "--text", NAME.lower(), "--dry-run", "--json"))) == 2
+    preview = gate.command("audit", "erase", action["id"], waiting["id"], "--dry-run").stdout
+    assert (preview.count("will be kept: it has not ended"), "1 to erase" in preview) == (1, True)
     assert "pass --yes" in gate.command("audit", "erase", action["id"]).stderr
     assert "operator" in gate.command("audit", "erase", action["id"], "--yes", who="clerk").stderr
     assert gate.envelope(action) == before
