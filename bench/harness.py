@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import shutil
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -23,8 +25,14 @@ ALONE_RATE = 20
 
 @contextmanager
 def scratch():
-    with tempfile.TemporaryDirectory() as name:
-        yield Path(name)
+    """A run that fails keeps it, for its logs."""
+    folder = Path(tempfile.mkdtemp(prefix="signoff-bench-"))
+    try:
+        yield folder
+    except (Exception, SystemExit):
+        print(f"logs and data: {folder}", file=sys.stderr)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -25,7 +25,7 @@ MODERATE = {
     "inbox": ["--pending 3000 --seconds 3"],
     "mcp_proxy": ["--actions 200 --alone 15"],
     "side_by_side": [],  # it needs a peer
-    "sizing": ["--actions 30000"],
+    "sizing": ["--actions 10000"],
     "slow_target": ["--seconds 4"],
     "stages": ["--actions 500 --alone 9 [--calls {calls}]"],
     "targets": ["--actions 400 --alone 15"],

@@ -42,6 +42,10 @@ def _options() -> Options:
     options.set_memtable_prefix_bloom_ratio(0.02)  # a new action's key is looked up, and is not there
     options.set_memtable_whole_key_filtering(True)
     options.set_compaction_style(DBCompactionStyle.universal())  # with random keys, levels rewrite far more
+    # A write that waits for a long merge holds the GIL, and so the heartbeat: let short merges run beside it.
+    options.set_max_background_jobs(4)
+    options.set_level_zero_slowdown_writes_trigger(100)
+    options.set_level_zero_stop_writes_trigger(200)
     options.set_keep_log_file_num(2)
     return options
 

@@ -1,0 +1,61 @@
+"""Writes what a long history leaves once Kafka has compacted it: each action's last envelope, and its ledger line.
+
+Running ten million actions would take half an hour. These are copies of one that really ran, each with its own id,
+key, target and digest, and the gate's own code signs and seals them.
+"""
+
+import copy
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
+
+import job
+import msgspec
+import uvloop
+from harness import scratch
+
+from signoff.processors.ledger import ledger_key
+from signoff.schemas import ids
+from signoff.schemas.codec import ENVELOPE
+from signoff.schemas.envelope import Phase, Status
+from signoff.schemas.messages import Execution
+from signoff.schemas.proposal import digest_of
+from signoff.streams.cluster import connect
+from signoff.streams.config import Topic
+from signoff.streams.envelopes import Envelopes
+from signoff.streams.lane import Lane
+
+PER_COMMIT = 5000
+RAN = 1  # the number of the job's proposal that is copied
+
+
+def seed(deployment, count):
+    """No worker may be running, and the job's proposal RAN must be the only one that has run."""
+    ran = ENVELOPE.decode(deployment.records(Topic.AUDIT)[-1].value)
+    partitions = deployment.config.kafka.partitions
+    with ProcessPoolExecutor(partitions) as pool:
+        list(pool.map(_seed, repeat(deployment.config), range(partitions), repeat(ran), repeat(count // partitions)))
+
+
+def _seed(config, partition, ran, count):
+    async def write(directory):
+        async with connect(config) as cluster, (lane := Lane(cluster, "gate", "seed", partition, directory)).opened():
+            envelopes = await Envelopes.restore(lane)
+            for first in range(0, count, PER_COMMIT):
+                copies = [_copy(ran, partition, number) for number in range(first, min(count, first + PER_COMMIT))]
+                envelopes.write(outbox := lane.outbox(), copies)
+                for each in copies:
+                    line = Execution(each.id, Phase.DO, 1, each.digest, each.history[-1].at, status=Status.EXECUTED)
+                    outbox.add(Topic.EXECUTIONS, ledger_key(line), msgspec.json.encode(line), b"result")
+                envelopes.committed((await lane.commit(outbox, {}))[Topic.AUDIT])
+
+    with scratch() as directory:
+        uvloop.run(write(directory))
+
+
+def _copy(ran, partition, number):
+    envelope, name = copy.copy(ran), f"{partition}-{number:08d}"
+    envelope.idempotency_key = f"seed-{name}"
+    envelope.id = ids.keyed_id(job.AGENT, envelope.idempotency_key, partition)
+    envelope.proposal = ran.proposal.replace(f"{RAN:08d}", name)
+    envelope.digest = digest_of(envelope.proposal.encode())
+    return envelope
