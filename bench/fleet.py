@@ -22,7 +22,7 @@ class Fleet:
     def __init__(self, cluster, producer, agent):
         self._cluster, self._producer, self._key = cluster, producer, secret_of(agent)
         self.sent_at, self.ended_at = {}, {}  # by idempotency key; by action id
-        self.statuses = collections.Counter()
+        self.statuses, self._refusals = collections.Counter(), []
 
     async def send(self, proposals, due_every=0):
         """One batch for each partition, as a fleet's producers would gather them."""
@@ -35,7 +35,7 @@ class Fleet:
             ):
                 raise OverflowError("a batch is full")
         for partition, batch in batches.items():
-            await self._producer.send_batch(batch, self._cluster.name(Topic.PROPOSED), partition=partition)
+            self._watch(await self._producer.send_batch(batch, self._cluster.name(Topic.PROPOSED), partition=partition))
 
     async def flood(self, proposals):
         """Seconds until every outcome is committed."""
@@ -58,6 +58,8 @@ class Fleet:
     async def until_all_end(self):
         seen, since = -1, 0
         while len(self.ended_at) < len(self.sent_at):
+            if self._refusals:
+                raise SystemExit(f"Kafka refused what the fleet sent: {self._refusals[0]!r}")
             if len(self.ended_at) > seen:
                 seen, since = len(self.ended_at), time.monotonic()
             elif time.monotonic() - since > PATIENCE_SECONDS:
@@ -81,9 +83,15 @@ class Fleet:
         outcome = OUTCOME.decode(record.value)
         value = msgspec.json.encode(Vote(outcome.digest, "approve", "clerk", ["approver"], "", id=outcome.id))
         headers = [(OUR_SIGNATURE, self._cluster.signer(Topic.DECISIONS, record.partition).sign(record.key, value))]
-        await self._producer.send(
-            self._cluster.name(Topic.DECISIONS), value, record.key, record.partition, headers=headers
-        )
+        topic = self._cluster.name(Topic.DECISIONS)
+        self._watch(await self._producer.send(topic, value, record.key, record.partition, headers=headers))
+
+    def _watch(self, delivery):
+        def note(_):
+            if not delivery.cancelled() and delivery.exception():
+                self._refusals.append(delivery.exception())
+
+        delivery.add_done_callback(note)
 
 
 @asynccontextmanager

@@ -39,20 +39,20 @@ ROUTES += [*following.ROUTES, *preview.ROUTES]
 async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Console]:
     config = cluster.config
     with own_directory(config.data_dir / "console") as directory, closing(Table(config, directory)) as table:
-        async with cluster.sending() as producer:
-            view, link, queue = View(cluster, table), GateLink(cluster, producer), Queue(cluster)
-            sessions = Sessions(cluster.config)
-            console = Console(cluster, control, view, link, queue, sessions, Measures(cluster), Tail(cluster))
-            async with running(
-                keep_running("the view", view.follow),
-                keep_running("the reader of replies", link.follow),
-                keep_running("the queue", queue.follow),
-                keep_running("the reader of outcomes", console.tail.follow),
-                keep_running("the reader of reviews", console.measures.follow),
-                keep_running("the gauges", partial(keep_gauges, console)),
-                keep_running("the keeper of samples", partial(judging.drop_old_and_erased_samples, console)),
-            ):
-                yield console
+        view, link, queue = View(cluster, table), GateLink(cluster), Queue(cluster)
+        sessions = Sessions(cluster.config)
+        console = Console(cluster, control, view, link, queue, sessions, Measures(cluster), Tail(cluster))
+        async with running(
+            keep_running("the view", view.follow),
+            keep_running("the producer", link.outlet.stay_open),
+            keep_running("the reader of replies", link.follow),
+            keep_running("the queue", queue.follow),
+            keep_running("the reader of outcomes", console.tail.follow),
+            keep_running("the reader of reviews", console.measures.follow),
+            keep_running("the gauges", partial(keep_gauges, console)),
+            keep_running("the keeper of samples", partial(judging.drop_old_and_erased_samples, console)),
+        ):
+            yield console
 
 
 @asynccontextmanager

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from signoff.console.actions import Filters, Waiting, is_at_rest
 from signoff.console.decisions import Digest, Why
-from signoff.console.link import KafkaAway
+from signoff.console.outlet import KafkaAway
 from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in

@@ -6,9 +6,8 @@ import secrets
 from collections.abc import Awaitable, Callable
 
 import msgspec
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
 
+from signoff.console.outlet import NO_ANSWER, KafkaAway, Outlet
 from signoff.schemas import ids
 from signoff.schemas.messages import Message, Ping, Reply, UndoCheck
 from signoff.schemas.proposal import Proposal
@@ -20,13 +19,9 @@ from signoff.streams.config import Topic
 _REPLY = msgspec.json.Decoder(Reply)
 
 
-class KafkaAway(Exception):
-    """The record may or may not be stored."""
-
-
 class GateLink:
-    def __init__(self, cluster: Cluster, producer: AIOKafkaProducer) -> None:
-        self._cluster, self._producer = cluster, producer
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self.outlet = cluster, Outlet(cluster)
         self._prefix, self._numbers = secrets.token_hex(6), itertools.count()
         self._waiting: dict[bytes, asyncio.Future[Reply]] = {}
         self._listening = asyncio.Event()
@@ -40,7 +35,7 @@ class GateLink:
 
         def send(request: str) -> Awaitable[None]:
             state = " ".join((agent, request, *(trace or {}).values())).encode()
-            return self._cluster.send(self._producer, Topic.PROPOSED, partition, key, body, state)
+            return self.outlet.send(Topic.PROPOSED, partition, key, body, state)
 
         return await self._exchange(send, seconds)
 
@@ -53,23 +48,21 @@ class GateLink:
 
     async def send(self, message: Message, partition: int | None = None) -> None:
         partition = partition or ids.partition_of(message.id) or 0
-        await self._cluster.send(
-            self._producer, Topic.DECISIONS, partition, message.id.encode(), msgspec.json.encode(message)
-        )
+        await self.outlet.send(Topic.DECISIONS, partition, message.id.encode(), msgspec.json.encode(message))
 
     async def store(self, topic: Topic, partition: int, key: bytes, value: bytes | None, seconds: float = 10) -> None:
         """A record that nobody answers."""
         try:
             async with asyncio.timeout(seconds):
-                await self._cluster.send(self._producer, topic, partition, key, value)
+                await self.outlet.send(topic, partition, key, value)
         except TimeoutError:
-            raise KafkaAway from None
+            raise KafkaAway(NO_ANSWER) from None
 
     async def ask_executor(self, check: UndoCheck, seconds: float) -> Reply | None:
         def send(request: str) -> Awaitable[None]:
             check.request, partition = request, ids.partition_of(check.id) or 0
             value = msgspec.json.encode(check)
-            return self._cluster.send(self._producer, Topic.UNDO_CHECKS, partition, check.id.encode(), value)
+            return self.outlet.send(Topic.UNDO_CHECKS, partition, check.id.encode(), value)
 
         return await self._exchange(send, seconds)
 
@@ -103,9 +96,9 @@ class GateLink:
                 await send(request)
                 stored = True
                 return await reply
-        except (TimeoutError, KafkaError):
+        except TimeoutError:
             if not stored:
-                raise KafkaAway from None
+                raise KafkaAway(NO_ANSWER) from None
             return None
         finally:
             del self._waiting[request.encode()]

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from aiokafka.errors import KafkaError
 from sqlalchemy.exc import OperationalError
 
-from signoff.console.link import KafkaAway
+from signoff.console.outlet import NO_ANSWER, KafkaAway
 from signoff.processors.findings import mask_secrets
 from signoff.schemas.errors import InvalidProposal, ProposalTooLarge, UserError
 
@@ -44,8 +44,9 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
         problem = Problem(413 if isinstance(error, ProposalTooLarge) else 422, mask_secrets(str(error)), error.field)
     except UserError as error:
         problem = Problem(422, str(error))
-    except (KafkaAway, KafkaError):
-        problem = Problem(503, "Kafka does not answer; sending the request again is safe")
+    except (KafkaAway, KafkaError) as error:
+        cause = error if isinstance(error, KafkaAway) else NO_ANSWER
+        problem = Problem(503, f"{cause}; sending the request again is safe")
     except OperationalError:
         problem = Problem(503, "the console's database does not answer; sending the request again is safe")
     except web.HTTPError as error:
