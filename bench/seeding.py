@@ -38,7 +38,8 @@ def seed(deployment, count):
 
 def _seed(config, partition, ran, count):
     async def write(directory):
-        async with connect(config) as cluster, (lane := Lane(cluster, "gate", "seed", partition, directory)).opened():
+        group = f"{config.kafka.prefix}.gate"
+        async with connect(config) as cluster, (lane := Lane(cluster, "gate", group, partition, directory)).opened():
             envelopes = await Envelopes.restore(lane)
             for first in range(0, count, PER_COMMIT):
                 copies = [_copy(ran, partition, number) for number in range(first, min(count, first + PER_COMMIT))]
@@ -46,7 +47,8 @@ def _seed(config, partition, ran, count):
                 for each in copies:
                     line = Execution(each.id, Phase.DO, 1, each.digest, each.history[-1].at, status=Status.EXECUTED)
                     outbox.add(Topic.EXECUTIONS, ledger_key(line), msgspec.json.encode(line), b"result")
-                envelopes.committed((await lane.commit(outbox, {}))[Topic.AUDIT])
+                envelopes.committed((ends := await lane.commit(outbox, {}))[Topic.AUDIT])
+            await lane.commit(lane.outbox(), {lane.tp(Topic.EXECUTIONS): ends[Topic.EXECUTIONS]})  # it has read them
 
     with scratch() as directory:
         uvloop.run(write(directory))
