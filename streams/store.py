@@ -15,6 +15,7 @@ from rocksdict import (
     DBCompressionType,
     Options,
     Rdict,
+    UniversalCompactOptions,
     WriteBatch,
     WriteOptions,
 )
@@ -32,7 +33,7 @@ _NO_LOG.disable_wal = True  # type: ignore[method-assign, assignment]  # a prope
 
 def _options() -> Options:
     table = BlockBasedOptions()
-    table.set_bloom_filter(10, False)
+    table.set_bloom_filter(14, False)
     table.set_block_cache(_CACHE)
     table.set_block_size(16 * 1024)  # the index of the blocks stays in memory
     options = Options(raw_mode=True)
@@ -42,6 +43,10 @@ def _options() -> Options:
     options.set_memtable_prefix_bloom_ratio(0.02)  # a new action's key is looked up, and is not there
     options.set_memtable_whole_key_filtering(True)
     options.set_compaction_style(DBCompactionStyle.universal())  # with random keys, levels rewrite far more
+    merging = UniversalCompactOptions()
+    merging.min_merge_width, merging.size_ratio = 4, 50
+    options.set_universal_compaction_options(merging)
+    options.set_level_zero_file_num_compaction_trigger(16)  # with fewer runs, each new file is merged into a large one
     # A write that waits for a long merge holds the GIL, and so the heartbeat: let short merges run beside it.
     options.set_max_background_jobs(4)
     options.set_level_zero_slowdown_writes_trigger(100)
