@@ -27,12 +27,12 @@ def draw(rates, latencies, path):
     from matplotlib import pyplot
 
     figure, panels = pyplot.subplots(1, 2, figsize=(10, 2.6), width_ratios=(3, 2), layout="constrained")
-    titles = "Actions a second (more is better)", "Submission to call at 20 a second, p50 in ms (less is better)"
+    titles = "Actions a second\n(more is better)", "Submission to call, p50 in ms\n(less is better)"
     for panel, runs, title in zip(panels, (rates, latencies), titles, strict=True):
         medians = [statistics.median(each) for each in runs.values()]
         bars = panel.barh(list(runs), medians, color=["#2563eb" if name in OURS else "#9ca3af" for name in runs])
         panel.bar_label(bars, [f"{median:,g}" for median in medians], padding=3)
-        panel.set_title(title, fontsize=10, loc="right")
+        panel.set_title(title, fontsize=10, loc="left")
         panel.invert_yaxis()
         panel.set_xticks([])
         panel.spines[["top", "right", "bottom"]].set_visible(False)
