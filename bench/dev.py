@@ -10,7 +10,7 @@ import psutil
 import uvloop
 from aiohttp import web
 from fleet import fleet_on
-from harness import report, scratch
+from harness import expect, report, scratch
 from meter import metering
 
 from signoff.cli.deployment import connected
@@ -50,8 +50,8 @@ async def measure(deployment, dev, port, options):
         await fleet.steadily(job.encoded("warm", 2000), 500)
         with metering(options.actions) as figures:
             await fleet.flood(full)
-    if fleet.statuses != {"executed": len(calls)} or set(calls.values()) != {1}:
-        raise SystemExit(f"not every action ran exactly once: {fleet.statuses}")
+    expect("statuses", dict(fleet.statuses), {"executed": len(calls)})
+    expect("calls for an action", set(calls.values()), {1})
     return figures | {"idle_percent_of_a_core": idle}
 
 

@@ -10,7 +10,7 @@ import job
 import msgspec
 import uvloop
 from fleet import calls_in_ledger, percentiles
-from harness import deployed, report
+from harness import deployed, report, require
 from meter import metering
 
 from signoff.streams.cluster import connect
@@ -67,8 +67,7 @@ async def measure(deployment, options):
         await door.flood(full[:100], 10)  # finished actions must not run again
     async with connect(deployment.config) as cluster:
         claims, called_at = await calls_in_ledger(cluster)
-    if claims.keys() != door.sent_at.keys() or set(claims.values()) != {1}:
-        raise SystemExit("not every action ran exactly once")
+    require(claims == dict.fromkeys(door.sent_at, 1), "not every action ran exactly once")
     return figures | {"p50_p99_ms_at_20": percentiles(called_at[name] - door.sent_at[name] for name in paced)}
 
 

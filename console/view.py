@@ -49,13 +49,12 @@ class View:
         """The envelope once `holds` is true of it, or as it is when the time is up."""
         with self._watching(action_id) as changed:
             envelope = await self.get(action_id)
-            if not (envelope and holds(envelope)):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(seconds):
-                        while not (envelope and holds(envelope)):
-                            await changed.wait()
-                            changed.clear()
-                            envelope = await self.get(action_id)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not (envelope and holds(envelope)):
+                        await changed.wait()
+                        changed.clear()
+                        envelope = await self.get(action_id)
             return envelope
 
     async def expect(self, action_id: str, version: int, seconds: float = 1) -> None:

@@ -140,8 +140,9 @@ class Store:
 
     def _open(self) -> None:
         self._path.mkdir(parents=True, exist_ok=True)
+        options = _options()
         # Unless it is named, rocksdict reopens the column family with saved options that lack the filter and the cache.
-        self._db = Rdict(str(self._path), _options(), {"default": _options()})
+        self._db = Rdict(str(self._path), options, {"default": options})
         self.offset = int(self._db.get(_OFFSET) or 0)
         self.summary = self._db.get(_SUMMARY) or b""
         self.deadlines: dict[bytes, int] = {
