@@ -33,7 +33,7 @@ def plan(config_path: Path, as_json: bool) -> None:
         say(_USAGE, "# Afterwards `signoff topics create` checks the topics and pins their partition count.", "set -e")
     for topic in Topic:
         name, settings = config.kafka.topic_name(topic), settings_for(topic, config, replication)
-        partitions = 1 if topic is Topic.CONTROL else config.kafka.partitions
+        partitions = 1 if topic.has_one_partition else config.kafka.partitions
         if as_json:
             say_json({"topic": name, "partitions": partitions, "replication": replication, "settings": settings})
         else:

@@ -71,6 +71,7 @@ class UndoRequest(Message):
     attempt: int
     person: str
     reason: str
+    force: bool = False  # even if the target cannot be read first, so that a later change would be overwritten
 
 
 class Retry(Message):

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -10,6 +10,7 @@ from aiokafka.errors import KafkaConnectionError
 from aiokafka.partitioner import murmur2
 
 from signoff.schemas.control import Reseal
+from signoff.schemas.encryption import Cipher
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import OUR_SIGNATURE, Signer
 from signoff.streams import patches
@@ -33,11 +34,15 @@ class Cluster:
         self.connection: dict[str, Any] = {"bootstrap_servers": config.kafka.bootstrap, "client_id": "signoff"}
         self.connection |= config.kafka.security(config.base)
 
+    @cached_property
+    def cipher(self) -> Cipher:
+        return Cipher(self.config.signing_key)
+
     def tp(self, topic: Topic, partition: int) -> TopicPartition:
         return TopicPartition(self.name(topic), partition)
 
     def every_partition(self, topic: Topic) -> list[TopicPartition]:
-        return [self.tp(topic, partition) for partition in range(self.partitions)]
+        return [self.tp(topic, partition) for partition in range(1 if topic.has_one_partition else self.partitions)]
 
     def partition_for(self, key: bytes) -> int:
         """As Kafka's default partitioner does."""

@@ -36,6 +36,11 @@ class Topic(StrEnum):
     UNDO_CHECKS = "undo-checks"
     REVIEWS = "reviews"
     CONTROL = "control"
+    CHECKPOINTS = "checkpoints"
+
+    @property
+    def has_one_partition(self) -> bool:
+        return self in (Topic.CONTROL, Topic.CHECKPOINTS)
 
 
 def _one_or_many(value: Any) -> Any:

@@ -90,7 +90,7 @@ class Lane:
         starts, ends = await cluster.beginnings(partitions), await cluster.ends(partitions)
         lost = self.outbox()
         for tp, first in starts.items():
-            offset = committed[tp]
+            offset = committed[tp].offset
             if first <= offset <= ends[tp]:
                 starts[tp] = offset
             elif max(offset, 0) < first and tp == self.tp(Topic.PROPOSED):

@@ -20,6 +20,7 @@ from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16,
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.structs import OffsetAndMetadata
 from msgspec import Struct
 
 _BATCH_HEAD = struct.Struct(">qi")  # its first offset, and the length of the rest
@@ -82,6 +83,7 @@ class Record(Struct, gc=False):
     key: Any  # bytes or None
     value: Any
     headers: Sequence[tuple[str, bytes | None]]
+    flaw: str | None = None  # why it was not read; it then has no key, value or headers
 
 
 def _consumer_record(_: Any, tp: TopicPartition, raw: Any) -> Record:
@@ -128,12 +130,12 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
                     return await super()._send_request(request, node)
         return await super()._send_request(request, node_id)
 
-    async def committed(self, group: str, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+    async def committed(self, group: str, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
         """-1 where there is none. aiokafka reads the refusal of a coordinator that is moving as "none at all"."""
         found = await self.list_consumer_group_offsets(group, partitions=partitions)
         if found.keys() != set(partitions):
             raise CoordinatorNotAvailableError(f"the offsets of {group} cannot be read yet")
-        return {tp: place.offset for tp, place in found.items()}
+        return dict(found)
 
 
 def set_backoff(producer: AIOKafkaProducer, seconds: float) -> None:

@@ -12,30 +12,37 @@ class _Needs(NamedTuple):
     lanes: tuple[str, ...] = ()  # a role with lanes has a consumer group, and each lane a transactional id
 
 
+def _lanes(lanes: tuple[str, ...], reads: tuple[T, ...], writes: tuple[T, ...]) -> _Needs:
+    """It takes Read on a topic to see a transaction that hangs there."""
+    return _Needs(tuple(dict.fromkeys((*reads, *writes))), writes, lanes)
+
+
+_SEALED = (T.AUDIT, T.PENDING, T.EXECUTIONS, T.BUDGETS)
 NEEDS = {
-    "gate": _Needs(
-        reads=(T.PROPOSED, T.DECISIONS, T.EXECUTIONS, T.AUDIT, T.CHARGES, T.BUDGETS, T.CONTROL),
+    "gate": _lanes(
+        ("gate", "limits"),
+        reads=(T.EXECUTIONS,),
         writes=(
             *(T.PROPOSED, T.PENDING, T.APPROVED, T.AUDIT, T.OUTCOMES, T.DEAD_LETTER),
-            *(T.DECISIONS, T.REPLIES, T.CHARGES, T.BUDGETS, T.CONTROL),
+            *(T.DECISIONS, T.REPLIES, T.CHARGES, T.BUDGETS, T.CONTROL, T.CHECKPOINTS),
         ),
-        lanes=("gate", "limits"),
     ),
-    "executor": _Needs(
-        reads=(T.APPROVED, T.EXECUTIONS, T.PENDING, T.UNDO_CHECKS, T.CONTROL),
-        writes=(T.EXECUTIONS, T.DECISIONS, T.REPLIES, T.DEAD_LETTER),
-        lanes=("executor", "preflight"),
+    "executor": _lanes(
+        ("executor", "preflight"),
+        reads=(T.APPROVED, T.PENDING, T.UNDO_CHECKS, T.CONTROL),
+        writes=(T.EXECUTIONS, T.DECISIONS, T.REPLIES, T.DEAD_LETTER, T.CHECKPOINTS),
     ),
-    "reviewer": _Needs(
-        reads=(T.PENDING, T.AUDIT, T.REVIEWS, T.CONTROL),
-        writes=(T.DECISIONS, T.REVIEWS, T.CONTROL),
-        lanes=("reviewer",),
+    "reviewer": _lanes(
+        ("reviewer",), reads=(T.PENDING, T.AUDIT), writes=(T.DECISIONS, T.REVIEWS, T.CONTROL, T.CHECKPOINTS)
     ),
     "console": _Needs(
-        reads=(T.PENDING, T.AUDIT, T.OUTCOMES, T.REPLIES, T.DECISIONS, T.REVIEWS, T.CONTROL),
-        writes=(T.PROPOSED, T.DECISIONS, T.UNDO_CHECKS, T.REVIEWS, T.CONTROL),
+        reads=(T.PENDING, T.AUDIT, T.OUTCOMES, T.REPLIES, T.DECISIONS, T.REVIEWS, T.CONTROL, T.CHECKPOINTS),
+        writes=(T.PROPOSED, T.DECISIONS, T.UNDO_CHECKS, T.REVIEWS, T.CONTROL, T.CHECKPOINTS),
     ),
-    "operator": _Needs(reads=(T.PROPOSED, T.AUDIT, T.DEAD_LETTER, T.CONTROL), writes=(T.PROPOSED, T.CONTROL)),
+    "operator": _Needs(
+        reads=(T.PROPOSED, *_SEALED, T.DEAD_LETTER, T.REVIEWS, T.CONTROL, T.CHECKPOINTS),
+        writes=(T.PROPOSED, T.REVIEWS, T.CONTROL, T.CHECKPOINTS),
+    ),
     "agent": _Needs(reads=(), writes=(T.PROPOSED,)),
 }
 

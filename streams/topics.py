@@ -10,7 +10,9 @@ from signoff.schemas.errors import UserError
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Config, Topic
 
-COMPACTED = frozenset({Topic.PENDING, Topic.AUDIT, Topic.EXECUTIONS, Topic.BUDGETS, Topic.REVIEWS, Topic.CONTROL})
+COMPACTED = frozenset(
+    {Topic.PENDING, Topic.AUDIT, Topic.EXECUTIONS, Topic.BUDGETS, Topic.REVIEWS, Topic.CONTROL, Topic.CHECKPOINTS}
+)
 _HOUR_MS = 3_600_000
 
 
@@ -26,6 +28,8 @@ def settings_for(topic: Topic, config: Config, replication: int) -> dict[str, st
         settings |= {"cleanup.policy": "compact", "max.compaction.lag.ms": retention}
     else:
         settings |= {"cleanup.policy": "delete", "retention.ms": retention}
+    if topic is Topic.CHECKPOINTS:  # a few keys are written all day, and every process reads it at start
+        settings["segment.bytes"] = 2 * config.max_record_bytes
     return {name: str(value) for name, value in settings.items()}
 
 
@@ -44,7 +48,7 @@ async def create_missing(cluster: Cluster) -> list[str]:
     wanted = [
         NewTopic(
             cluster.name(topic),
-            1 if topic is Topic.CONTROL else partitions,
+            1 if topic.has_one_partition else partitions,
             replication,
             topic_configs=settings_for(topic, config, replication),
         )
@@ -89,7 +93,7 @@ async def check_settings(cluster: Cluster) -> None:
     problems = []
     for topic in Topic:
         name = cluster.name(topic)
-        if topic is not Topic.CONTROL and counts[topic] < cluster.partitions:
+        if not topic.has_one_partition and counts[topic] < cluster.partitions:
             fix = f"kafka-topics.sh --alter --topic {name} --partitions {cluster.partitions}"
             problems.append(f"{name} has {counts[topic]} partitions, not {cluster.partitions}. Fix: {fix}")
         if not found.get(name):

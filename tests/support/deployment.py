@@ -145,7 +145,7 @@ class Deployment:
 
     def records(self, topic):
         async def read(cluster):
-            partitions = [cluster.tp(topic, 0)] if topic is Topic.CONTROL else cluster.every_partition(topic)
+            partitions = cluster.every_partition(topic)
             async with cluster.reader(await cluster.beginnings(partitions)) as consumer:
                 return [
                     record async for batch in read_up_to(consumer, await cluster.ends(partitions)) for record in batch
