@@ -69,3 +69,4 @@ class Verdict(Struct):
     charges: tuple[Charge, ...] = ()
     findings: tuple[Finding, ...] = ()
     risk: Risk | None = None
+    errors: tuple[str, ...] = ()  # why each rule or limit could not be evaluated; safe to log

@@ -51,7 +51,8 @@ def pack_text(name: str) -> str:
     return (_PACKS / f"{name}.yaml").read_text(encoding="utf-8")
 
 
-def load_policy(text: str, name: str) -> Policy:
+def load_policy(text: str, name: str, *, published: bool = False) -> Policy:
+    """`published`: the text is already in force, so it must load even if an earlier version checked it less."""
     own = _read(text, name)
     for index, pack in enumerate(own.file.packs):
         if pack not in pack_names():
