@@ -8,11 +8,15 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from signoff.console.outlet import NO_ANSWER, KafkaAway, Outlet
-from signoff.schemas import ids
+from signoff.processors.findings import mask_secrets
+from signoff.processors.findings.scan import may_hold_findings
+from signoff.processors.gate.admission import kept_trace
+from signoff.schemas import console_records, ids
 from signoff.schemas.messages import Message, Ping, Reply, UndoCheck
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.trace import Trace
+from signoff.streams.clock import now_ms
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Topic
 
@@ -27,14 +31,23 @@ class GateLink:
         self._listening = asyncio.Event()
 
     async def propose(
-        self, agent: str, proposal: Proposal, body: bytes, seconds: float, trace: Trace | None = None
+        self,
+        agent: str,
+        proposal: Proposal,
+        body: bytes,
+        seconds: float,
+        trace: Trace | None = None,
+        request_id: str | None = None,
     ) -> Reply | None:
-        """None if it is stored and the gate has not answered in time."""
+        """None if it is stored and the gate has not answered in time. Keyless calls with one `request_id` are one."""
         key = proposal.routing_key
         partition = self._cluster.partition_for(key)
+        if _may_hold_a_secret(proposal):
+            body = console_records.encrypt_proposal(self._cluster.cipher, body)
+            key = key if mask_secrets(text := key.decode()) == text else b""
 
         def send(request: str) -> Awaitable[None]:
-            state = " ".join((agent, request, *(trace or {}).values())).encode()
+            state = console_records.Vouched(agent, request, request_id, trace and kept_trace(trace)).as_state()
             return self.outlet.send(Topic.PROPOSED, partition, key, body, state)
 
         return await self._exchange(send, seconds)
@@ -48,7 +61,9 @@ class GateLink:
 
     async def send(self, message: Message, partition: int | None = None) -> None:
         partition = partition or ids.partition_of(message.id) or 0
-        await self.outlet.send(Topic.DECISIONS, partition, message.id.encode(), msgspec.json.encode(message))
+        message.at = now_ms()
+        value = console_records.encode_decision(self._cluster.cipher, message)
+        await self.outlet.send(Topic.DECISIONS, partition, message.id.encode(), value)
 
     async def store(self, topic: Topic, partition: int, key: bytes, value: bytes | None, seconds: float = 10) -> None:
         """A record that nobody answers."""
@@ -102,3 +117,9 @@ class GateLink:
             return None
         finally:
             del self._waiting[request.encode()]
+
+
+def _may_hold_a_secret(proposal: Proposal) -> bool:
+    """By the quick scan that comes before every search for findings, so it errs towards yes."""
+    rest = msgspec.json.encode([proposal.idempotency_key, proposal.labels, proposal.context])
+    return may_hold_findings(proposal.canonical + rest, len(proposal.content.get("diff", ())))

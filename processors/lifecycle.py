@@ -6,7 +6,8 @@ from signoff.schemas.envelope import Entry, Envelope, Status
 
 MAX_REASON = 500
 MAX_HISTORY = 100
-MAX_HISTORY_FOR_NOISE = 40
+MAX_HISTORY_FOR_NOISE = 80
+MAX_REPEATS = 5  # of one kind of noise by one actor, so that nobody's repeats crowd out another's
 
 
 class Event(StrEnum):
@@ -24,6 +25,7 @@ class Event(StrEnum):
     RESOLVED_FAILED = "resolved_failed"
     UNDONE = "undone"
     OBSERVED = "observed"
+    RETURNED = "returned"
 
 
 NEXT_STATUS = {
@@ -42,6 +44,7 @@ NEXT_STATUS = {
     (Status.APPROVED, Event.EXPIRED): Status.EXPIRED,
     (Status.APPROVED, Event.BLOCKED): Status.BLOCKED,
     (Status.APPROVED, Event.REJECTED): Status.REJECTED,
+    (Status.APPROVED, Event.RETURNED): Status.PENDING_APPROVAL,
     (Status.IN_DOUBT, Event.RESOLVED_EXECUTED): Status.EXECUTED,
     (Status.IN_DOUBT, Event.RESOLVED_FAILED): Status.FAILED,
     (Status.EXECUTED, Event.UNDONE): Status.UNDONE,
@@ -63,8 +66,9 @@ def record(envelope: Envelope, at: int, event: str, actor: str, reason: str = ""
 
 
 def record_noise(envelope: Envelope, at: int, event: str, actor: str, reason: str = "") -> None:
-    """Add something that changed nothing, or only count it once the history is long."""
-    if len(envelope.history) < MAX_HISTORY_FOR_NOISE:
+    """Add something that changed nothing, or only count it once it repeats or the history is long."""
+    repeats = sum(entry.event == event and entry.actor == actor for entry in envelope.history)
+    if repeats < MAX_REPEATS and len(envelope.history) < MAX_HISTORY_FOR_NOISE:
         record(envelope, at, event, actor, reason)
     else:
         envelope.unlisted_events += 1

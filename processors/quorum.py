@@ -3,9 +3,11 @@
 import json
 import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from signoff.schemas.control import People
 from signoff.schemas.envelope import Approval, Envelope
 from signoff.schemas.messages import Refusal
 from signoff.schemas.verdict import Terms
@@ -31,6 +33,8 @@ def require_eligible(envelope: Envelope, person: str, roles: Sequence[str]) -> N
     """What holds of a person whatever the votes so far. It bars an edit too, which could lead to a milder rule."""
     require_role(envelope.terms, roles, "approve")
     requester = json.loads(envelope.proposal).get("task", {}).get("requested_by") or ""
+    if envelope.terms.requester == "excluded" and not _bare(requester):
+        raise Barred("whoever asked for this may not approve it, and task.requested_by does not say who did")
     if envelope.terms.requester == "excluded" and _bare(person) == _bare(requester):
         raise Barred("you asked for this, so someone else must approve it")
 
@@ -52,8 +56,7 @@ def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: i
     if any(approval.approver == person for approval in approvals):
         raise Barred("you have already approved this; it needs another person", Refusal.CONFLICT)
     task_id = None if task.get("id") is None else str(task["id"])[:200]
-    seats = [role for role in roles if role in terms.approvers]
-    approvals.append(Approval(person, "", seats, task_id, envelope.digest, now, now + ttl_ms))
+    approvals.append(Approval(person, "", list(roles), task_id, envelope.digest, now, now + ttl_ms))
     requester = task.get("requested_by") or ""
     choices = [approvals]
     if terms.requester == "required" and person == requester:  # they take their seat from whoever came first
@@ -66,6 +69,17 @@ def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: i
     if terms.requester == "required" and requester not in seated and len(seated) == len(terms.approvers):
         raise Barred("the person who asked for this (task.requested_by) must approve it")
     return [replace(approval, role=seated[approval.approver]) for approval in approvals]
+
+
+def still_valid(envelope: Envelope, people: People | None) -> list[Approval]:
+    """The approvals that would count if they were given again, under the envelope's terms and by today's roles."""
+    replayed = replace(envelope, approvals=[])
+    for approval in envelope.approvals:
+        held = people.roles_of(approval.approver, approval.at) if people else approval.roles
+        with suppress(Barred):
+            roles, ttl_ms = [role for role in approval.roles if role in held], approval.expires_at - approval.at
+            replayed.approvals = approvals_with(replayed, approval.approver, roles, approval.at, ttl_ms)
+    return replayed.approvals
 
 
 def seat_everyone(seats: Sequence[str], roles: Mapping[str, Sequence[str]]) -> dict[str, str] | None:

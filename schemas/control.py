@@ -60,6 +60,26 @@ class ReviewerService(Setting):
     reason: str
 
 
+class Agents(Setting):
+    """Who may propose, by the configuration of the gate that started last."""
+
+    names: list[str]
+    accept_unsigned: bool
+
+
+class People(Setting):
+    """Who may vote, by the configuration of the console that started last."""
+
+    roles: dict[str, list[str]]
+    provider_roles: list[str]  # those that sign-in by OpenID Connect can give
+    demoted_at: dict[str, int]  # when somebody was last removed, or lost a role
+
+    def roles_of(self, person: str, voted_at: int) -> set[str]:
+        """The roles that still back a vote. Only the provider knows who is in its groups, so those are believed."""
+        is_believed = voted_at > self.demoted_at.get(person, 0)
+        return {*self.roles.get(person, ()), *(self.provider_roles if is_believed else ())}
+
+
 class Registered(Setting):
     """What a schema registry calls the schemas that we write."""
 

@@ -51,7 +51,7 @@ class Entry(Struct, gc=False):
 class Approval(Struct):
     approver: str
     role: str
-    roles: list[str]  # every seat that this person could take, so that a later vote can move them
+    roles: list[str]  # all that this person held, so that a later vote or policy can give them another seat
     task: str | None
     digest: str
     at: int
@@ -162,6 +162,9 @@ class Envelope(Head, kw_only=True):
     window: Window | None = None
     notices: tuple[Notice, ...] = ()
     trace: Trace | None = None
+    settings_version: int = 0
+    charged: tuple[str, ...] = ()
+    requests: tuple[str, ...] = ()
 
     @property
     def revision(self) -> int:
@@ -225,6 +228,7 @@ class Clearance(Struct, gc=False):
     proposal: JsonText
     basis: JsonText | None  # to do: the values that preflight read; to undo: the inverse
     trace: Trace | None = None
+    settings_version: int = 0
 
 
 class DeadLetter(Struct):

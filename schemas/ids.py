@@ -15,6 +15,15 @@ def keyless_id(agent: str, digest: str, generation: int, partition: int) -> str:
     return _id(f"digest {agent} {digest} {generation}", partition)
 
 
+def request_hash(agent: str, digest: str, request_id: str) -> str:
+    """Names one keyless HTTP call, however often it is sent."""
+    return hashlib.blake2b(f"{agent} {digest} {request_id}".encode(), digest_size=12).hexdigest()
+
+
+def requested_id(request: str, partition: int) -> str:
+    return _id(f"request {request}", partition)
+
+
 def operation_id(setting: str, version: int, partition: int) -> str:
     return _id(f"setting {version} {setting}", partition)
 

@@ -14,6 +14,7 @@ class Message(Struct, tag=True, kw_only=True, omit_defaults=True):
 
     id: str
     request: str | None = None
+    at: int = 0  # when a console sent it
 
 
 class Ping(Message):
@@ -177,6 +178,12 @@ class Execution(Struct, omit_defaults=True, gc=False):
     guard: str | None = None  # the condition of the write, such as an ETag, for a repeat to send again
     actor: str = "executor"
     failures: int = 0  # tries that went unanswered
+    settings_version: int = 0  # of a clearance that is handed back
+
+    @property
+    def is_returned(self) -> bool:
+        """Whether the executor hands the clearance back to the gate, to be judged again."""
+        return self.status is Status.PENDING_APPROVAL
 
 
 class Refusal(StrEnum):

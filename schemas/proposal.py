@@ -121,6 +121,13 @@ def parse_proposal(data: bytes, max_bytes: int = MAX_PROPOSAL_BYTES) -> Proposal
     return proposal_from(strict_json.loads(data))
 
 
+def stored_proposal(canonical: str, agent: str) -> Proposal:
+    """The proposal of an envelope or a clearance, whose content need not name its agent."""
+    proposal = proposal_from(strict_json.loads(canonical.encode()))
+    proposal.agent = agent
+    return proposal
+
+
 def proposal_from(document: Any) -> Proposal:
     """Validate a decoded proposal of any accepted shape."""
     if not isinstance(document, dict):

@@ -6,9 +6,10 @@ import msgspec
 
 from signoff.processors.gate import Arrival, Changes
 from signoff.schemas.codec import CLEARANCE, CONTEXT, ENVELOPE, OUTCOME
+from signoff.schemas.console_records import Vouched, decode_decision, decrypt_proposal
 from signoff.schemas.messages import Decision, Execution
 from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, BadSignature, unverified_state
-from signoff.schemas.trace import PARENT, STATE, Trace, trace_in
+from signoff.schemas.trace import trace_in
 from signoff.streams import limits
 from signoff.streams.cluster import Cluster, Record
 from signoff.streams.config import Topic
@@ -19,7 +20,6 @@ from signoff.streams.unframing import Proposals
 
 PROPOSALS_PER_STEP = 700
 FEEDBACK_PER_STEP = 4 * PROPOSALS_PER_STEP  # a claim and a result for each, and room to catch up
-_DECISION: msgspec.json.Decoder[Decision] = msgspec.json.Decoder(Decision)
 _EXECUTION = msgspec.json.Decoder(Execution)
 
 
@@ -28,7 +28,7 @@ def take_arrivals(lane: Lane, proposals: Proposals) -> Iterator[Arrival]:
         headers = record.headers
         arrival = Arrival(record.topic, record.partition, record.offset, record.timestamp, record.value, headers)
         if headers and headers[0][0] == OUR_SIGNATURE:
-            arrival.agent, arrival.request, arrival.trace = _vouched_for(lane.cluster, record)
+            _read_as_vouched(lane.cluster, record, arrival)
         if arrival.agent is None:  # no header that is added to what the console signed may change its meaning
             arrival.framed = framed
             if len(headers) > 1 or (headers and headers[0][0] != AGENT_SIGNATURE):
@@ -36,24 +36,28 @@ def take_arrivals(lane: Lane, proposals: Proposals) -> Iterator[Arrival]:
         yield arrival
 
 
-def _vouched_for(cluster: Cluster, record: Record) -> tuple[str | None, str | None, Trace | None]:
-    """The agent whose key the console checked, the request that waits for an answer, and that request's trace."""
+def _read_as_vouched(cluster: Cluster, record: Record, arrival: Arrival) -> None:
     try:
-        agent, request, *trace = cluster.verify(Topic.PROPOSED, record).decode().split(" ", 3)
+        vouched = Vouched.from_state(cluster.verify(Topic.PROPOSED, record))
     except BadSignature:
-        return None, None, None
-    return agent, request, dict(zip((PARENT, STATE), trace, strict=False)) if trace else None
+        return
+    arrival.agent, arrival.request, arrival.request_id, arrival.trace = vouched
+    arrival.value = decrypt_proposal(cluster.cipher, record.value)
 
 
 def take_feedback(lane: Lane, feedback: Feed, outbox: Outbox) -> Iterator[Decision | Execution]:
-    for topic, decoder in ((Topic.DECISIONS, _DECISION), (Topic.EXECUTIONS, _EXECUTION)):
+    for topic in (Topic.DECISIONS, Topic.EXECUTIONS):
         signer = lane.cluster.signer(topic, lane.partition)
         for record in feedback.take(lane.tp(topic), FEEDBACK_PER_STEP):
             if topic is Topic.EXECUTIONS and unverified_state(record.headers) == b"claim":
                 continue
             try:
                 signer.verify(record.key, record.value, record.headers)
-                yield decoder.decode(record.value)
+                yield (
+                    _EXECUTION.decode(record.value)
+                    if topic is Topic.EXECUTIONS
+                    else decode_decision(lane.cluster.cipher, record.value)
+                )
             except (BadSignature, msgspec.DecodeError) as error:
                 outbox.refuse(record, error)
 

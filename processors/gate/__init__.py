@@ -11,6 +11,7 @@ from signoff.processors.gate import (
     notices,
     operations,
     permits,
+    rejudging,
     results,
     reviews,
     stages,
@@ -18,20 +19,28 @@ from signoff.processors.gate import (
     votes,
 )
 from signoff.processors.gate.batch import Batch, Changes, Lookup, Refused
-from signoff.processors.gate.deadlines import Due
+from signoff.processors.gate.deadlines import Changed, Due
 from signoff.processors.gate.intake import Arrival
 from signoff.processors.gate.operations import Operation
 from signoff.processors.gate.setup import Route, Setup
+from signoff.processors.gate.unreadable import Unreadable, on_unreadable
 from signoff.schemas import messages
+from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.messages import Decision, Execution, Refusal, Reply
 
-__all__ = ["Arrival", "Changes", "Due", "GateEvent", "Operation", "Route", "Setup", "step"]
+__all__ = ["Arrival", "Changed", "Changes", "Due", "GateEvent", "Operation", "Route", "Setup", "Unreadable", "step"]
 
-GateEvent = Arrival | Decision | Execution | Due | Operation
+GateEvent = Arrival | Decision | Execution | Due | Changed | Operation | Unreadable
+
+
+def _on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> None:
+    (rejudging.on_returned if execution.is_returned else results.on_execution)(batch, envelope, execution)
+
 
 _HANDLERS: dict[type, Callable[..., None]] = {
-    Execution: results.on_execution,
+    Execution: _on_execution,
+    Changed: lambda *_: None,  # every event has a waiting action judged again first
     Due: deadlines.on_due,
     messages.Vote: votes.on_vote,
     messages.Amend: edits.on_amend,
@@ -60,6 +69,8 @@ def step(setup: Setup, partition: int, known: Lookup, events: Iterable[GateEvent
             batch.changes.replies.append(Reply(event.request or ""))
         elif isinstance(event, Operation):
             operations.on_operation(batch, event)
+        elif isinstance(event, Unreadable):
+            on_unreadable(batch, batch.find(event.id), event)
         else:
             _apply(batch, event)
     return batch.finish()
@@ -69,9 +80,13 @@ def _apply(batch: Batch, event: Any) -> None:
     request = getattr(event, "request", None)
     envelope = batch.find(event.id)
     if envelope is None:
+        if isinstance(event, Execution):
+            batch.changes.warnings.append(f"the executor reports {event.id} as {event.status}, and it has no envelope")
         batch.refuse(request, Refused(Refusal.NOT_FOUND, "no action has this id"))
         return
     try:
+        if envelope.waiting_for:
+            rejudging.judge_again(batch, envelope)
         _HANDLERS[type(event)](batch, envelope, event)
     except Refused as refused:
         batch.refuse(request, refused)

@@ -29,6 +29,8 @@ class Arrival(Struct, gc=False):
     request: str | None = None
     framed: Framed | None = None  # set when it names a schema in the registry
     trace: Trace | None = None
+    request_id: str | None = None  # the same each time that one HTTP call is sent
+    flaw: str | None = None  # why it is refused unread
 
     def proposal(self, max_bytes: int) -> Proposal:
         return self.framed.decode(self.value, max_bytes) if self.framed else decode_proposal(self.value, max_bytes)
@@ -36,6 +38,8 @@ class Arrival(Struct, gc=False):
 
 def admit(setup: Setup, arrival: Arrival) -> tuple[Proposal, bool]:
     """The proposal, and whether its agent is verified."""
+    if arrival.flaw:
+        raise InvalidProposal(arrival.flaw)
     proposal = arrival.proposal(setup.max_proposal_bytes)
     if proposal.idempotency_key is None and "revises" in proposal.content:
         raise InvalidProposal("needs the idempotency_key of the action that it revises", "revises")

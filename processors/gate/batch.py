@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from signoff.processors import lifecycle
 from signoff.processors.gate.setup import Setup
 from signoff.processors.lifecycle import MAX_REASON, NEXT_STATUS, STRIKES, Event
-from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Outcome, Status
+from signoff.schemas.envelope import UNSETTLED, Clearance, Context, DeadLetter, Envelope, Outcome
 from signoff.schemas.messages import ChargeRequest, Refusal, Reply
+from signoff.schemas.proposal import Proposal
+from signoff.schemas.verdict import Verdict
 
 if TYPE_CHECKING:
     from signoff.processors.gate.intake import Arrival
@@ -39,6 +41,7 @@ class Changes:
     reviews: list[tuple[str, str, str]] = field(default_factory=list)  # kind, reviewer, decision
     handovers: list[tuple[str]] = field(default_factory=list)  # to people: human or veto
     decision_times: list[tuple[str, int]] = field(default_factory=list)  # person, milliseconds
+    warnings: list[str] = field(default_factory=list)  # for the log
 
 
 class Batch:
@@ -49,6 +52,16 @@ class Batch:
 
     def find(self, action_id: str) -> Envelope | None:
         return self.changes.envelopes.get(action_id) or self._known(action_id)
+
+    def classify(self, proposal: Proposal) -> Verdict:
+        setup = self.setup
+        if setup.policy_problem:
+            raise Refused(Refusal.HALTED, setup.policy_problem)
+        route = setup.route(proposal.type)
+        undoable = route is not None and route.can_undo(proposal.content)
+        verdict = setup.policy.classify(proposal, undoable=undoable, agent_listed=proposal.agent in setup.agent_keys)
+        self.changes.warnings += verdict.errors
+        return verdict
 
     def record(self, envelope: Envelope, event: str, actor: str, reason: str = "") -> None:
         lifecycle.record(envelope, self.now, event, actor, reason)
@@ -73,7 +86,7 @@ class Batch:
         envelope.strikes += STRIKES.get(event, 0)
         self.record(envelope, event.value, actor, reason)
         self.count_arrival(envelope)
-        if status is not Status.APPROVED:  # that one is about to change
+        if status not in UNSETTLED:  # those are about to change
             self.announce(envelope)
 
     def leave_queue(self, envelope: Envelope) -> None:

@@ -14,12 +14,18 @@ class Due(Struct):
     at: int
 
 
+class Changed(Struct):
+    """The settings have changed since this action may last have been judged."""
+
+    id: str
+
+
 def on_due(batch: Batch, envelope: Envelope, due: Due) -> None:
     if envelope.expires_at is None or envelope.expires_at > due.at:
         return
     match envelope.waiting_for:
         case Wait.HUMAN:
-            stages.expire_if_late(batch, envelope)
+            stages.expire_if_late(batch, envelope, batch.now)
         case Wait.REVIEWER:
             stages.hand_to_people(batch, envelope, "the AI reviewer did not answer in time")
         case Wait.VETO:

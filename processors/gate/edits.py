@@ -16,9 +16,10 @@ from signoff.schemas.verdict import Level, Verdict
 
 def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
     person = amend.person
+    vote = Vote(amend.digest, "approve", person, amend.roles, amend.reason, id=known.id, at=amend.at)
     with votes.refusals_recorded(batch, known, person, "edit"):
-        votes.check(batch, known, Vote(amend.digest, "approve", person, amend.roles, amend.reason, id=known.id))
-        require_eligible(known, person, amend.roles)
+        votes.check(batch, known, vote)
+        require_eligible(known, person, vote.roles)
         verdict, route = _classified(batch, known, amend)
         edits = edits_between(json.loads(known.proposal), verdict.proposal.content, person)
         if not edits:
@@ -31,7 +32,7 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
         envelope.has_context = True
         del batch.changes.contexts[known.id]
     with suppress(Barred):  # the edit stands, and others decide on it
-        envelope.approvals = approvals_with(envelope, person, amend.roles, batch.now, batch.setup.approval_ttl_ms)
+        envelope.approvals = approvals_with(envelope, person, vote.roles, batch.now, batch.setup.approval_ttl_ms)
         batch.record(envelope, "voted", person, amend.reason)
     # These values are a person's, so no rule that trusts the agent may release them.
     if not stages.has_quorum(envelope) and (envelope.risk_level < Level.L3 or envelope.terms.veto_ms):

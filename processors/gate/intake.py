@@ -19,12 +19,15 @@ __all__ = ["Arrival", "on_arrival", "on_retry"]
 
 JOIN_WITHIN_MS = 600_000
 MAX_REVISIONS = 20
+MAX_REQUESTS = 32  # how many calls an action remembers, and how many identical actions are searched for one
 
 
 def on_arrival(batch: Batch, arrival: Arrival) -> None:
     setup = batch.setup
     try:
         proposal, verified = admit(setup, arrival)
+        if not setup.admits(proposal.agent, verified):
+            raise InvalidProposal(f"agent {proposal.agent} is not in the configuration of the gate that started last")
         home = setup.partition_for(proposal.routing_key)
         if home != batch.partition:
             batch.changes.forwards.append((arrival, home))
@@ -34,14 +37,19 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         _turn_away(batch, arrival, Refused(Refusal.INVALID, str(error)))
         return
     except Exception as error:  # one record must never stop its partition
+        batch.changes.warnings.append(f"offset {arrival.offset} of {arrival.topic} raised {type(error).__name__}")
         _turn_away(batch, arrival, Refused(Refusal.INVALID, f"the gate could not read it ({type(error).__name__})"))
         return
 
-    action_id, known = _identify(batch, proposal, verdict.level)
+    request = None
+    if arrival.request_id and proposal.idempotency_key is None:
+        request = ids.request_hash(proposal.agent, proposal.routing_key.decode(), arrival.request_id)
+    action_id, known = _identify(batch, proposal, verdict.level, request)
     if known and _was_only_observed(batch, known):  # a replay would tell the agent to run its own tool
         detail = f"key conflict: {known.id} was only observed, and its agent no longer is; use a new key"
         _turn_away(batch, arrival, Refused(Refusal.CONFLICT, detail), known.id)
     elif known and (proposal.idempotency_key is None or _is_known_revision(known, verdict.proposal)):
+        _remember(known, request)
         batch.record_noise(known, "replayed", known.agent)
         batch.announce(known, replayed=True)
         batch.answer(arrival.request, known, replayed=True)
@@ -50,6 +58,7 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         _turn_away(batch, arrival, Refused(Refusal.CONFLICT, detail), known.id)
     else:
         envelope = open_revision(batch, action_id, known, verdict, route, verified, proposal.agent)
+        _remember(envelope, request)
         if arrival.trace:
             envelope.trace = kept_trace(arrival.trace)
         if batch.now - arrival.at > setup.max_age_ms:
@@ -80,16 +89,13 @@ def successor(known: Envelope, changes: strict_json.Json) -> Proposal:
 
 
 def classify(batch: Batch, proposal: Proposal) -> tuple[Verdict, Route | None]:
-    setup = batch.setup
-    route = setup.route(proposal.type)
-    undoable = route is not None and route.can_undo(proposal.content)
-    verdict = setup.policy.classify(proposal, undoable=undoable, agent_listed=proposal.agent in setup.agent_keys)
+    setup, verdict = batch.setup, batch.classify(proposal)
     stored = verdict.proposal
     # Escapes, exponents and masks can all make the stored form longer than what arrived.
     size = len(stored.canonical) + (0 if stored.context is None else len(strict_json.canonical(stored.context)))
     if size > 2 * setup.max_proposal_bytes:
         raise ProposalTooLarge(setup.max_proposal_bytes)
-    return verdict, route
+    return verdict, setup.route(proposal.type)
 
 
 def open_revision(
@@ -126,12 +132,13 @@ def open_revision(
         risk=verdict.risk,
         terms=verdict.terms,
         charges=verdict.charges and tuple(sorted(verdict.charges, key=lambda charge: charge.level, reverse=True)),
+        settings_version=batch.setup.settings_version,
     )
     if earlier:
         batch.leave_queue(earlier)
         envelope.history, envelope.unlisted_events = earlier.history, earlier.unlisted_events
         envelope.version, envelope.strikes, envelope.trace = earlier.version, earlier.strikes, earlier.trace
-        envelope.earlier_digests = [*earlier.earlier_digests, earlier.digest]
+        envelope.earlier_digests, envelope.requests = [*earlier.earlier_digests, earlier.digest], earlier.requests
         batch.record(envelope, "revised", actor, f"replaces {earlier.digest}, which was {earlier.status}")
         if envelope.strikes >= STRIKES_FOR_A_PERSON:
             stages.insist_on_a_person(envelope, "an earlier revision was rejected, or two were blocked")
@@ -144,12 +151,15 @@ def open_revision(
     return envelope
 
 
-def _identify(batch: Batch, proposal: Proposal, level: Level) -> tuple[str, Envelope | None]:
+def _identify(batch: Batch, proposal: Proposal, level: Level, request: str | None) -> tuple[str, Envelope | None]:
     """The proposal's action id, and the action that already has it."""
     if proposal.idempotency_key is not None:
         action_id = ids.keyed_id(proposal.agent, proposal.idempotency_key, batch.partition)
         return action_id, batch.find(action_id)
 
+    own_id = request and ids.requested_id(request, batch.partition)
+    if own_id and (known := batch.find(own_id)):
+        return own_id, known
     identity = proposal.routing_key.decode()
 
     def nth(generation: int) -> str:
@@ -171,7 +181,16 @@ def _identify(batch: Batch, proposal: Proposal, level: Level) -> tuple[str, Enve
         )
     ):
         return newest.id, newest
-    return nth(count), None
+    for generation in range(max(0, count - MAX_REQUESTS), count) if request else ():
+        if (earlier := batch.find(nth(generation))) and request in earlier.requests:
+            return earlier.id, earlier
+    return own_id if own_id and level is Level.L0 else nth(count), None
+
+
+def _remember(envelope: Envelope, request: str | None) -> None:
+    """The call that made the action is always kept."""
+    if request and request not in envelope.requests:
+        envelope.requests = (*envelope.requests[:1], *envelope.requests[1:][2 - MAX_REQUESTS :], request)
 
 
 def _was_only_observed(batch: Batch, known: Envelope) -> bool:

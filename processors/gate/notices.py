@@ -14,7 +14,7 @@ _EVENTS = {
 
 
 def on_notify(batch: Batch, envelope: Envelope, offer: Notify) -> None:
-    stages.expire_if_late(batch, envelope)
+    stages.expire_if_late(batch, envelope, stages.sent_at(batch, offer))
     if offer.digest != envelope.digest or batch.now > offer.waits_until or not is_owed(envelope, offer.notice):
         raise Refused(Refusal.CONFLICT, "it was sent already, or is no longer needed")
     if offer.notice not in envelope.notices:

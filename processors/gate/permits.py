@@ -2,8 +2,8 @@
 
 from signoff.processors import halts
 from signoff.processors.gate.batch import Batch, Refused
-from signoff.processors.gate.stages import GATE, POLICY
-from signoff.processors.ledger import forbidden_now
+from signoff.processors.gate.rejudging import judge_again
+from signoff.processors.gate.stages import GATE
 from signoff.processors.lifecycle import Event, last_moved_at
 from signoff.schemas.control import Halt
 from signoff.schemas.envelope import Envelope, Status
@@ -27,12 +27,12 @@ def on_claim(batch: Batch, envelope: Envelope, claim: PermitClaim) -> None:
         raise Refused(Refusal.HALTED, f"{standing.scope} is halted; claim it again later")
     elif standing:
         batch.move(envelope, Event.REJECTED, standing.by, standing.reason)
-    elif why := forbidden_now(batch.setup.policy, envelope.policy_version, envelope.agent, envelope.proposal):
-        batch.move(envelope, Event.BLOCKED, POLICY, why)
     else:
-        envelope.expires_at = batch.now + report_within_ms
-        batch.record(envelope, _CLAIMED, claim.agent)
-        return
+        judge_again(batch, envelope)
+        if envelope.status is Status.APPROVED:
+            envelope.expires_at = batch.now + report_within_ms
+            batch.record(envelope, _CLAIMED, claim.agent)
+            return
     raise Refused(Refusal.CONFLICT, f"the action is {envelope.status}: {envelope.reason}")
 
 

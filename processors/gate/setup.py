@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from signoff.processors.policy import Policy
-from signoff.schemas.control import Halt
+from signoff.schemas.control import Agents, Halt, People
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES
 from signoff.schemas.route import Route
 
@@ -29,3 +29,12 @@ class Setup:
     check_timeout_ms: int = 30_000  # for preflight and limits; after it, a person is asked
     review_within_ms: int | None = None  # None where there is no AI reviewer
     reviewer_in_service: bool = True
+    agents: Agents | None = None  # as all gates know them; another gate may have a newer configuration than this one
+    people: People | None = None
+    settings_version: int = 1  # rises with each change of the policy, the agents or the people
+    policy_problem: str | None = None  # why nothing can be classified now
+    recovered_at: int = 0  # when an operator last went on after the loss of a topic
+
+    def admits(self, agent: str, verified: bool) -> bool:
+        listed = self.agents.names if self.agents else self.agent_keys
+        return (verified and agent in listed) or (self.agents or self).accept_unsigned

@@ -7,7 +7,7 @@ from signoff.processors.gate.batch import Batch, Refused
 from signoff.processors.gate.setup import Route
 from signoff.processors.lifecycle import MAX_REASON, Event, last_moved_at
 from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait, Window
-from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Preflighted, Refusal
+from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Message, Preflighted, Refusal
 from signoff.schemas.verdict import Level
 
 POLICY = "policy"
@@ -144,11 +144,17 @@ def clearance(envelope: Envelope) -> Clearance:
         envelope.proposal,
         basis,
         envelope.trace,
+        envelope.settings_version,
     )
 
 
-def expire_if_late(batch: Batch, envelope: Envelope) -> None:
-    if envelope.waiting_for is Wait.HUMAN and batch.now >= (envelope.expires_at or 0):
+def sent_at(batch: Batch, message: Message) -> int:
+    """A message counts as of when it was sent, however late the gate reads it."""
+    return min(message.at or batch.now, batch.now)
+
+
+def expire_if_late(batch: Batch, envelope: Envelope, at: int) -> None:
+    if envelope.waiting_for is Wait.HUMAN and at >= (envelope.expires_at or 0):
         batch.move(envelope, Event.EXPIRED, GATE, "nobody decided in time")
 
 
@@ -168,6 +174,7 @@ def on_charged(batch: Batch, envelope: Envelope, answer: Charged) -> None:
     ):
         return
     charge, envelope.charges = envelope.charges[0], envelope.charges[1:]
+    envelope.charged += (charge.limit,)
     if not answer.granted:
         envelope.rules = [*envelope.rules, charge.limit]
         insist_on_a_person(envelope, charge.reason, charge.level)
@@ -180,7 +187,7 @@ def on_charged(batch: Batch, envelope: Envelope, answer: Charged) -> None:
 
 
 def on_cancel(batch: Batch, envelope: Envelope, cancel: Cancel) -> None:
-    expire_if_late(batch, envelope)
+    expire_if_late(batch, envelope, sent_at(batch, cancel))
     if cancel.agent != envelope.agent:
         raise Refused(Refusal.NOT_FOUND, "no action has this id")
     if cancel.digest != envelope.digest:

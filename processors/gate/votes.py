@@ -20,7 +20,7 @@ def on_vote(batch: Batch, envelope: Envelope, vote: Vote) -> None:
             batch.move(envelope, Event.REJECTED, vote.person, vote.reason or f"rejected by {vote.person}")
     batch.changes.reviews.append(("human", vote.person, vote.decision))
     if asked_at := asked_people_at(envelope):
-        batch.changes.decision_times.append((vote.person, batch.now - asked_at))
+        batch.changes.decision_times.append((vote.person, max(0, stages.sent_at(batch, vote) - asked_at)))
 
 
 @contextmanager
@@ -34,7 +34,10 @@ def refusals_recorded(batch: Batch, envelope: Envelope, person: str, what: str) 
 
 
 def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
-    stages.expire_if_late(batch, envelope)
+    stages.expire_if_late(batch, envelope, stages.sent_at(batch, vote))
+    if vote.decision == "approve" and (people := batch.setup.people):
+        held = people.roles_of(vote.person, stages.sent_at(batch, vote))
+        vote.roles = [role for role in vote.roles if role in held]
     require_role(envelope.terms, vote.roles, vote.decision)
     if envelope.status is not Status.PENDING_APPROVAL:
         raise Refused(Refusal.CONFLICT, f"too late: the action is already {envelope.status} ({envelope.reason})")
@@ -45,7 +48,8 @@ def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
 
 
 def _approve(batch: Batch, envelope: Envelope, vote: Vote) -> None:
-    envelope.approvals = approvals_with(envelope, vote.person, vote.roles, batch.now, batch.setup.approval_ttl_ms)
+    at, ttl_ms = stages.sent_at(batch, vote), batch.setup.approval_ttl_ms
+    envelope.approvals = approvals_with(envelope, vote.person, vote.roles, at, ttl_ms)
     if stages.has_quorum(envelope):
         everyone = ", ".join(approval.approver for approval in envelope.approvals)
         stages.clear(batch, envelope, Event.APPROVED, vote.person, vote.reason or f"approved by {everyone}")

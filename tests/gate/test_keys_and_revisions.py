@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from signoff.processors.gate import Route
 from signoff.processors.gate.intake import JOIN_WITHIN_MS, MAX_REVISIONS
-from signoff.processors.lifecycle import MAX_HISTORY_FOR_NOISE
+from signoff.processors.lifecycle import MAX_REPEATS
 from signoff.schemas.envelope import Status
 from signoff.schemas.messages import Cancel, Refusal
 from support.simulated_gate import SimulatedGate
@@ -139,5 +139,5 @@ def test_noise_is_counted_past_a_bound(gate):
     gate.step(*[gate.arrival({"type": "refund", "args": {"amount": 500}, "idempotency_key": "k"})] * 1000)
     gate.vote(action)
     envelope = gate.get(action.id)
-    assert (len(envelope.history), envelope.history[-1].event) == (MAX_HISTORY_FOR_NOISE + 1, "approved")
-    assert envelope.unlisted_events == 1002 - MAX_HISTORY_FOR_NOISE
+    assert (len(envelope.history), envelope.history[-1].event) == (MAX_REPEATS + 3, "approved")
+    assert envelope.unlisted_events == 1000 - MAX_REPEATS

@@ -54,7 +54,7 @@ def test_envelopes_that_were_read_from_the_same_bytes_share_nothing_that_can_cha
 
 def test_in_json_the_proposal_is_an_object_and_times_are_iso():
     document = json.loads(ENVELOPE.encode(an_envelope(), "json"))
-    assert (document["proposal"]["args"]["note"], document["result"], document["format_version"]) == ("é", {"id": 1}, 1)
+    assert (document["proposal"]["args"]["note"], document["result"], document["format_version"]) == ("é", {"id": 1}, 2)
     assert document["history"][0]["at"] == document["approvals"][0]["at"] == "2027-01-15T08:00:00.000Z"
 
 

@@ -1,0 +1,136 @@
+"""Judging an action again, after the policy, the agents or the people have changed. It only ever tightens."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from signoff.processors.gate import stages
+from signoff.processors.gate.batch import Batch
+from signoff.processors.lifecycle import MAX_REASON, Event
+from signoff.processors.quorum import still_valid
+from signoff.schemas.envelope import Envelope, Status, Wait
+from signoff.schemas.messages import Execution
+from signoff.schemas.proposal import stored_proposal
+from signoff.schemas.verdict import Level, Terms, Verdict
+
+
+def judge_again(batch: Batch, envelope: Envelope) -> None:
+    """For an action that waits, or that is cleared and has certainly not started."""
+    setup = batch.setup
+    is_current = (envelope.settings_version, envelope.policy_version) == (setup.settings_version, setup.policy.version)
+    if is_current or setup.policy_problem:
+        return
+    if not setup.admits(envelope.agent, envelope.verified):
+        batch.move(envelope, Event.BLOCKED, stages.GATE, f"agent {envelope.agent} may no longer propose")
+        return
+
+    if not envelope.settings_version:  # version 1 of the envelope does not say which limits have counted it
+        envelope.charged = tuple(limit.spec.id for limit in setup.policy.limits)
+    before = replace(envelope)
+    with_people = envelope.waiting_for is Wait.HUMAN or stages.has_quorum(envelope)
+    if envelope.policy_version != setup.policy.version:
+        verdict = batch.classify(stored_proposal(envelope.proposal, envelope.agent))
+        envelope.policy_version = setup.policy.version
+        if verdict.level is Level.FORBIDDEN:
+            envelope.risk_level, envelope.rules = verdict.level, verdict.rules
+            envelope.safe_alternative = verdict.safe_alternative
+            reason = f"policy {envelope.policy_version} now forbids it: {verdict.reason}"
+            batch.move(envelope, Event.BLOCKED, stages.POLICY, reason)
+            return
+        _tighten(envelope, verdict, with_people)
+    if envelope.terms.veto_ms and envelope.history[0].at < setup.recovered_at and envelope.waiting_for:
+        stages.insist_on_a_person(envelope, "a veto may have been lost with a topic")
+    envelope.approvals = still_valid(envelope, setup.people)
+    envelope.settings_version = setup.settings_version
+
+    if news := _differences(before, envelope):
+        batch.record(envelope, "judged_again", stages.POLICY, f"under policy {envelope.policy_version}: {news}")
+        _redirect(batch, before, envelope, with_people)
+
+
+def on_returned(batch: Batch, envelope: Envelope, returned: Execution) -> None:
+    """The executor has not started a clearance that is older than the settings, and never will."""
+    if envelope.status is not Status.APPROVED or (returned.digest, returned.settings_version) != (
+        envelope.digest,
+        envelope.settings_version,
+    ):
+        return
+    judge_again(batch, envelope)
+    # If this gate has yet to read the change, the next clearance must still differ from the one that came back.
+    envelope.settings_version = max(envelope.settings_version, returned.settings_version + 1)
+    batch.keep(envelope)
+    if envelope.status is Status.APPROVED:
+        batch.changes.clearances.append(stages.clearance(envelope))
+
+
+def _tighten(envelope: Envelope, verdict: Verdict, with_people: bool) -> None:
+    terms = _strictest(envelope, verdict)
+    if with_people:
+        terms = replace(terms, veto_ms=None)
+    if verdict.level > envelope.risk_level or terms != envelope.terms:
+        envelope.rules = list(dict.fromkeys([*verdict.rules, *envelope.rules]))
+    if verdict.level > envelope.risk_level:
+        envelope.risk_level, envelope.reason = verdict.level, verdict.reason[:MAX_REASON]
+    envelope.terms = terms
+    if with_people or (envelope.risk_level >= Level.L3 and not terms.veto_ms):
+        envelope.charges = ()
+    else:
+        counted = {*envelope.charged, *(charge.limit for charge in envelope.charges)}
+        envelope.charges += tuple(charge for charge in verdict.charges if charge.limit not in counted)
+
+
+def _strictest(envelope: Envelope, verdict: Verdict) -> Terms:
+    """As between two rules that both match: the default leaves a term to the other."""
+    old, new, default = envelope.terms, verdict.terms, Terms().approvers
+    if default in (old.approvers, new.approvers):
+        approvers = new.approvers if old.approvers == default else old.approvers
+    else:
+        seats = Counter(old.approvers) | Counter(new.approvers)
+        approvers = tuple(seats.elements()) if old.approvers and new.approvers else ()
+    if {old.requester, new.requester} == {"required", "excluded"}:
+        approvers = ()
+    vetoes = [
+        each.veto_ms or 0 for level, each in ((envelope.risk_level, old), (verdict.level, new)) if level >= Level.L3
+    ]
+    return Terms(
+        approvers,
+        new.requester if old.requester == "allowed" else old.requester,
+        old.timeout_ms if envelope.risk_level >= Level.L2 else new.timeout_ms,
+        max(vetoes) if vetoes and all(vetoes) and approvers else None,
+    )
+
+
+def _differences(before: Envelope, after: Envelope) -> str:
+    void = {each.approver for each in before.approvals} - {each.approver for each in after.approvals}
+    limits = [charge.limit for charge in after.charges if charge not in before.charges]
+    news = {
+        f"it is {after.risk_level}": after.risk_level != before.risk_level,
+        "its terms are stricter": after.terms != before.terms and stages.needs_judging(after),
+        f"it counts against {', '.join(limits)}": limits,
+        f"the approval of {', '.join(sorted(void))} no longer counts": void,
+    }
+    return "; ".join(text for text, holds in news.items() if holds)
+
+
+def _redirect(batch: Batch, before: Envelope, envelope: Envelope, with_people: bool) -> None:
+    """Start whatever wait the action now lacks."""
+    if with_people:
+        if envelope.waiting_for is Wait.PREFLIGHT and not stages.has_quorum(envelope):
+            stages.insist_on_a_person(envelope, "its editor can no longer approve it alone")
+        is_in_place = envelope.waiting_for is not None or stages.has_quorum(envelope)
+    elif envelope.waiting_for is Wait.PREFLIGHT or (envelope.waiting_for is Wait.LIMIT and envelope.charges):
+        is_in_place = True  # the answer moves it on
+    else:
+        is_in_place = (
+            (envelope.risk_level == before.risk_level or not stages.needs_judging(envelope))
+            and envelope.terms.veto_ms == before.terms.veto_ms
+            and (envelope.waiting_for is Wait.REVIEWER or envelope.charges == before.charges)
+        )
+    if is_in_place:
+        return
+    if envelope.status is Status.APPROVED:
+        batch.move(envelope, Event.RETURNED, stages.GATE, "")
+    if with_people:
+        stages.wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)
+    else:
+        stages.advance(batch, envelope)
