@@ -22,7 +22,7 @@ class ReviewerConfig(BaseModel):
     model: Annotated[str, Field(pattern=r"^\S{1,200}$")]
     """The model's name at that API."""
     key: Annotated[str, Field(pattern=r"^[!-~]+$")] | None = Field(None, repr=False)
-    """Without `url`, `OPENAI_API_KEY` or `ANTHROPIC_API_KEY` will do. Those are never sent to a `url`."""
+    """Without `url`, `OPENAI_API_KEY` or `ANTHROPIC_API_KEY` will do. A `url` gets none of the maker's variables."""
     prompt: Path | None = None
     """A file that replaces the default questions."""
     instructions: str = ""

@@ -4,7 +4,7 @@ from typing import Any
 
 import anthropic
 
-from signoff.connectors.models.base import Completion, NoVerdict, Unavailable, failure, key_for, tokens
+from signoff.connectors.models.base import Completion, NoVerdict, Unavailable, endpoint, failure, tokens
 from signoff.schemas.reviewing import ReviewerConfig
 from signoff.schemas.strict_json import Json
 
@@ -12,13 +12,14 @@ from signoff.schemas.strict_json import Json
 class Client:
     def __init__(self, settings: ReviewerConfig) -> None:
         self._settings = settings
-        self._client = anthropic.AsyncAnthropic(
-            api_key=key_for(settings, "ANTHROPIC_API_KEY"),
-            base_url=settings.url and settings.url.rstrip("/").removesuffix("/v1"),  # the SDK adds it
-            max_retries=0,
-            timeout=settings.timeout / 1000,
-            http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
-        )
+        with endpoint(settings, "https://api.anthropic.com") as (url, key):
+            self._client = anthropic.AsyncAnthropic(
+                api_key=key,
+                base_url=url.rstrip("/").removesuffix("/v1"),  # the SDK adds it
+                max_retries=0,
+                timeout=settings.timeout / 1000,
+                http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
+            )
         self._create = self._client.messages.create  # loads its modules now, and not during a review
 
     async def complete(self, system: str, user: str, schema: Json) -> Completion:

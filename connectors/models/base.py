@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -42,11 +42,27 @@ class Model(Protocol):
     async def close(self) -> None: ...
 
 
-def key_for(settings: ReviewerConfig, variable: str) -> str:
-    """The maker's usual variable is read only for the maker's own address, so that no other server gets that key."""
-    if key := settings.key or ("none" if settings.url else os.environ.get(variable)):
-        return key
-    raise UserError(f"the reviewer has no API key: set reviewer.key, or {variable}")
+@contextmanager
+def endpoint(settings: ReviewerConfig, makers_url: str) -> Iterator[tuple[str, str]]:
+    """The URL and the key, with which to construct an SDK's client inside this block.
+
+    The maker's environment variables apply only to the maker's own address. The SDKs read them in their constructors
+    and have no switch for that, so with a `url` they are hidden until the block ends.
+    """
+    prefix = f"{settings.api.upper()}_"
+    if settings.url:
+        hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(prefix)}
+        try:
+            yield settings.url, settings.key or "none"
+        finally:
+            os.environ.update(hidden)
+        return
+    # Following it would give another server the key. Ignoring it would give the maker actions meant for that server.
+    if os.environ.get(f"{prefix}BASE_URL", "").rstrip("/") not in ("", makers_url):
+        raise UserError(f"{prefix}BASE_URL does not move the reviewer: set reviewer.url and reviewer.key, or unset it")
+    if not (key := settings.key or os.environ.get(f"{prefix}API_KEY")):
+        raise UserError(f"the reviewer has no API key: set reviewer.key, or {prefix}API_KEY")
+    yield makers_url, key
 
 
 def failure(status: int, headers: Mapping[str, str]) -> Exception:

@@ -1,6 +1,7 @@
 """The prompt, the strict reading of a verdict, and both SDKs against a local server."""
 
 import json
+import os
 import sys
 import threading
 
@@ -86,13 +87,26 @@ async def ask(model, api, answer, case="{}", **settings):
 
 
 @both_apis
-async def test_the_schema_is_asked_for_and_the_makers_key_goes_to_no_other_server(model, api, monkeypatch):
-    monkeypatch.setenv(f"{api.upper()}_API_KEY", "for-the-maker")
+async def test_the_schema_is_asked_for_and_the_makers_variables_go_to_no_other_server(model, api, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "AUTH_TOKEN", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"{api.upper()}_{name}", "for-the-maker")
+    monkeypatch.setenv(f"{api.upper()}_CUSTOM_HEADERS", "X-Gateway-Key: for-the-maker\nAuthorization: for-the-maker")
     review = await ask(model, api, APPROVE)
     assert (review.ruling, review.input_tokens, review.output_tokens) == ("approve", 700, 40)
     [asked] = model.asked
     assert "json_schema" in json.dumps(asked.body["response_format" if api == "openai" else "output_config"])
     assert "for-the-maker" not in str(asked.headers)
+    assert os.environ[f"{api.upper()}_ORG_ID"] == "for-the-maker"
+
+
+@both_apis
+async def test_only_the_configuration_names_another_server(model, api, monkeypatch):
+    monkeypatch.setenv(f"{api.upper()}_API_KEY", "for-the-maker")
+    monkeypatch.setenv(f"{api.upper()}_BASE_URL", f"{model.url}/elsewhere")
+    with pytest.raises(UserError, match=r"_BASE_URL does not move the reviewer: set reviewer\.url"):
+        open_model(ReviewerConfig(api=api, model="m"))
+    await ask(model, api, APPROVE, key="for-this-server")
+    assert "for-this-server" in str(model.asked[0].headers)
 
 
 @both_apis
