@@ -5,7 +5,7 @@ from typing import Any
 
 import anyio
 import mcp_types as types
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
@@ -84,7 +84,14 @@ class Proxy:
 
     async def _forward(self, name: str, run: Run) -> types.CallToolResult:
         with anyio.CancelScope(shield=bool(run.permit)):  # a client that gives up must not leave it in doubt
-            result = await self._upstream.call_tool(name, run.args)
+            try:
+                result = await self._upstream.call_tool(name, run.args)
+            except MCPError as error:
+                if not run.permit:
+                    raise
+                # Passed on as it is, "invalid params" would invite a repeat of a call that may have acted.
+                doubt = f"It may have run. The server gave no result for {run.permit.id}: {error.message}"
+                return _error(f"{doubt.rstrip('.')}. A person will check, so do not repeat it.")
             if not result.is_error:
                 kept = result.model_dump(mode="json", by_alias=True, include={"content", "structured_content"})
                 await self._gate.run(self._guard.report(run, kept))

@@ -38,6 +38,7 @@ from signoff.schemas.strict_json import Json
 
 MAX_RECORD_BYTES = 4 * 1024 * 1024
 _CONDITIONS = {"etag": ("ETag", "If-Match"), "last_modified": ("Last-Modified", "If-Unmodified-Since")}
+_CUT_OFF = (408, 460, 499)  # a server or a proxy gave up on the request, which may have been passed on already
 _SHORTEST_TOKEN = 16  # a shorter value from the environment may be in a record by chance
 
 
@@ -130,6 +131,8 @@ class Http(Connector):
         check_filled(urls, headers)
         # Headers and body get theirs with each action's values, so that a secret is never read as a template.
         self._settings, self._environment = settings.model_copy(update=urls), environment.values
+        request = [settings.url, settings.headers, settings.body]
+        self._placeholders = set() if settings.body is None else templates.paths_in(request)
         self.secrets = (*environment.secrets, *credentials_in(urls.values(), headers))
         tls = verifying_context(base, settings.ca_file) if settings.ca_file else True
         self._session = aiohttp.ClientSession(
@@ -142,6 +145,8 @@ class Http(Connector):
 
     async def check(self, action: Action) -> Checked:
         settings, values = self._settings, self._values(action)
+        if self._placeholders and not action.inverse:
+            templates.refuse_unsent(self._placeholders, action.content)
         self._prepare(settings.url, action, values)  # finds what the templates lack
         observed = guard = None
         if settings.read_url and action.content.get("diff"):
@@ -157,7 +162,12 @@ class Http(Connector):
         return Checked(observed or {}, diffs.reverse(action, observed) if settings.undo else None, guard)
 
     async def call(self, action: Action, guard: str | None, repeat: bool) -> Done:
-        url, headers, body = self._prepare(self._settings.url, action, self._values(action))
+        try:
+            url, headers, body = self._prepare(self._settings.url, action, self._values(action))
+        except Unfit as error:
+            if repeat:  # the settings have changed since the first call, which may have happened
+                raise Unanswered(f"it cannot be repeated: {error}") from None
+            raise
         if guard:
             headers[_CONDITIONS[self._settings.conditional][1]] = guard
         response = _answered(await self._send(self._settings.method, url, headers, body))
@@ -246,7 +256,7 @@ def _answered(response: _Response) -> _Response:
     """A success or a definite refusal."""
     if response.status == 429:
         raise NotSent("the target is limiting our rate (HTTP 429)", response.retry_after)
-    if response.status // 100 not in (2, 4) or response.status == 408:
+    if response.status // 100 not in (2, 4) or response.status in _CUT_OFF:
         raise Unanswered(f"the target answered {response}", response.retry_after)
     return response
 

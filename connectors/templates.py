@@ -17,9 +17,28 @@ _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*(?:\.[\w-]+)*)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
 
 
+def paths_in(template: Any) -> set[str]:
+    return set(_PLACEHOLDER.findall(json.dumps(template)))
+
+
 def names_in(template: Any) -> set[str]:
     """The first step of each placeholder."""
-    return {path.split(".")[0] for path in _PLACEHOLDER.findall(json.dumps(template))}
+    return {path.split(".")[0] for path in paths_in(template)}
+
+
+def refuse_unsent(placeholders: set[str], content: Json) -> None:
+    """Refuses a change that a request with these placeholders would leave out, and still report as executed."""
+    paths = [path.split(".") for path in placeholders]
+    fields = {path[1] if path[1:] else None for path in paths if path[0] in ("diff", "changes")}  # None: all of them
+    sends_args, diff = any(path[0] == "args" for path in paths), content.get("diff", {})
+    if fields and not sends_args and content.get("args"):
+        raise Unfit("this connector sends a diff and no args; put the new values in diff, and leave args out")
+    if fields and not diff:
+        raise Unfit("the connector needs a diff; add it to the proposal")
+    if sends_args and not fields and diff:
+        raise Unfit("this connector applies no diff; put what it should do in args")
+    if fields and None not in fields and (unsent := diff.keys() - fields):
+        raise Unfit(f"this connector does not send diff.{min(unsent)[:100]}; leave it out")
 
 
 def check_names(template: Any) -> Any:

@@ -1,6 +1,7 @@
 """Each call has its own folder in the trash, for what it took away and for the proof that it finished."""
 
 import asyncio
+import errno
 import hashlib
 import json
 import os
@@ -32,6 +33,8 @@ from signoff.schemas.envelope import Inverse
 from signoff.schemas.strict_json import Json, canonical
 
 T = TypeVar("T")
+
+_UNCERTAIN = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT)  # a network file system can give these after a change was made
 
 
 class Files(Connector):
@@ -107,7 +110,8 @@ class Files(Connector):
             if take:
                 self._put_back(original, take)
             raise
-        with suppress(OSError), tree.creating(f"{entry}/done.json") as proof:
+        # The change is made, so nothing may be raised that says otherwise.
+        with suppress(OSError, Setback), tree.creating(f"{entry}/done.json") as proof:
             proof.write(canonical(result))
         return result | ({"original": original} if take and not (step.place and placed == original) else {})
 
@@ -182,4 +186,6 @@ async def _in_a_thread(work: Callable[..., T], *values: Any) -> T:
     except FileExistsError as error:
         raise Changed(f"{error.filename2 or error.filename} already exists") from None
     except OSError as error:
+        if error.errno in _UNCERTAIN:
+            raise Unanswered(f"the file system did not confirm it: {error.strerror}") from None
         raise Refused(f"the file system refused it: {error.strerror}") from None

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator, validators
 from jsonschema.exceptions import best_match
-from mcp import MCPError
-from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
+from mcp_types import TextContent
 from referencing import Registry
 
 from signoff.connectors.arguments import args_of
@@ -17,6 +16,7 @@ from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json, field_path
 
 KEY = "signoff/idempotency-key"
+_BAD_RESULT = "Output validation error"  # how the TypeScript SDK reports a tool that ran and broke its output schema
 
 
 class Mcp(Connector):
@@ -50,14 +50,13 @@ class Mcp(Connector):
                 # On the session, since the client would call again by itself for some answers.
                 result = await client.session.call_tool(name, args, meta={KEY: action.key})  # type: ignore[call-overload]
             except Exception as error:
-                if isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
-                    raise Refused(f"the MCP server refused it: {error.message}") from None
+                # No error code proves that the tool did not run: "invalid params" also reports a malformed result.
                 raise Unanswered(f"the MCP server gave no result: {described(error)}") from None
         value = result.model_dump(mode="json", by_alias=True, include={"content", "structured_content", "is_error"})
         if not result.is_error:
             return Done(value)
         said = " ".join(part.text for part in result.content if isinstance(part, TextContent))
-        if self._settings.tool_errors == "failed":
+        if self._settings.tool_errors == "failed" and _BAD_RESULT not in said:
             raise Refused(f"the tool reported an error: {said}", value)
         raise Unanswered(f"the tool reported an error, perhaps after acting: {said}")
 

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import re
+import sys
+from pathlib import Path
 
 import pytest
 from mcp import Client, MCPError
@@ -113,3 +115,14 @@ async def test_the_server_can_be_on_http(site, word, tmp_path):
     finally:
         server.kill()
     assert [action["status"] for action in site.about(word)] == ["executed"]
+
+
+async def test_a_protocol_error_under_a_permit_says_that_the_tool_may_have_run(site, word, tmp_path):
+    server = [sys.executable, str(Path(__file__).parents[1] / "connectors/careless_mcp_server.py"), tmp_path / "paid"]
+    args = ["mcp", "--wait", "90", "--prefix", "own.", "--", *map(str, server)]
+    call = {"to": word, "answer": {"error": {"code": -32602, "message": "Invalid tools/call result"}}}
+    async with Client(StdioServerParameters(command=SIGNOFF, args=args, env=site.env())) as client:
+        site.approve(action_id := action_in(await client.call_tool("pay", call)))
+        result = await client.call_tool("pay", call)
+    assert (said(result).startswith("It may have run."), action_in(result)) == (True, action_id)
+    assert (site.action(action_id)["status"], (tmp_path / "paid").read_text()) == ("approved", "paid\n")

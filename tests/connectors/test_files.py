@@ -1,10 +1,11 @@
+import errno
 import json
 import os
 import time
 
 import pytest
 
-from signoff.connectors.base import Changed, Refused, Unfit
+from signoff.connectors.base import Changed, Refused, Unanswered, Unfit
 from signoff.connectors.files.steps import TRASH
 from support.rigs import action, run, undo_of
 
@@ -163,3 +164,29 @@ async def test_bad_input_is_refused_by_name(files, connect, todo, cause):
     (files.root / "big.txt").write_text("x" * 11)
     with pytest.raises(Unfit, match=cause):
         await run(connect(files.entry, max_file_bytes=10), todo)
+
+
+async def test_a_change_that_was_made_is_done_even_if_its_proof_cannot_be_written(files, drive, monkeypatch):
+    link, moved = os.link, files.root.with_name("moved")
+
+    def link_and_lose_the_root(source, name, **options):
+        link(source, name, **options)
+        if name == "b.txt":
+            files.root.rename(moved)
+
+    monkeypatch.setattr(os, "link", link_and_lose_the_root)
+    assert (await run(drive, do("create", path="b.txt", content="B")))[1] == {"path": "b.txt"}
+    assert contents(moved) == {"a.txt": "A", "b.txt": "B"}
+
+
+async def test_an_io_error_that_can_follow_a_change_leaves_it_in_doubt(files, drive, monkeypatch):
+    rename = os.rename
+
+    def rename_and_lose_the_answer(*names, **folders):
+        rename(*names, **folders)
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(os, "rename", rename_and_lose_the_answer)
+    with pytest.raises(Unanswered) as caught:
+        await run(drive, do("delete", path="a.txt"))
+    assert (caught.type, contents(files.root)) == (Unanswered, {})

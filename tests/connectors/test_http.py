@@ -85,6 +85,51 @@ async def test_each_answer_has_its_meaning_and_no_call_is_repeated(target, conne
     assert getattr(caught.value, "retry_after", 0) == (behave == "busy once")
 
 
+@pytest.mark.parametrize("status", [408, 460, 499])
+async def test_a_request_that_a_proxy_gave_up_on_is_in_doubt(target, connect, status):
+    async def give_up(_):
+        return web.Response(status=status)
+
+    app = web.Application()
+    app.router.add_post("/", give_up)
+    async with TestServer(app) as server:
+        with pytest.raises(Unanswered) as caught:
+            await run(connect(target.connector(url=str(server.make_url("/")))), ping())
+    assert caught.type is Unanswered
+
+
+async def test_a_repeat_that_new_settings_cannot_send_is_still_in_doubt(target, connect):
+    with pytest.raises(Unanswered, match=r"needs args\.amount"):
+        await connect(target.connector(body={"amount": "{args.amount}"})).connector.call(ping(), None, True)
+
+
+STAGE = {"Stage": {"to": "Won"}}
+
+
+@pytest.mark.parametrize(
+    ("body", "fields", "cause"),
+    [
+        ("{changes}", {}, "needs a diff"),
+        ("{changes}", {"diff": STAGE, "args": {"Amount": 5}}, "sends a diff and no args"),
+        ({"id": "{args.id}", "set": "{changes}"}, {"args": {"id": 1, "Stage": "Won"}}, "needs a diff"),
+        ({"stage": "{changes.Stage}"}, {"diff": STAGE | {"Amount": {"to": 5}}}, r"does not send diff\.Amount"),
+        ({"id": "{args.id}"}, {"args": {"id": 1}, "diff": STAGE}, "applies no diff"),
+    ],
+)
+async def test_a_change_that_the_request_would_leave_out_is_refused(target, connect, body, fields, cause):
+    connected, received = connect(target.connector(url=f"{target.url}/echo/", body=body)), len(target.received)
+    with pytest.raises(Unfit, match=cause):
+        await run(connected, action({"type": "update"} | fields))
+    assert len(target.received) == received
+
+
+async def test_a_request_may_use_both_args_and_diff(target, connect):
+    body = {"id": "{args.id}", "stage": "{diff.Stage.to}"}
+    todo = action({"type": "update", "args": {"id": 1, "why": "signed"}, "diff": STAGE})
+    await run(connect(target.connector(url=f"{target.url}/echo/", body=body)), todo)
+    assert json.loads(target.received[-1].body) == {"id": 1, "stage": "Won"}
+
+
 async def test_a_put_is_not_sent_again_when_the_connection_drops(target, connect):
     connected = connect(target.connector(method="PUT", url=f"{target.url}/echo/{{args.id}}"))
     await run(connected, ping(id="first"))
@@ -149,7 +194,7 @@ async def test_the_salesforce_recipe(connect, monkeypatch, tmp_path):
         modified = f"Fri, 30 Oct 2026 09:00:0{version[0]} GMT"
         if request.method == "GET":
             return web.json_response(record, headers={"Last-Modified": modified})
-        if (request.method, request.headers["If-Unmodified-Since"]) != ("PATCH", modified):
+        if (request.method, request.headers.get("If-Unmodified-Since", modified)) != ("PATCH", modified):
             raise web.HTTPPreconditionFailed
         record.update(await request.json())
         version[0] += 1
@@ -169,6 +214,8 @@ async def test_the_salesforce_recipe(connect, monkeypatch, tmp_path):
         with pytest.raises(NotSent, match="certificate cannot be verified"):
             await run(connect(recipe("Salesforce")), todo)
         connected = connect(recipe("Salesforce"), ca_file="ca.pem")
+        with pytest.raises(Unfit, match="put the new values in diff"):
+            await run(connected, action({"type": "crm.opportunity.update", "target": "0061", "args": {"Amount": 9}}))
         checked, _ = await run(connected, todo)
         assert record == {"StageName": "Proposal", "Amount": 5.0}
         with pytest.raises(Changed):

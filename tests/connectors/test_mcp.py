@@ -1,6 +1,8 @@
 import asyncio
 import json
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from mcp import Client
@@ -34,6 +36,22 @@ async def test_a_tools_error_is_a_refusal_only_where_the_operator_says_so(mcp_ht
     with pytest.raises(setback, match="the notebook is full") as caught:
         await run(connect(mcp_http.entry, **changes), action(mcp_http.proposal(then="fail")))
     assert caught.type is setback
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"error": {"code": -32602, "message": "Invalid tools/call result"}},
+        {"error": {"code": -32601, "message": "Method not found"}},  # as when the tool then asks its client for more
+        {"result": {"isError": True, "content": [{"type": "text", "text": "Output validation error: no amount"}]}},
+    ],
+)
+async def test_a_tool_that_pays_and_then_answers_badly_is_in_doubt(connect, tmp_path, answer):
+    command = [sys.executable, str(Path(__file__).with_name("careless_mcp_server.py")), "payments"]
+    target = connect({"kind": "mcp", "actions": ["pay"], "command": command, "tool_errors": "failed"})
+    with pytest.raises(Unanswered) as caught:
+        await run(target, action({"type": "pay", "args": {"answer": answer}}))
+    assert (caught.type, (tmp_path / "payments").read_text()) == (Unanswered, "paid\n")
 
 
 async def test_checks_that_wait_together_share_a_list_and_later_ones_ask_again(mcp_http, connect, monkeypatch):
