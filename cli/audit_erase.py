@@ -31,30 +31,37 @@ def erase(
 ) -> None:
     """Erase the content of some actions, for good. Digests, decisions and times stay. Takes the operator role."""
     from signoff.processors.gate.erasure import why_not
+    from signoff.processors.searching import places_of_word
     from signoff.schemas.codec import ENVELOPE
     from signoff.schemas.control import OPERATIONS
     from signoff.schemas.envelope import Envelope
 
     if bool(action_ids) == bool(given(filters)):
         raise click.UsageError("give either IDs or filters")
+    if (text := filters["text"]) and not any(map(str.isalnum, text)):
+        raise click.UsageError("--text has no letter or digit")
     found: Iterable[Envelope]
     if action_ids:
         found = map(ENVELOPE.decode, (json.dumps(api.read(action_path(name))).encode() for name in action_ids))
     else:
         found = matching(click.get_current_context().params["config_path"], filters)
     fields = ("id", "status", "agent", "type", "digest")
-    chosen: list[Json] = [
-        {name: getattr(envelope, name) for name in fields} | {"kept_because": why_not(envelope)}
-        for envelope in found
-        if not envelope.erased and envelope.agent != OPERATIONS
-    ]
+    chosen, near_misses = list[Json](), list[str]()
+    for envelope in (each for each in found if not each.erased and each.agent != OPERATIONS):
+        places = places_of_word(envelope, text) if text else []
+        if text and not places:
+            near_misses.append(envelope.id)
+        else:
+            item = {name: getattr(envelope, name) for name in fields}
+            chosen.append(item | {"matched": places, "kept_because": why_not(envelope)})
 
     if as_json and dry_run:
         for item in chosen:
             say_json(item)
-    for item in chosen[:_PREVIEWED]:
-        kept = [f"will be kept: {item['kept_because']}"] if item["kept_because"] else []
-        say("  ".join([*(item[name] for name in fields[:-1]), *kept]), err=as_json)
+    _say_some([_line(item) for item in chosen], len(chosen) if text else _PREVIEWED, as_json)
+    if near_misses:
+        say(f"{len(near_misses)} hold the text only inside a longer word, and are left alone:", err=as_json)
+        _say_some([f"  {name}" for name in near_misses], _PREVIEWED, as_json)
     erasable = sum(not item["kept_because"] for item in chosen)
     say(f"{erasable} to erase." + " An erased action cannot be undone or read again." * bool(erasable), err=as_json)
     if dry_run or not chosen:
@@ -62,6 +69,21 @@ def erase(
     if not yes:
         confirm("erase", erasable)
     _erase_each(api, chosen, reason, as_json)
+
+
+def _line(item: Json) -> str:
+    columns = [item[name] for name in ("id", "status", "agent", "type")]
+    if item["matched"]:
+        columns.append(f"matched in {', '.join(item['matched'])}")
+    if item["kept_because"]:
+        columns.append(f"will be kept: {item['kept_because']}")
+    return "  ".join(columns)
+
+
+def _say_some(lines: list[str], count: int, err: bool) -> None:
+    say(*lines[:count], err=err)
+    if len(lines) > count:
+        say(f"  and {len(lines) - count} more", dim=True, err=err)
 
 
 def _erase_each(api: Api, chosen: list[Json], reason: str, as_json: bool) -> None:

@@ -26,7 +26,7 @@ _FILTERS: dict[str, dict[str, Any]] = {
     "rule": {"metavar": "ID", "help": "This rule matched."},
     "target": {"metavar": "ID", "help": "Acts on this record."},
     "actor": {"metavar": "NAME", "help": "This person or agent is in its history."},
-    "text": {"help": "Holds this text anywhere, in any case."},
+    "text": {"help": "Holds this text anywhere, in any case. To be erased, it must hold it as whole words."},
     "since": {"metavar": "TIME", "help": "Proposed since: 2027-01-31T09:00:00Z, or a span such as 12h."},
     "until": {"metavar": "TIME", "help": "Proposed before this time."},
 }

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from signoff.processors.searching import Query
+from signoff.processors.searching import Query, places_of_word
 from signoff.processors.spreadsheet import csv_row
 from signoff.schemas.envelope import Edit, Review
 from signoff.schemas.verdict import Level
@@ -97,6 +97,43 @@ def test_erased_content_leaves_every_copy_and_its_key_stays_spent(gate, target):
 
     eventually(is_gone)
     assert gate.command("audit", "verify").returncode == 0
+
+
+def test_erasing_by_text_takes_whole_words_only_and_says_where_they_are(gate):
+    theirs = [gate.propose("note", args=args) for args in ({"customer": 4711}, {"note": "Call 4711."})]
+    others = [gate.propose("note", args=args) for args in ({"customer": 47110}, {"order": "A-4711"})]
+    done = gate.command("audit", "erase", "--text", "4711", "--yes")
+    assert [gate.envelope(action)["erased"] for action in theirs + others] == [True, True, False, False]
+    assert "matched in proposal.args.customer, result.ran.customer" in done.stdout
+    assert all(action["id"] in done.stdout.partition("only inside a longer word")[2] for action in others)
+    assert lines(gate.command("audit", "erase", "--text", "4711", "--dry-run", "--json")) == []
+    assert "no letter or digit" in gate.command("audit", "erase", "--text", " ", "--yes").stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "whole", "not_whole"),
+    [
+        (
+            "4711",
+            [4711, "4711", [1, 4711], "No. 4711, Ann", "?id=4711&a=1", "crm:4711:Stage", "a\n4711", "47110 and (4711)"],
+            [47110, -4711, 4711.5, "A-4711", "4711_b", "A\u20114711", "2027/4711", "4711,50", "12:4711", "f4711e"],
+        ),
+        (
+            "ann@example.org",
+            ["Ann <ANN@example.org>", "Ask ann@example.org.", "mailto:ann@example.org", "bo@x.org,ann@example.org"],
+            ["joann@example.org", "jo.ann@example.org", "jo+ann@example.org", "ann@example.org.uk"],
+        ),
+        ("Ann Lee", ["Ann Lee's order", "'ann lee'"], ["Ann Leeds", "Mary-Ann Lee", "Ann Lee\u0331"]),
+        ("张伟", ["张伟", "客户：张伟。"], ["张伟明"]),
+    ],
+)
+def test_what_counts_as_a_whole_word(text, whole, not_whole):
+    gate = SimulatedGate(POLICY)
+    envelope = gate.get(gate.propose("note").outcome.id)
+    for value in whole + not_whole:
+        holding = replace(envelope, result=json.dumps({"value": value}))
+        assert Query(text=text).matches(holding)
+        assert bool(places_of_word(holding, text)) == (value in whole), value
 
 
 async def test_a_store_drops_an_overwritten_value_from_its_files(tmp_path, monkeypatch):
@@ -186,6 +223,7 @@ def test_a_search_for_text_finds_it_wherever_an_erasure_would_remove_it(place):
     gate, query = SimulatedGate(POLICY), Query(text="zoé")
     envelope = gate.get(gate.propose("note").outcome.id)
     assert (query.matches(envelope), query.matches(replace(envelope, **place))) == (False, True)
+    assert places_of_word(replace(envelope, **place), "zoé")[0].startswith(*place)
 
 
 @given(st.text('=+-@＝ \t\r\n";,a', min_size=1, max_size=8))
