@@ -94,7 +94,9 @@ def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
 
 @click.command()
 @id_argument
-@click.option("--digest", help="The digest of the revision that you read. Without it, the action is shown first.")
+@click.option(
+    "--digest", help="The digest of the revision that you read. Without it, you are shown the action and asked."
+)
 @click.option(
     "--set", "edits", multiple=True, metavar="FIELD=VALUE", help="Edit first: args.amount=90, diff.Stage=Won."
 )
@@ -105,18 +107,20 @@ def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
 def approve(
     api: Api, action_id: str, digest: str | None, edits: tuple[str, ...], yes: bool, reason: str, as_json: bool
 ) -> None:
-    """Approve an action, exactly as it is shown."""
+    """Approve an action, exactly as it is shown. A script needs --digest, or --yes for an action never revised."""
     changes = _changes(edits)
     if digest is None:
         envelope = api.read(action_path(action_id))
         digest = envelope["digest"]
-        asking = not yes and sys.stdin.isatty() and envelope["status"] == "pending_approval"
+        if yes and envelope["earlier_digests"]:  # otherwise the id names one content
+            raise UserError("this action has been revised; pass --digest with that of the revision that you read")
+        if not yes and not sys.stdin.isatty():
+            raise UserError("nothing was approved: there is no terminal to ask at; pass the --digest that you read")
+        asking = not yes and envelope["status"] == "pending_approval"
         if asking or not as_json:
             say_card(envelope, history=False)
         if asking:
             click.confirm(f"Approve {digest[:12]}{' with ' + ', '.join(edits) if edits else ''}?", abort=True)
-        elif not yes and envelope["earlier_digests"]:  # nobody is looking, and it may not be what was read
-            raise UserError("this action has been revised; pass --digest with that of the revision that you read")
     verb, body = ("edit", changes) if edits else ("decision", {"decision": "approve"})
     say_outcome(api.post(action_path(action_id, verb), digest=digest, reason=reason, **body), as_json)
 
@@ -139,12 +143,13 @@ def _changes(edits: tuple[str, ...]) -> Json:
 @click.option(
     "--status", type=click.Choice(["executed", "failed"]), required=True, help="What you found at the target."
 )
+@click.option("--digest", help="The digest of the revision whose call you checked. Needed for a second doubt.")
 @reason_option
 @json_option
 @with_api
-def resolve(api: Api, action_id: str, status: str, reason: str, as_json: bool) -> None:
+def resolve(api: Api, action_id: str, status: str, digest: str | None, reason: str, as_json: bool) -> None:
     """Say whether a call that is in doubt happened."""
-    say_outcome(api.post(action_path(action_id, "resolve"), status=status, reason=reason), as_json)
+    say_outcome(api.post(action_path(action_id, "resolve"), status=status, digest=digest, reason=reason), as_json)
 
 
 @click.command()

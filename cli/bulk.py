@@ -20,10 +20,12 @@ _AT_ONCE = 500
 _SHOWN = 10  # of each kind; --json lists all
 _HEADINGS = {
     "reversible": "can be reversed",
-    "unchecked": "will be tried, but could not be checked",
+    "unchecked": "not checked yet; each is checked when its turn comes",
+    "blind": "cannot be checked, and left alone without --force",
     "conflict": "in conflict with a later change, and left alone",
     "irreversible": "cannot be reversed",
 }
+_FORCED = {"blind": "cannot be checked, and will be forced over any later change"}
 _TRIED = ("reversible", "unchecked")
 _FILTERS = ("agent", "label", "type", "since", "until")
 
@@ -82,29 +84,41 @@ def reject(
     show_default=True,
     help="Seconds to wait for the preview, and then for each next result.",
 )
+@click.option(
+    "--force", is_flag=True, help="Also undo where the connector cannot read the record, overwriting any later change."
+)
 def undo(
-    api: Api, action_id: str | None, wait: float, dry_run: bool, yes: bool, reason: str, as_json: bool, **options: Any
+    api: Api,
+    action_id: str | None,
+    wait: float,
+    force: bool,
+    dry_run: bool,
+    yes: bool,
+    reason: str,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Reverse an executed action, or all that match the filters. A later change is never overwritten.
+    """Reverse an executed action, or all that match the filters. A later change is kept.
 
     With filters it shows a preview first, and goes newest first for each record. If it is interrupted, run it again.
     """
     filters = _filters(action_id, options)
     if action_id and not dry_run:
-        outcome = api.post(action_path(action_id, "undo"), wait, reason=reason)
+        outcome = api.post(action_path(action_id, "undo"), wait, reason=reason, force=force)
         say_outcome(outcome, as_json)
         if outcome["status"] != "undone":
             raise UserError(f"the undo is still under way; follow it with `signoff show {action_id} --wait 60`")
         return
 
     items = api.post("/v1/undo/preview", wait, **filters or {"id": action_id})["items"]
-    tried = [item for item in items if item["outlook"] in _TRIED]
-    groups = {heading: [item for item in items if item["outlook"] == kind] for kind, heading in _HEADINGS.items()}
+    outlooks, headings = ((*_TRIED, *_FORCED), _HEADINGS | _FORCED) if force else (_TRIED, _HEADINGS)
+    tried = [item for item in items if item["outlook"] in outlooks]
+    groups = {heading: [item for item in items if item["outlook"] == kind] for kind, heading in headings.items()}
     if _confirmed("undo", tried, groups, dry_run, yes, as_json):
         if as_json:
-            for item in (item for item in items if item["outlook"] not in _TRIED):
+            for item in (item for item in items if item["outlook"] not in outlooks):
                 say_json({"id": item["id"], "status": item["outlook"], "reason": item["reason"]})
-        _follow(_unwind(api, tried, reason, wait), len(tried), "undone", as_json)
+        _follow(_unwind(api, tried, wait, reason=reason, force=force), len(tried), "undone", as_json)
 
 
 def _filters(action_id: str | None, options: Json) -> Json:
@@ -130,9 +144,10 @@ def _confirmed(
     return bool(chosen) and not dry_run
 
 
-def _unwind(api: Api, left: list[Json], reason: str, wait: float) -> Iterator[Json]:
+def _unwind(api: Api, left: list[Json], wait: float, **request: Any) -> Iterator[Json]:
     """Each one's result. An undo is asked for only once the later writes that it lies under are undone."""
-    ended: dict[str, str] = {}
+    untried = {later for item in left for later in item["after"]} - {item["id"] for item in left}
+    ended = dict.fromkeys(untried, "left alone")
     moved_at = time.monotonic()
     while left:
         if time.monotonic() - moved_at > wait:
@@ -144,7 +159,7 @@ def _unwind(api: Api, left: list[Json], reason: str, wait: float) -> Iterator[Js
                 results.append({"id": item["id"], "status": "conflict", "reason": f"the later write {later} stays"})
             else:
                 asked.append({"id": item["id"], "attempt": item["attempt"]})
-        for result in results + api.post("/v1/undo", 2, items=asked, reason=reason)["items"]:
+        for result in results + api.post("/v1/undo", 2, items=asked, **request)["items"]:
             if result["status"] != "under_way":
                 ended[result["id"]], moved_at = result["status"], time.monotonic()
                 yield result

@@ -64,8 +64,8 @@ class HttpSettings(Settings):
     """A GET whose 200 proves that a lost call happened. A search that answers 200 with an empty list will not do. An
     undo is looked up only if the URL uses `{key}`."""
     undo: Literal["reverse_diff"] | None = None
-    """Sends the same request with the diff reversed. Without `read_url` it rests on the agent's `from`, and cannot see
-    a later change."""
+    """Sends the same request with the diff reversed. Without `read_url` it rests on the agent's `from` and cannot see
+    a later change, so a person must force each undo."""
     idempotent: bool = False
     """Whether the target itself honours `Idempotency-Key`."""
     key_ttl: Duration = Field("24h")  # type: ignore[assignment]
@@ -91,7 +91,8 @@ class HttpSettings(Settings):
         return self.key_ttl if self.idempotent else 0
 
     def route(self, name: str, action_type: str) -> Route:
-        return Route(name, bool(self.read_url or self.preflight_url), "diffs" if self.undo else "nothing")
+        preflights = bool(self.read_url or self.preflight_url)
+        return Route(name, preflights, "diffs" if self.undo else "nothing", reads_record=bool(self.read_url))
 
     def open(self, base: Path) -> Connector:
         return Http(self, base)

@@ -10,7 +10,7 @@ from aiohttp import web
 from pydantic import Field, field_validator
 
 from signoff.console.actions import Filters, Waiting, is_at_rest
-from signoff.console.decisions import Digest, Why
+from signoff.console.decisions import Digest, Reversal, Why
 from signoff.console.outlet import KafkaAway
 from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
@@ -52,7 +52,7 @@ class RejectItem(Named):
     digest: Digest
 
 
-class Undoing(Why):
+class Undoing(Reversal):
     items: Annotated[list[UndoItem], Field(max_length=MAX_ITEMS)]
 
 
@@ -92,7 +92,7 @@ async def undo_many(call: Call) -> web.Response:
             return _is_requested(envelope, item) and is_at_rest(envelope)
 
         if not _is_requested(await console.find(item.id, call.caller), item):
-            await _tell(console, UndoRequest(item.attempt, call.caller.name, body.reason, id=item.id))
+            await _tell(console, UndoRequest(item.attempt, call.caller.name, body.reason, body.force, id=item.id))
         envelope = await console.view.until(item.id, has_ended, wait)
         if not (envelope and envelope.undo and has_ended(envelope)):
             return _item(item, "under_way")
@@ -135,16 +135,17 @@ async def _selected(call: Call, selection: Selection) -> list[Envelope]:
 
 async def _check_each(console: Console, steps: Iterator[Step], give_up_at: float) -> None:
     for step in steps:
-        if step.check is None:
+        if not step.is_tried:
             continue
         envelope, seconds, answer = step.envelope, give_up_at - time.monotonic(), None
-        name = envelope.connector or ""
-        settings = console.cluster.config.connectors.get(name)
-        if settings is None:
+        name, config = envelope.connector or "", console.cluster.config
+        if name not in config.connectors:
             step.outlook, step.reason = Outlook.IRREVERSIBLE, f"the configuration has no connector {name}"
             continue
-        if not settings.route(name, envelope.type).preflights:
-            step.outlook, step.reason = Outlook.UNCHECKED, f"connector {name} reads nothing: a later change is lost"
+        if blind := unwinding.why_blind(envelope, config.route(envelope.type)):
+            step.outlook, step.reason = Outlook.BLIND, blind
+            continue
+        if step.check is None:
             continue
         if seconds > 0:
             attempt, expires_at = unwinding.next_attempt(envelope), now_ms() + int(1000 * seconds)

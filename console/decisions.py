@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from aiohttp import web
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictBool
 
 from signoff.connectors.base import MAX_RESULT_BYTES
 from signoff.console.actions import Waiting, is_at_rest, outcome_reply
@@ -11,7 +11,7 @@ from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.processors import replies
 from signoff.processors.findings import mask_secrets
-from signoff.processors.lifecycle import MAX_REASON
+from signoff.processors.lifecycle import MAX_REASON, Event
 from signoff.processors.unwinding import next_attempt
 from signoff.schemas import messages
 from signoff.schemas.codec import ENVELOPE
@@ -36,15 +36,30 @@ class Decision(Why):
     digest: Digest
 
 
-class Resolution(Why):
+class Reversal(Why):
+    force: Annotated[
+        StrictBool,
+        Field(description="Undo even if the connector cannot read the record, overwriting any later change."),
+    ] = False
+
+
+class Ending(Why):
     status: Literal["executed", "failed"]
+    digest: Digest | None = None
+
+
+class Resolution(Ending):
+    undo_attempt: Annotated[
+        Annotated[int, Field(ge=0, le=10**6)] | None,
+        Field(description="The undo that you checked; 0 for the call itself."),
+    ] = None
 
 
 class Claim(Input):
     digest: Digest | None = None
 
 
-class Report(Resolution, Claim):
+class Report(Ending):
     result: Any = None
 
 
@@ -64,10 +79,14 @@ async def cancel(call: Call) -> web.Response:
 
 
 async def resolve(call: Call) -> web.Response:
-    """An operator says whether a call that is in doubt happened."""
+    """An operator says whether a call that is in doubt happened. If an earlier one was in doubt too, give `digest`."""
     call.caller.require_person("operator")
     body, envelope = await call.body(Resolution), await _action(call)
+    if body.digest is None and sum(entry.event == Event.IN_DOUBT for entry in envelope.history) > 1:
+        raise Problem(409, "digest: an earlier revision was in doubt too; name the one that you checked", "digest")
     undo_attempt = envelope.undo.attempt if envelope.undo else 0
+    if body.digest not in (None, envelope.digest) or body.undo_attempt not in (None, undo_attempt):
+        raise Problem(409, "this is not the action's latest call; read the action again")
     resolution = messages.Resolve(
         envelope.digest, undo_attempt, body.status, call.caller.name, body.reason, id=envelope.id
     )
@@ -75,12 +94,12 @@ async def resolve(call: Call) -> web.Response:
 
 
 async def undo(call: Call) -> web.Response:
-    """Reverse an executed action. 200: undone. 202: under way. 409: it cannot be, or the target changed since."""
+    """Reverse an executed action. 200: undone. 202: under way. 409: it cannot be, needs `force`, or is stale."""
     call.caller.require_person("approver", "operator")
-    body, envelope = await call.body(Why), await _action(call)
+    body, envelope = await call.body(Reversal), await _action(call)
     wait = call.query(Waiting).seconds if "wait" in call.request.query else UNDO_WAIT_SECONDS
     attempt = next_attempt(envelope)
-    await call.console.tell(messages.UndoRequest(attempt, call.caller.name, body.reason, id=envelope.id))
+    await call.console.tell(messages.UndoRequest(attempt, call.caller.name, body.reason, body.force, id=envelope.id))
 
     def has_ended(latest: Envelope) -> bool:
         return latest.undo is not None and latest.undo.attempt >= attempt and is_at_rest(latest)
@@ -129,7 +148,7 @@ ROUTES = [
     Route("POST", "/v1/actions/{id}/decision", decide, body=Decision),
     Route("POST", "/v1/actions/{id}/cancel", cancel),
     Route("POST", "/v1/actions/{id}/resolve", resolve, body=Resolution),
-    Route("POST", "/v1/actions/{id}/undo", undo, Waiting, Why),
+    Route("POST", "/v1/actions/{id}/undo", undo, Waiting, Reversal),
     Route("POST", "/v1/actions/{id}/retry", retry),
     Route("POST", "/v1/actions/{id}/claim", claim, body=Claim),
     Route("POST", "/v1/actions/{id}/result", report, body=Report),

@@ -9,6 +9,7 @@ from enum import StrEnum
 from signoff.processors.lifecycle import Event, last_moved_at
 from signoff.processors.records import record_of
 from signoff.schemas.envelope import Envelope, Status
+from signoff.schemas.route import Route
 from signoff.schemas.strict_json import Json, canonical
 
 _WHOLE = ""  # the one field of a write whose inverse is not a diff
@@ -17,7 +18,8 @@ _RIVALS = 16  # how many neighbours in time are compared to find the last write
 
 class Outlook(StrEnum):
     REVERSIBLE = "reversible"
-    UNCHECKED = "unchecked"  # the target was not read; it is tried all the same
+    UNCHECKED = "unchecked"  # the target was not read yet; the undo will read it
+    BLIND = "blind"  # the target cannot be read, so the undo must be forced
     CONFLICT = "conflict"
     IRREVERSIBLE = "irreversible"
 
@@ -39,13 +41,22 @@ class Step:
 
     @property
     def is_tried(self) -> bool:
-        return self.outlook in (Outlook.REVERSIBLE, Outlook.UNCHECKED)
+        return self.outlook in (Outlook.REVERSIBLE, Outlook.UNCHECKED, Outlook.BLIND)
 
 
 def next_attempt(envelope: Envelope) -> int:
     """The number of the undo to ask for, or of the one that is under way or done."""
     undo = envelope.undo
     return 1 if undo is None else undo.attempt + (undo.status not in (Status.APPROVED, Status.EXECUTED))
+
+
+def why_blind(envelope: Envelope, route: Route | None) -> str | None:
+    """Why an undo might not notice a later change, given today's route of the action's type. None if it would."""
+    if route is None or route.connector != envelope.connector:
+        return f"connector {envelope.connector} no longer takes this type, so a later change could be overwritten"
+    if not (route.preflights and route.reads_record):
+        return f"connector {envelope.connector} does not read the record, so a later change would be overwritten"
+    return None
 
 
 def plan(envelopes: Iterable[Envelope]) -> list[Step]:

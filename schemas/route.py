@@ -14,6 +14,7 @@ class Route(Struct, frozen=True):
     undoes: Literal["nothing", "diffs", "everything"] = "nothing"
     least_level: Level = Level.L0
     report_within_ms: int | None = None  # set for a permit: the caller runs the tool, and has this long to report
+    reads_record: bool = True  # False if its check never looks at the values that a write would replace
 
     def can_undo(self, content: Json) -> bool:
         return self.undoes == "everything" or (self.undoes == "diffs" and bool(content.get("diff")))

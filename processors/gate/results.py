@@ -3,6 +3,7 @@
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch, Refused
 from signoff.processors.lifecycle import MAX_REASON, Event
+from signoff.processors.unwinding import why_blind
 from signoff.schemas.envelope import Envelope, Phase, Status, Undo
 from signoff.schemas.messages import Execution, Refusal, Resolve, UndoRequest
 
@@ -42,9 +43,12 @@ def on_undo_request(batch: Batch, envelope: Envelope, request: UndoRequest) -> N
         raise Refused(Refusal.CONFLICT, f"it cannot be undone: connector {envelope.connector} stored no inverse")
     if request.attempt != (undo.attempt if undo else 0) + 1:
         raise Refused(Refusal.CONFLICT, "another undo was tried meanwhile; read the action again")
+    blind = why_blind(envelope, batch.setup.route(envelope.type))
+    if blind and not request.force:
+        raise Refused(Refusal.CONFLICT, f"{blind}; check the target yourself, and then force the undo")
     envelope.undo = Undo(Status.APPROVED, request.attempt, request.person, request.reason[:MAX_REASON])
     envelope.expires_at = batch.now + batch.setup.start_within_ms
-    batch.record(envelope, "undo_requested", request.person, request.reason)
+    batch.record(envelope, "undo_forced" if blind else "undo_requested", request.person, request.reason)
     batch.changes.clearances.append(stages.clearance(envelope))
 
 

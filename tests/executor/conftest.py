@@ -22,6 +22,7 @@ class Site(Deployment):
         connectors = {
             "crm": self.crm.record_connector(),
             "blind": self.crm.connector(undo="reverse_diff"),
+            "preflighted": self.crm.record_connector(read_url=None),
             "plain": self.crm.connector(timeout="2m"),
             "busy": self.crm.connector(),
             "paced": self.crm.connector(rate=10),

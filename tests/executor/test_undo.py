@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from signoff.cli import bulk
+from support.deployment import events
 
 
 @pytest.fixture
@@ -38,6 +39,43 @@ def test_undo_reports_a_persons_later_change_and_leaves_it(site):
     assert site.act(action, "undo").json()["status"] == "undone"
 
 
+@pytest.mark.parametrize("action_type", ["blind.run", "preflighted.run"])
+def test_an_undo_that_cannot_see_a_later_change_must_be_forced(site, action_type):
+    action = site.write(record := site.record(owner="A"), "A", "B", action_type)
+    site.crm.edit(record, owner="C")
+    refused = site.act(action, "undo")
+    assert (refused.status, site.crm.records[record]) == (409, {"owner": "C"})
+    assert "a later change would be overwritten" in refused.json()["detail"]
+    assert site.operate("undo", items=[{"id": action["id"], "attempt": 1}])["items"][0]["status"] == "refused"
+    assert site.operate("undo/preview", id=action["id"])["items"][0]["outlook"] == "blind"
+    assert site.lines("undo", action["id"], "--force")[0]["status"] == "undone"
+    assert (site.crm.records[record], events(site.envelope(action))[-2:]) == ({"owner": "A"}, ["undo_forced", "undone"])
+
+
+def test_a_forced_bulk_undo_says_so_and_keeps_the_changes_that_it_can_see(site, night):
+    labels, option = night
+    blind, seen = site.record(owner="A"), site.record(owner="A")
+    for old, new in ("AB", "BC"):
+        site.write(blind, old, new, "blind.run", labels=labels)
+    changed = site.write(seen, "A", "B", labels=labels)
+    site.crm.edit(seen, owner="person")
+    assert "2 cannot be checked, and left alone without --force" in site.command("undo", *option, "--yes").stdout
+    assert site.crm.records[blind] == {"owner": "C"}
+    assert "2 cannot be checked, and will be forced" in site.command("undo", *option, "--yes", "--force").stdout
+    assert site.act(changed, "undo", force=True).status == 409
+    assert [site.crm.records[record]["owner"] for record in (blind, seen)] == ["A", "person"]
+    assert "undo_forced" not in events(site.envelope(changed))
+
+
+def test_a_write_under_one_that_is_left_alone_stays():
+    class NothingAsked:
+        def post(self, path, wait, items):
+            return {"items": items}
+
+    [result] = bulk._unwind(NothingAsked(), [{"id": "earlier", "attempt": 1, "after": ["blind"]}], 10)
+    assert (result["status"], result["reason"]) == ("conflict", "the later write blind stays")
+
+
 def test_what_has_no_inverse_or_did_not_run_is_not_undone(site):
     assert "no inverse" in site.act(site.propose("plain.run"), "undo").json()["detail"]
     assert "is failed" in site.act(site.propose("plain.run", args={"behave": "refuse"}), "undo").json()["detail"]
@@ -66,7 +104,7 @@ def test_bulk_undo_previews_unwinds_chains_and_leaves_later_changes(site, night)
     wanted[site.write(between, "person", "C", labels=labels)["id"]] = "reversible"
     wanted[site.propose("plain.run", labels=labels)["id"]] = "irreversible"
     wanted[site.propose("plain.run", labels=labels, args={"behave": "drop"})["id"]] = "irreversible"
-    wanted[site.write(site.record(owner="A"), "A", "B", "blind.run", labels=labels)["id"]] = "unchecked"
+    wanted[site.write(site.record(owner="A"), "A", "B", "blind.run", labels=labels)["id"]] = "blind"
     site.write(other, "A", "B")
     effects = site.crm.effects.total()
 
@@ -80,10 +118,10 @@ def test_bulk_undo_previews_unwinds_chains_and_leaves_later_changes(site, night)
     assert site.crm.effects.total() == effects
 
     results = Counter(line["status"] for line in site.lines("undo", *option, "--yes"))
-    assert results == {"undone": 6, "conflict": 3, "irreversible": 2}
+    assert results == {"undone": 5, "blind": 1, "conflict": 3, "irreversible": 2}
     assert [site.crm.records[record]["owner"] for record in records] == ["A", "person", "person", "B"]
     assert "Nothing to undo" in site.command("undo", *option, "--yes").stdout
-    assert site.crm.effects.total() == effects + 6
+    assert site.crm.effects.total() == effects + 5
 
 
 def test_bulk_undo_unwinds_a_chain_whose_inverses_are_not_diffs(site, night):
@@ -112,11 +150,11 @@ def test_an_interrupted_bulk_undo_goes_on_when_it_is_run_again(site, night):
 
 def test_undos_that_wait_for_one_target_do_not_hold_up_the_rest():
     class OneTargetDown:
-        def post(self, path, wait, items, reason):
+        def post(self, path, wait, items):
             return {"items": [item | {"status": "undone" if item["id"] == "up" else "under_way"} for item in items]}
 
     items = [{"id": name, "attempt": 1, "after": []} for name in [*map(str, range(1200)), "up"]]
-    assert next(bulk._unwind(OneTargetDown(), items, "", 10))["id"] == "up"
+    assert next(bulk._unwind(OneTargetDown(), items, 10))["id"] == "up"
 
 
 def test_a_change_after_the_preview_is_not_overwritten_and_a_repeat_is_no_new_attempt(site, night):

@@ -19,7 +19,7 @@ rules:
   - {id: mail, action: mail.send, level: L3}
   - {id: deploys, action: service.deploy, level: L3, veto: 1h}
   - {id: tags, action: crm.tag, level: L3}
-  - {id: routine, action: [crm.update, shop.ship], level: L1}
+  - {id: routine, action: [crm.update, shop.ship, notes.update], level: L1}
   - {id: checkpoints, action: checkpoint, level: L3}
   - {id: no-wires, action: bank.wire, level: forbidden, reason: Agents do not send wires.}
 """
@@ -27,7 +27,12 @@ rules:
 
 @pytest.fixture(scope="module")
 def gate(deploy_for_module, target):
-    gate = deploy_for_module(POLICY, {"crm": target.record_connector(actions=["crm.*"]), "shop": target.connector()})
+    connectors = {
+        "crm": target.record_connector(actions=["crm.*"]),
+        "notes": target.connector(actions=["notes.*"], undo="reverse_diff"),
+        "shop": target.connector(),
+    }
+    gate = deploy_for_module(POLICY, connectors)
     gate.settings["agents"]["watched-agent"] = {"key": secret_of("watched-agent"), "observe": True}
     gate.save_settings()
     gate.start()
@@ -220,6 +225,20 @@ def test_what_ran_is_in_the_summary_with_undo_and_in_the_history(inbox, gate, ta
     expect(page.locator(".row")).to_have_count(1)
     expect(page.locator(".row")).to_have_attribute("data-key", action["id"])
     expect(page.locator(".facts")).to_contain_text("Undone at the request of clerk")
+
+
+def test_an_undo_that_cannot_see_a_later_change_says_so_and_must_be_forced(inbox, gate, target):
+    record, action = change(gate, target, "notes.update", "Ann", "Bo", "Owner")
+    page = inbox(action)
+    button(page, "Undo").click()
+    expect(page.locator("dialog")).to_contain_text("a later change would be overwritten")
+    button(page, "Force the undo").click()
+    expect(page.locator("dialog input:invalid")).to_have_count(1)
+    assert gate.envelope(action)["undo"] is None
+    page.get_by_label("Overwrite whatever the record holds now").check()
+    button(page, "Force the undo").click()
+    expect(page.locator(".timeline")).to_contain_text("Undo forced")
+    eventually(lambda: target.records[record] == {"Owner": "Ann"})
 
 
 def test_an_operator_resolves_a_doubt_halts_and_resumes(inbox, gate):

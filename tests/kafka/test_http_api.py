@@ -300,7 +300,7 @@ def test_the_commands(gate, target):
     assert waiting["id"] in listing
     assert "\x1b" not in listing
     assert "not the action's digest" in gate.command("approve", waiting["id"], "--digest", "0" * 64).stderr
-    assert waiting["digest"] in gate.command("approve", waiting["id"]).stdout
+    assert waiting["digest"] in gate.command("approve", waiting["id"], "--yes").stdout
     assert json.loads(gate.command("show", waiting["id"], "--wait", 60, "--json").stdout)["status"] == "executed"
     assert "failed" in gate.command("resolve", doubtful["id"], "--status", "failed").stdout
     assert gate.command("show", "nope").stderr == "signoff: no action has this id\n"

@@ -74,7 +74,7 @@ class Machine(RuleBasedStateMachine):
         attempt = envelope.undo.attempt if envelope.undo else 0
         if not envelope.is_in_doubt:
             self.sent.undos.add(envelope.id)
-            world.decide(UndoRequest(attempt + 1, "clerk", "", id=envelope.id))
+            world.decide(UndoRequest(attempt + 1, "clerk", "", force=True, id=envelope.id))
         elif all(call.clearance.id != envelope.id for call in world.frozen_calls):  # now the target shows the truth
             status = "executed" if world.effects_of(envelope.id, Phase.UNDO if attempt else Phase.DO) else "failed"
             world.decide(Resolve(envelope.digest, attempt, status, "lead", "", id=envelope.id))

@@ -18,12 +18,17 @@ export async function prefetch(id) {
   setTimeout(() => fetched.delete(id), KEEP_MS);
 }
 
-export const undo = (item, then) =>
-  askToUndo(item, async (reason) => {
-    const outcome = await post(`/v1/actions/${item.id}/undo`, { reason });
+export async function undo(item, then) {
+  // Without a preview the undo is not forced, so the gate refuses it if it is blind.
+  const preview = await post("/v1/undo/preview?wait=0", { id: item.id }).catch(() => null);
+  if (document.querySelector("dialog")) return; // a second click
+  const blind = preview?.items.find((each) => each.outlook === "blind");
+  askToUndo(item, blind?.reason, async (body) => {
+    const outcome = await post(`/v1/actions/${item.id}/undo`, body);
     toast(outcome.status === "undone" ? "Undone." : "The undo is under way.");
     then();
   });
+}
 
 export function showAction(detail, id, options) {
   let card, newer, sawItWait, ownEdit;
@@ -118,13 +123,15 @@ export function showAction(detail, id, options) {
       ["executed", "It happened"],
       ["failed", "It did not happen"],
     ];
+    const call = { digest: card.digest, undo_attempt: card.undo?.attempt ?? 0 };
     const run = () =>
       ask({
         title: card.undo ? "Did the undo happen?" : "Did it happen?",
         about: card.headline,
         button: "Record it",
         content: [choice(`What ${card.connector} shows`, "status", findings), note("How you checked (optional)")],
-        submit: (form) => answered("resolve", { status: form.get("status"), reason: form.get("note") }, "Resolved"),
+        submit: (form) =>
+          answered("resolve", { ...call, status: form.get("status"), reason: form.get("note") }, "Resolved"),
       });
     return { hint: barred, buttons: [{ label: "Record what you found", tone: "primary", barred, run }] };
   }

@@ -88,12 +88,15 @@ export function askForEdits(card, send) {
   });
 }
 
-export function askToUndo(item, send) {
+/** `whyBlind` is set if the undo cannot see a later change, and so must be forced. */
+export function askToUndo(item, whyBlind, send) {
+  const force = h("input", { type: "checkbox", name: "force", required: true });
   ask({
     title: "Undo this?",
-    about: `${item.headline} If the target has changed since, nothing is written.`,
-    button: "Undo",
-    content: note("Why (optional)"),
-    submit: (form) => send(form.get("note")),
+    about: `${item.headline} ${sentence(whyBlind ?? "if the target has changed since, nothing is written")}`,
+    button: whyBlind ? "Force the undo" : "Undo",
+    tone: whyBlind ? "danger" : "primary",
+    content: [whyBlind && h("label.option", force, "Overwrite whatever the record holds now"), note("Why (optional)")],
+    submit: (form) => send({ reason: form.get("note"), force: form.has("force") }),
   });
 }
