@@ -18,13 +18,17 @@ class Job(NamedTuple):
 
 
 class _Chunk(NamedTuple):
+    file: IO[bytes]
     position: int
     size: int
     oldest_offset: int
 
 
 class Backlog:
-    """First in, first out. Nothing here needs to survive a crash: its offsets are not yet committed."""
+    """First in, first out. Nothing here needs to survive a crash: its offsets are not yet committed.
+
+    Once a file is being read, new chunks go to another. So a queue that never empties still gives its disk back.
+    """
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -32,7 +36,7 @@ class Backlog:
         self._on_disk: deque[_Chunk] = deque()
         self._back: list[Job] = []
         self._back_bytes = self._length = 0
-        self._file: IO[bytes] | None = None
+        self._file: IO[bytes] | None = None  # the one that is being written
 
     def __len__(self) -> int:
         return self._length
@@ -45,16 +49,18 @@ class Backlog:
             self._file = self._file or tempfile.TemporaryFile(dir=self._directory)  # noqa: SIM115
             position = self._file.seek(0, 2)
             size = self._file.write(msgspec.msgpack.encode(self._back))
-            self._on_disk.append(_Chunk(position, size, min(job.offset for job in self._back)))
+            self._on_disk.append(_Chunk(self._file, position, size, min(job.offset for job in self._back)))
             self._back, self._back_bytes = [], 0
 
     def first(self) -> Job:
-        if not self._front and self._file:
+        if not self._front and self._on_disk:
             chunk = self._on_disk.popleft()
-            self._file.seek(chunk.position)
-            self._front.extend(msgspec.msgpack.decode(self._file.read(chunk.size), type=list[Job]))
-            if not self._on_disk:
-                self.close()
+            chunk.file.seek(chunk.position)
+            self._front.extend(msgspec.msgpack.decode(chunk.file.read(chunk.size), type=list[Job]))
+            if chunk.file is self._file:
+                self._file = None
+            if not self._on_disk or self._on_disk[0].file is not chunk.file:
+                chunk.file.close()
         elif not self._front:
             self._front, self._back, self._back_bytes = deque(self._back), [], 0
         return self._front[0]
@@ -69,6 +75,5 @@ class Backlog:
         return [job.offset for job in (*self._front, *self._back)] + [chunk.oldest_offset for chunk in self._on_disk]
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
-            self._file = None
+        for chunk in self._on_disk:
+            chunk.file.close()
