@@ -1,9 +1,10 @@
 """Every place where we reach inside aiokafka or Faust. Each has a test that fails without it."""
 
 import asyncio
+import math
 import random
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import aiokafka.codec
@@ -12,82 +13,134 @@ import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import AIOKafkaConnection, CloseReason
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, FetchResult, PartitionRecords
 from aiokafka.consumer.group_coordinator import GroupCoordinator
-from aiokafka.errors import CoordinatorNotAvailableError, for_code
+from aiokafka.errors import CoordinatorNotAvailableError, CorruptRecordException, for_code
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
-from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import OffsetAndMetadata
-from msgspec import Struct
 
+from signoff.streams import record_batch
+
+Record = record_batch.Record
+
+# What one `getmany` may decompress and build, shared among the consumer's partitions. The rest waits for the next.
+_POLL_BYTES = 16 * 1024 * 1024
 _BATCH_HEAD = struct.Struct(">qi")  # its first offset, and the length of the rest
 _ON_JOIN_COMPLETE = GroupCoordinator._on_join_complete
 
 
-def _contains_abort_marker(_: Any, batch: Any) -> bool:
-    marker = next(batch, None)
-    return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
-
-
-class _LenientText(bytes):
-    def __getitem__(self, index: Any) -> Any:
-        found = super().__getitem__(index)
-        return _LenientText(found) if isinstance(index, slice) else found
-
-    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
-        return super().decode(encoding, errors)
-
-
-class _Batch:
-    """A batch whose records can be read even if the name of a header is not UTF-8."""
-
-    def __init__(self, batch: Any, fetched: bytes) -> None:
-        self._batch, self._fetched = batch, fetched
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._batch, name)
-
-    def __iter__(self) -> Iterator[Any]:
-        try:
-            return iter(list(self._batch))
-        except UnicodeDecodeError:
-            position = 0
-            while (head := _BATCH_HEAD.unpack_from(self._fetched, position))[0] != self._batch.base_offset:
-                position += _BATCH_HEAD.size + head[1]
-            batch = _DefaultRecordBatchPy(self._fetched[position : position + _BATCH_HEAD.size + head[1]])
-            batch._maybe_uncompress()
-            batch._buffer = _LenientText(batch._buffer)
-            return iter(list(batch))
-
-
 class _Batches:
+    """The batches of one fetch, each with its bytes."""
+
     def __init__(self, fetched: bytes) -> None:
-        self._fetched, self._records = fetched, MemoryRecords(fetched)
+        self._fetched, self._records = memoryview(fetched), MemoryRecords(fetched)
         self.has_next, self.size_in_bytes = self._records.has_next, self._records.size_in_bytes
 
-    def next_batch(self) -> Any:
-        batch = self._records.next_batch()
-        return batch if batch.is_control_batch else _Batch(batch, self._fetched)
+    def __iter__(self) -> Iterator[tuple[Any, memoryview]]:
+        end = 0
+        while self.has_next():
+            start, end = end, end + _BATCH_HEAD.size + _BATCH_HEAD.unpack_from(self._fetched, end)[1]
+            yield self._records.next_batch(), self._fetched[start:end]
 
 
-class Record(Struct, gc=False):
-    """All that we read of aiokafka's ConsumerRecord, at a third of the cost."""
+class _PartitionRecords(PartitionRecords):  # type: ignore[misc]
+    """The committed records that one fetch brought of one partition. They are decompressed as they are taken."""
 
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
-    key: Any  # bytes or None
-    value: Any
-    headers: Sequence[tuple[str, bytes | None]]
-    flaw: str | None = None  # why it was not read; it then has no key, value or headers
+    next_fetch_offset: int
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._batches, self._read_to = iter(self._records), self.next_fetch_offset
+        self._parts: Iterator[record_batch.Part] = iter(())
+        self._ready: list[Record] = []
+        self._batch_end = 0
+        self.has_more = True
+
+    def __next__(self) -> Record:
+        for record in self.take(math.inf, 1):
+            return record
+        raise StopIteration
+
+    def take(self, allowance: float, most: int | None) -> list[Record]:
+        """As many as cost about `allowance` bytes to read."""
+        records = self._ready
+        while allowance > 0 and (most is None or len(records) < most):
+            if part := next(self._parts, None):
+                found, cost = part
+                allowance -= cost
+                if found and found[0].offset < self._read_to:  # a fetch starts with a whole batch
+                    found = [record for record in found if record.offset >= self._read_to]
+                if found:
+                    records += found
+                    self._read_to = found[-1].offset + 1
+            elif not self._start_batch():
+                self.has_more = False
+                break
+        records, self._ready = (records, []) if most is None else (records[:most], records[most:])
+        self.next_fetch_offset = self._ready[0].offset if self._ready else self._read_to
+        return records
+
+    def _start_batch(self) -> bool:
+        self._read_to = max(self._read_to, self._batch_end)  # compaction may have taken the last records of a batch
+        for batch, data in self._batches:
+            self._batch_end = batch.next_offset
+            if self._is_wanted(batch):
+                self._parts = record_batch.parts_of(self._tp, batch, data)
+            return True
+        return False
+
+    def _is_wanted(self, batch: Any) -> bool:
+        if self._check_crcs and not batch.validate_crc():
+            raise CorruptRecordException(f"Invalid CRC - {self._tp}")
+        if self._isolation_level == READ_COMMITTED and batch.producer_id is not None:
+            self._consume_aborted_up_to(batch.base_offset)
+            if batch.is_control_batch and self._contains_abort_marker(batch):
+                self._aborted_producers.discard(batch.producer_id)
+            if batch.is_transactional and batch.producer_id in self._aborted_producers:
+                return False
+        return not batch.is_control_batch
+
+    def _unpack_records(self) -> None:
+        """`take` does its work."""
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        """Compaction leaves empty control batches, on which aiokafka would stop for good."""
+        marker = next(batch, None)
+        return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
 
 
-def _consumer_record(_: Any, tp: TopicPartition, raw: Any) -> Record:
-    return Record(tp[0], tp[1], raw.offset, raw.timestamp, raw.key, raw.value, raw.headers)
+def _getall(result: FetchResult, max_records: int | None = None) -> list[Record]:
+    if not result.check_assignment(result._topic_partition) or not result.has_more():
+        return []
+    fetched: _PartitionRecords = result._partition_records
+    records = fetched.take(_POLL_BYTES / len(result._assignment.tps), max_records)
+    result._update_position()
+    result.is_part_read = len(records) != max_records
+    if not fetched.has_more:
+        result._partition_records = None
+    return records
+
+
+def _has_part_read(fetcher: Fetcher) -> bool:
+    return any(getattr(result, "is_part_read", False) for result in fetcher._records.values())
+
+
+async def _fetched_records(
+    fetcher: Fetcher, *arguments: Any, _original: Any = Fetcher.fetched_records, **options: Any
+) -> Any:
+    if _has_part_read(fetcher):
+        await asyncio.sleep(0)  # heartbeats and other lanes run between the parts
+    return await _original(fetcher, *arguments, **options)
+
+
+def _create_fetch_waiter(fetcher: Fetcher, _original: Any = Fetcher._create_fetch_waiter) -> Any:
+    waiter = _original(fetcher)
+    if _has_part_read(fetcher):  # that part held no record, and the next needs no fetch
+        waiter.set_result(None)
+    return waiter
 
 
 def _send(connection: Any, *arguments: Any, _original: Any = AIOKafkaConnection.send, **options: Any) -> Any:
@@ -102,14 +155,15 @@ async def _on_join_complete(coordinator: GroupCoordinator, *joined: Any) -> None
 
 
 def apply() -> None:
-    # The broker accepts any bytes as a header's name, and one such record would stop its partition for good.
+    # aiokafka decompresses and parses a whole fetch at once, however large that makes it. It also stops for good at a
+    # header's name that is not UTF-8.
     aiokafka.consumer.fetcher.MemoryRecords = _Batches
+    aiokafka.consumer.fetcher.PartitionRecords = _PartitionRecords
+    FetchResult.getall = _getall
+    Fetcher.fetched_records = _fetched_records
+    Fetcher._create_fetch_waiter = _create_fetch_waiter
     # On a closed connection uvloop raises RuntimeError, which aiokafka takes for a bug and not for a lost broker.
     AIOKafkaConnection.send = _send
-    # Compaction leaves empty control batches, on which a read_committed consumer would stop for good.
-    PartitionRecords._contains_abort_marker = _contains_abort_marker
-    # Every action is read four times on its way.
-    PartitionRecords._consumer_record = _consumer_record
     # Heartbeats would wait for the assignment callback. A busy worker then loses the partitions that it just got,
     # which makes the next worker busy.
     GroupCoordinator._on_join_complete = _on_join_complete
@@ -174,13 +228,13 @@ async def until_broken(producer: AIOKafkaProducer) -> None:
 
 def fetch_nothing(app: Any) -> None:
     """Faust joins the group and assigns partitions; each lane reads its own records."""
-    from faust.transport.consumer import Fetcher
+    from faust.transport.consumer import Fetcher as FaustFetcher
 
-    class NoFetcher(Fetcher):
+    class NoFetcher(FaustFetcher):
         async def on_start(self) -> None:
             app.consumer._drain_messages = lambda _: self.wait_until_stopped()
 
-    NoFetcher.logger = Fetcher.logger
+    NoFetcher.logger = FaustFetcher.logger
     app.transport.Fetcher = NoFetcher
 
 
