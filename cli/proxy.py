@@ -65,7 +65,7 @@ class Proxy:
         return types.ListToolsResult(tools=[*tools, STATUS])
 
     async def _call_tool(self, _: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        name, args = params.name, params.arguments or {}
+        name, args, key = params.name, params.arguments or {}, dict(params.meta or {}).get(KEY)
         try:
             if name == STATUS.name:
                 return await self._status(str(args.get("id") or "none"))
@@ -74,10 +74,11 @@ class Proxy:
             if name not in self._names:  # the executor might run a type that this server does not offer
                 return _error(f"There is no tool named {name}.")
             # A request's id changes when it is sent again, so with no key from the client the gate joins by content.
-            key = dict(params.meta or {}).get(KEY)
             ruling = await self._gate.run(self._guard.rule(ToolCall(name, args, str(key), ("mcp",) if key else ())))
         except Unavailable as error:
-            return _error(f"The approval gate did not answer: {error}. Repeating this very call is safe.")
+            is_safe = key or name == STATUS.name  # with no key, a repeat at L0 would be a new action
+            advice = "Repeating this very call is safe" if is_safe else "Check whether it ran before you repeat it"
+            return _error(f"The approval gate did not answer: {error}. {advice}.")
         except SignoffError as error:
             return _error(f"The approval gate refused the request: {error}")
         return await self._forward(name, ruling) if isinstance(ruling, Run) else _reply(ruling)

@@ -1,12 +1,14 @@
 """Proposing, reading and listing."""
 
+import re
+import secrets
 import time
 from typing import Annotated, Any, Literal
 
 from aiohttp import web
 from pydantic import BeforeValidator, Field
 
-from signoff.console.problems import Problem
+from signoff.console.problems import Problem, problem_of
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
 from signoff.console.table import Search
@@ -20,6 +22,8 @@ from signoff.schemas.verdict import Level
 from signoff.streams.clock import now_ms
 
 MAX_WAIT_SECONDS = 3600
+REQUEST_ID = "Signoff-Request-Id"
+_VALID_REQUEST_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 
 Moment = Annotated[int, BeforeValidator(lambda text: parse_moment(text, now_ms()), json_schema_input_type=str)]
 
@@ -64,7 +68,25 @@ class Page(Filters):
 
 
 async def propose(call: Call) -> web.Response:
-    """Propose an action. 200 once it is settled or waits for a person or a veto, else 202. Answers the outcome."""
+    """Propose an action. 200 once it is settled or waits for a person or a veto, else 202. Answers the outcome.
+
+    The header `Signoff-Request-Id` names the call: sent again with the same one, a proposal with no key is still one
+    action. It is 1 to 128 letters, digits, `_` or `-`. The response has it too, made up if the request had none.
+    """
+    request_id = call.request.headers.get(REQUEST_ID)
+    if request_id is None:
+        request_id = secrets.token_hex(16)
+    elif not _VALID_REQUEST_ID.fullmatch(request_id):
+        raise Problem(422, f"{REQUEST_ID}: should be 1 to 128 letters, digits, _ or -", REQUEST_ID)
+    try:
+        response = await _propose(call, request_id)
+    except Exception as error:
+        response = problem_of(error, call.request, _how_to_resend(request_id)).response()
+    response.headers[REQUEST_ID] = request_id
+    return response
+
+
+async def _propose(call: Call, request_id: str) -> web.Response:
     console, agent = call.console, call.caller.name
     call.caller.require_agent()
     wait, started = call.query(Waiting).seconds, time.monotonic()
@@ -74,9 +96,10 @@ async def propose(call: Call) -> web.Response:
         raise Problem(403, f"agent: this key belongs to {agent}, and cannot propose as another agent", "agent")
 
     trace = trace_in(call.request.headers.items()) if PARENT in call.request.headers else None
-    answer = await console.link.propose(agent, proposal, body, max(wait, GATE_ANSWERS_WITHIN_SECONDS), trace)
+    seconds = max(wait, GATE_ANSWERS_WITHIN_SECONDS)
+    answer = await console.link.propose(agent, proposal, body, seconds, trace, request_id=request_id)
     if answer is None:
-        return await _not_yet_classified(call, proposal)
+        return await _not_yet_classified(call, proposal, request_id)
     outcome = outcome_in(answer)
 
     def at_rest(head: Head) -> bool:
@@ -144,7 +167,11 @@ def _is_answer(head: Head) -> bool:
     return head.status not in UNSETTLED or head.waiting_for in WITH_PEOPLE
 
 
-async def _not_yet_classified(call: Call, proposal: Proposal) -> web.Response:
+def _how_to_resend(request_id: str) -> str:
+    return f"send it again with the header {REQUEST_ID}: {request_id}, so that it cannot run twice"
+
+
+async def _not_yet_classified(call: Call, proposal: Proposal, request_id: str) -> web.Response:
     """The proposal is stored, and the gate is away or behind. Only a new key tells us the id without it."""
     if proposal.idempotency_key is not None:
         partition = call.console.cluster.partition_for(proposal.routing_key)
@@ -158,7 +185,7 @@ async def _not_yet_classified(call: Call, proposal: Proposal) -> web.Response:
                 "edits": [],
             }
             return reply(dict.fromkeys(Outcome.__struct_fields__) | known | state | {"digest": proposal.digest}, 202)
-    raise Problem(504, "the proposal is stored, but the gate has not answered; send it again to learn its outcome")
+    raise Problem(504, f"the proposal is stored, but the gate has not answered; {_how_to_resend(request_id)}")
 
 
 ROUTES = [

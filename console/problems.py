@@ -38,24 +38,28 @@ class Problem(Exception):
 async def as_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except Problem as error:
-        problem = error
-    except InvalidProposal as error:
-        problem = Problem(413 if isinstance(error, ProposalTooLarge) else 422, mask_secrets(str(error)), error.field)
-    except UserError as error:
-        problem = Problem(422, str(error))
-    except (KafkaAway, KafkaError) as error:
-        cause = error if isinstance(error, KafkaAway) else NO_ANSWER
-        problem = Problem(503, f"{cause}; sending the request again is safe")
-    except OperationalError:
-        problem = Problem(503, "the console's database does not answer; sending the request again is safe")
-    except web.HTTPError as error:
-        problem = Problem(error.status, f"{error.reason}: {request.method} {request.path}; see /openapi.json")
-    except (web.RequestPayloadError, ConnectionResetError):
-        problem = Problem(400, "the request's body cannot be read")
-    except web.HTTPException:
+    except (web.HTTPSuccessful, web.HTTPRedirection):
         raise
-    except Exception:
-        log.exception("%s %s failed", request.method, request.path)
-        problem = Problem(500, "the console failed; its log says why")
-    return problem.response()
+    except Exception as error:
+        return problem_of(error, request).response()
+
+
+def problem_of(error: Exception, request: web.Request, advice: str = "sending the request again is safe") -> Problem:
+    """`advice` says what the caller should do about an outage."""
+    match error:
+        case Problem():
+            return error
+        case InvalidProposal():
+            return Problem(413 if isinstance(error, ProposalTooLarge) else 422, mask_secrets(str(error)), error.field)
+        case UserError():
+            return Problem(422, str(error))
+        case KafkaAway() | KafkaError():
+            return Problem(503, f"{error if isinstance(error, KafkaAway) else NO_ANSWER}; {advice}")
+        case OperationalError():
+            return Problem(503, f"the console's database does not answer; {advice}")
+        case web.HTTPError():
+            return Problem(error.status, f"{error.reason}: {request.method} {request.path}; see /openapi.json")
+        case web.RequestPayloadError() | ConnectionResetError():
+            return Problem(400, "the request's body cannot be read")
+    log.error("%s %s failed", request.method, request.path, exc_info=error)
+    return Problem(500, "the console failed; its log says why")

@@ -32,9 +32,11 @@ class _Endpoint:
     def _no_answer(self, error: Exception) -> Response:
         return Response(0, f"cannot reach signoff at {self.url} ({type(error).__name__}); is it running?".encode())
 
-    def _propose(self, action_type: str, wait: float, fields: dict[str, Any]) -> Exchange[Outcome]:
-        outcome = yield from exchanges.propose(encode({"type": action_type, **fields}), wait, self._patience)
-        return Outcome.from_json(outcome)
+    def _propose(
+        self, action_type: str, wait: float, request_id: str | None, fields: dict[str, Any]
+    ) -> Exchange[Outcome]:
+        proposal = encode({"type": action_type, **fields})
+        return Outcome.from_json((yield from exchanges.propose(proposal, wait, self._patience, request_id)))
 
     def _wait(self, action_id: str, timeout: float | None) -> Exchange[Outcome]:
         return Outcome.from_json((yield from exchanges.wait(action_id, timeout, self._patience)))
@@ -57,12 +59,17 @@ class Client(_Endpoint):
         import urllib3
 
         super().__init__(url, key, patience)
-        self._pool = urllib3.PoolManager(maxsize=32, retries=False, headers=self._headers)
+        self._pool = urllib3.PoolManager(maxsize=32, retries=False)
         self._errors = urllib3.exceptions.HTTPError
 
-    def propose(self, action_type: str, /, *, wait: float = 20, **fields: Any) -> Outcome:
-        """Returns once it is settled or waits for a person, or after `wait` seconds. `fields` are the proposal's."""
-        return self.run(self._propose(action_type, wait, fields))
+    def propose(
+        self, action_type: str, /, *, wait: float = 20, request_id: str | None = None, **fields: Any
+    ) -> Outcome:
+        """Returns once it is settled or waits for a person, or after `wait` seconds. `fields` are the proposal's.
+
+        To repeat a call that raised `Unavailable`, pass that error's `request_id`.
+        """
+        return self.run(self._propose(action_type, wait, request_id, fields))
 
     def wait(self, action_id: str, timeout: float | None = None) -> Outcome:
         """Returns once it is settled. After `timeout` seconds it returns as it stands, and the action lives on."""
@@ -112,7 +119,11 @@ class Client(_Endpoint):
     def _send(self, request: Request) -> Response:
         try:
             response = self._pool.request(
-                request.method, self.url + request.path, request.body, timeout=request.timeout
+                request.method,
+                self.url + request.path,
+                request.body,
+                headers=self._headers | request.headers,
+                timeout=request.timeout,
             )
         except self._errors as error:
             return self._no_answer(error)
@@ -135,8 +146,10 @@ class AsyncClient(_Endpoint):
         super().__init__(url, key, patience)
         self._session: aiohttp.ClientSession | None = None
 
-    async def propose(self, action_type: str, /, *, wait: float = 20, **fields: Any) -> Outcome:
-        return await self.run(self._propose(action_type, wait, fields))
+    async def propose(
+        self, action_type: str, /, *, wait: float = 20, request_id: str | None = None, **fields: Any
+    ) -> Outcome:
+        return await self.run(self._propose(action_type, wait, request_id, fields))
 
     async def wait(self, action_id: str, timeout: float | None = None) -> Outcome:
         return await self.run(self._wait(action_id, timeout))
@@ -186,7 +199,12 @@ class AsyncClient(_Endpoint):
         timeout = aiohttp.ClientTimeout(total=request.timeout)
         try:
             async with self._session.request(
-                request.method, self.url + request.path, data=request.body, timeout=timeout, allow_redirects=False
+                request.method,
+                self.url + request.path,
+                data=request.body,
+                headers=request.headers,
+                timeout=timeout,
+                allow_redirects=False,
             ) as response:
                 return Response(response.status, await response.read())
         except (aiohttp.ClientError, TimeoutError) as error:

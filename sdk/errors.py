@@ -11,7 +11,9 @@ class SignoffError(Exception):
 
 
 class Unavailable(SignoffError):
-    """The gate did not answer. The request may have been stored; proposing again is safe."""
+    """The gate did not answer. The request may have been stored."""
+
+    request_id: str | None = None  # of a proposal: give it to `propose`, and the repeat is the same action
 
 
 class Refused(SignoffError):

@@ -1,16 +1,18 @@
 """The clients' logic, with no I/O: each exchange yields requests and pauses, and is sent the responses."""
 
 import json
+import os
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
-from signoff.errors import Conflict, Refused, Unavailable
+from signoff.errors import Conflict, Refused, SignoffError, Unavailable
 from signoff.outcome import Outcome
 
 LONGEST_POLL_SECONDS = 25  # below the idle timeout of most proxies
 ANSWER_WITHIN_SECONDS = 35
+REQUEST_ID = "Signoff-Request-Id"
 
 T = TypeVar("T")
 
@@ -20,6 +22,7 @@ class Request(NamedTuple):
     path: str
     body: bytes | None
     timeout: float
+    headers: dict[str, str]
 
 
 class Response(NamedTuple):
@@ -44,7 +47,7 @@ def call(
     body: bytes | None = None,
     *,
     patience: float = 0,
-    may_repeat: Callable[[int], bool] = lambda status: True,
+    headers: dict[str, str] | None = None,
     **query: Any,
 ) -> Exchange[Any]:
     """One request, repeated for `patience` seconds while the gate is away. Give none where a repeat is not safe."""
@@ -52,28 +55,41 @@ def call(
     target = f"{path}?{urlencode(query, doseq=True)}" if query else path
     give_up_at, pause = time.monotonic() + patience, 0.05
     while True:
-        status, data = yield Request(method, target, body, query.get("wait", 0) + ANSWER_WITHIN_SECONDS)
+        status, data = yield Request(method, target, body, query.get("wait", 0) + ANSWER_WITHIN_SECONDS, headers or {})
         document = _json_object(data)
         if 200 <= status < 300 and document:
             return document
         detail = document.get("detail") or (f"HTTP {status}: is this signoff's URL?" if status else data.decode())
         if 0 < status < 500:
             raise (Conflict if status == 409 else Refused)(status, detail, document.get("field"))
-        if not may_repeat(status) or time.monotonic() + pause > give_up_at:
+        if time.monotonic() + pause > give_up_at:
             raise Unavailable(detail)
         yield pause
         pause = min(2 * pause, 2)
 
 
-def propose(proposal: bytes, wait: float, patience: float) -> Exchange[dict[str, Any]]:
-    def may_repeat(status: int) -> bool:
-        """A 504 says that it is stored. With no key, a second copy at L0 would be a second action."""
-        return status != 504 or bool(_json_object(proposal).get("idempotency_key"))
+def propose(proposal: bytes, wait: float, patience: float, request_id: str | None = None) -> Exchange[dict[str, Any]]:
+    """Every resend has the same request id, so that one call is one action even with no idempotency key."""
+    if request_id is None:
+        request_id = os.urandom(16).hex()
+    elif not (request_id.isascii() and request_id.isprintable()):  # the gate checks the rest
+        raise SignoffError("request_id should be 1 to 128 letters, digits, _ or -")
+    try:
+        return (yield from _until_classified(proposal, wait, patience, {REQUEST_ID: request_id}))
+    except Unavailable as error:
+        if not _json_object(proposal).get("idempotency_key"):
+            error.args = (f"{error} (it has no idempotency_key and may still run, so a new call could run it twice)",)
+        error.request_id = request_id
+        raise
 
+
+def _until_classified(
+    proposal: bytes, wait: float, patience: float, headers: dict[str, str]
+) -> Exchange[dict[str, Any]]:
     give_up_at = time.monotonic() + patience
     while True:
         outcome: dict[str, Any] = yield from call(
-            "POST", "/v1/actions", proposal, patience=patience, may_repeat=may_repeat, wait=wait
+            "POST", "/v1/actions", proposal, patience=patience, headers=headers, wait=wait
         )
         if outcome["risk_level"]:  # until the gate has read it, the key may yet turn out to hold other content
             return outcome
