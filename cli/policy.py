@@ -176,6 +176,7 @@ def _as_text(verdict: "Verdict") -> list[str]:
     details = {
         "why": verdict.reason,
         "rules": ", ".join(verdict.rules),
+        "errors": " ".join(error for error in verdict.errors if error not in verdict.reason),
         "instead": verdict.safe_alternative,
         "decided by": verdict.level == "L3" and f"{people}, {wait}{requester}",
         "findings": ", ".join(f"{finding.kind} in {finding.path}" for finding in verdict.findings),

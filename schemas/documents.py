@@ -93,12 +93,19 @@ class Document:
         # A misspelt key also shows as a missing one, and the misspelling is the cause.
         raise self._explained(next((p for p in problems if p["type"] == "extra_forbidden"), problems[0]), model)
 
-    def error(self, steps: Steps, cause: str, suggestion: str = "", *, near: str = "") -> DocumentError:
-        """An error at the value that `steps` lead to, or at the text `near` inside that value."""
+    def error(
+        self, steps: Steps, cause: str, suggestion: str = "", *, near: str = "", at_key: bool = False
+    ) -> DocumentError:
+        """An error at the value that `steps` lead to, at its key, or at the text `near` inside that value."""
         key, node, _ = self._find(steps)
-        node = key if node and node.value == "" else node  # a blank value has no place of its own
+        node = key if at_key or (node and node.value == "") else node  # a blank value has no place of its own
         start, end = (node.start_mark.index, node.end_mark.index) if node else (0, 0)
         return self._error_at(max(start, self.text.find(near, start, end)), cause, suggestion)
+
+    def has_anchor(self, steps: Steps) -> bool:
+        """Whether the value is marked `&name`, for use elsewhere in the file."""
+        node = self._find(steps)[1]
+        return node is not None and node.anchor is not None
 
     def _compose(self) -> Node | None:
         source = self.text

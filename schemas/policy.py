@@ -103,15 +103,18 @@ class RuleSpec(Scope):
     require: Listed[FieldPath] = []
     """Paths such as `evidence` or `args.order`. If one is missing or empty, the action is blocked and the agent is told
     which."""
-    level: Level
-    """The strictest of the matching rules wins."""
+    level: Level | None = None
+    """The strictest of the matching rules wins. A rule without one lets nothing run: it only adds its `approvers`,
+    `requester`, `timeout` or `require` to what the other rules say."""
     overrides: OneOrMore[str] = []
     """Rules that are set aside where this one matches: the only way to relax a rule. A rule whose condition fails to
     evaluate sets nothing aside."""
     approvers: Listed[Id] | None = None
-    """One person for each role listed; `[]` means nobody. Where no matching rule says, one `approver`."""
+    """One person for each role listed; `[]` means nobody. Where no matching rule says, one `approver`. Like
+    `requester` and `timeout`, it is refused in a rule whose level never asks anybody."""
     requester: Literal["allowed", "required", "excluded"] = "allowed"
-    """Whether `task.requested_by` may, must or must not be among the approvers."""
+    """Whether `task.requested_by` may, must or must not be among the approvers. With `required` or `excluded`, an
+    action that needs a review and names no requester is blocked."""
     timeout: Span | None = None
     """After this the request expires."""
     on_timeout: OnTimeout = "cancel"
@@ -122,6 +125,21 @@ class RuleSpec(Scope):
     """What the agent and the approver are told."""
     safe_alternative: str | None = Field(None, max_length=1000)
     """What the agent could do in its place."""
+
+    @property
+    def terms(self) -> list[str]:
+        """The keys by which it says how people decide."""
+        given = {"approvers": self.approvers is not None, "requester": self.requester != "allowed"}
+        return [key for key, is_given in (given | {"timeout": self.timeout}).items() if is_given]
+
+    @model_validator(mode="after")
+    def _has_a_level_or_only_adds(self) -> Self:
+        if self.level is None:
+            if not self.terms and not self.require:
+                raise ValueError("`level` is missing; only a rule that adds terms, such as `approvers`, needs none")
+            if given := [key for key in ("overrides", "reason", "safe_alternative") if getattr(self, key)]:
+                raise ValueError(f"`{given[0]}` needs a `level`")
+        return self
 
     @model_validator(mode="after")
     def _veto_can_be_used(self) -> Self:
@@ -142,7 +160,7 @@ class ShortRule(_Section):
     approval: Literal["none", "ai", "human"]
     """`ai` gives `L2`, and `human` gives `L3`."""
     timeout: Span | None = None
-    """After this the request expires."""
+    """With `approval: ai` or `human`: after this the request expires."""
     on_timeout: OnTimeout = "cancel"
     """Can only be `cancel`."""
     require_second_approval: bool = False

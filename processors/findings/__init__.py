@@ -2,7 +2,7 @@
 
 from signoff.processors.findings.credentials import MASK, mask_secrets
 from signoff.processors.findings.destinations import Destination, KnownDestinations
-from signoff.processors.findings.inspection import KINDS, Inspection, inspect, inspect_secrets
+from signoff.processors.findings.inspection import KINDS, Inspection, inspect, inspect_secrets, withheld
 
 __all__ = [
     "KINDS",
@@ -13,4 +13,5 @@ __all__ = [
     "inspect",
     "inspect_secrets",
     "mask_secrets",
+    "withheld",
 ]

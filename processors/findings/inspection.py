@@ -21,7 +21,9 @@ from signoff.processors.findings.fields import Role, role_of
 from signoff.processors.findings.folding import fold
 from signoff.processors.findings.masking import masked
 from signoff.processors.findings.scan import DETECTORS, may_hold_findings, scan
+from signoff.processors.work import Allowance
 from signoff.schemas import strict_json
+from signoff.schemas.numbers import plain_number
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Finding
@@ -104,6 +106,14 @@ def inspect_secrets(proposal: Proposal) -> Inspection:
     return Inspection(_with_background_masked(proposal), kinds=kinds)
 
 
+def withheld(proposal: Proposal) -> Proposal:
+    """Only its names and its digest: for the envelope of an action that could not be searched for secrets."""
+    with Allowance():
+        type_, agent, labels = mask_secrets(proposal.type), mask_secrets(proposal.agent), masked(proposal.labels)
+    hidden = proposal.with_content({"type": type_, "target": MASK})
+    return replace(hidden, digest=proposal.digest, type=type_, agent=agent, labels=labels, context=None)
+
+
 def _with_background_masked(proposal: Proposal) -> Proposal:
     content = {name: masked(value) if name in _BACKGROUND else value for name, value in proposal.content.items()}
     return replace(proposal.with_content(content), labels=masked(proposal.labels), context=masked(proposal.context))
@@ -153,7 +163,7 @@ class _Search:
             for index, child in enumerate(node):
                 self.visit(child, (*steps, index), role, sends)
         elif node is not None and not isinstance(node, bool):
-            text = str(node)
+            text = str(plain_number(node))
             if (found := scan(text, role, self.budget)) or sends:
                 self._record(text, found, steps, role, sends)
 

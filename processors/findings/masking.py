@@ -5,6 +5,7 @@ from typing import Any
 from signoff.processors.findings.credentials import MASK, is_named_secret, mask_secrets
 from signoff.processors.findings.fields import Role, role_of
 from signoff.processors.findings.folding import fold
+from signoff.schemas.numbers import plain_number
 from signoff.schemas.strict_json import Json
 
 
@@ -21,6 +22,6 @@ def masked(node: Any, role: Role = Role.NONE) -> Any:
         return [masked(child, role) for child in node]
     if node is None or isinstance(node, bool):
         return node
-    if is_named_secret(fold(str(node)), role):
+    if is_named_secret(fold(str(plain_number(node))), role):
         return MASK
     return mask_secrets(node) if isinstance(node, str) else node

@@ -58,6 +58,7 @@ _BY_ROLE = {role: [index for index, each in enumerate(DETECTORS) if role in each
 # An escape inside a value can hide where a secret starts.
 _ESCAPED = r"\\[nrtu/]"
 _DESTINATION = r"@|://|(?i:\bwww\.|mailto:)|\bacct_"
+_EXPONENT = r"\de\+?1\d"  # a long number that is not spelt out
 
 
 def _compiled(*patterns: str) -> Callable[[bytes], list[int] | None]:
@@ -73,7 +74,7 @@ def _compiled(*patterns: str) -> Callable[[bytes], list[int] | None]:
 _TRIGGERS = [f"{DETECTORS[0].trigger}|{_ESCAPED}", *(detector.trigger for detector in DETECTORS[1:])]
 _triggered = _compiled(*_TRIGGERS)
 _ONLY_DISGUISED = 0
-_notable = _compiled(DISGUISED, *_TRIGGERS, fields.TRIGGER, _DESTINATION)
+_notable = _compiled(DISGUISED, *_TRIGGERS, fields.TRIGGER, _DESTINATION, _EXPONENT)
 
 
 def may_hold_findings(document: bytes, changes: int = 0) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from signoff.processors.commands import shell_facts, sql_facts
 from signoff.processors.findings.folding import fold
 from signoff.processors.policy.names import Name, words_in
+from signoff.schemas.numbers import plain_number
 from signoff.schemas.strict_json import Json
 
 MAX_PARSED = 8  # queries and commands in one proposal; any more count as running something
@@ -50,7 +51,7 @@ def asked_by(content: Json) -> list[str]:
         words = _words(keys[-1][:_LONGEST_NAME]) if keys else []
         if words and words[-1].removesuffix("s") in _PROSE and isinstance(value, str):
             continue
-        text = fold(str(value)).strip().lower()
+        text = fold(str(plain_number(value))).strip().lower()
         asked.update(_by_switch(words, text))
         if not isinstance(value, str) or not text:
             continue

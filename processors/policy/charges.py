@@ -5,7 +5,9 @@ from typing import Any
 
 from signoff.processors.policy.conditions import Condition, Undecidable
 from signoff.processors.policy.decision import Match
+from signoff.processors.policy.rules import failure
 from signoff.processors.policy.variables import Case
+from signoff.schemas.numbers import plain_number
 from signoff.schemas.policy import LimitSpec
 from signoff.schemas.verdict import Charge, Level
 
@@ -15,7 +17,7 @@ _LONGEST_BUCKET = 100
 
 class Limit:
     def __init__(self, spec: LimitSpec, condition: Condition | None) -> None:
-        self.spec, self._condition = spec, condition
+        self.spec, self.condition = spec, condition
         budget = f"{spec.max:.15g} {f'in {spec.sum}' if spec.sum else 'actions'}"
         scope = "in all" if spec.per == ["global"] else f"per {' and '.join(spec.per)}"
         self._reason = spec.reason or f"Limit {spec.id} is spent: at most {budget} {scope}."
@@ -24,13 +26,14 @@ class Limit:
         """An action that cannot be counted goes to a person."""
         spec = self.spec
         try:
-            if self._condition and not self._condition.holds(case):
+            if self.condition and not self.condition.holds(case):
                 return None
         except Undecidable as error:
-            return Match(spec.id, Level.L3, f"Limit {spec.id} could not be evaluated: {error}.")
+            return failure("Limit", spec.id, spec.level, error)
         amount = case.field(spec.sum) if spec.sum else 1
         if type(amount) not in (int, float) or amount < 0:
-            return Match(spec.id, Level.L3, f"Limit {spec.id} needs {spec.sum} to be a number, zero or more.")
+            cause = f"Limit {spec.id} needs {spec.sum} to be a number, zero or more."
+            return Match(spec.id, Level.L3, cause, error=cause)
         bucket = "/".join(
             SHARED_BUCKET if path == "agent" and not agent_listed else _bucket(case.field(path)) for path in spec.per
         )
@@ -43,5 +46,5 @@ def _bucket(value: Any) -> str:
         return _bucket(value[0])
     if not isinstance(value, str | int | float):
         return SHARED_BUCKET
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().casefold()
+    text = str(plain_number(value)).strip().casefold()
     return (text or SHARED_BUCKET) if len(text) <= _LONGEST_BUCKET else hashlib.sha256(text.encode()).hexdigest()

@@ -11,7 +11,6 @@ from signoff.schemas.strict_json import Json, field_path
 from signoff.schemas.verdict import Level
 
 UNMATCHED = Match("", Level.L3, "No rule matches this action, so a person decides.")
-FAILED = Match("builtin.error", Level.L3, "The policy could not be applied to this action, so a person decides.")
 VAGUE = Match(
     "builtin.vague",
     Level.FORBIDDEN,
@@ -31,6 +30,12 @@ SECRET = Match(
     "Leave the secret out, or refer to it by name: the connector holds the credentials.",
 )
 IRREVERSIBLE = Match("builtin.irreversible", Level.L3, "The agent says that this cannot be undone.")
+TOO_COMPLEX = Match(
+    "builtin.too-complex",
+    Level.FORBIDDEN,
+    "The proposal takes too much work to search for secrets and personal data, so it cannot be judged or stored.",
+    "Split it into smaller actions, or send less `context` and `evidence`.",
+)
 RISK_NOTES = Match("builtin.risk-notes", Level.L2, "The agent notes a risk.")
 _DESTINATION, _UNNAMED_FIELD = "builtin.destination", "builtin.unnamed-field"
 
@@ -41,6 +46,11 @@ _FILLERS = frozenset(
     | {"继续", "继续处理", "继续执行", "我将继续处理", "下一步"}
 )
 _NO_RISK = frozenset({"-", "n/a", "no", "no risk", "none", "无", "无风险"})
+
+
+def failed(fault: str, level: Level) -> Match:
+    reason = f"A fault in signoff kept the policy from being applied in full: {fault}."
+    return Match("builtin.error", level, reason, error=reason)
 
 
 def is_vague(content: Json) -> bool:

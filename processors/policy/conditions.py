@@ -2,24 +2,34 @@
 
 import re
 from collections.abc import Iterable
+from traceback import walk_tb
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
-from signoff.processors.policy.variables import VARIABLES, Case
+from signoff.processors.policy import arithmetic
+from signoff.processors.policy.variables import VARIABLES, Case, Unavailable
+from signoff.processors.work import Exhausted
 from signoff.schemas.documents import did_you_mean
 
 # CEL keeps `type` for its own function, so our variable goes by another name of the same length.
 _CEL_NAMES = {name: "Type" if name == "type" else name for name in VARIABLES}
-_ENVIRONMENT = cel.NewEnv(
-    variables={_CEL_NAMES[name]: cel.Type(variable.cel_type) for name, variable in VARIABLES.items()},
-    extensions=[
-        ext_bindings.ExtBindings(),
-        ext_lists.ExtLists(),
-        ext_math.ExtMath(),
-        ext_optional.ExtOptional(),
-        ext_strings.ExtStrings(),
-    ],
+_DECLARED = {_CEL_NAMES[name]: cel.Type(variable.cel_type) for name, variable in VARIABLES.items()}
+_EXTENSIONS = (
+    ext_bindings.ExtBindings,
+    ext_lists.ExtLists,
+    ext_math.ExtMath,
+    ext_optional.ExtOptional,
+    ext_strings.ExtStrings,
+)
+_CHECKER = cel.NewEnv(
+    config=arithmetic.CHECKER_CONFIG,
+    variables=_DECLARED,
+    extensions=[extension() for extension in _EXTENSIONS],
+    functions=arithmetic.DECLARATIONS,
+)
+_EVALUATOR = cel.NewEnv(
+    variables=_DECLARED, extensions=[extension() for extension in _EXTENSIONS], functions=arithmetic.IMPLEMENTATIONS
 )
 _STRING = r"""(?:[rR](?:"{3}.*?"{3}|'{3}.*?'{3}|"[^"]*"|'[^']*')|(?P<quote>"{3}|'{3}|["'])(?:\\.|[^\\])*?(?P=quote))"""
 _TOKEN = re.compile(
@@ -38,13 +48,22 @@ class BadCondition(Exception):
 
 
 class Undecidable(Exception):
-    """The condition is neither true nor false of this proposal."""
+    """The condition is neither true nor false of this proposal. The message quotes nothing of the proposal."""
+
+    def __init__(self, cause: str, *, cut_short: bool = False) -> None:
+        super().__init__(cause)
+        self.cut_short = cut_short  # by a bound or a fault of ours, and not by a missing or mistyped value
 
 
 class Condition:
     def __init__(self, source: str, var_names: Iterable[str]) -> None:
         tokens = list(_TOKEN.finditer(source))
-        self._reads = frozenset(token["name"] for token in tokens if token["name"] in VARIABLES)
+        self._source = source
+        self._reads = sorted({token["name"] for token in tokens if token["name"] in VARIABLES})
+        self._needs = frozenset(self._reads)
+        self.vars = {token["member"] for token in tokens if token["name"] == "vars"}
+        if None in self.vars:  # as in `vars['my-team']`
+            self.vars |= {token["string"][1:-1] for token in tokens if token["string"]}
         self._expression = _compile(source)
         if self._expression.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise BadCondition("a condition must be true or false", "Compare it with something.")
@@ -54,31 +73,57 @@ class Condition:
                 _check_regular_expression(token["string"])
 
     def holds(self, case: Case) -> bool:
-        if case.activation is None or not case.values.keys() >= self._reads:
+        if case.activation is None or not case.values.keys() >= self._needs:
             _provide(self._reads, case)
-        result = self._expression.eval(case.activation).value()
+        try:
+            result = self._expression.eval(case.activation).value()
+        except Exception as error:
+            raise Undecidable(cause_of(error), cut_short=True) from None
         if result is True or result is False:  # an error comes back as its message, which is truthy
             return result
-        raise Undecidable(_in_plain_words(result))
+        for name, cause in case.unread:
+            if name in self._needs:
+                raise Undecidable(cause, cut_short=True)
+        cause = _in_plain_words(result, self._source)
+        raise Undecidable(cause, cut_short=cause == "integer overflow")
 
 
-def _provide(names: frozenset[str], case: Case) -> None:
-    if b"\\u0000" in case.proposal.canonical:
-        raise Undecidable("a string holds a NUL character")  # CEL would see only the text before it
-    for name in names.difference(case.values):
-        try:
-            value = VARIABLES[name].value(case)
-        except Exception:  # such as `shell` with no command: only a condition that gets as far as reading it fails
-            value = None
-        case.values[name] = case.values[_CEL_NAMES[name]] = value
-    case.activation = _ENVIRONMENT.Activation(case.values)
+def cause_of(error: Exception) -> str:
+    """An exception's own message may quote the proposal, so this gives its type and place."""
+    if isinstance(error, Exhausted):
+        return "it takes more work than one proposal is allowed"
+    if isinstance(error, Unavailable):
+        return str(error)
+    if "Iteration budget exceeded" in str(error):
+        return "its loops take more than 10,000 turns"
+    *_, (frame, line) = walk_tb(error.__traceback__)
+    return f"{type(error).__name__} in {frame.f_globals['__name__']}, line {line}"
 
 
-def _in_plain_words(result: object) -> str:
+def _provide(names: list[str], case: Case) -> None:
+    canonical = case.proposal.canonical
+    if b"\\u0000" in canonical and b"\\u0000" in canonical.replace(b"\\\\", b""):
+        raise Undecidable("a string holds a NUL character", cut_short=True)  # CEL would see only the text before it
+    for name in names:
+        if name not in case.values:
+            try:
+                value = VARIABLES[name].value(case)
+            except Exception as error:  # a condition that gets as far as reading it fails
+                value, case.unread = None, (*case.unread, (name, cause_of(error)))
+            case.values[name] = case.values[_CEL_NAMES[name]] = value
+    case.activation = _EVALUATOR.Activation(case.values)
+
+
+def _in_plain_words(result: object, source: str) -> str:
+    """What follows a colon in CEL's message is a value, which is shown only if the condition itself has it."""
     if not isinstance(result, str) or not _STATUS_CODES.match(result):
         return "the result is not true or false"
-    message = re.sub(r"Key not found in map : (.*)", r"\1 is missing", _STATUS_CODES.sub("", result))
-    return message.replace("No matching overloads found :", "a value has the wrong type for")[:120]
+    cause, _, detail = (part.strip() for part in _STATUS_CODES.sub("", result).partition(":"))
+    if cause == "No matching overloads found":
+        return f"a value has the wrong type for {detail.replace('div(', '_/_(')}"[:120]
+    if cause == "Key not found in map":
+        return f"{detail[:100]} is missing" if detail.strip('"') in source else "a key is missing"
+    return re.split("[\"']", cause)[0][:120]
 
 
 def _renamed(token: re.Match[str]) -> str:
@@ -87,7 +132,8 @@ def _renamed(token: re.Match[str]) -> str:
 
 def _compile(source: str) -> cel.Expression:
     try:
-        return _ENVIRONMENT.compile(_TOKEN.sub(_renamed, source))
+        checked = _CHECKER.compile(_TOKEN.sub(_renamed, source))
+        return _EVALUATOR.deserialize(arithmetic.with_true_division(checked.serialize()))
     except RuntimeError as error:
         located = _COMPILE_ERROR.search(str(error))
         if not located:
@@ -114,4 +160,4 @@ def _check_member(name: str | None, member: str | None, var_names: Iterable[str]
 def _check_regular_expression(literal: str) -> None:
     result = _compile(f"''.matches({literal})").eval().value()
     if not isinstance(result, bool):
-        raise BadCondition(_in_plain_words(result), "The syntax is RE2's.", near=literal)
+        raise BadCondition(_STATUS_CODES.sub("", result)[:120], "The syntax is RE2's.", near=literal)

@@ -20,6 +20,8 @@ class Match:
     spec: RuleSpec | None = None  # whose terms apply
     overrides: frozenset[str] = frozenset()
     veto_ms: int | None = None
+    error: str | None = None  # why the rule could not be evaluated
+    adds_only: bool = False  # the rule has no level, and gives only its terms
 
 
 class Decision(NamedTuple):
@@ -28,6 +30,7 @@ class Decision(NamedTuple):
     reason: str
     safe_alternative: str | None
     terms: Terms
+    errors: tuple[str, ...]
 
 
 @lru_cache(maxsize=1024)
@@ -35,11 +38,18 @@ def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Decision:
     """Overrides have no cycles, so of one match or more, at least one stands."""
     set_aside = {rule_id for match in matches for rule_id in match.overrides}
     standing = [match for match in matches if match.id not in set_aside]
-    standing.sort(key=lambda match: (match.level, match.veto_ms is None), reverse=True)
+    standing.sort(key=lambda match: (match.level, not match.adds_only, match.veto_ms is None), reverse=True)
+    terms = _strictest_terms(standing, default_timeout_ms)
+    sound = [match for match in standing if not match.error]
+    if len(sound) < len(standing) and any(match.level >= Level.L3 for match in sound):
+        # A failed rule's terms must not stand in for the defaults that the others would have had.
+        least = _strictest_terms(sound, default_timeout_ms)
+        seats = _all_seats([list(least.approvers), list(terms.approvers)])
+        terms = Terms(seats, terms.requester, min(least.timeout_ms, terms.timeout_ms))
     first = standing[0]
     alternative = next((m.safe_alternative for m in standing if m.safe_alternative and m.level == first.level), None)
     rules = tuple(dict.fromkeys(match.id for match in standing if match.id))
-    return Decision(first.level, rules, first.reason, alternative, _strictest_terms(standing, default_timeout_ms))
+    return Decision(first.level, rules, first.reason, alternative, terms, tuple(m.error for m in matches if m.error))
 
 
 def _strictest_terms(standing: list[Match], default_timeout_ms: int) -> Terms:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from importlib.resources import files
@@ -21,9 +22,11 @@ from signoff.schemas.errors import InvalidProposal, UserError
 from signoff.schemas.policy import LimitSpec, PolicyFile, RuleSpec
 from signoff.schemas.proposal import parse_proposal
 from signoff.schemas.strict_json import Json
+from signoff.schemas.verdict import Level
 
 _PACKS = files("signoff.processors.policy") / "packs"
 _KIND_IN_FINDINGS = re.compile(r"""["'](\w+)["']\s+in\s+findings\b""")
+_REPUBLISH = "A person decides until the policy is corrected and published again."
 
 
 class _Source(NamedTuple):
@@ -54,6 +57,9 @@ def pack_text(name: str) -> str:
 def load_policy(text: str, name: str, *, published: bool = False) -> Policy:
     """`published`: the text is already in force, so it must load even if an earlier version checked it less."""
     own = _read(text, name)
+    if not own.file.model_fields_set and not published:
+        advice = "Start with `packs: [general]`, or with `rules: []` to ask a person about everything."
+        raise own.document.error((), "the policy is empty", advice)
     for index, pack in enumerate(own.file.packs):
         if pack not in pack_names():
             raise own.document.error(("packs", index), f"there is no pack `{pack}`", did_you_mean(pack, pack_names()))
@@ -66,8 +72,14 @@ def load_policy(text: str, name: str, *, published: bool = False) -> Policy:
     _check_overrides(entries, own.document)
     _check_kinds(entries)
     _check_tests(own)
-    rules = [Rule(e.id, e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, RuleSpec)]
+    rules = [_rule(e, e.spec, _condition(e, variables), published) for e in entries if isinstance(e.spec, RuleSpec)]
     limits = [Limit(e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, LimitSpec)]
+    conditions = [rule.condition for rule in rules] + [limit.condition for limit in limits]
+    for misspelt, meant in _misspelt_vars(own, packs, conditions):
+        if not published:
+            cause, advice = f"nothing reads vars.{misspelt}", f"Did you mean `{meant}`?"
+            raise own.document.error(("vars", misspelt), cause, advice, at_key=True)
+        rules += [_in_doubt(rule, misspelt) for rule in rules if rule.condition and meant in rule.condition.vars]
     version = hashlib.sha256("\0".join(source.document.text for source in sources).encode()).hexdigest()[:12]
     checklists = [checklist for source in sources for checklist in source.file.checklists]
     return Policy(version, own.file, rules, limits, variables, _known(own, variables), checklists)
@@ -90,6 +102,36 @@ def _variables(own: _Source, packs: list[_Source]) -> Json:
         if (name == "internal_domains" or isinstance(defaults.get(name), list)) and not is_list_of_text:
             raise own.document.error(("vars", name), f"vars.{name} should be a list of text", "Write it as [a, b].")
     return defaults | own.file.vars
+
+
+def _misspelt_vars(own: _Source, packs: list[_Source], conditions: list[Condition | None]) -> Iterator[tuple[str, str]]:
+    """Each of the operator's vars that has no effect and resembles one that would, with that one."""
+    built_in = {"internal_domains", *(name for pack in packs for name in pack.file.vars)}
+    read = {name for condition in conditions if condition for name in condition.vars}
+    for name in own.file.vars:
+        if name not in built_in and name not in read and not own.document.has_anchor(("vars", name)):
+            yield from ((name, meant) for meant in get_close_matches(name[:100].lower(), built_in, n=1))
+
+
+def _rule(entry: _Entry, spec: RuleSpec, condition: Condition | None, published: bool) -> Rule:
+    """Terms at a level that asks nobody read like a demand, while the rule lets the action run."""
+    runs = spec.level in (Level.L0, Level.L1)
+    never_asks = runs or (spec.level is Level.FORBIDDEN and not condition)  # a condition that fails asks a person
+    if spec.terms and never_asks:
+        cause = f"`{spec.terms[0]}` cannot apply at level {spec.level}, where nobody is asked"
+        if not published:
+            advice = "Remove it, raise the level, or move it to a rule with no `level`, which only adds terms."
+            raise entry.error(spec.terms[0], cause, advice)
+        if runs:
+            spec = spec.model_copy(update={"level": Level.L3, "reason": f"In rule {entry.id}, {cause}. {_REPUBLISH}"})
+    return Rule(entry.id, spec, condition)
+
+
+def _in_doubt(rule: Rule, misspelt: str) -> Rule:
+    """Asks a person wherever this rule could match, had the var been spelt as it reads it."""
+    reason = f"Rule {rule.id} does not read vars.{misspelt}, which seems meant for it. {_REPUBLISH}"
+    changes: Json = {"level": Level.L3, "reason": reason, "safe_alternative": None, "overrides": [], "veto": None}
+    return Rule(rule.id, rule.spec.model_copy(update=changes), None)
 
 
 def _known(own: _Source, variables: Json) -> KnownDestinations:

@@ -17,9 +17,10 @@ _LONGEST_SHOWN = 128
 class Plan:
     def __init__(self, name: Name, rules: Sequence[Rule], limits: Sequence[Limit], error_chance: float) -> None:
         self.effect, self.limits, self.error_chance = name.effect, limits, error_chance
-        self.is_named = any(name.type in rule.spec.action for rule in rules)
+        self.is_named = any(name.type in rule.spec.action for rule in rules if rule.spec.level)
         self.rules = rules
         self._has_fields = any(rule.fields for rule in rules)
+        self._names_fields = any(rule.fields for rule in rules if rule.spec.level)
 
     def matches(self, case: Case) -> list[Match]:
         """What the rules say; never nothing."""
@@ -28,15 +29,17 @@ class Plan:
         # A connector may write the arguments as well, so none may ride along with a harmless diff.
         unnamed = fields = frozenset((*diff, *proposal.content.get("args", ())) if diff else ())
         concerned = _concerned if len(proposal.canonical) <= _LARGEST_CACHED else _concerned.__wrapped__
-        matches = []
+        matches, is_covered = [], False
         for rule, touched in concerned(self, fields):
             if match := rule.judge(case):
                 matches.append(match)
-                if touched:
-                    unnamed -= touched
-        if not matches:
-            return [checks.UNMATCHED]
-        if unnamed:
+                if rule.spec.level:
+                    is_covered = True
+                    if touched and not match.error:
+                        unnamed -= touched
+        if not is_covered:
+            matches.append(checks.UNMATCHED)
+        elif unnamed and self._names_fields:
             field = min(unnamed)
             matches.append(checks.unnamed_field("diff" if field in diff else "args", field[:_LONGEST_SHOWN]))
         return matches

@@ -4,22 +4,25 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from signoff.processors.findings import KnownDestinations, inspect, inspect_secrets
+from signoff.processors.findings import KnownDestinations, inspect, inspect_secrets, withheld
 from signoff.processors.policy import checks
 from signoff.processors.policy.charges import Limit
+from signoff.processors.policy.conditions import cause_of
 from signoff.processors.policy.decision import Match, decide
 from signoff.processors.policy.keys import refuse_secret_in
 from signoff.processors.policy.names import Name
 from signoff.processors.policy.plan import Plan
 from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
-from signoff.processors.policy.rules import Rule
+from signoff.processors.policy.rules import Rule, is_blank, lacking
 from signoff.processors.policy.variables import Case
+from signoff.processors.work import Allowance, Exhausted
 from signoff.schemas.policy import Checklist, PolicyFile
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Charge, Level, Verdict
 
 MAX_PLANS = 4096  # agents choose their types freely, so the cache has a bound
+_REQUESTER = "task.requested_by"
 
 
 class Policy:
@@ -50,13 +53,13 @@ class Policy:
         Raises InvalidProposal for one that could not be stored safely even if it were blocked.
         """
         refuse_secret_in(proposal.idempotency_key)
-        try:
-            return self._classify(proposal, undoable, agent_listed)
-        except Exception:  # a fault of ours must neither stop the partition nor let the action through
-            inspection = inspect_secrets(proposal)
-            matches = (checks.FAILED, checks.SECRET) if inspection.kinds else (checks.FAILED,)
-            level, rules, reason, alternative, terms = decide(matches, self._timeout_ms)
-            return Verdict(inspection.masked(), level, list(rules), reason, alternative, terms)
+        with Allowance():
+            try:
+                return self._classify(proposal, undoable, agent_listed)
+            except Exhausted:
+                return self._withheld(proposal, checks.TOO_COMPLEX)
+            except Exception as error:  # a fault of ours must neither stop the partition nor let the action through
+                return self._despite(cause_of(error), proposal, agent_listed)
 
     def checklist(self, type_: str, agent: str) -> list[str]:
         name = Name.of(type_)
@@ -65,15 +68,31 @@ class Policy:
     def _classify(self, proposal: Proposal, undoable: bool, agent_listed: bool) -> Verdict:
         plan = self._plan(proposal.type, proposal.agent)
         inspection = inspect(proposal, self._known)
-        stored, places = inspection.stored, inspection.destinations
+        places = inspection.destinations
         risk = assess(
-            stored.content,
+            inspection.stored.content,
             reads=plan.effect == "read",
             undoable=undoable,
             recipients=len({place.value for place in places if place.kind != "url"}) if places else 0,
             error_chance=plan.error_chance,
         )
-        case = Case(stored, inspection, risk, self._vars, {})
+        return self._judge(Case(inspection.stored, inspection, risk, self._vars), plan, agent_listed)
+
+    def _despite(self, fault: str, proposal: Proposal, agent_listed: bool) -> Verdict:
+        """The rules still apply, without the findings and the risk. If that fails too, the action is blocked."""
+        try:
+            inspection = inspect_secrets(proposal)
+            case = Case(inspection.stored, inspection, None, self._vars, fault)
+            return self._judge(case, self._plan(proposal.type, proposal.agent), agent_listed)
+        except Exception:
+            return self._withheld(proposal, checks.failed(fault, Level.FORBIDDEN))
+
+    def _withheld(self, proposal: Proposal, match: Match) -> Verdict:
+        errors = (match.error or match.reason,)
+        return Verdict(withheld(proposal), match.level, [match.id], match.reason, match.safe_alternative, errors=errors)
+
+    def _judge(self, case: Case, plan: Plan, agent_listed: bool) -> Verdict:
+        stored, inspection = case.proposal, case.inspection
         matches = plan.matches(case)
         matches += self._built_in(case, plan, matches)
         charges: list[Charge] = []
@@ -82,17 +101,22 @@ class Policy:
                 charges.append(charge)
             elif charge:
                 matches.append(charge)
-        level, rules, reason, alternative, terms = decide(tuple(matches), self._timeout_ms)
+        level, rules, reason, alternative, terms, errors = decide(tuple(matches), self._timeout_ms)
+        if terms.requester != "allowed" and level in (Level.L2, Level.L3) and is_blank(case.field(_REQUESTER)):
+            rule = next(m for m in matches if m.id in rules and m.spec and m.spec.requester == terms.requester)
+            matches.append(lacking(rule.id, _REQUESTER))
+            level, rules, reason, alternative, terms, errors = decide(tuple(matches), self._timeout_ms)
         if level is Level.FORBIDDEN and "secret" in inspection.kinds:
             stored = inspection.masked()
         # A limit is a budget for what runs with no person.
         payable = tuple(charges) if charges and (level < Level.L3 or terms.veto_ms) else ()
-        return Verdict(stored, level, list(rules), reason, alternative, terms, payable, inspection.findings, risk)
+        findings = inspection.findings
+        return Verdict(stored, level, list(rules), reason, alternative, terms, payable, findings, case.risk, errors)
 
     def _built_in(self, case: Case, plan: Plan, matches: list[Match]) -> list[Match]:
         content, kinds = case.proposal.content, case.inspection.kinds
         task = content.get("task")
-        found = []
+        found = [checks.failed(case.fault, Level.L3)] if case.fault else []
         if "secret" in kinds:
             found.append(checks.SECRET)
         if task and checks.task_forbids(task, case.proposal.type):

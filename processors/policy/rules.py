@@ -25,9 +25,10 @@ class Rule:
         self.id, self.spec, self.condition = rule_id, spec, condition
         self.fields = [spelling(field) for field in spec.fields]
         self.require, self._contains = spec.require, frozenset(spec.contains)
-        reason = spec.reason or f"Rule {rule_id} {_PLAIN_REASONS[spec.level]}."
+        level, overrides = spec.level or Level.L0, frozenset(spec.overrides)
+        reason = spec.reason or f"Rule {rule_id} {_PLAIN_REASONS[level]}."
         self.match = Match(
-            rule_id, spec.level, reason, spec.safe_alternative, spec, frozenset(spec.overrides), spec.veto
+            rule_id, level, reason, spec.safe_alternative, spec, overrides, spec.veto, adds_only=spec.level is None
         )
 
     def sparing(self, rule_ids: set[str]) -> "Rule":
@@ -38,18 +39,32 @@ class Rule:
 
     def judge(self, case: Case) -> Match | None:
         """A rule that fails or lacks what it requires sets no other rule aside."""
-        if self._contains and self._contains.isdisjoint(case.inspection.kinds):
-            return None
         match = self.match
         try:
+            if self._contains and self._contains.isdisjoint(case.inspection.kinds):
+                if not case.fault:
+                    return None
+                raise Undecidable(case.fault, cut_short=True)
             if self.condition and not self.condition.holds(case):
                 return None
         except Undecidable as error:
-            match = Match(self.id, Level.L3, f"Rule {self.id} could not be evaluated: {error}.", spec=self.spec)
+            match = failure("Rule", self.id, match.level, error, self.spec)
         if self.require and (missing := ", ".join(path for path in self.require if is_blank(case.field(path)))):
-            advice = f"Propose it again with {missing}."
-            return Match(self.id, Level.FORBIDDEN, f"Rule {self.id} requires {missing}.", advice)
+            return lacking(self.id, missing)
         return match
+
+
+def failure(kind: str, name: str, level: Level, error: Undecidable, spec: RuleSpec | None = None) -> Match:
+    """It asks a person. One that forbids and was cut short counts as matched, or padding would get past it."""
+    cause = f"{kind} {name} could not be evaluated: {error}."
+    if level is Level.FORBIDDEN and error.cut_short:
+        advice = "Propose it again in smaller, plainer parts."
+        return Match(name, level, f"{cause} It may forbid this, so it counts as matched.", advice, spec, error=cause)
+    return Match(name, Level.L3, cause, spec=spec, error=cause)
+
+
+def lacking(rule_id: str, missing: str) -> Match:
+    return Match(rule_id, Level.FORBIDDEN, f"Rule {rule_id} requires {missing}.", f"Propose it again with {missing}.")
 
 
 def is_blank(value: Any) -> bool:

@@ -44,7 +44,9 @@ def suggest(policy: Policy, actions: Iterable[PastAction], at_least: int) -> Ite
             if action.answer == "rejected":
                 record.levels.add(verdict.level)
             elif verdict.level in (Level.L2, Level.L3) and _has_plain_terms(verdict):
-                held_by = {name for name in verdict.rules if name not in rules or rules[name].level >= Level.L2}
+                held_by = {
+                    name for name in verdict.rules if name not in rules or (rules[name].level or Level.L0) >= Level.L2
+                }
                 if held_by <= relaxable:
                     _note_approved(record, action.proposal.content, held_by)
     for (type_, agent), record in sorted(records.items(), key=lambda item: -item[1].answers.total()):

@@ -1,15 +1,17 @@
 """The variables that a condition can read. Each is worked out when a condition first needs it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from msgspec import structs
+from msgspec import to_builtins
 
 from signoff.processors.commands import shell_facts, sql_facts
 from signoff.processors.findings import Inspection
+from signoff.processors.findings.destinations import MAX_DESTINATIONS
 from signoff.processors.policy.arguments import asked_by
 from signoff.processors.policy.paths import paths_in
+from signoff.schemas.numbers import may_hold_whole_float, with_plain_numbers
 from signoff.schemas.proposal import Proposal, Target, Task
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Risk
@@ -21,10 +23,12 @@ class Case:
 
     proposal: Proposal
     inspection: Inspection
-    risk: Risk
+    risk: Risk | None
     vars: Json
-    values: Json  # the variables worked out so far
+    fault: str | None = None  # what kept the findings and the risk from being worked out
+    values: Json = field(default_factory=dict)  # the variables worked out so far
     activation: Any = None  # the same, as CEL holds them
+    unread: tuple[tuple[str, str], ...] = ()  # those that could not be worked out, and why
 
     def field(self, path: str) -> Any:
         """The value at a path such as `args.amount`, or None."""
@@ -35,6 +39,10 @@ class Case:
         return value
 
 
+class Unavailable(Exception):
+    """A variable cannot be worked out in full."""
+
+
 class Variable(NamedTuple):
     cel_type: str
     value: Callable[[Case], Any]
@@ -43,11 +51,28 @@ class Variable(NamedTuple):
 
 def _field(name: str, cel_type: str, absent: Any, shape: type | None = None) -> Variable:
     members = (lambda: shape.__annotations__) if shape else None
-    return Variable(cel_type, lambda case: case.proposal.content.get(name, absent), members)
+    return Variable(cel_type, lambda case: _with_plain_numbers(case, case.proposal.content.get(name, absent)), members)
+
+
+def _with_plain_numbers(case: Case, value: Any) -> Any:
+    return with_plain_numbers(value) if may_hold_whole_float(case.proposal.canonical) else value
 
 
 def _parsed(argument: str, facts: Callable[[str], Json]) -> Variable:
-    return Variable(_MAP, lambda case: facts(case.proposal.content["args"][argument]), lambda: facts(""))
+    def value(case: Case) -> Json | None:
+        text = case.proposal.content.get("args", {}).get(argument)
+        return facts(text) if isinstance(text, str) else None  # only a condition that gets as far as reading it fails
+
+    return Variable(_MAP, value, lambda: facts(""))
+
+
+def _inspected(cel_type: str, value: Callable[[Case], Any], members: Iterable[str] = ()) -> Variable:
+    def unless_it_failed(case: Case) -> Any:
+        if case.fault:
+            raise Unavailable(case.fault)
+        return value(case)
+
+    return Variable(cel_type, unless_it_failed, (lambda: members) if members else None)
 
 
 def _evidence(case: Case) -> list[Json]:
@@ -56,6 +81,8 @@ def _evidence(case: Case) -> list[Json]:
 
 
 def _destinations(case: Case) -> list[Json]:
+    if len(case.inspection.destinations) > MAX_DESTINATIONS:
+        raise Unavailable(f"it names more than {MAX_DESTINATIONS:,} destinations")
     members = ("kind", "value", "path", "domain", "known", "carries_data")
     return [{name: getattr(place, name) for name in members} for place in case.inspection.destinations]
 
@@ -76,11 +103,11 @@ VARIABLES = {
     "risk_notes": _field("risk_notes", "dyn", ""),
     "reversible": _field("reversible", "dyn", None),
     "vars": Variable(_MAP, lambda case: case.vars),
-    "findings": Variable("list<string>", lambda case: sorted(case.inspection.kinds)),
-    "destinations": Variable(f"list<{_MAP}>", _destinations),
+    "findings": _inspected("list<string>", lambda case: sorted(case.inspection.kinds)),
+    "destinations": _inspected(f"list<{_MAP}>", _destinations),
     "paths": Variable(f"list<{_MAP}>", lambda case: paths_in(case.proposal.content)),
     "asks": Variable("list<string>", lambda case: asked_by(case.proposal.content)),
-    "risk": Variable(_MAP, lambda case: structs.asdict(case.risk), lambda: Risk.__struct_fields__),
+    "risk": _inspected(_MAP, lambda case: to_builtins(case.risk), Risk.__struct_fields__),
     "shell": _parsed("command", shell_facts),
     "sql": _parsed("query", sql_facts),
 }

@@ -38,7 +38,7 @@ def test_the_task_tightens(judge, task, level):
 
 
 def test_the_task_loosens_nothing(judge):
-    assert judge("", task={"allow": ["*"]}, reversible=True).level == "L3"
+    assert judge("rules: []", task={"allow": ["*"]}, reversible=True).level == "L3"
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_risk_is_a_product(judge):
 def test_a_fault_of_ours_asks_a_person(judge, monkeypatch):
     monkeypatch.setattr("signoff.processors.policy.policy.assess", None)
     verdict = judge(ANYTHING)
-    assert (verdict.level, verdict.rules) == ("L3", ["builtin.error"])
+    assert (verdict.level, verdict.rules) == ("L3", ["builtin.error", "anything"])
 
 
 @pytest.mark.parametrize("broken", ["assess", "inspect"])

@@ -117,7 +117,7 @@ def test_backtest_reports_changes_and_the_load_on_people(run):
 
 def test_backtest_compares_bare_proposals_with_a_baseline(run):
     Path("old.yaml").write_text("rules: [{level: L0}]")
-    result = run("", "backtest", "--baseline", "old.yaml", "-", records=[{"type": "a", "target": "t"}])
+    result = run("rules: []", "backtest", "--baseline", "old.yaml", "-", records=[{"type": "a", "target": "t"}])
     assert result.stdout.startswith("L0 -> L3  a")
 
 

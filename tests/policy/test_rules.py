@@ -164,7 +164,7 @@ def test_zero_is_not_missing(judge):
     ],
 )
 def test_terms_merge_to_the_strictest(judge, entries, terms):
-    assert judge(rules(*(f"level: L3, {entry}" for entry in entries))).terms == terms
+    assert judge(rules(*(f"level: L3, {entry}" for entry in entries)), task={"requested_by": "ann"}).terms == terms
 
 
 def test_a_built_in_check_cancels_a_veto(judge):

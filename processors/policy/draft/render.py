@@ -59,7 +59,7 @@ def _entries(tools: Sequence[Tool]) -> Iterator[_Entry]:
     for namesakes in by_name.values():
         tool = max(namesakes, key=lambda each: judge(each).level)  # a policy cannot tell them apart
         opinion, verdict = judge(tool), pack.classify(proposal_from(_sample(tool)))
-        pack_rules = [rule.id for rule in pack.rules if rule.id in verdict.rules and rule.spec.level >= opinion.level]
+        pack_rules = [rule.id for rule in pack.rules if rule.id in verdict.rules and rule.match.level >= opinion.level]
         if pack_rules and verdict.level > opinion.level:
             opinion = Opinion(verdict.level, f"its name matches {pack_rules[0]}")
         yield _Entry(tool, opinion, pack_rules if opinion.level > Level.L0 else [])

@@ -1,0 +1,40 @@
+"""A bound on the work that one proposal can cause.
+
+Work is counted in steps, never timed, so every worker gives a proposal the same verdict. A step is about a microsecond.
+Whatever loops over an agent's data calls `spend`, whether or not a cache then saves it the work.
+"""
+
+from contextvars import ContextVar
+
+MAX_STEPS = 200_000
+
+
+class Exhausted(Exception):
+    """The work would pass a bound."""
+
+
+class Allowance:
+    """Inside `with Allowance():`, `spend` draws on this. Outside any, it does nothing."""
+
+    __slots__ = ("_outer", "left")
+
+    def __init__(self, steps: float = MAX_STEPS) -> None:
+        self.left = steps
+
+    def __enter__(self) -> "Allowance":
+        self._outer = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._outer)
+
+
+_current: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+
+
+def spend(steps: float) -> None:
+    """Call this before the work. What is refused costs nothing, so smaller work may still follow."""
+    if allowance := _current.get():
+        if steps > allowance.left:
+            raise Exhausted
+        allowance.left -= steps
