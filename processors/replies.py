@@ -9,6 +9,8 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from signoff.processors.findings import mask_secrets
+from signoff.processors.findings.masking import masked
+from signoff.processors.findings.scan import may_hold_findings
 from signoff.schemas import strict_json
 from signoff.schemas.errors import InvalidProposal
 
@@ -16,9 +18,21 @@ _SHORTEST_SECRET = 6  # a shorter one would blank out ordinary words
 
 
 def scrubbed(text: str, secrets: Iterable[str]) -> str:
+    return mask_secrets(_without(text, secrets).encode(errors="replace").decode())
+
+
+def _without(text: str, secrets: Iterable[str]) -> str:
     for form in _forms(tuple(secrets)):
         text = text.replace(form, "[secret]")
-    return mask_secrets(text.encode(errors="replace").decode())
+    return text
+
+
+def _with_named_secrets_masked(text: str) -> str:
+    """Some secrets are known only by the name of their field, as in a record that a target sends back."""
+    try:
+        return json.dumps(masked(json.loads(text)), ensure_ascii=False, separators=(",", ":"))
+    except (ValueError, RecursionError):
+        return text
 
 
 @lru_cache(maxsize=256)
@@ -40,6 +54,8 @@ def storable(value: Any, secrets: Iterable[str], max_bytes: int) -> str:
     """JSON text. An oversized value is cut and marked."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
     oversized = len(text.encode(errors="replace")) > max_bytes
+    if not oversized and may_hold_findings(text.encode(errors="replace"), changes=len(text)):
+        text = _with_named_secrets_masked(_without(text, secrets))
     text = scrubbed(text, secrets)
     if oversized or len(text.encode()) > max_bytes:
         return strict_json.canonical({"truncated": True, "text": text[: max_bytes // 8]}).decode()

@@ -3,8 +3,11 @@
 import json
 import unicodedata
 
+from signoff.processors.cards.card import content_of
 from signoff.processors.lifecycle import last_moved_at
+from signoff.processors.old_values import as_shown
 from signoff.schemas.envelope import Envelope
+from signoff.schemas.strict_json import canonical
 from signoff.schemas.times import iso_time
 from signoff.schemas.visible import visible
 
@@ -16,6 +19,7 @@ COLUMNS = (
 
 
 def csv_row(envelope: Envelope) -> list[str]:
+    envelope = as_shown(envelope)
     cells = {
         "proposed_at": iso_time(envelope.history[0].at),
         "status_at": iso_time(last_moved_at(envelope)),
@@ -23,6 +27,7 @@ def csv_row(envelope: Envelope) -> list[str]:
         "approvers": " ".join(approval.approver for approval in envelope.approvals),
         "actors": " ".join(dict.fromkeys(entry.actor for entry in envelope.history)),
         "labels": json.dumps(envelope.labels, ensure_ascii=False),
+        "proposal": canonical(content_of(envelope)).decode(),
         "inverse": envelope.inverse.change if envelope.inverse else "",
         "erased": str(envelope.erased).lower(),
     }

@@ -17,6 +17,7 @@ from signoff.processors.records import record_of
 from signoff.schemas.envelope import Clearance
 from signoff.streams import metrics
 from signoff.streams.config import Config
+from signoff.streams.encrypting import Encrypting
 from signoff.streams.pace import Pace, Slots
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,6 @@ async def open_targets(config: Config) -> AsyncIterator[dict[str, Target]]:
     async with AsyncExitStack() as stack:
         targets = {}
         for name, settings in config.connectors.items():
-            targets[name] = Target(name, settings, settings.open(config.base))
+            targets[name] = Target(name, settings, Encrypting(settings.open(config.base), config))
             stack.push_async_callback(targets[name].connector.close)
         yield targets

@@ -11,6 +11,7 @@ from signoff.processors.cards.changes import as_text, changes_in
 from signoff.processors.cards.headline import counted, deed_of, erased_deed, headline, is_checkpoint, money_in
 from signoff.processors.editing import cut, leaves, written_values
 from signoff.processors.findings.masking import masked
+from signoff.processors.old_values import shown
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Status
 from signoff.schemas.strict_json import Json
 from signoff.schemas.visible import visible
@@ -72,7 +73,7 @@ def brief(content: Json) -> str:
 
 
 def changes_of(envelope: Envelope, content: Json) -> list[Json]:
-    return changes_in(content.get("diff", {}), masked(json.loads(envelope.observed or "{}")))
+    return changes_in(content.get("diff", {}), shown(envelope.observed))
 
 
 def card(envelope: Envelope, now: int) -> Json:
@@ -170,8 +171,7 @@ def _items(value: Any) -> list[str]:
 def _inverse(envelope: Envelope) -> Json | None:
     if envelope.inverse is None:
         return None
-    change = masked(json.loads(envelope.inverse.change))
-    return {"source": envelope.inverse.source, "brief": brief(change)}
+    return {"source": envelope.inverse.source, "brief": brief(shown(envelope.inverse.change))}
 
 
 def _editable(content: Json) -> Iterator[Json]:

@@ -7,6 +7,7 @@ from signoff.processors.editing import MAX_EDITS, describe_edits, edits_between
 from signoff.processors.gate import intake, stages, votes
 from signoff.processors.gate.batch import Batch, Refused
 from signoff.processors.gate.setup import Route
+from signoff.processors.old_values import pinned
 from signoff.processors.quorum import Barred, approvals_with, require_eligible
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import InvalidProposal
@@ -50,7 +51,8 @@ def _classified(batch: Batch, known: Envelope, amend: Amend) -> tuple[Verdict, R
     try:
         diff = intake.successor(known, changes).content.get("diff", {})
         if seen:  # the editor judged these old values, so the new revision must not rest on others
-            changes["diff"] = {name: ({"from": seen[name]} if name in seen else {}) | diff[name] for name in diff}
+            old = {name: {"from": pinned(value)} for name, value in seen.items()}
+            changes["diff"] = {name: old.get(name, {}) | diff[name] for name in diff}
         verdict, route = intake.classify(batch, intake.successor(known, changes))
     except InvalidProposal as error:
         raise Refused(Refusal.INVALID, str(error)) from None

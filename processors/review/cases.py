@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from signoff.processors.findings.masking import masked
+from signoff.processors.old_values import shown
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Verdict
@@ -17,8 +18,8 @@ _MAX_DETAIL_BYTES = 600  # of an earlier action; the one under review is never s
 
 def case_of(envelope: Envelope, context: str | None, earlier: Sequence[Json], has_more: bool) -> Json:
     case = _case(json.loads(envelope.proposal), envelope.agent, envelope, json.loads(context or "null"), earlier)
-    if observed := json.loads(envelope.observed or "{}"):
-        case["values_now"] = masked(observed)
+    if observed := shown(envelope.observed):
+        case["values_now"] = observed
     if has_more:
         case["older_actions_not_listed"] = True
     return case
