@@ -295,6 +295,16 @@ def test_the_published_policy_is_still_in_force(gate, old):
     assert (action["status"], action["policy_version"]) == ("executed", old["executed"]["policy_version"])
 
 
+def test_a_published_rule_that_names_approvers_at_l0_now_asks_them(gate, old):
+    preview = gate.request("POST", "/v1/preview?agent=billing-agent", "lead", old["billing"]["sent"])
+    assert (preview.status, preview.json()["risk_level"]) == (200, "L3")
+    action = propose_like(gate, old["billing"])
+    assert action["waiting_for"] == "human"
+    assert gate.decide(action, who="clerk").status == 403
+    assert gate.decide(action, who="accountant").status == 200
+    assert_ran_once(gate, action)
+
+
 def test_the_log_verifies_against_the_old_checkpoint(gate):
     reports = lines(gate, "audit", "verify", "--checkpoint", "checkpoint.json")
     assert [report["intact"] for report in reports] == [True, True]
