@@ -13,16 +13,20 @@ import msgspec
 import uvloop
 from harness import scratch
 
+from signoff.processors.gate import Changes
 from signoff.processors.ledger import ledger_key
 from signoff.schemas import ids
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Phase, Status
 from signoff.schemas.messages import Execution
 from signoff.schemas.proposal import digest_of
+from signoff.streams.changelog import Changelog
 from signoff.streams.cluster import connect
 from signoff.streams.config import Topic
+from signoff.streams.control import following_control
 from signoff.streams.envelopes import Envelopes
 from signoff.streams.lane import Lane
+from signoff.streams.mirror import Entry
 
 PER_COMMIT = 5000
 RAN = 1  # the number of the job's proposal that is copied
@@ -39,19 +43,29 @@ def seed(deployment, count):
 def _seed(config, partition, ran, count):
     async def write(directory):
         group = f"{config.kafka.prefix}.gate"
-        async with connect(config) as cluster, (lane := Lane(cluster, "gate", group, partition, directory)).opened():
-            envelopes = await Envelopes.restore(lane)
+        async with (
+            connect(config) as cluster,
+            following_control(cluster) as control,
+            (lane := Lane(cluster, "gate", group, partition, directory / "gate")).opened(),
+            (executor := Lane(cluster, "executor", group, partition, directory / "executor")).opened(),
+        ):
+            envelopes = await Envelopes.restore(lane, control)
+            ledger = await Changelog.restore(executor, control, Topic.EXECUTIONS)
             for first in range(0, count, PER_COMMIT):
                 copies = [_copy(ran, partition, number) for number in range(first, min(count, first + PER_COMMIT))]
-                envelopes.write(outbox := lane.outbox(), copies)
-                for each in copies:
-                    line = Execution(each.id, Phase.DO, 1, each.digest, each.history[-1].at, status=Status.EXECUTED)
-                    outbox.add(Topic.EXECUTIONS, ledger_key(line), msgspec.json.encode(line), b"result")
-                envelopes.committed((ends := await lane.commit(outbox, {}))[Topic.AUDIT])
+                envelopes.write(outbox := lane.outbox(), Changes({each.id: each for each in copies}))
+                envelopes.committed(await lane.commit(outbox, {}))
+                ledger.write(outbox := executor.outbox(), [_line(each) for each in copies])
+                ledger.committed(ends := await executor.commit(outbox, {}))
             await lane.commit(lane.outbox(), {lane.tp(Topic.EXECUTIONS): ends[Topic.EXECUTIONS]})  # it has read them
 
     with scratch() as directory:
         uvloop.run(write(directory))
+
+
+def _line(envelope):
+    line = Execution(envelope.id, Phase.DO, 1, envelope.digest, envelope.history[-1].at, status=Status.EXECUTED)
+    return Entry(ledger_key(line), msgspec.json.encode(line), b"result")
 
 
 def _copy(ran, partition, number):

@@ -16,9 +16,9 @@ from signoff.schemas.errors import UserError
 
 if TYPE_CHECKING:
     from signoff.schemas.envelope import Envelope
-    from signoff.streams.audit import Checkpoint, Mirror
-    from signoff.streams.cluster import Cluster
+    from signoff.streams.audit_checkpoint import SavedCheckpoint
     from signoff.streams.control import Control
+    from signoff.streams.mirror import Mirror
 
 T = TypeVar("T")
 
@@ -31,12 +31,16 @@ def audit() -> None:
 
 
 @audit.command()
-@click.option("--checkpoint", type=FILE, help="One that was saved earlier. It shows a tail that was cut off since.")
+@click.option(
+    "--checkpoint",
+    type=FILE,
+    help="One that was saved earlier. It shows a loss even if the checkpoints topic was lost too.",
+)
 @click.option("--save", type=FILE, help="If the log is intact, save a checkpoint here. Keep it outside Kafka.")
 @config_option
 @json_option
 def verify(checkpoint: Path | None, save: Path | None, config_path: Path, as_json: bool) -> None:
-    """Check every envelope against its signature and its partition's seal. Exits 0 only on an intact log."""
+    """Check every compacted topic against its signatures, seals and checkpoints. Exits 0 only if all are intact."""
     import msgspec
 
     from signoff.cli import deployment
@@ -57,58 +61,84 @@ def verify(checkpoint: Path | None, save: Path | None, config_path: Path, as_jso
 @click.option("--reason", required=True, help="Kept with your name, and shown by `verify` from then on.")
 @config_option
 def reseal(partitions: tuple[int, ...], reason: str, config_path: Path) -> None:
-    """Accept the log as it is now, and have the gate sign and seal every envelope again."""
+    """Accept the compacted topics as they are now, and have all that they hold signed and sealed again."""
     from signoff.cli import deployment
-    from signoff.streams.reseal import order_reseal
+    from signoff.streams import recovery
 
     async def work() -> None:
-        async with _opened(config_path) as (cluster, control):
-            if unknown := [partition for partition in partitions if partition >= cluster.partitions]:
-                raise UserError(f"there is no partition {unknown[0]}: the log has {cluster.partitions}, from 0")
-            await order_reseal(cluster, control, partitions or range(cluster.partitions), getpass.getuser(), reason)
-        say("Ordered. A running gate does it now; `signoff audit verify` passes once it has finished.")
+        async with reading_the_log(config_path, every_sealed_topic=True) as (control, progress):
+            count = control.cluster.partitions
+            if unknown := [partition for partition in partitions if partition >= count]:
+                raise UserError(f"there is no partition {unknown[0]}: the log has {count}, from 0")
+            damage = await recovery.reseal(control, partitions or range(count), getpass.getuser(), reason, progress)
+        say(*(f"Accepted: {flaw}" for flaw in damage), fg="yellow")
+        say("Ordered. Running workers do it now; `signoff audit verify` passes once they have finished.")
+
+    deployment.run(work())
+
+
+@audit.command()
+@click.option("--reason", required=True, help="Kept with your name in the audit log.")
+@config_option
+def recover(reason: str, config_path: Path) -> None:
+    """Go on after a topic was lost or rolled back. Everything starts halted, and limits count as spent."""
+    from signoff.cli import deployment
+    from signoff.streams import recovery, topics
+
+    async def work() -> None:
+        async with deployment.connected(deployment.load_config(config_path)) as cluster:
+            await topics.create_missing(cluster)
+        async with reading_the_log(config_path, every_sealed_topic=True, setting_up=True) as (control, progress):
+            await topics.check_settings(control.cluster)
+            damage = await recovery.recover(control, getpass.getuser(), reason, progress)
+            doubts = [halt for halt in control.snapshot.halts if not halt.version]
+        say(*(f"Accepted: {flaw}" for flaw in damage), fg="yellow")
+        say(*(f"Still to do, for {halt.scope}: {halt.reason}" for halt in doubts), fg="yellow")
+        say("Everything is halted, and every limit counts as spent for one window.")
+        say("What was cleared and cannot be accounted for ends in_doubt. Check those, then run `signoff resume`.")
 
     deployment.run(work())
 
 
 @asynccontextmanager
-async def _opened(config_path: Path) -> AsyncIterator[tuple["Cluster", "Control"]]:
-    from signoff.cli import deployment
-    from signoff.streams.control import following_control
-
-    async with (
-        deployment.connected(deployment.load_config(config_path)) as cluster,
-        following_control(cluster) as control,
-    ):
-        yield cluster, control
-
-
-@asynccontextmanager
-async def reading_the_log(config_path: Path) -> AsyncIterator[tuple["Cluster", Callable[[int], None]]]:
-    """The cluster, and a function that moves a progress bar on by some offsets."""
+async def reading_the_log(
+    config_path: Path, *, every_sealed_topic: bool = False, setting_up: bool = False
+) -> AsyncIterator[tuple["Control", Callable[[int], None]]]:
+    """The settings, and a function that moves a progress bar on by some offsets."""
     from rich.console import Console
     from rich.progress import Progress
 
+    from signoff.cli import deployment
     from signoff.streams.config import Topic
+    from signoff.streams.control import following_control
+    from signoff.streams.mirror import SEALED
 
-    async with _opened(config_path) as (cluster, _):
-        total = sum((await cluster.ends(cluster.every_partition(Topic.AUDIT))).values())
+    async with (
+        deployment.connected(deployment.load_config(config_path)) as cluster,
+        following_control(cluster, setting_up=setting_up) as control,
+    ):
+        read = SEALED if every_sealed_topic else [Topic.AUDIT]
+        total = sum((await cluster.ends(tp for topic in read for tp in cluster.every_partition(topic))).values())
         terminal = Console(stderr=True)
         hidden = not terminal.is_terminal
         with Progress(console=terminal, transient=True, disable=hidden, redirect_stdout=False) as bar:
             task = bar.add_task("Reading the audit log", total=total)
-            yield cluster, lambda offsets: bar.advance(task, offsets)
+            yield control, lambda offsets: bar.advance(task, offsets)
 
 
 def every_envelope(config_path: Path, wanted: Callable[["Envelope"], bool]) -> Iterator["Envelope"]:
     """The latest envelope of each wanted action, oldest first. The whole log is checked before any is given."""
     from signoff.cli import deployment
     from signoff.schemas.codec import ENVELOPE
-    from signoff.streams.audit import copy_of
+    from signoff.streams.config import Topic
+    from signoff.streams.mirror import copy_of
 
     async def copy(stack: ExitStack) -> list["Mirror"]:
-        async with reading_the_log(config_path) as (cluster, progress):
-            mirrors = [stack.enter_context(copy_of(cluster, partition)) for partition in range(cluster.partitions)]
+        async with reading_the_log(config_path) as (control, progress):
+            if control.cluster.name(Topic.AUDIT) in control.snapshot.lost_topics:
+                raise UserError(control.snapshot.loss)
+            partitions = range(control.cluster.partitions)
+            mirrors = [stack.enter_context(copy_of(control, Topic.AUDIT, partition)) for partition in partitions]
             for mirror in mirrors:
                 await mirror.catch_up(progress)
             return mirrors
@@ -116,12 +146,10 @@ def every_envelope(config_path: Path, wanted: Callable[["Envelope"], bool]) -> I
     with ExitStack() as stack:
         mirrors = deployment.run(copy(stack)) or []
         found = [
-            (envelope.history[0].at, envelope.id.encode(), partition)
+            (envelope.history[0].at, entry.key, partition)
             for partition, mirror in enumerate(mirrors)
-            for envelope in _with_progress(
-                mirror.envelopes(), mirror.seal.tally.count, f"Searching partition {partition}"
-            )
-            if wanted(envelope)
+            for entry in _with_progress(mirror.entries(), mirror.seal.tally.count, f"Searching partition {partition}")
+            if wanted(envelope := ENVELOPE.decode(entry.value or b""))
         ]
         for _, key, partition in _with_progress(sorted(found), len(found), "" if sys.stdout.isatty() else "Writing"):
             yield ENVELOPE.decode(mirrors[partition].value(key) or b"")
@@ -133,46 +161,33 @@ def _with_progress(items: Iterable[T], count: int, label: str) -> Iterator[T]:
         yield from bar
 
 
-async def _verify(config_path: Path, earlier: list["Checkpoint"], as_json: bool) -> list["Checkpoint"] | None:
+async def _verify(config_path: Path, earlier: list["SavedCheckpoint"], as_json: bool) -> list["SavedCheckpoint"] | None:
     from signoff.schemas.times import iso_time
-    from signoff.streams.audit import BrokenLog, copy_of
-    from signoff.streams.config import Topic
+    from signoff.streams.verification import verify_topics
 
-    reached, reports = [], []
-    async with reading_the_log(config_path) as (cluster, progress):
-        topic = cluster.name(Topic.AUDIT)
-        if earlier and [(each.topic, each.partition) for each in earlier] != cluster.every_partition(Topic.AUDIT):
-            raise UserError(f"the checkpoint is not of the {cluster.partitions} partitions of {topic}")
-        for partition in range(cluster.partitions):
-            report: dict[str, object] = {"topic": topic, "partition": partition}
-            landmarks = {name.encode() for name in earlier[partition].landmarks} if earlier else set()
-            try:
-                with copy_of(cluster, partition, only=landmarks) as mirror:
-                    await mirror.catch_up(progress)
-                    if mirror.awaits_reseal:
-                        raise mirror.broken("a reseal was ordered, and the gate has not finished it")
-                    if earlier:
-                        mirror.check_against(earlier[partition])
-                    reached.append(mirror.checkpoint())
-                reports.append(report | {"intact": True, "envelopes": reached[-1].envelopes})
-            except BrokenLog as error:
-                reports.append(report | {"intact": False, "flaw": error.flaw})
-    for report in reports:
-        state = f"intact, envelopes: {report['envelopes']}" if report["intact"] else f"BROKEN: {report['flaw']}"
-        line = f"{topic}, partition {report['partition']}: {state}"
-        say_json(report) if as_json else say(line, fg="green" if report["intact"] else "red")
-    if order := cluster.reseal:
-        say(f"Last resealed by {order.by} at {iso_time(order.at)}: {order.reason}", err=True)
-    return reached if len(reached) == len(reports) else None
+    async with reading_the_log(config_path, every_sealed_topic=True) as (control, progress):
+        reached, flaws = await verify_topics(control, earlier, progress)
+    for each in reached:
+        report = {"topic": each.topic, "partition": each.partition, "intact": True, "envelopes": each.envelopes}
+        line = f"{each.topic}, partition {each.partition}: intact, envelopes: {each.envelopes}"
+        say_json(report) if as_json else say(line, fg="green")
+    for broken in flaws:
+        topic, partition = broken.tp
+        report = {"topic": topic, "partition": partition, "intact": False, "flaw": broken.flaw}
+        say_json(report) if as_json else say(f"{topic}, partition {partition}: BROKEN: {broken.flaw}", fg="red")
+    if order := control.snapshot.reseal:
+        done = {"reseal": "resealed", "adopt": "adopted", "recover": "recovered"}[order.cause]
+        say(f"Last {done} by {order.by} at {iso_time(order.at)}: {order.reason}", err=True)
+    return None if flaws else reached
 
 
-def _read_checkpoint(path: Path) -> list["Checkpoint"]:
+def _read_checkpoint(path: Path) -> list["SavedCheckpoint"]:
     import msgspec
 
-    from signoff.streams.audit import Checkpoint
+    from signoff.streams.audit_checkpoint import SavedCheckpoint
 
     try:
-        if checkpoint := msgspec.json.decode(read_text(path), type=list[Checkpoint]):
+        if checkpoint := msgspec.json.decode(read_text(path), type=list[SavedCheckpoint]):
             return checkpoint
         raise UserError(f"{path} is an empty checkpoint")
     except msgspec.DecodeError as error:

@@ -1,7 +1,7 @@
 """`signoff dead-letter list` and `replay`."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -144,10 +144,18 @@ async def _replay(
 
 
 async def _obstacle(cluster: "Cluster", registry: "Registry | None", record: "Record", keyless: bool) -> str | None:
-    from signoff.processors.findings import mask_secrets
-    from signoff.schemas.framing import Framed, framing_of
-    from signoff.schemas.wire import decode_proposal
+    from msgspec.structs import replace
 
+    from signoff.processors.findings import mask_secrets
+    from signoff.schemas.console_records import decrypt_proposal
+    from signoff.schemas.framing import Framed, framing_of
+    from signoff.schemas.signing import BadSignature
+    from signoff.schemas.wire import decode_proposal
+    from signoff.streams.config import Topic
+
+    with suppress(BadSignature):
+        cluster.verify(Topic.PROPOSED, record)
+        record = replace(record, value=decrypt_proposal(cluster.cipher, record.value))
     framing = framing_of(record.value, record.headers)
     decode = Framed(framing, await registry.look_up(framing)).decode if registry and framing else decode_proposal
     try:

@@ -1,5 +1,6 @@
 """Commands for setting up: `init`, `keys new` and `topics create`."""
 
+import getpass
 import secrets
 from importlib.resources import files
 from pathlib import Path
@@ -62,17 +63,21 @@ def topics() -> None:
 @config_option
 @json_option
 def create(config_path: Path, as_json: bool) -> None:
-    """Create the topics that are missing, and pin the number of partitions. Safe to repeat."""
+    """Create missing topics, pin the number of partitions, and adopt an earlier release's topics. Safe to repeat."""
     from signoff.cli import deployment
     from signoff.streams.config import Topic
     from signoff.streams.control import following_control
+    from signoff.streams.recovery import set_up
     from signoff.streams.topics import check_settings, create_missing
 
     async def work() -> None:
         async with deployment.connected(deployment.load_config(config_path)) as cluster:
             created = await create_missing(cluster)
-            async with following_control(cluster, pinning=True):
+            async with following_control(cluster, setting_up=True) as control:
                 await check_settings(cluster)
+                await set_up(control, getpass.getuser())
+                if loss := control.snapshot.loss:
+                    raise UserError(loss)
             for name in map(cluster.name, Topic):
                 if as_json:
                     say_json({"topic": name, "created": name in created})

@@ -4,27 +4,32 @@ import asyncio
 import gc
 import logging
 from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from aiokafka.errors import KafkaError
 
 from signoff.cli import deployment
 from signoff.cli.files import read_text
 from signoff.cli.reviewer_files import open_reviewer
 from signoff.processors.policy import Policy, load_policy
 from signoff.schemas.address import Address
+from signoff.schemas.control import AGENTS, PEOPLE, Agents, People
 from signoff.schemas.errors import UserError
 from signoff.streams import topics
 from signoff.streams.broker import PortTaken, embedded_broker, free_port, last_port, watch
+from signoff.streams.clock import now_ms
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Config
 from signoff.streams.control import Control, following_control
 from signoff.streams.executor import executor_worker
 from signoff.streams.gate import gate_worker
+from signoff.streams.recovery import set_up
 from signoff.streams.serving import CannotListen, metrics_app, serving
 from signoff.streams.sweeping import keep_sweeping
 from signoff.streams.targets import open_targets
-from signoff.streams.tasks import running
+from signoff.streams.tasks import keep_running, running
 from signoff.streams.unframing import frame_as_registered, opened_registry
 from signoff.streams.worker import Worker
 
@@ -58,7 +63,7 @@ class Process:
 async def started(config: Config, roles: Collection[str], *, dev: bool = False) -> AsyncIterator[Process]:
     # What a mistake in a file can break comes first, before any wait for a broker.
     policy_text = read_text(config.policy) if "gate" in roles else ""
-    policy = load_policy(policy_text, str(config.policy))
+    policy = load_policy(policy_text, str(config.policy)) if "gate" in roles else None
     deployment.make_data_dir(config)
     async with AsyncExitStack() as stack:
         targets = await stack.enter_async_context(open_targets(config)) if "executor" in roles else {}
@@ -69,12 +74,17 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
         process = Process(cluster := await stack.enter_async_context(deployment.connected(config)))
         if dev:
             await topics.create_missing(cluster)
-        control = await stack.enter_async_context(following_control(cluster, pinning=dev))
+        control = await stack.enter_async_context(following_control(cluster, setting_up=dev))
         await topics.check_settings(cluster)
+        if dev:
+            await set_up(control, "signoff dev")
+        await _keep_control(control, roles, stack)
         frame_as_registered(config, control)
 
-        if "gate" in roles:
-            await _note_policy(control, policy, policy_text, config)
+        if "console" in roles:
+            await _declare_people(control, config)
+        if policy:
+            await _declare_policy_and_agents(control, policy, policy_text, config)
             registry = await stack.enter_async_context(opened_registry(config))
             if registry and config.kafka.format == "avro":
                 await registry.register(control)
@@ -107,12 +117,31 @@ async def _embed_broker(config: Config, stack: AsyncExitStack) -> None:
         await stack.enter_async_context(running(watch(broker, directory)))
 
 
-async def _note_policy(control: Control, policy: Policy, text: str, config: Config) -> None:
-    """Keep the file's version readable, and say so if a published one overrules it."""
-    await control.publish_policy(text, config.policy.name, "signoff", activate=False)
-    if control.policy and control.policy.version != policy.version:
+async def _keep_control(control: Control, roles: Collection[str], stack: AsyncExitStack) -> None:
+    async def write_last_checkpoints() -> None:
+        with suppress(KafkaError, TimeoutError):
+            await asyncio.wait_for(control.checkpoints.write(), 2)
+
+    stack.push_async_callback(write_last_checkpoints)
+    duties = [keep_running("the writer of checkpoints", control.checkpoints.keep_writing)]
+    if "gate" in roles or "console" in roles:
+        duties.append(keep_running("the repair of settings", control.keep_repairing))
+    await stack.enter_async_context(running(*duties))
+
+
+async def _declare_policy_and_agents(control: Control, policy: Policy, text: str, config: Config) -> None:
+    await control.publish_policy(text, config.policy.name, by=None)
+    await control.declare(AGENTS, Agents, names=sorted(config.agents), accept_unsigned=config.kafka.accept_unsigned)
+    if (in_force := control.snapshot.policy) and in_force.version != policy.version:
         message = "published policy %s is in force, not %s; `signoff policy publish` replaces it"
-        log.warning(message, control.policy.version, config.policy)
+        log.warning(message, in_force.version, config.policy)
+
+
+async def _declare_people(control: Control, config: Config) -> None:
+    roles, oidc = {name: sorted(person.roles) for name, person in config.people.items()}, config.console.oidc
+    demoted_at = earlier.demotions_to(roles, now_ms()) if (earlier := control.snapshot.people) else {}
+    provider_roles = sorted(oidc.roles_of(oidc.roles)) if oidc else []
+    await control.declare(PEOPLE, People, roles=roles, provider_roles=provider_roles, demoted_at=demoted_at)
 
 
 async def _serve_console(control: Control, process: Process, stack: AsyncExitStack) -> None:

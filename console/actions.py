@@ -95,6 +95,10 @@ async def _propose(call: Call, request_id: str) -> web.Response:
     if proposal.content.get("agent", agent) != agent:
         raise Problem(403, f"agent: this key belongs to {agent}, and cannot propose as another agent", "agent")
 
+    snapshot = console.control.snapshot
+    if problem := snapshot.loss or snapshot.policy_problem:
+        raise Problem(503, f"the gate takes no proposals: {problem}")
+
     trace = trace_in(call.request.headers.items()) if PARENT in call.request.headers else None
     seconds = max(wait, GATE_ANSWERS_WITHIN_SECONDS)
     answer = await console.link.propose(agent, proposal, body, seconds, trace, request_id=request_id)

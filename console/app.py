@@ -40,8 +40,8 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
     config = cluster.config
     with own_directory(config.data_dir / "console") as directory, closing(Table(config, directory)) as table:
         view, link, queue = View(cluster, table), GateLink(cluster), Queue(cluster)
-        sessions = Sessions(cluster.config)
-        console = Console(cluster, control, view, link, queue, sessions, Measures(cluster), Tail(cluster))
+        sessions = Sessions(cluster.config, control)
+        console = Console(cluster, control, view, link, queue, sessions, Measures(control), Tail(cluster))
         async with running(
             keep_running("the view", view.follow),
             keep_running("the producer", link.outlet.stay_open),

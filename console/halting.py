@@ -13,12 +13,11 @@ from signoff.console.table import Search
 from signoff.processors import halts
 from signoff.processors.gate.permits import is_claimed
 from signoff.schemas.codec import OUTCOME
-from signoff.schemas.control import Halt, Rejection, Scope
+from signoff.schemas.control import Halt, Rejection, Scope, halt_key
 from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json
 from signoff.schemas.times import iso_time
 from signoff.streams.clock import now_ms
-from signoff.streams.control import halt_key
 
 MAX_HELD_COUNTED = 1000
 _Pattern = Annotated[str, Field(pattern=r"^\S{1,200}$")]
@@ -81,7 +80,7 @@ async def resume(call: Call) -> web.Response:
 async def list_halts(call: Call) -> web.Response:
     """`{items}`: the halts in force, each with a count and a sample of what it holds. To poll, pass `held=false`."""
     call.caller.require_person()
-    with_held, active = call.query(Listing).held, [halt for halt in call.console.control.halts if halt.active]
+    with_held, active = call.query(Listing).held, [halt for halt in call.console.control.snapshot.halts if halt.active]
     return reply(
         {"items": [_described(halt) | (await _held(call, halt.scope) if with_held else {}) for halt in active]}
     )
@@ -89,14 +88,14 @@ async def list_halts(call: Call) -> web.Response:
 
 async def _set_halt(call: Call, body: Halting, *, active: bool, rejection: Rejection | None = None) -> Json:
     control, key = call.console.control, halt_key(body.scope)
-    if rejection is None and isinstance(earlier := control.settings.get(key), Halt):
+    if rejection is None and (earlier := control.snapshot.get(key, Halt)):
         rejection = earlier.rejection  # an executor may not have acted on it yet
     fields = {"scope": body.scope, "active": active, "reason": body.reason, "rejection": rejection}
     return _described(await control.publish(key, Halt, call.caller.name, **fields))
 
 
 def _halted(call: Call) -> list[str]:
-    return [str(halt.scope) for halt in call.console.control.halts if halt.active]
+    return [str(halt.scope) for halt in call.console.control.snapshot.halts if halt.active]
 
 
 async def _held(call: Call, scope: Scope) -> Json:

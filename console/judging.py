@@ -56,6 +56,7 @@ async def judge_sample(call: Call) -> web.Response:
         raise Problem(409, "it has been judged already") if is_judged else Problem(404, "no sample has this id")
     judged = replace(sample, case=None, quotes=(), judgement=Judgement(call.caller.name, decision, now_ms()))
     await _store(console, sample, msgspec.json.encode(judged))
+    await measures.catch_up(1)  # reading it back witnesses it
     result = "upheld" if decision == sample.decision else "overturned"
     metrics.JUDGEMENTS.labels(sample.model, sample.decision, result).inc()
     return reply({"id": sample.id, "decision": decision})

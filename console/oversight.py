@@ -11,12 +11,11 @@ from signoff.console.decisions import Why
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import Console
 from signoff.processors.review import figures
-from signoff.schemas.control import ReviewerService
+from signoff.schemas.control import REVIEWER, ReviewerService
 from signoff.schemas.strict_json import Json
 from signoff.schemas.times import iso_time
 from signoff.schemas.visible import visible
 from signoff.streams.clock import now_ms
-from signoff.streams.control import REVIEWER
 
 STEPS = 24
 
@@ -48,14 +47,15 @@ async def set_service(call: Call) -> web.Response:
     """Take the AI reviewer out of service, so that L2 goes to people, or restore it with a clean slate."""
     call.caller.require_person("operator")
     body, control = await call.body(Service), call.console.control
-    await control.refresh()
-    if control.reviewer.in_service != body.in_service:  # restoring what is in service would wipe its misses
+    if (
+        await control.refresh()
+    ).reviewer.in_service != body.in_service:  # restoring what is in service would wipe its misses
         await control.publish(REVIEWER, ReviewerService, call.caller.name, **body.model_dump())
     return reply(_service(call.console))
 
 
 def _service(console: Console) -> Json:
-    service = console.control.reviewer
+    service = console.control.snapshot.reviewer
     state = {"in_service": service.in_service, "by": service.by, "reason": visible(service.reason)}
     configured = console.cluster.config.reviewer is not None
     return {"service": state | {"configured": configured, "at": iso_time(service.at) if service.at else None}}

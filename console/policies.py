@@ -7,10 +7,9 @@ from pydantic import Field
 
 from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
-from signoff.schemas.control import PolicyText
+from signoff.schemas.control import POLICY, POLICY_FILE, PolicyText, archive_key
 from signoff.schemas.strict_json import Json
 from signoff.schemas.times import iso_time
-from signoff.streams.control import POLICY, archive_key
 
 
 class NewPolicy(Input):
@@ -30,18 +29,20 @@ async def publish_policy(call: Call) -> web.Response:
 async def list_policies(call: Call) -> web.Response:
     """`{items}`: every version that has been in use, oldest first."""
     call.caller.require_person()
-    settings = call.console.control.settings
+    settings = call.console.control.snapshot.settings
     published = settings.get(POLICY)
     current = published.policy_version if isinstance(published, PolicyText) else None
-    versions = [text for key, text in settings.items() if isinstance(text, PolicyText) and key != POLICY]
+    versions = [
+        text for key, text in settings.items() if isinstance(text, PolicyText) and key not in (POLICY, POLICY_FILE)
+    ]
     return reply({"items": [_summary(text) | {"published": text.policy_version == current} for text in versions]})
 
 
 async def show_policy(call: Call) -> web.Response:
     """The text of the version that an envelope's `policy_version` names."""
     call.caller.require_person()
-    text = call.console.control.settings.get(archive_key(call.request.match_info["id"]))
-    if not isinstance(text, PolicyText):
+    text = call.console.control.snapshot.get(archive_key(call.request.match_info["id"]), PolicyText)
+    if text is None:
         raise Problem(404, "no policy has this version")
     return reply(_summary(text) | {"text": text.text})
 

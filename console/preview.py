@@ -1,20 +1,12 @@
 """What the policy would say of a proposal, without proposing it."""
 
-from contextlib import suppress
-from functools import lru_cache
-
 from aiohttp import web
 
 from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
-from signoff.console.state import Console
 from signoff.processors.findings.masking import masked
-from signoff.processors.policy import Policy, load_policy
-from signoff.schemas.control import PolicyText
 from signoff.schemas.proposal import ProposalFields, parse_proposal
 from signoff.schemas.verdict import Level
-
-_loaded = lru_cache(maxsize=1)(load_policy)
 
 
 class Proposer(Input):
@@ -37,8 +29,9 @@ async def preview(call: Call) -> web.Response:
         raise Problem(422, f"agent: it would be proposed by {agent}, and names another agent", "agent")
     proposal.agent, route = agent, config.route(proposal.type)
     undoable = route is not None and route.can_undo(proposal.content)
-    await call.console.control.refresh()
-    policy = _policy_in_force(call.console)
+    snapshot = await call.console.control.refresh()
+    if (policy := snapshot.policy) is None:
+        raise Problem(503, snapshot.policy_problem or "no gate has started yet, so there is no policy")
     verdict = policy.classify(proposal, undoable=undoable, agent_listed=agent in config.agents)
     level, reason = verdict.level, verdict.reason
     if route is None and level is not Level.FORBIDDEN:
@@ -58,20 +51,6 @@ async def preview(call: Call) -> web.Response:
             "proposal": masked(verdict.proposal.content) if has_secret else verdict.proposal.content,
         }
     )
-
-
-def _policy_in_force(console: Console) -> Policy:
-    """The published one, or else a file that a gate started with: ours if it is among them, else the newest."""
-    if console.control.policy:
-        return console.control.policy
-    texts = [setting for setting in console.control.settings.values() if isinstance(setting, PolicyText)]
-    if not texts:
-        raise Problem(503, "no gate has started yet, so there is no policy")
-    ours = None
-    with suppress(OSError, UnicodeError):
-        ours = console.cluster.config.policy.read_bytes().decode("utf-8-sig")
-    chosen = max(texts, key=lambda each: (each.text == ours, each.at))
-    return _loaded(chosen.text, chosen.name)
 
 
 ROUTES = [Route("GET", "/v1/agent", whose_key), Route("POST", "/v1/preview", preview, Proposer, ProposalFields)]

@@ -1,5 +1,6 @@
 """A person's session in the browser: a signed cookie, so that every console knows it and none stores it."""
 
+import asyncio
 import base64
 import hmac
 import json
@@ -11,19 +12,22 @@ from aiohttp import web
 
 from signoff.console.callers import Caller, Callers
 from signoff.console.problems import Problem
+from signoff.schemas.control import SignedOut, signed_out_key
 from signoff.streams.clock import now_ms
 from signoff.streams.config import Config
+from signoff.streams.control import Control
 
 CSRF_HEADER = "Signoff-CSRF"
 TICKET_MINUTES = 15
 _MAX_INVITATIONS = 5
+_MAX_SIGNED_OUT = 100  # past it, all of that person's sessions end
 
 
 class Sessions:
-    def __init__(self, config: Config) -> None:
-        self._config, self._callers = config, Callers(config)
+    def __init__(self, config: Config, control: Control) -> None:
+        self._config, self._control, self._callers = config, control, Callers(config)
         self._tickets: dict[str, tuple[str, int]] = {}  # the token that each stands for, and until when
-        self._ended: dict[str, int] = {}  # cookies that signed out here, and by when each has expired anyway
+        self._signing_out = asyncio.Lock()
         self._is_https = config.console.public_url.startswith("https:")
         self._cookie = "__Host-signoff" if self._is_https else "signoff"
 
@@ -82,11 +86,18 @@ class Sessions:
             secure=self._is_https or request.secure,
         )
 
-    def end(self, request: web.Request, response: web.StreamResponse) -> None:
-        now, cookie = now_ms(), request.cookies.get(self._cookie, "")
-        self._ended = {each: until for each, until in self._ended.items() if until > now}
-        if self._holder(cookie):
-            self._ended[cookie] = now + self._config.console.session
+    async def end(self, request: web.Request, response: web.StreamResponse) -> None:
+        """On `control`, so that it holds on every console, and after a restart."""
+        cookie = request.cookies.get(self._cookie, "")
+        if caller := self._holder(cookie):
+            async with self._signing_out:
+                earlier = (await self._control.refresh()).signed_out(caller.name)
+                sessions = {mark: until for mark, until in earlier.sessions.items() if until > now_ms()}
+                sessions[_mac(cookie, "signed out")], begun_before = _expiry_of(cookie), earlier.begun_before
+                if len(sessions) > _MAX_SIGNED_OUT:
+                    sessions, begun_before = {}, now_ms()
+                key = signed_out_key(caller.name)
+                await self._control.publish(key, SignedOut, caller.name, sessions=sessions, begun_before=begun_before)
         response.del_cookie(self._cookie, secure=self._is_https)
 
     def caller_of(self, request: web.Request) -> Caller:
@@ -94,8 +105,10 @@ class Sessions:
         if "Authorization" in request.headers or self._cookie not in request.cookies:
             return self._callers.of(request)
         cookie = request.cookies[self._cookie]
-        caller = None if cookie in self._ended else self._holder(cookie)
-        if caller is None:
+        caller = self._holder(cookie)
+        if caller and not self._control.is_fresh:
+            raise Problem(503, "Kafka does not answer, so the console cannot tell whether this session has ended")
+        if caller is None or self._has_signed_out(caller.name, cookie):
             raise Problem(401, "the session has ended; sign in again")
         if request.method != "GET" and not _same(request.headers.get(CSRF_HEADER, ""), self.csrf_token(request)):
             raise Problem(403, f"the {CSRF_HEADER} header is missing or wrong; reload the page")
@@ -103,6 +116,11 @@ class Sessions:
 
     def csrf_token(self, request: web.Request) -> str:
         return _mac(request.cookies.get(self._cookie, ""), "csrf")
+
+    def _has_signed_out(self, person: str, cookie: str) -> bool:
+        ended = self._control.snapshot.signed_out(person)
+        begun_at = _expiry_of(cookie) - self._config.console.session if ended.begun_before else 0
+        return _mac(cookie, "signed out") in ended.sessions or begun_at < ended.begun_before
 
     def _holder(self, cookie: str) -> Caller | None:
         """The MAC covers the token, so a session ends when its token leaves the configuration."""
@@ -121,6 +139,12 @@ class Sessions:
             if any(_same(mac, each) for each in macs):
                 return self._callers.by_secret(token.encode())
         return None
+
+
+def _expiry_of(cookie: str) -> int:
+    """Of a cookie that is known to be ours."""
+    parts = cookie.split(".")
+    return int(parts[1] if len(parts) == 4 else json.loads(base64.urlsafe_b64decode(parts[0] + "=="))[0])
 
 
 def _mac(key: str, *words: str) -> str:

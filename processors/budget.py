@@ -20,6 +20,11 @@ def spend(spent: Spent, charge: Charge, now: int) -> Spent | None:
     return [*live, (now + charge.window_ms // SLICES, charge.amount)]
 
 
-def all_spent(now: int) -> Spent:
-    """Stands in for a count that a forged record may have erased."""
-    return [(now, sys.float_info.max)]
+def all_spent(at: int) -> Spent:
+    """Stands in for the counts that were lost at that time."""
+    return [(at, sys.float_info.max)]
+
+
+def forgotten_at(spent: Spent, window_ms: int) -> int:
+    """When the last of it leaves the window."""
+    return spent[-1][0] + window_ms

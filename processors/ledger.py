@@ -6,7 +6,7 @@ from signoff.processors.policy import Policy
 from signoff.schemas.control import Halt, Rejection
 from signoff.schemas.envelope import Clearance, Phase, Status
 from signoff.schemas.messages import Claim, Execution
-from signoff.schemas.proposal import digest_of, parse_proposal
+from signoff.schemas.proposal import digest_of, stored_proposal
 from signoff.schemas.verdict import Level
 
 
@@ -38,24 +38,48 @@ def next_move(
     honours_key_ms: int,
     standing: Halt | Rejection | None,
     forbidden: str | None,
+    settings_version: int = 0,
+    audit_damaged_at: int = 0,
 ) -> Move | Execution:
     """A move, or the result that ends the action without a call."""
-    if line and (line.attempt > clearance.attempt or (line.attempt == clearance.attempt and line.status)):
+    if line and line.at <= audit_damaged_at < clearance.cleared_at and (answer := _if_forgotten(clearance, line, now)):
+        return answer
+    if line and line.is_returned and line.attempt == clearance.attempt:
+        line = None if clearance.settings_version > line.settings_version else line
+    if line and line.attempt > clearance.attempt:
         return Move.SKIP
+    if line and line.attempt == clearance.attempt and line.status:
+        # The gate sends an overdue clearance again when it has missed the result.
+        return line if now >= clearance.expires_at else Move.SKIP
+    is_claimed = line is not None and line.attempt == clearance.attempt and line.claim is Claim.HELD
+
     ending = None
     if isinstance(standing, Rejection):
         ending = result(clearance, now, Status.REJECTED, standing.reason, actor=standing.by)
     elif now >= clearance.expires_at:
         why = f"{standing.scope} was halted" if standing else line.reason if line and line.reason else "no call started"
         ending = result(clearance, now, Status.EXPIRED, f"its time to start ran out: {why}")
-    elif forbidden:
-        ending = result(clearance, now, Status.BLOCKED, forbidden, actor="policy")
-
-    if line and line.attempt == clearance.attempt and line.claim is Claim.HELD:
-        if ending or now >= line.at + honours_key_ms:
+    if line and is_claimed:
+        if ending or forbidden or now >= line.at + honours_key_ms:
             return Move.LOOK_UP
         return Move.HOLD if standing else Move.REPEAT
+    if not ending and clearance.phase is Phase.DO and clearance.settings_version < settings_version:
+        ending = result(clearance, now, Status.PENDING_APPROVAL, "the settings have changed since it was cleared")
+        ending.settings_version = clearance.settings_version
     return ending or (Move.HOLD if standing else Move.START)
+
+
+def _if_forgotten(clearance: Clearance, line: Execution, now: int) -> Execution | None:
+    """The answer to a gate that has lost its envelopes, and may have cleared a key that the ledger knows."""
+    if (line.attempt, line.digest) == (clearance.attempt, clearance.digest) and not line.is_returned:
+        return line if line.status else None
+    may_have_run = line.claim is Claim.HELD or line.status in (Status.EXECUTED, Status.IN_DOUBT)
+    if line.attempt < clearance.attempt and not may_have_run:
+        return None
+    doubt = result(clearance, now, Status.IN_DOUBT, "its key was used before the audit log lost records")
+    if line.attempt > clearance.attempt:  # the attempts in between get this answer too
+        doubt.attempt, doubt.at = line.attempt, line.at
+    return doubt
 
 
 def result(clearance: Clearance, at: int, status: Status, reason: str, actor: str = "executor") -> Execution:
@@ -64,18 +88,19 @@ def result(clearance: Clearance, at: int, status: Status, reason: str, actor: st
     )
 
 
-def unknown_line(clearance: Clearance) -> Execution:
-    """Stands in for a line that a forged record may have erased: the call may have happened, at any time."""
-    reason = "its line in the ledger was overwritten by a record that signoff did not sign"
+def trusted_line(clearance: Clearance, line: Execution | None, damaged_at: int) -> Execution | None:
+    """A ledger that lost records cannot show that an older clearance was never called, only that it has ended."""
+    if clearance.cleared_at > damaged_at or (line and line.attempt > clearance.attempt):
+        return line
+    if line and line.attempt == clearance.attempt and line.claim is not Claim.RELEASED and not line.is_returned:
+        return line
+    reason = "the ledger lost records after it was cleared"
     return Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, 0, Claim.HELD, reason=reason)
 
 
-def forbidden_now(policy: Policy | None, cleared_under: str, agent: str, canonical: str) -> str | None:
+def forbidden_now(policy: Policy | None, clearance: Clearance) -> str | None:
     """Why a policy that came after the clearance forbids the action, if it does."""
-    if policy is None or policy.version == cleared_under:
+    if policy is None or policy.version == clearance.policy_version or clearance.phase is not Phase.DO:
         return None
-    data = canonical.encode()
-    proposal = parse_proposal(data, len(data))
-    proposal.agent = agent
-    verdict = policy.classify(proposal, undoable=True)
+    verdict = policy.classify(stored_proposal(clearance.proposal, clearance.agent), undoable=True)
     return f"policy {policy.version} now forbids it: {verdict.reason}" if verdict.level is Level.FORBIDDEN else None

@@ -1,29 +1,36 @@
 """The settings that every worker follows on the `control` topic."""
 
-from typing import Literal
+from typing import Literal, get_args
 
+import msgspec
 from msgspec import Struct
 
 OPERATIONS = "signoff operations"  # the agent of their envelopes; no real agent's name has a space
 
 
-class Setting(Struct, tag=True, kw_only=True):
+class Setting(Struct, tag=True, kw_only=True, frozen=True):
     version: int  # only rises, so an old record that is written again changes nothing
     at: int
     by: str
 
 
-class Layout(Setting):
+class Layout(Setting, frozen=True):
     partitions: int
 
 
-class PolicyText(Setting):
+class TopicIds(Setting, frozen=True):
+    """Kafka gives a topic that is deleted and made again a new id."""
+
+    ids: dict[str, str]
+
+
+class PolicyText(Setting, frozen=True):
     policy_version: str
     name: str
     text: str
 
 
-class Scope(Struct, frozen=True):
+class Scope(Struct, frozen=True, forbid_unknown_fields=True):
     kind: Literal["all", "agent", "type", "connector"] = "all"
     name: str = ""
 
@@ -31,7 +38,7 @@ class Scope(Struct, frozen=True):
         return "everything" if self.kind == "all" else f"{self.kind} {self.name}"
 
 
-class Rejection(Struct):
+class Rejection(Struct, frozen=True, forbid_unknown_fields=True):
     """An operator refused what a halt was holding: whatever was cleared up to `at`."""
 
     at: int
@@ -39,40 +46,48 @@ class Rejection(Struct):
     reason: str
 
 
-class Halt(Setting):
+class Halt(Setting, frozen=True):
     scope: Scope
     active: bool
     reason: str
     rejection: Rejection | None = None
 
 
-class Reseal(Setting):
+class Reseal(Setting, frozen=True):
     """An operator accepted what lies below these offsets, by `TOPIC PARTITION`, whoever wrote it."""
 
     ends: dict[str, int]
     reason: str
+    cause: Literal["reseal", "adopt", "recover"] = "reseal"
+    damaged_at: dict[str, int] = {}  # when each was last accepted although it had lost records
+    recovered_at: int = 0
 
 
-class ReviewerService(Setting):
+class ReviewerService(Setting, frozen=True):
     """While the AI reviewer is out of service, L2 goes to people."""
 
     in_service: bool
     reason: str
 
 
-class Agents(Setting):
+class Agents(Setting, frozen=True):
     """Who may propose, by the configuration of the gate that started last."""
 
     names: list[str]
     accept_unsigned: bool
 
 
-class People(Setting):
+class People(Setting, frozen=True):
     """Who may vote, by the configuration of the console that started last."""
 
     roles: dict[str, list[str]]
     provider_roles: list[str]  # those that sign-in by OpenID Connect can give
     demoted_at: dict[str, int]  # when somebody was last removed, or lost a role
+
+    def demotions_to(self, roles: dict[str, list[str]], now: int) -> dict[str, int]:
+        """`demoted_at`, once these are the roles."""
+        demoted = (person for person, held in self.roles.items() if not set(held) <= set(roles.get(person, ())))
+        return self.demoted_at | dict.fromkeys(demoted, now)
 
     def roles_of(self, person: str, voted_at: int) -> set[str]:
         """The roles that still back a vote. Only the provider knows who is in its groups, so those are believed."""
@@ -80,7 +95,14 @@ class People(Setting):
         return {*self.roles.get(person, ()), *(self.provider_roles if is_believed else ())}
 
 
-class Registered(Setting):
+class SignedOut(Setting, frozen=True):
+    """One person's sessions that ended before their time."""
+
+    sessions: dict[str, int]  # by the cookie's hash, when each would have expired
+    begun_before: int = 0  # these have all ended
+
+
+class Registered(Setting, frozen=True):
     """What a schema registry calls the schemas that we write."""
 
     url: str
@@ -88,5 +110,44 @@ class Registered(Setting):
     names: dict[str, str]  # by single-object header; both in hex
 
 
-REGISTERED = "registered"
-AnySetting = Layout | PolicyText | Halt | Reseal | ReviewerService | Registered
+AnySetting = Layout | TopicIds | PolicyText | Halt | Reseal | ReviewerService | Agents | People | SignedOut | Registered
+_KINDS = {kind.__name__: kind for kind in get_args(AnySetting)}
+
+LAYOUT, TOPIC_IDS, RESEAL, REVIEWER, REGISTERED = "layout", "topics", "reseal", "reviewer", "registered"
+POLICY, POLICY_FILE, AGENTS, PEOPLE = "policy", "policy-file", "agents", "people"
+
+
+def halt_key(scope: Scope) -> str:
+    return f"halt {scope.kind} {scope.name}"
+
+
+def archive_key(policy_version: str) -> str:
+    return f"policy {policy_version}"
+
+
+def signed_out_key(person: str) -> str:
+    return f"signed-out {person}"
+
+
+class NewerSetting(ValueError):
+    pass
+
+
+def decode_setting(value: bytes) -> AnySetting | None:
+    """Of a record that says `"optional": true`, what this release does not know is skipped. Any other is refused."""
+    try:
+        fields = msgspec.json.decode(value, type=dict)
+    except msgspec.DecodeError:
+        raise NewerSetting("it is not a JSON object") from None
+    is_optional, name = fields.pop("optional", False) is True, str(fields.pop("type", None))
+    try:
+        if name not in _KINDS:
+            raise NewerSetting(f"its kind, {name[:50]}, is unknown")
+        if not is_optional and (unknown := fields.keys() - _KINDS[name].__struct_fields__):
+            raise NewerSetting(f"its field {min(unknown)[:50]} is unknown")
+        setting: AnySetting = msgspec.convert(fields, _KINDS[name])
+    except (NewerSetting, msgspec.ValidationError) as error:
+        if is_optional:
+            return None
+        raise NewerSetting(str(error)) from None
+    return setting

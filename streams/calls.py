@@ -15,6 +15,7 @@ from signoff.schemas.control import Halt, Rejection
 from signoff.schemas.envelope import Clearance, Phase, Status
 from signoff.schemas.messages import Claim, Execution
 from signoff.streams.clock import now_ms
+from signoff.streams.config import Topic
 from signoff.streams.control import Control
 from signoff.streams.journal import Journal
 from signoff.streams.lane import Lane
@@ -41,19 +42,23 @@ class Caller:
         self.awaiting_commit: set[str] = set()  # the targets that have written to the journal
 
     def next_move(self, clearance: Clearance, line: Execution | None, honours_key_ms: int) -> Move | Execution:
-        forbidden = None
-        if clearance.phase is Phase.DO:
-            forbidden = ledger.forbidden_now(
-                self._control.policy, clearance.policy_version, clearance.agent, clearance.proposal
-            )
-        return ledger.next_move(clearance, line, now_ms(), honours_key_ms, self.standing(clearance), forbidden)
+        snapshot = self._control.snapshot
+        return ledger.next_move(
+            clearance,
+            line,
+            now_ms(),
+            honours_key_ms,
+            self.standing(clearance),
+            ledger.forbidden_now(snapshot.policy, clearance) if line and line.claim is Claim.HELD else None,
+            snapshot.settings_version,
+            snapshot.damaged_at(Topic.AUDIT, self._lane.partition),
+        )
 
     def standing(self, clearance: Clearance) -> Halt | Rejection | None:
-        if not self._control.halts or clearance.phase is Phase.UNDO:  # a bad night is undone during its halt
+        """Undo ignores halts, so that an operator can reverse damage while everything else is stopped."""
+        if not (in_force := self._control.snapshot.halts) or clearance.phase is Phase.UNDO:
             return None
-        return halts.standing(
-            self._control.halts, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at
-        )
+        return halts.standing(in_force, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at)
 
     def run(self, key: bytes, clearance: Clearance, target: Target) -> Awaitable[Left]:
         return (self._run_alone if target.is_read else self._run)(key, clearance, target)

@@ -1,182 +1,272 @@
-"""The `control` topic: the pinned partition count, the published policy, the halts and the reviewer's service."""
+"""Following and writing the `control` topic: the partition count, the policy, the halts and the other settings."""
 
 import asyncio
 import logging
-import re
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
 from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import KafkaError, KafkaTimeoutError
+from aiokafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError, UnknownTopicOrPartitionError
 
+from signoff.processors.gate.operations import Operation, is_operation
 from signoff.processors.policy import Policy, load_policy
-from signoff.schemas.control import AnySetting, Halt, Layout, PolicyText, Registered, Reseal, ReviewerService, Scope
+from signoff.processors.snapshot import Snapshot, is_guarded
+from signoff.schemas.control import (
+    LAYOUT,
+    POLICY,
+    POLICY_FILE,
+    TOPIC_IDS,
+    AnySetting,
+    Layout,
+    NewerSetting,
+    PolicyText,
+    archive_key,
+    decode_setting,
+)
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import BadSignature, UnknownKey
 from signoff.streams import topics
-from signoff.streams.clock import now_ms
+from signoff.streams.checkpoints import CONTROL, Checkpoint, Checkpoints
+from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.cluster import Cluster, Record, read_up_to
 from signoff.streams.config import Topic
 from signoff.streams.tasks import running
 
 log = logging.getLogger(__name__)
 
-S = TypeVar("S", Layout, PolicyText, Halt, Reseal, ReviewerService, Registered)
+S = TypeVar("S", bound=AnySetting)
 
 FRESH_FOR_SECONDS = 3
 KAFKA_ANSWERS_WITHIN_SECONDS = 10
-LAYOUT, POLICY, REVIEWER = "layout", "policy", "reviewer"
-_HALT_KEY = re.compile(r"halt (all |(agent|type|connector) \S{1,200})")
-_DECODER: msgspec.json.Decoder[AnySetting] = msgspec.json.Decoder(AnySetting)
-
-
-def halt_key(scope: Scope) -> str:
-    return f"halt {scope.kind} {scope.name}"
-
-
-def archive_key(policy_version: str) -> str:
-    return f"policy {policy_version}"
+_START_WITHIN_SECONDS = 60
+_CHECK_TOPICS_EVERY_SECONDS = 5
 
 
 class Control:
-    """The latest of each setting, kept current by `follow`."""
+    """`snapshot` is replaced by `follow`. Each setting's version is witnessed on `checkpoints`."""
 
-    def __init__(self, cluster: Cluster, consumer: AIOKafkaConsumer) -> None:
-        self.settings: dict[str, AnySetting] = {}
-        self.policy: Policy | None = None  # the published one
-        self.halts: list[Halt] = []
-        self.operations: list[tuple[str, AnySetting]] = []  # every change that was seen, for the audit log
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.checkpoints, self.snapshot = cluster, Checkpoints(cluster), Snapshot()
+        self.operations: list[Operation] = []  # every one that was seen, for the audit log
         self.listeners: set[Callable[[], None]] = set()
-        self._cluster, self._consumer, self._tp = cluster, consumer, cluster.tp(Topic.CONTROL, 0)
-        self._read_at = 0.0
-        self._unread: dict[str, BadSignature] = {}  # settings whose true record may have been erased
+        self.unknown_key: UnknownKey | None = None  # set if the layout is signed with a key that we lack
+        self._tp = cluster.tp(Topic.CONTROL, 0)
+        self._settings: dict[str, AnySetting] = {}
+        self._values: dict[str, bytes] = {}  # as they were written, with whatever optional parts we skipped
+        self._overwritten: set[str] = set()  # keys whose last record is not their latest setting
+        self._declared: dict[str, tuple[type[AnySetting], dict[str, Any]]] = {}
+        self._read_at, self._wanted, self._was_read = 0.0, asyncio.Event(), asyncio.Event()
 
     @property
     def is_fresh(self) -> bool:
         """Whether a halt would have been seen by now."""
         return time.monotonic() - self._read_at < FRESH_FOR_SECONDS
 
-    @property
-    def reviewer(self) -> ReviewerService:
-        if isinstance(setting := self.settings.get(REVIEWER), ReviewerService):
-            return setting
-        reason = "a record that signoff did not sign overwrote its setting" if REVIEWER in self._unread else ""
-        return ReviewerService(version=0, at=0, by="signoff", in_service=not reason, reason=reason)
-
-    async def refresh(self) -> None:
-        """Wait until `follow` has read what is stored now. A version that is based on less could be ignored."""
-        async with _in_time():
-            end = (await self._cluster.ends([self._tp]))[self._tp]
-            while await self._consumer.position(self._tp) < end:
-                await asyncio.sleep(0.005)
+    async def refresh(self, seconds: float | None = None) -> Snapshot:
+        """A snapshot of all that is stored now. Raises KafkaError if that cannot be read."""
+        asked_at = time.monotonic()
+        async with _in_time(seconds):
+            while self._read_at < asked_at:
+                self._wanted.set()
+                await self._was_read.wait()
+        return self.snapshot
 
     async def publish(self, key: str, kind: type[S], by: str, **fields: Any) -> S:
-        """Returns once it is stored, or raises KafkaError."""
-        earlier, now = self.settings.get(key), now_ms()
-        setting = kind(version=max(now, earlier.version + 1 if earlier else 0), at=now, by=by, **fields)
-        async with _in_time(), self._cluster.sending() as producer:
-            await self._cluster.send(producer, Topic.CONTROL, 0, key.encode(), msgspec.json.encode(setting))
-        self._accept(key, setting)
-        return setting
+        """Returns once it is stored, or raises KafkaError. Call `refresh` first, or a higher version may hide it."""
+        known = (self._settings.get(key), self.checkpoints.of(CONTROL).get(key))
+        now = now_ms()
+        version = max(now, *(each.version + 1 if each else 0 for each in known))
+        setting: Any = kind(version=version, at=now, by=by, **fields)
+        await self._send({key: (value := msgspec.json.encode(setting))})
+        self._accept(key, setting, value)
+        self._take_snapshot()
+        with suppress(KafkaError, TimeoutError):  # every role that reads the setting witnesses it too
+            await self.checkpoints.write()
+        return setting  # type: ignore[no-any-return]
 
-    async def publish_policy(self, text: str, name: str, by: str, *, activate: bool = True) -> Policy:
+    async def declare(self, key: str, kind: type[AnySetting], **fields: Any) -> None:
+        """Publish a part of this process's configuration, unless it is in force, and again if it is ever lost."""
+        self._declared[key], current = (kind, fields), self._settings.get(key)
+        if key in self.snapshot.missing or any(getattr(current, name, None) != fields[name] for name in fields):
+            await self.publish(key, kind, "signoff", **fields)
+
+    async def publish_policy(self, text: str, name: str, by: str | None) -> Policy:
+        """With no `by` it is a gate's own file, which is in force only while none is published."""
         policy = load_policy(text, name)
         fields = {"policy_version": policy.version, "name": name, "text": text}
-        if archive_key(policy.version) not in self.settings:
-            await self.publish(archive_key(policy.version), PolicyText, by, **fields)
-        if activate:
+        if archive_key(policy.version) not in self._settings:
+            await self.publish(archive_key(policy.version), PolicyText, by or "signoff", **fields)
+        if by:
             await self.publish(POLICY, PolicyText, by, **fields)
+        else:
+            await self.declare(POLICY_FILE, PolicyText, **fields)
         return policy
 
-    async def catch_up(self) -> None:
-        asked_at = time.monotonic()
-        async for records in read_up_to(self._consumer, await self._cluster.ends([self._tp])):
-            self._read(records)
-        self._read_at = asked_at
+    async def sign_again(self) -> None:
+        """Write every setting and checkpoint again, under the newest key."""
+        await self._send(self._values)
+        self.checkpoints.owe_all()
+        await self.checkpoints.write()
+
+    async def keep_repairing(self) -> None:
+        """Write a setting again that an old or forged record overwrote, before compaction removes the true one."""
+        while True:
+            await asyncio.sleep(1)
+            if self.is_fresh and not self.snapshot.loss:
+                for key in self._declared.keys() & self.snapshot.missing.keys():
+                    await self.declare(key, self._declared[key][0], **self._declared[key][1])
+                if keys := self._overwritten & (self._values.keys() - self.snapshot.missing.keys()):
+                    await self._send({key: self._values[key] for key in keys})
 
     async def follow(self) -> None:
+        cluster = self.cluster
         while True:
             try:
-                self._read((await self._consumer.getmany(timeout_ms=1000)).get(self._tp, []))
-                await self.catch_up()
+                async with (
+                    cluster.reader(await cluster.beginnings([self._tp])) as settings,
+                    cluster.reader(await cluster.beginnings([cluster.tp(Topic.CHECKPOINTS, 0)])) as checkpoints,
+                ):
+                    await self._catch_up(settings, checkpoints, is_first=True)
+                    async with running(self._keep_reading(settings)):
+                        while True:
+                            await wait_at_most(self._wanted, 1)
+                            await self._catch_up(settings, checkpoints, is_first=False)
             except (KafkaError, TimeoutError) as error:
                 log.warning("cannot read %s, so no call starts: %s", self._tp.topic, type(error).__name__)
-                await asyncio.sleep(1)
+                await asyncio.sleep(0.5)
 
-    def check(self, *, pinning: bool) -> None:
-        if isinstance(unknown := self._unread.get(LAYOUT), UnknownKey):
-            raise UserError(f"{self._tp.topic}: {unknown}. Keep every earlier key in that list, newest first.")
-        if LAYOUT not in self.settings and not pinning:
-            raise UserError(f"{self._tp.topic} does not say how many partitions there are; run `signoff topics create`")
+    async def keep_checking_topics(self) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+            with suppress(KafkaError, TimeoutError):
+                await self.check_topics()
+
+    async def check_topics(self) -> None:
+        pinned, lost = self.snapshot.topic_ids, []
+        for topic in Topic:
+            try:
+                if topic in pinned and await self.cluster.topic_id(topic) != pinned[topic]:
+                    lost.append(self.cluster.name(topic))
+            except UnknownTopicOrPartitionError:
+                lost.append(self.cluster.name(topic))
+        if pinned == self.snapshot.topic_ids:  # or else an operator has recovered meanwhile
+            self._show(replace(self.snapshot, lost_topics=tuple(lost)))
+
+    async def _keep_reading(self, settings: AIOKafkaConsumer) -> None:
+        while True:
+            if records := (await settings.getmany(timeout_ms=60_000)).get(self._tp):
+                self._read(records)
+                self._take_snapshot()
+
+    async def _catch_up(self, settings: AIOKafkaConsumer, checkpoints: AIOKafkaConsumer, *, is_first: bool) -> None:
+        """A witness is written after its setting, so it is read before: a setting that is then missing is gone."""
+        asked_at = time.monotonic()
+        async with _in_time(_START_WITHIN_SECONDS if is_first else None):
+            ends = await self._end_of(checkpoints, Topic.CHECKPOINTS)
+            witnessed = [record async for records in read_up_to(checkpoints, ends) for record in records]
+            ends = await self._end_of(settings, Topic.CONTROL)
+            if is_first:
+                stored = [record async for records in read_up_to(settings, ends) for record in records]
+                self._settings, self._values, self._overwritten = {}, {}, set()
+                self._read(stored)
+            while await settings.position(self._tp) < ends[self._tp]:
+                await asyncio.sleep(0.002)
+        self.checkpoints.read(witnessed)
+        self._take_snapshot()
+        self._read_at, was_read, self._was_read = asked_at, self._was_read, asyncio.Event()
+        was_read.set()
+
+    async def _end_of(self, consumer: AIOKafkaConsumer, topic: Topic) -> dict[Any, int]:
+        position = await consumer.position(tp := self.cluster.tp(topic, 0))
+        if (ends := await self.cluster.ends([tp]))[tp] < position:
+            self.checkpoints.owe_all()
+            raise OffsetOutOfRangeError(f"{tp.topic} was cut back")
+        return ends
+
+    async def _send(self, values: dict[str, bytes]) -> None:
+        async with _in_time(), self.cluster.sending() as producer:
+            for key, value in list(values.items()):
+                await self.cluster.send(producer, Topic.CONTROL, 0, key.encode(), value)
 
     def _read(self, records: list[Record]) -> None:
         latest = {record.key: record for record in records}
         for record in records:
             key = (record.key or b"").decode(errors="replace")
             try:
-                self._cluster.verify(Topic.CONTROL, record)
+                self.cluster.verify(Topic.CONTROL, record)
+                if setting := decode_setting(record.value):
+                    self._accept(key, setting, record.value)
             except BadSignature as error:
                 if latest[record.key] is record or not isinstance(error, UnknownKey):  # a reseal wrote it again
                     log.warning("refused a record on %s at offset %d: %s", record.topic, record.offset, error)
-                if key not in self.settings and (key in (LAYOUT, POLICY, REVIEWER) or _HALT_KEY.fullmatch(key)):
-                    self._unread[key] = error
-                    self._changed()
-            else:
-                self._accept(key, _DECODER.decode(record.value))
+                if key == LAYOUT and isinstance(error, UnknownKey):
+                    self.unknown_key = error
+                if key in self._settings or is_guarded(key):
+                    self._overwritten.add(key)
+            except NewerSetting as error:
+                raise UserError(
+                    f"{record.topic}, offset {record.offset}: a newer release of signoff wrote `{key[:80]}`, and"
+                    f" {error}. It may stop something that this release would let run, so upgrade this process."
+                ) from None
 
-    def _accept(self, key: str, setting: AnySetting) -> None:
-        if key in self.settings and setting.version <= self.settings[key].version:
+    def _accept(self, key: str, setting: AnySetting, value: bytes) -> None:
+        held = self._settings.get(key)
+        if held and setting.version < held.version:
+            self._overwritten.add(key)
             return
-        self.settings[key] = setting
-        self._unread.pop(key, None)
-        if key == POLICY or not isinstance(setting, Layout | PolicyText):
-            self.operations.append((key, setting))
-        if isinstance(setting, Layout):
-            self._cluster.partitions = setting.partitions
-        elif isinstance(setting, Reseal):
-            self._cluster.reseal = setting
-        elif key == POLICY and isinstance(setting, PolicyText):
-            try:
-                self.policy = load_policy(setting.text, setting.name)
-            except UserError as error:
-                log.error("the published policy does not load in this release, so it is not used: %s", error)
-        self._changed()
+        self._overwritten.discard(key)
+        if held is None or setting.version > held.version:
+            self._settings[key], self._values[key] = setting, value
+            if is_guarded(key):
+                self.checkpoints.note(CONTROL, key, Checkpoint(version=setting.version))
+            if is_operation(key, setting) and (operation := Operation(key, setting)) not in self.operations[-100:]:
+                self.operations.append(operation)
 
-    def _changed(self) -> None:
-        self.halts = [setting for setting in self.settings.values() if isinstance(setting, Halt)]
-        self.halts += [self._doubt(key) for key in self._unread if key not in (LAYOUT, REVIEWER)]
-        for listener in self.listeners:
-            listener()
+    def _take_snapshot(self) -> None:
+        settings, earlier = self._settings, self.snapshot
+        missing = dict.fromkeys(self._overwritten - settings.keys(), 0)
+        for key, witness in self.checkpoints.of(CONTROL).items():
+            if is_guarded(key) and (key not in settings or settings[key].version < witness.version):
+                missing[key] = witness.version
+        lost = earlier.lost_topics if settings.get(TOPIC_IDS) == earlier.settings.get(TOPIC_IDS) else ()
+        self._show(Snapshot(dict(settings), missing, lost))
 
-    def _doubt(self, key: str) -> Halt:
-        """An unsigned record may have erased a halt or a policy: hold what it covered until it is set again."""
-        kind, name = [*key.split(" ", 2), "", ""][1:3]
-        scope = Scope(kind, name) if kind in ("agent", "type", "connector") else Scope()  # type: ignore[arg-type]
-        reason = f"a record that signoff did not sign overwrote `{key[:80]}`; set it again"
-        return Halt(version=0, at=0, by="signoff", scope=scope, active=True, reason=reason)
+    def _show(self, snapshot: Snapshot) -> None:
+        if snapshot != self.snapshot:
+            known = {halt.reason for halt in self.snapshot.halts}
+            self.snapshot = snapshot
+            for halt in snapshot.halts:
+                if not halt.version and halt.reason not in known:
+                    log.error("%s is halted: %s", halt.scope, halt.reason)
+            for listener in list(self.listeners):
+                listener()
 
 
 @asynccontextmanager
-async def _in_time() -> AsyncIterator[None]:
+async def _in_time(seconds: float | None = None) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(KAFKA_ANSWERS_WITHIN_SECONDS):  # aiokafka would retry for ever
+        async with asyncio.timeout(seconds or KAFKA_ANSWERS_WITHIN_SECONDS):  # aiokafka would retry for ever
             yield
     except TimeoutError:
         raise KafkaTimeoutError from None
 
 
 @asynccontextmanager
-async def following_control(cluster: Cluster, *, pinning: bool = False) -> AsyncIterator[Control]:
-    """With `pinning`, a deployment that has no partition count yet gets that of its audit topic."""
-    counts = await topics.require_all(cluster)
-    async with cluster.reader(await cluster.beginnings([cluster.tp(Topic.CONTROL, 0)])) as consumer:
-        control = Control(cluster, consumer)
-        await control.catch_up()
-        control.check(pinning=pinning)
-        if LAYOUT not in control.settings:
-            await control.publish(LAYOUT, Layout, "signoff", partitions=counts[Topic.AUDIT])
-        async with running(control.follow()):
-            yield control
+async def following_control(cluster: Cluster, *, setting_up: bool = False) -> AsyncIterator[Control]:
+    """Unless it is `setting_up`, this refuses a deployment that `topics create` has not finished."""
+    counts, control = await topics.require_all(cluster), Control(cluster)
+    async with running(control.follow(), control.keep_checking_topics()):
+        await control.refresh(_START_WITHIN_SECONDS)
+        await control.check_topics()
+        snapshot, name = control.snapshot, cluster.name(Topic.CONTROL)
+        if LAYOUT not in snapshot.settings and control.unknown_key:
+            raise UserError(f"{name}: {control.unknown_key}. Keep every earlier key in that list, newest first.")
+        if not (setting_up or snapshot.loss or snapshot.topic_ids):
+            raise UserError(f"{name} does not say which topics and partitions there are; run `signoff topics create`")
+        layout = snapshot.get(LAYOUT, Layout)
+        cluster.partitions = layout.partitions if layout else counts[Topic.AUDIT]
+        yield control

@@ -1,29 +1,26 @@
-"""The gate's state: the latest envelope of each action, with the sealed audit topic as its changelog."""
+"""The gate's state: the latest envelope of each action on `audit`, and those that wait on `pending-approval`."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Iterator
+from functools import partial
 from typing import Self
 
-from signoff.processors.seal import STAMP
-from signoff.schemas.codec import ENVELOPE
-from signoff.schemas.envelope import WITH_PEOPLE, Envelope
-from signoff.schemas.errors import UserError
-from signoff.schemas.signing import OUR_SIGNATURE
-from signoff.streams.audit import BrokenLog, Mirror
+from signoff.processors.gate import Changes
+from signoff.processors.old_values import reencrypt
+from signoff.schemas.codec import CONTEXT, ENVELOPE, Format
+from signoff.schemas.encryption import Cipher
+from signoff.schemas.envelope import WITH_PEOPLE, Context, Envelope
+from signoff.streams.changelog import Changelog
 from signoff.streams.config import Topic
+from signoff.streams.control import Control
 from signoff.streams.lane import Lane
+from signoff.streams.mirror import Entry, Mirror
 from signoff.streams.outbox import Outbox
-from signoff.streams.transactions import Reopen
 
 NEVER = 2**62
 AGAIN_AFTER_MS = 15 * 60_000  # how often an overdue clearance is sent again
 _MAX_DECODED, _MAX_DECODED_BYTES = 20_000, 4096
-_RESEALED_PER_COMMIT = 1000
-
-
-def audit_state(envelope: Envelope) -> bytes:
-    """`VERSION DEADLINE`, so that a restore decodes nothing."""
-    return b"%d %d" % (envelope.version, envelope.expires_at or 0)
+_CONTEXT = b" context"  # it has a key of its own, so that compaction keeps it while the envelope changes
 
 
 def version_in(state: bytes) -> int:
@@ -31,30 +28,17 @@ def version_in(state: bytes) -> int:
 
 
 class Envelopes:
-    """What `write` changes in memory reaches the disk only through `committed`."""
-
-    def __init__(self, lane: Lane, mirror: Mirror, audit_end: int) -> None:
-        self._lane, self._mirror, self._format = lane, mirror, lane.cluster.config.kafka.format
+    def __init__(self, audit: Changelog, pending: Changelog, form: Format) -> None:
+        self._audit, self._pending, self._format, self._mirror = audit, pending, form, audit.mirror
         self._decoded: dict[str, Envelope] = {}  # those that are about to change again
-        self._end_less_markers = audit_end - self._markers
-        self.next_deadline = min(mirror.store.deadlines.values(), default=NEVER)  # or earlier
+        self.next_deadline = min(audit.mirror.store.deadlines.values(), default=NEVER)  # or earlier
 
     @classmethod
-    async def restore(cls, lane: Lane) -> Self:
-        mirror = Mirror(lane.cluster, lane.partition, await lane.open_store(Topic.AUDIT))
-        try:
-            envelopes = cls(lane, mirror, await mirror.catch_up())
-        except BrokenLog as error:
-            raise UserError(f"{error}. `signoff audit verify` says more, and `signoff audit reseal` goes on.") from None
-        if mirror.awaits_reseal:
-            await envelopes._reseal()
-        mirror.seal.tally.resealed = mirror.accepted_below
-        mirror.store.flush()
-        return envelopes
-
-    def reopen_if_resealed(self) -> None:
-        if self._lane.cluster.accepted_below(Topic.AUDIT, self._lane.partition) > self._mirror.accepted_below:
-            raise Reopen
+    async def restore(cls, lane: Lane, control: Control) -> Self:
+        form = lane.cluster.config.kafka.format
+        audit = await Changelog.restore(lane, control, Topic.AUDIT, renew=partial(_renewed, lane.cluster.cipher, form))
+        rebuild = partial(_as_the_audit_log_has_it, audit.mirror, form)
+        return cls(audit, await Changelog.restore(lane, control, Topic.PENDING, rebuild=rebuild), form)
 
     def get(self, action_id: str) -> Envelope | None:
         if envelope := self._decoded.get(action_id):
@@ -62,38 +46,33 @@ class Envelopes:
         value = self._mirror.value(action_id.encode())
         return ENVELOPE.decode(value) if value else None
 
-    def write(self, outbox: Outbox, envelopes: Collection[Envelope]) -> None:
-        partition, mirror, decoded = self._lane.partition, self._mirror, self._decoded
-        sign = self._lane.cluster.signer(Topic.AUDIT, partition).sign
+    def open_ids(self) -> list[str]:
+        return [key.decode() for key in self._mirror.store.deadlines]
+
+    def write(self, outbox: Outbox, changes: Changes) -> None:
+        form, decoded, entries = self._format, self._decoded, {}
         if len(decoded) > _MAX_DECODED:
             decoded.clear()
-        for number, envelope in enumerate(envelopes, 1):
-            key, value, deadline = envelope.id.encode(), ENVELOPE.encode(envelope, self._format), envelope.expires_at
-            if outbox.frames:
-                value = outbox.frames.prefixed(value)
-            signature = sign(key, value, audit_state(envelope))
-            if not mirror.put(key, value, signature, envelope.version, deadline):
-                raise RuntimeError(f"{envelope.id} changed without a new version")
+        for envelope in changes.envelopes.values():
+            entry, deadline = _audit_entry(envelope, form), envelope.expires_at
+            entries[envelope.id] = entry
             if envelope.erased:
-                mirror.store.flush_soon()
-            headers = [(OUR_SIGNATURE, signature)]
-            if number == len(envelopes):
-                headers.append((STAMP, mirror.seal.next_stamp()))
-            outbox.add_as_is(Topic.AUDIT, partition, key, value, headers)
+                self._mirror.store.flush_soon()
             if deadline and deadline < self.next_deadline:
                 self.next_deadline = deadline
-            if deadline and envelope.waiting_for not in WITH_PEOPLE and len(value) < _MAX_DECODED_BYTES:
+            if deadline and envelope.waiting_for not in WITH_PEOPLE and len(entry.value or b"") < _MAX_DECODED_BYTES:
                 decoded[envelope.id] = envelope
             else:
                 decoded.pop(envelope.id, None)
-        self._end_less_markers += len(envelopes)
+        self._audit.write(outbox, entries.values())
+        pending = [_context_entry(action_id, context, form) for action_id, context in changes.contexts.items()]
+        for action_id, waiting in changes.pending.items():
+            pending.append(_pending_entry(action_id.encode(), waiting, entries[action_id].value))
+        self._pending.write(outbox, pending)
 
-    def committed(self, audit_end: int | None) -> None:
-        if audit_end is not None:
-            # The last marker follows these records. Any other gap was somebody else's record: read what it was.
-            if audit_end + 1 != self._end_less_markers + self._markers:
-                raise Reopen
-            self._mirror.reached(audit_end)
+    def committed(self, ends: dict[Topic, int]) -> None:
+        self._audit.committed(ends)
+        self._pending.committed(ends)
 
     def take_due(self, now: int, limit: int) -> list[str]:
         deadlines = self._mirror.store.deadlines
@@ -102,19 +81,36 @@ class Envelopes:
         self.next_deadline = min(deadlines.values(), default=NEVER)
         return [key.decode() for key in due]
 
-    @property
-    def _markers(self) -> int:
-        return self._lane.transactions.markers[self._lane.tp(Topic.AUDIT)]
 
-    async def _reseal(self) -> None:
-        """Write every envelope again, under the newest key, so that the log is once more what this lane holds."""
-        self._mirror.seal.tally.resealed = 0  # until the last commit, whatever a forged stamp said
-        held = self._mirror.envelopes()
-        following = list(itertools.islice(held, _RESEALED_PER_COMMIT))
-        while envelopes := following:
-            for envelope in envelopes:
-                envelope.version += 1
-            if not (following := list(itertools.islice(held, _RESEALED_PER_COMMIT))):
-                self._mirror.seal.tally.resealed = self._mirror.accepted_below
-            self.write(outbox := self._lane.outbox(), envelopes)
-            self.committed((await self._lane.commit(outbox, {}))[Topic.AUDIT])
+def _audit_entry(envelope: Envelope, form: Format) -> Entry:
+    state = b"%d %d" % (envelope.version, envelope.expires_at or 0)
+    return Entry(envelope.id.encode(), ENVELOPE.encode(envelope, form), state)
+
+
+def _pending_entry(key: bytes, envelope: Envelope | None, value: bytes | None) -> Entry:
+    waiting_for = envelope and envelope.waiting_for
+    return Entry(key, value, waiting_for.encode()) if waiting_for else Entry(key, None, b"decided")
+
+
+def _context_entry(action_id: str, context: Context | None, form: Format) -> Entry:
+    return Entry(action_id.encode() + _CONTEXT, CONTEXT.encode(context, form) if context else None, b"context")
+
+
+def _renewed(cipher: Cipher, form: Format, entry: Entry) -> Entry:
+    envelope = ENVELOPE.decode(entry.value or b"")
+    envelope.version += 1
+    reencrypt(envelope, cipher)
+    return _audit_entry(envelope, form)
+
+
+def _as_the_audit_log_has_it(audit: Mirror, form: Format, pending: Mirror) -> Iterator[Entry]:
+    """All of `pending-approval` again. Only a context is not in the audit log, so one that is gone stays gone."""
+    keys = {*audit.store.deadlines, *(key.removesuffix(_CONTEXT) for key in pending.store.keys())}  # noqa: SIM118
+    for key in sorted(keys):
+        value = audit.value(key)
+        envelope = ENVELOPE.decode(value) if value else None
+        is_waiting = envelope is not None and envelope.waiting_for is not None
+        if context := pending.value(key + _CONTEXT):
+            yield _context_entry(key.decode(), CONTEXT.decode(context) if is_waiting else None, form)
+        if is_waiting or pending.value(key):
+            yield _pending_entry(key, envelope, value)

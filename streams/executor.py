@@ -10,17 +10,19 @@ from signoff.processors import ledger
 from signoff.processors.ledger import Move
 from signoff.schemas.codec import CLEARANCE
 from signoff.schemas.control import Halt
-from signoff.schemas.envelope import Phase, Status
+from signoff.schemas.envelope import Clearance, Phase, Status
+from signoff.schemas.errors import UserError
 from signoff.schemas.signing import BadSignature
 from signoff.streams import preflight
 from signoff.streams.backlog import Backlog, Job
 from signoff.streams.calls import Caller, Left
+from signoff.streams.changelog import Changelog
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.cluster import Cluster, Record
 from signoff.streams.config import Topic
 from signoff.streams.control import Control
 from signoff.streams.feed import Feed
-from signoff.streams.journal import Journal, Memory
+from signoff.streams.journal import Journal, Memory, as_copy
 from signoff.streams.lane import Lane
 from signoff.streams.targets import Target
 from signoff.streams.tasks import running
@@ -39,10 +41,10 @@ def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Targe
 
 
 async def _serve(lane: Lane, control: Control, targets: dict[str, Target], memories: dict[int, Memory]) -> None:
-    store = await lane.restore(Topic.EXECUTIONS)
+    changelog = await Changelog.restore(lane, control, Topic.EXECUTIONS, renew=partial(as_copy, lane.cluster.cipher))
     feed = await lane.feed(Topic.APPROVED)
     await lane.stand_by_for(Topic.EXECUTIONS, with_offsets=False)
-    with closing(Journal(lane, store, memories[lane.partition])) as journal:
+    with closing(Journal(lane, changelog, memories[lane.partition])) as journal:
         async with running() as runners:
             with closing(_Dispatcher(lane, feed, journal, control, targets, runners)) as dispatcher:
                 try:
@@ -67,6 +69,7 @@ class _Dispatcher:
         tasks: asyncio.TaskGroup,
     ) -> None:
         self._lane, self._feed, self._journal, self._targets, self._tasks = lane, feed, journal, targets, tasks
+        self._control = control
         self._caller = Caller(lane, journal, control)
         self._active: dict[bytes, int] = {}  # the offsets of the jobs that have left their queue
         self._control_changed = self._closed = False
@@ -120,20 +123,31 @@ class _Dispatcher:
     def _accept(self, record: Record) -> None:
         try:
             self._lane.cluster.verify(Topic.APPROVED, record)
-            clearance = CLEARANCE.decode(record.value)
+            clearance = self._decoded(record)
             if clearance.phase is Phase.ERASE:
                 self._journal.erase(clearance)
                 return
             if not ledger.is_intact(clearance):
                 raise BadSignature("the proposal does not match the digest that was approved")
-        except (BadSignature, ValueError) as error:
+        except BadSignature as error:
             self._journal.refuse(record, error)
         else:
             self._place(Job(record.offset, clearance))
 
+    def _decoded(self, record: Record) -> Clearance:
+        try:
+            return CLEARANCE.decode(record.value)
+        except ValueError as error:
+            if record.offset < self._control.snapshot.accepted_below(Topic.APPROVED, record.partition):
+                raise BadSignature(f"it cannot be read: {error}") from None
+            place = f"{record.topic}, partition {record.partition}, offset {record.offset}"
+            advice = "If a newer release wrote it, upgrade the executor; `signoff audit reseal` sets it aside."
+            raise UserError(f"{place}: a clearance cannot be read ({error}). {advice}") from None
+
     def _place(self, job: Job) -> None:
         clearance = job.clearance
-        if isinstance(self._caller.standing(clearance), Halt) and now_ms() < clearance.expires_at:
+        is_held = isinstance(self._caller.standing(clearance), Halt) and now_ms() < clearance.expires_at
+        if is_held and clearance.cleared_at > self._journal.damaged_at:  # a doubt is no call, so it need not wait
             self._held.append(job)
         elif clearance.connector in self._queues:
             self._queues[clearance.connector].append(job)

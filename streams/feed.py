@@ -1,8 +1,7 @@
 """A lane's input: fetched ahead in the background, and taken in batches of whatever has arrived."""
 
 import asyncio
-from bisect import bisect_left
-from itertools import accumulate
+from itertools import islice
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
@@ -10,6 +9,7 @@ from signoff.streams.cluster import Record
 
 _READ_AHEAD = 2000
 MAX_BYTES = 4 * 1024 * 1024  # of one batch, and of what is read ahead of it
+_BYTES_PER_HEADER = 8  # so that many empty ones count too
 
 
 class Feed:
@@ -25,13 +25,13 @@ class Feed:
             for tp, records in (await self._consumer.getmany(timeout_ms=60_000)).items():
                 self._fetched[tp] += records
                 self._wake.set()
-            while any(_batch(records, _READ_AHEAD) < len(records) for records in self._fetched.values()):
+            while any(map(_is_a_full_batch, self._fetched.values())):
                 self._taken.clear()
                 await self._taken.wait()
 
-    def take(self, tp: TopicPartition, limit: int) -> list[Record]:
+    def take(self, tp: TopicPartition, limit: int, max_bytes: int = MAX_BYTES) -> list[Record]:
         waiting = self._fetched[tp]
-        records = waiting[: _batch(waiting, limit)]
+        records = waiting[: _batch(waiting, limit, max_bytes)]
         if records:
             del waiting[: len(records)]
             self.offsets[tp] = records[-1].offset + 1
@@ -52,7 +52,21 @@ class Feed:
         return max(0, end - (self._fetched[tp][0].offset if self._fetched[tp] else position))
 
 
-def _batch(records: list[Record], limit: int) -> int:
-    """How many make a batch: up to `limit`, and none after the one that reaches MAX_BYTES."""
-    sizes = list(accumulate(len(record.value or b"") for record in records[:limit]))
-    return min(len(sizes), bisect_left(sizes, MAX_BYTES) + 1)
+def size_of(record: Record) -> int:
+    size = len(record.key or b"") + len(record.value or b"")
+    for name, value in record.headers:
+        size += len(name) + len(value or b"") + _BYTES_PER_HEADER
+    return size
+
+
+def _is_a_full_batch(records: list[Record]) -> bool:
+    return len(records) > _READ_AHEAD or _batch(records, _READ_AHEAD) < len(records)
+
+
+def _batch(records: list[Record], limit: int, max_bytes: int = MAX_BYTES) -> int:
+    """How many make a batch: up to `limit`, and none after the one that reaches `max_bytes`."""
+    size = 0
+    for count, record in enumerate(islice(records, limit), 1):
+        if (size := size + size_of(record)) >= max_bytes:
+            return count
+    return min(len(records), limit)

@@ -1,24 +1,29 @@
 """The gate's lane: it feeds `processors.gate.step`, and commits what that returns."""
 
+import asyncio
+import logging
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from signoff.processors.gate import Changes, Due, GateEvent, Operation, Setup, step
+from signoff.processors.gate import Changed, Changes, Due, GateEvent, Setup, step
 from signoff.processors.policy import Policy
-from signoff.schemas.control import AnySetting
-from signoff.schemas.messages import Execution
+from signoff.schemas.messages import Execution, PermitClaim
 from signoff.streams import limits, metrics
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.cluster import Cluster
 from signoff.streams.config import Topic
 from signoff.streams.control import Control
 from signoff.streams.envelopes import Envelopes
+from signoff.streams.failures import Failures
 from signoff.streams.feed import Feed
 from signoff.streams.gate_records import (
     FEEDBACK_PER_STEP,
+    PROPOSALS_PER_STEP,
     send_changes,
     take_arrivals,
     take_feedback,
@@ -30,7 +35,11 @@ from signoff.streams.worker import Worker
 if TYPE_CHECKING:
     from signoff.streams.registry import Registry
 
+log = logging.getLogger(__name__)
+
 _GATHER_AT_MOST_MS, _WORTH_A_COMMIT = 200, 700
+DUE_PER_STEP = 2000
+_SECONDS_TO_JUDGE = 0.05  # of each batch, so that a change of policy holds up no new action
 
 
 def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registry: "Registry | None" = None) -> Worker:
@@ -40,7 +49,7 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
         route=lru_cache(maxsize=4096)(config.route),
         partition_for=cluster.partition_for,
         agent_keys={name: agent.key for name, agent in config.agents.items()},
-        accept_unsigned=config.kafka.accept_unsigned or not any(agent.key for agent in config.agents.values()),
+        accept_unsigned=config.kafka.accept_unsigned,
         observed_agents={name for name, agent in config.agents.items() if agent.observe},
         max_proposal_bytes=config.max_proposal_bytes,
         max_age_ms=config.max_age,
@@ -51,60 +60,76 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
     )
 
     def current_setup() -> Setup:
-        policy, in_service = control.policy or policy_file, control.reviewer.in_service
-        return replace(setup, policy=policy, halts=control.halts, reviewer_in_service=in_service)
+        snapshot = control.snapshot
+        return replace(
+            setup,
+            policy=snapshot.policy or policy_file,
+            policy_problem=snapshot.loss or snapshot.policy_problem,
+            settings_version=snapshot.settings_version,
+            agents=snapshot.agents,
+            people=snapshot.people,
+            halts=snapshot.halts,
+            reviewer_in_service=snapshot.reviewer.in_service,
+            recovered_at=snapshot.reseal.recovered_at if snapshot.reseal else 0,
+        )
+
+    failures = defaultdict[int, Failures](Failures)
 
     async def gate(lane: Lane) -> None:
-        if lane.partition >= cluster.partitions:
-            await _forward_only(lane, current_setup, registry)
         control.listeners.add(wake := lane.wake.set)
         try:
-            await _serve(lane, current_setup, registry, control.operations if lane.partition == 0 else [])
+            serve = _serve if lane.partition < cluster.partitions else _forward_only
+            await serve(lane, control, current_setup, registry, failures[lane.partition])
         finally:
             control.listeners.discard(wake)
 
-    return Worker(cluster, "gate", Topic.PROPOSED, {"gate": gate, "limits": limits.serve})
+    return Worker(cluster, "gate", Topic.PROPOSED, {"gate": gate, "limits": partial(limits.serve, control=control)})
 
 
 async def _serve(
-    lane: Lane, setup: Callable[[], Setup], registry: "Registry | None", operations: list[tuple[str, AnySetting]]
+    lane: Lane, control: Control, current_setup: Callable[[], Setup], registry: "Registry | None", failures: Failures
 ) -> None:
-    envelopes = await Envelopes.restore(lane)
+    envelopes = await Envelopes.restore(lane, control)
     # Two feeds, so that a backlog of proposals does not delay decisions or results.
     proposals = Proposals(lane, intake := await lane.feed(Topic.PROPOSED), registry)
     feedback = await lane.feed(Topic.DECISIONS, Topic.EXECUTIONS)
-    deadlines = _Deadlines(lane, envelopes, feedback)
+    deadlines, backlog = _Deadlines(lane, envelopes, feedback), _Backlog(lane, control, envelopes)
     await lane.stand_by_for(Topic.AUDIT, Topic.APPROVED, with_offsets=True)
-    lane.ready, logged = True, 0
+    lane.ready = True
     lane.wake.set()
     while True:
         await wait_at_most(lane.wake, deadlines.seconds_to_wait())
-        envelopes.reopen_if_resealed()
-        outbox = lane.outbox()
-        events: list[GateEvent] = [
-            *take_feedback(lane, feedback, outbox),
-            *await deadlines.due(),
-            *take_arrivals(lane, proposals),
-            *(Operation(*operation) for operation in operations[logged:]),
-        ]
-        logged = len(operations)
-        if not events and not outbox.batches:
-            continue
-        changes = step(setup(), lane.partition, envelopes.get, events, now_ms())
-        envelopes.write(outbox, changes.envelopes.values())
-        send_changes(lane, outbox, changes)
-        ends = await lane.commit(outbox, proposals.offsets | feedback.offsets)
+        outbox, limit = lane.outbox(), failures.limit(2 * FEEDBACK_PER_STEP + DUE_PER_STEP)
+        heard: list[GateEvent] = [*islice(take_feedback(lane, feedback, outbox, control.snapshot, limit), limit)]
+        heard += await deadlines.due(limit - len(heard))
+        if limit == 1:  # taking one event leaves others that nothing would wake the lane for
+            asyncio.get_running_loop().call_later(0.01, lane.wake.set)
+        if any(isinstance(event, PermitClaim) for event in heard):
+            await control.refresh()  # a permit is a call, and no call starts without a fresh look at the halts
+        setup = current_setup()
+        # With no policy to judge them by, proposals wait on their topic.
+        arrivals = take_arrivals(lane, proposals, 0 if setup.policy_problem else failures.limit(PROPOSALS_PER_STEP))
+        with failures.watching(chain(heard, backlog.take(setup, limit), arrivals)) as events:
+            changes = step(setup, lane.partition, envelopes.get, events, now_ms())
+            envelopes.write(outbox, changes)
+            send_changes(lane, outbox, changes)
+            ends = await lane.commit(outbox, proposals.offsets | feedback.offsets) if outbox.batches or heard else {}
         metrics.count_step(changes)
-        envelopes.committed(ends.get(Topic.AUDIT))
-        if seconds := _seconds_to_gather(events, changes):
+        for warning in dict.fromkeys(changes.warnings):
+            log.warning("%s", warning)
+        envelopes.committed(ends)
+        if len(heard) == len(failures.batch) and (seconds := _seconds_to_gather(heard, changes)):
             await _let_results_gather(lane, min(seconds, deadlines.seconds_to_wait()), intake, feedback)
+        await asyncio.sleep(0)
 
 
 def _seconds_to_gather(events: list[GateEvent], changes: Changes) -> float:
     """Results from behind a long queue can wait a tenth as long again, and share a commit."""
     queued_ms = []
     for event in events:
-        if not (isinstance(event, Execution) and (envelope := changes.envelopes.get(event.id))):
+        if not (
+            isinstance(event, Execution) and not event.is_returned and (envelope := changes.envelopes.get(event.id))
+        ):
             return 0
         queued_ms.append(event.at - envelope.history[-2].at)  # from its clearance to its call
     return min(min(queued_ms, default=0) / 10, _GATHER_AT_MOST_MS) / 1000
@@ -122,15 +147,40 @@ async def _let_results_gather(lane: Lane, seconds: float, intake: Feed, feedback
     lane.wake.set()
 
 
-async def _forward_only(lane: Lane, setup: Callable[[], Setup], registry: "Registry | None") -> None:
+async def _forward_only(
+    lane: Lane, _: Control, current_setup: Callable[[], Setup], registry: "Registry | None", failures: Failures
+) -> None:
     proposals = Proposals(lane, await lane.feed(Topic.PROPOSED), registry)
     lane.ready = True
     while True:
         await wait_at_most(lane.wake, 60)
-        if arrivals := list(take_arrivals(lane, proposals)):
-            outbox = lane.outbox()
-            send_changes(lane, outbox, step(setup(), lane.partition, lambda _: None, arrivals, now_ms()))
-            await lane.commit(outbox, proposals.offsets)
+        outbox = lane.outbox()
+        with failures.watching(take_arrivals(lane, proposals, failures.limit(PROPOSALS_PER_STEP))) as events:
+            send_changes(lane, outbox, step(current_setup(), lane.partition, lambda _: None, events, now_ms()))
+            if outbox.batches:
+                await lane.commit(outbox, proposals.offsets)
+
+
+class _Backlog:
+    """What follows from `control`: operations to log, and waiting actions to judge under changed settings."""
+
+    def __init__(self, lane: Lane, control: Control, envelopes: Envelopes) -> None:
+        self._lane, self._envelopes = lane, envelopes
+        self._operations, self._logged = control.operations if lane.partition == 0 else [], 0
+        self._judged_under: object = None
+        self._unjudged: list[str] = []
+
+    def take(self, setup: Setup, limit: int) -> Iterator[GateEvent]:
+        while self._logged < len(self._operations):
+            self._logged += 1
+            yield self._operations[self._logged - 1]
+        if self._judged_under != (settings := (setup.settings_version, setup.policy_problem)):
+            self._judged_under, self._unjudged = settings, self._envelopes.open_ids()
+        give_up_at = time.monotonic() + _SECONDS_TO_JUDGE
+        while self._unjudged and (limit := limit - 1) >= 0 and time.monotonic() < give_up_at:
+            yield Changed(self._unjudged.pop())
+        if self._unjudged:
+            self._lane.wake.set()
 
 
 class _Deadlines:
@@ -143,11 +193,11 @@ class _Deadlines:
     def seconds_to_wait(self) -> float:
         return 0.02 if self._barrier else min(60, max(0.02, (self._envelopes.next_deadline - now_ms()) / 1000))
 
-    async def due(self) -> list[Due]:
+    async def due(self, limit: int) -> list[Due]:
         tp, now = self._lane.tp(Topic.DECISIONS), now_ms()
         if self._barrier is None and self._envelopes.next_deadline <= now:
             self._barrier = now, (await self._lane.cluster.ends([tp]))[tp]
         if self._barrier is None or not await self._feedback.has_given(tp, self._barrier[1]):
             return []
         (at, _), self._barrier = self._barrier, None
-        return [Due(action_id, at) for action_id in self._envelopes.take_due(at, FEEDBACK_PER_STEP)]
+        return [Due(action_id, at) for action_id in self._envelopes.take_due(at, min(limit, DUE_PER_STEP))]

@@ -1,39 +1,58 @@
 """Records into the gate's events, and its changes into records."""
 
+import time
 from collections.abc import Iterator
 
 import msgspec
 
-from signoff.processors.gate import Arrival, Changes
-from signoff.schemas.codec import CLEARANCE, CONTEXT, ENVELOPE, OUTCOME
+from signoff.processors.gate import Arrival, Changes, Unreadable
+from signoff.processors.snapshot import Snapshot
+from signoff.schemas.codec import CLEARANCE, OUTCOME
 from signoff.schemas.console_records import Vouched, decode_decision, decrypt_proposal
+from signoff.schemas.framing import Framed
 from signoff.schemas.messages import Decision, Execution
-from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, BadSignature, unverified_state
+from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, BadSignature, UnknownKey, unverified_state
 from signoff.schemas.trace import trace_in
 from signoff.streams import limits
 from signoff.streams.cluster import Cluster, Record
 from signoff.streams.config import Topic
-from signoff.streams.feed import Feed
+from signoff.streams.feed import MAX_BYTES, Feed, size_of
 from signoff.streams.lane import Lane
 from signoff.streams.outbox import Outbox
 from signoff.streams.unframing import Proposals
 
 PROPOSALS_PER_STEP = 700
 FEEDBACK_PER_STEP = 4 * PROPOSALS_PER_STEP  # a claim and a result for each, and room to catch up
+MAX_HEADER_BYTES = 64 * 1024
+_SECONDS_PER_STEP, _BYTES_AT_A_TIME = 0.2, 64 * 1024
 _EXECUTION = msgspec.json.Decoder(Execution)
 
 
-def take_arrivals(lane: Lane, proposals: Proposals) -> Iterator[Arrival]:
-    for record, framed in proposals.take(PROPOSALS_PER_STEP):
-        headers = record.headers
-        arrival = Arrival(record.topic, record.partition, record.offset, record.timestamp, record.value, headers)
-        if headers and headers[0][0] == OUR_SIGNATURE:
-            _read_as_vouched(lane.cluster, record, arrival)
-        if arrival.agent is None:  # no header that is added to what the console signed may change its meaning
-            arrival.framed = framed
-            if len(headers) > 1 or (headers and headers[0][0] != AGENT_SIGNATURE):
-                arrival.trace = trace_in(headers)
-        yield arrival
+def take_arrivals(lane: Lane, proposals: Proposals, limit: int) -> Iterator[Arrival]:
+    """Each is handled before the next is taken, so a batch ends once it has kept the process busy for long enough."""
+    give_up_at, size = time.monotonic() + _SECONDS_PER_STEP, 0
+    while limit > 0 and size < MAX_BYTES and time.monotonic() < give_up_at:
+        if not (taken := list(proposals.take(limit, _BYTES_AT_A_TIME))):
+            return
+        limit, size = limit - len(taken), size + max(_BYTES_AT_A_TIME, len(taken[-1][0].value or b""))
+        for record, framed in taken:
+            yield _arrival(lane.cluster, record, framed)
+
+
+def _arrival(cluster: Cluster, record: Record, framed: Framed | None) -> Arrival:
+    headers = record.headers
+    arrival = Arrival(record.topic, record.partition, record.offset, record.timestamp, record.value, headers)
+    arrival.flaw = record.flaw
+    if size_of(record) - len(record.value or b"") > MAX_HEADER_BYTES:
+        arrival.flaw = f"its key and headers are larger than the limit of {MAX_HEADER_BYTES} bytes"
+        return arrival
+    if headers and headers[0][0] == OUR_SIGNATURE:
+        _read_as_vouched(cluster, record, arrival)
+    if arrival.agent is None:  # no header that is added to what the console signed may change its meaning
+        arrival.framed = framed
+        if len(headers) > 1 or (headers and headers[0][0] != AGENT_SIGNATURE):
+            arrival.trace = trace_in(headers)
+    return arrival
 
 
 def _read_as_vouched(cluster: Cluster, record: Record, arrival: Arrival) -> None:
@@ -45,21 +64,27 @@ def _read_as_vouched(cluster: Cluster, record: Record, arrival: Arrival) -> None
     arrival.value = decrypt_proposal(cluster.cipher, record.value)
 
 
-def take_feedback(lane: Lane, feedback: Feed, outbox: Outbox) -> Iterator[Decision | Execution]:
+def take_feedback(
+    lane: Lane, feedback: Feed, outbox: Outbox, snapshot: Snapshot, limit: int
+) -> Iterator[Decision | Execution | Unreadable]:
     for topic in (Topic.DECISIONS, Topic.EXECUTIONS):
-        signer = lane.cluster.signer(topic, lane.partition)
-        for record in feedback.take(lane.tp(topic), FEEDBACK_PER_STEP):
-            if topic is Topic.EXECUTIONS and unverified_state(record.headers) == b"claim":
+        signer, is_result = lane.cluster.signer(topic, lane.partition), topic is Topic.EXECUTIONS
+        for record in feedback.take(lane.tp(topic), min(limit, FEEDBACK_PER_STEP)):
+            if is_result and unverified_state(record.headers) in (b"claim", b"copy"):
                 continue
             try:
                 signer.verify(record.key, record.value, record.headers)
                 yield (
-                    _EXECUTION.decode(record.value)
-                    if topic is Topic.EXECUTIONS
-                    else decode_decision(lane.cluster.cipher, record.value)
+                    _EXECUTION.decode(record.value) if is_result else decode_decision(lane.cluster.cipher, record.value)
                 )
-            except (BadSignature, msgspec.DecodeError) as error:
-                outbox.refuse(record, error)
+            except (BadSignature, ValueError) as error:
+                outbox.refuse(record, record.flaw or error)
+                is_proven = not isinstance(error, BadSignature)
+                is_set_aside = record.offset < snapshot.accepted_below(topic, lane.partition)
+                if (is_proven or isinstance(error, UnknownKey)) and not is_set_aside:
+                    action_id = record.key.decode(errors="replace").partition(" ")[0]
+                    reason = f"the gate cannot read offset {record.offset} of {record.topic}: {error}"
+                    yield Unreadable(action_id, reason, is_result, is_proven)
 
 
 def send_changes(lane: Lane, outbox: Outbox, changes: Changes) -> None:
@@ -68,19 +93,6 @@ def send_changes(lane: Lane, outbox: Outbox, changes: Changes) -> None:
         outbox.add(Topic.APPROVED, clearance.id.encode(), CLEARANCE.encode(clearance, form))
     for outcome in changes.outcomes:
         outbox.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())
-    # The context has a key of its own, so that compaction keeps it while the envelope changes.
-    for action_id, context in changes.contexts.items():
-        outbox.add(
-            Topic.PENDING,
-            f"{action_id} context".encode(),
-            CONTEXT.encode(context, form) if context else None,
-            b"context",
-        )
-    for action_id, envelope in changes.pending.items():
-        state = (envelope and envelope.waiting_for) or "decided"
-        outbox.add(
-            Topic.PENDING, action_id.encode(), ENVELOPE.encode(envelope, form) if envelope else None, state.encode()
-        )
     for request in changes.charges:
         key = limits.budget_key(request.charge)
         outbox.add(Topic.CHARGES, key, msgspec.json.encode(request), partition=lane.cluster.partition_for(key))

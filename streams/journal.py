@@ -9,12 +9,15 @@ import msgspec
 from msgspec.structs import replace
 
 from signoff.processors import ledger
+from signoff.processors.old_values import reencrypted_inverse
+from signoff.schemas.encryption import Cipher
 from signoff.schemas.envelope import Clearance, Phase
 from signoff.schemas.messages import Claim, Execution
+from signoff.streams.changelog import Changelog
 from signoff.streams.cluster import Record
 from signoff.streams.config import Topic
 from signoff.streams.lane import Lane
-from signoff.streams.store import UNKNOWN, Store
+from signoff.streams.mirror import Entry
 
 _OFFSET_AFTER_SECONDS = 0.5
 _LINE = msgspec.json.Decoder(Execution)
@@ -26,33 +29,31 @@ class Memory:
     """What one process knows of one partition. It outlives a lane, whose commit may fail when a broker dies."""
 
     claimant: str = field(default_factory=lambda: secrets.token_hex(8))
-    last_lines: dict[bytes, bytes] = field(default_factory=dict)  # they may or may not have been committed
+    last_lines: dict[bytes, Entry] = field(default_factory=dict)  # they may or may not have been committed
 
 
 class Journal:
-    def __init__(self, lane: Lane, store: Store, memory: Memory) -> None:
-        self._lane, self._store, self._memory = lane, store, memory
-        self.claimant, self.is_open = memory.claimant, True
+    def __init__(self, lane: Lane, changelog: Changelog, memory: Memory) -> None:
+        self._lane, self._changelog, self._mirror, self._memory = lane, changelog, changelog.mirror, memory
+        self.claimant, self.is_open, self.damaged_at = memory.claimant, True, changelog.mirror.damaged_at
         self._outbox = lane.outbox()
-        self._next: dict[bytes, bytes] = {}
-        self._committing: dict[bytes, bytes] = {}
+        self._next: dict[bytes, Entry] = {}
+        self._committing: dict[bytes, Entry] = {}
         self._wanted, self._next_committed = asyncio.Event(), asyncio.Event()
         self._moves_offset = self._erases = False
         self._offset_timer: asyncio.TimerHandle | None = None
-        for key, value in memory.last_lines.items():
-            line, stored = _LINE.decode(value), store.get(key)
+        for key, entry in memory.last_lines.items():
+            line, stored = _LINE.decode(entry.value or b""), self._mirror.value(key)
             if stored and _settles(line, _LINE.decode(stored), self.claimant):
                 self.write(key, line)
 
     def line(self, key: bytes, clearance: Clearance) -> Execution | None:
-        value = self._next.get(key) or self._committing.get(key) or self._store.get(key)
-        if value is None:
-            return None
-        return ledger.unknown_line(clearance) if value == UNKNOWN else _LINE.decode(value)
+        value = entry.value if (entry := self._next.get(key)) else self._mirror.value(key)
+        line = _LINE.decode(value) if value else None
+        return ledger.trusted_line(clearance, line, self.damaged_at)
 
     def write(self, key: bytes, line: Execution) -> None:
-        self._next[key] = value = _encode(line)
-        self._outbox.add(Topic.EXECUTIONS, key, value, b"claim" if line.claim else b"result")
+        self._next[key] = Entry(key, _encode(line), b"claim" if line.claim else b"result")
         self._wanted.set()
 
     def erase(self, order: Clearance) -> None:
@@ -118,15 +119,21 @@ class Journal:
         try:
             offsets = {lane.tp(Topic.APPROVED): oldest_unfinished()} if self._moves_offset else {}
             erases, self._moves_offset, self._erases = self._erases, False, False
+            self._changelog.write(outbox, self._committing.values())
+            if erases:
+                self._mirror.store.flush_soon()
             if outbox.batches or offsets:
-                ends = await lane.commit(outbox, offsets)
-                for key, value in self._committing.items():
-                    self._store.put(key, value)
-                if erases:
-                    self._store.flush_soon()
-                self._store.reached(ends.get(Topic.EXECUTIONS, self._store.offset))
+                self._changelog.committed(await lane.commit(outbox, offsets))
         finally:
             committed.set()  # after a failure, the journal is closed before any waiter runs
+
+
+def as_copy(cipher: Cipher, entry: Entry) -> Entry:
+    """A line to write again under the newest key. It is no news to the gate."""
+    if entry.value and (line := _LINE.decode(entry.value)).inverse:
+        inverse = reencrypted_inverse(line.inverse, cipher, line.id, line.digest)
+        return Entry(entry.key, _encode(replace(line, inverse=inverse)), b"copy")
+    return entry._replace(state=b"copy")
 
 
 def _settles(known: Execution, stored: Execution, claimant: str) -> bool:

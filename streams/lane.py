@@ -2,23 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
+from aiokafka.structs import OffsetAndMetadata
 
 from signoff.schemas.envelope import DeadLetter
-from signoff.schemas.errors import UserError
-from signoff.schemas.signing import BadSignature, UnknownKey
 from signoff.streams import metrics, patches
 from signoff.streams.clock import now_ms
-from signoff.streams.cluster import Cluster, read_up_to
+from signoff.streams.cluster import Cluster
 from signoff.streams.config import Topic
 from signoff.streams.feed import Feed
 from signoff.streams.outbox import Outbox
-from signoff.streams.store import UNKNOWN, Store
+from signoff.streams.store import Store
 from signoff.streams.tasks import running
 from signoff.streams.transactions import Transactions
 
@@ -35,6 +35,7 @@ class Lane:
         self.may_start = asyncio.Event()  # clear while partitions change hands, and at shutdown
         self.finish_calls: Callable[[], Awaitable[None]] | None = None
         self.committing = asyncio.Lock()
+        self._topic_ids: dict[TopicPartition, str] = {}  # committed with each offset, which means nothing in another
 
     def __str__(self) -> str:
         return f"{self.name}-{self.partition}"
@@ -52,60 +53,51 @@ class Lane:
             await self.transactions.fence()
             yield
 
-    async def open_store(self, changelog: Topic) -> Store:
-        store, tp = Store(self.directory / str(self), await self.cluster.topic_id(changelog)), self.tp(changelog)
+    async def run_beside(self, *work: Coroutine[Any, Any, None]) -> None:
+        """Until the lane closes. An error there is the lane's."""
+        await self._stack.enter_async_context(running(*work))
+
+    async def open_store(self, changelog: Topic, topic_id: str) -> Store:
+        name = str(self) if changelog is not Topic.PENDING else f"pending-{self.partition}"
+        store, tp = Store(self.directory / name, topic_id), self.tp(changelog)
         self._stack.callback(store.close)
         if store.offset > (await self.cluster.ends([tp]))[tp]:
             store.clear()
-        await self._stack.enter_async_context(running(store.keep_tidy()))
-        return store
-
-    async def restore(self, changelog: Topic) -> Store:
-        """A record that is not ours may have erased the true one, so it puts its key in doubt."""
-        cluster, tp, store = self.cluster, self.tp(changelog), await self.open_store(changelog)
-        accepted_below = cluster.accepted_below(changelog, self.partition)
-        async with cluster.reader({tp: max(store.offset, (await cluster.beginnings([tp]))[tp])}) as consumer:
-            async for records in read_up_to(consumer, await cluster.ends([tp])):
-                for record in {record.key: record for record in records}.values():  # as compaction would
-                    try:
-                        cluster.verify(changelog, record)
-                    except BadSignature as error:
-                        if record.offset >= accepted_below:
-                            place = f"{tp.topic}, partition {tp.partition}, offset {record.offset}"
-                            if isinstance(error, UnknownKey):
-                                raise UserError(f"{place}: {error}. Put it back, or `signoff audit reseal`.") from None
-                            log.warning("%s: %s, so its key is in doubt", place, error)
-                        if record.key and record.key.startswith((b"act_", b"limit_")):
-                            store.put(record.key, UNKNOWN)
-                    else:
-                        store.put(record.key, record.value)
-                store.reached(records[-1].offset + 1)
-        store.flush()
+        await self.run_beside(store.keep_tidy())
         return store
 
     async def feed(self, *topics: Topic) -> Feed:
-        """From the committed offsets. Call it after `restore`: only then are they final."""
+        """From the committed offsets. Call it after the lane's state is restored: only then are they final."""
         cluster, partitions = self.cluster, [self.tp(topic) for topic in topics]
+        self._topic_ids |= {self.tp(topic): await cluster.topic_id(topic) for topic in topics}
         committed = await cluster.admin.committed(self._group, partitions)
         starts, ends = await cluster.beginnings(partitions), await cluster.ends(partitions)
         lost = self.outbox()
         for tp, first in starts.items():
-            offset = committed[tp].offset
-            if first <= offset <= ends[tp]:
+            offset, topic_id = committed[tp]
+            offset, reason = max(offset, 0) if topic_id in ("", self._topic_ids[tp]) else 0, None
+            is_intake = tp == self.tp(Topic.PROPOSED)
+            if offset > ends[tp]:
+                reason = f"the topic was cut back from offset {offset} to {ends[tp]} or below"
+                # Our own records can be read again, but a proposal with no key would run again.
+                starts[tp] = ends[tp] if is_intake and topic_id else first
+            elif offset >= first:
                 starts[tp] = offset
-            elif max(offset, 0) < first and tp == self.tp(Topic.PROPOSED):
-                reason = f"offsets {max(offset, 0)} to {first - 1} were deleted before the gate read them"
-                lost.add_dead_letter(DeadLetter(reason, tp.topic, tp.partition, max(offset, 0), now_ms(), None))
+            elif is_intake:
+                reason = f"offsets {offset} to {first - 1} were deleted before the gate read them"
+            if reason:
+                log.error("%s, partition %d: %s", tp.topic, tp.partition, reason)
+                lost.add_dead_letter(DeadLetter(reason, tp.topic, tp.partition, offset, now_ms(), None))
         if lost.batches:
             await self.commit(lost, starts)
         feed = Feed(await self._stack.enter_async_context(cluster.reader(starts)), starts, self.wake)
-        await self._stack.enter_async_context(running(feed.fetch(), self._report_lag(feed, topics)))
+        await self.run_beside(feed.fetch(), self._report_lag(feed, topics))
         return feed
 
     async def stand_by_for(self, *topics: Topic, with_offsets: bool) -> None:
         """The topics on the way from a proposal to its call, where each millisecond shows."""
         standing_by = self.transactions.stand_by([self.tp(topic) for topic in topics], with_offsets=with_offsets)
-        await self._stack.enter_async_context(running(standing_by))
+        await self.run_beside(standing_by)
 
     def outbox(self) -> Outbox:
         return Outbox(self.cluster, self.partition, self.transactions.producer.create_batch)
@@ -113,7 +105,8 @@ class Lane:
     async def commit(self, outbox: Outbox, offsets: dict[TopicPartition, int]) -> dict[Topic, int]:
         """Returns the offset after the last record sent to each topic. Only then may memory or disk show the change."""
         tp = self.cluster.tp
-        ends = await self.transactions.commit({tp(*place): each for place, each in outbox.batches.items()}, offsets)
+        marked = {place: OffsetAndMetadata(offset, self._topic_ids.get(place, "")) for place, offset in offsets.items()}
+        ends = await self.transactions.commit({tp(*place): each for place, each in outbox.batches.items()}, marked)
         if outbox.dead_letters:
             metrics.DEAD_LETTERS.inc(outbox.dead_letters)
         return {topic: ends[tp(topic, partition)] for topic, partition in outbox.batches}

@@ -1,6 +1,7 @@
 """The lane that counts limits. A budget belongs to its own key, not an action's, so all workers share one count."""
 
 import hashlib
+from itertools import islice
 
 import msgspec
 
@@ -9,12 +10,16 @@ from signoff.schemas import ids
 from signoff.schemas.messages import Charged, ChargeRequest
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.verdict import Charge
+from signoff.streams.changelog import Changelog
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.config import Topic
+from signoff.streams.control import Control
 from signoff.streams.lane import Lane
-from signoff.streams.store import UNKNOWN
+from signoff.streams.mirror import Entry
 
 _CHARGES_PER_STEP = 2000
+_SWEEP_EVERY_MS = 10_000  # for budgets in which nothing counts any more
+_SPENT = msgspec.json.Decoder(budget.Spent)
 _REQUEST = msgspec.json.Decoder(ChargeRequest)
 
 
@@ -26,14 +31,22 @@ def budget_key(charge: Charge) -> bytes:
     )
 
 
-async def serve(lane: Lane) -> None:
-    store = await lane.restore(Topic.BUDGETS)
-    feed = await lane.feed(Topic.CHARGES)
+async def serve(lane: Lane, control: Control) -> None:
+    changelog = await Changelog.restore(lane, control, Topic.BUDGETS)
+    feed, mirror, swept_at = await lane.feed(Topic.CHARGES), changelog.mirror, 0
     lane.ready = True
+    lane.wake.set()
     while True:
-        await wait_at_most(lane.wake, 60)
+        await wait_at_most(lane.wake, _SWEEP_EVERY_MS / 1000)
         outbox, now = lane.outbox(), now_ms()
-        budgets: dict[bytes, budget.Spent] = {}
+        entries: dict[bytes, Entry] = {}
+        if now - swept_at >= _SWEEP_EVERY_MS:
+            idle = (key for key, forgotten_at in mirror.store.deadlines.items() if forgotten_at <= now)
+            entries = {key: Entry(key, None, b"") for key in islice(idle, _CHARGES_PER_STEP)}
+            if len(entries) == _CHARGES_PER_STEP:
+                lane.wake.set()
+            else:
+                swept_at = now
         for record in feed.take(lane.tp(Topic.CHARGES), _CHARGES_PER_STEP):
             try:
                 lane.cluster.verify(Topic.CHARGES, record)
@@ -41,10 +54,11 @@ async def serve(lane: Lane) -> None:
                 outbox.refuse(record, error)
                 continue
             request, key = _REQUEST.decode(record.value), record.key
-            if key not in budgets:
-                budgets[key] = _spent(store.get(key), now)
-            spent = budget.spend(budgets[key], request.charge, now)
-            budgets[key] = spent or budgets[key]
+            stored = entries[key].value if key in entries else mirror.value(key)
+            spent = _spend(_SPENT.decode(stored) if stored else [], request.charge, now, mirror.damaged_at)
+            if spent is not None:
+                state = b"0 %d" % budget.forgotten_at(spent, request.charge.window_ms)
+                entries[key] = Entry(key, msgspec.json.encode(spent), state)
             answer = Charged(request.digest, request.charge.limit, granted=spent is not None, id=request.id)
             outbox.add(
                 Topic.DECISIONS,
@@ -52,17 +66,10 @@ async def serve(lane: Lane) -> None:
                 msgspec.json.encode(answer),
                 partition=ids.partition_of(request.id),
             )
-        values = {key: msgspec.json.encode(spent) for key, spent in budgets.items()}
-        for key, value in values.items():
-            outbox.add(Topic.BUDGETS, key, value)
+        changelog.write(outbox, entries.values())
         if outbox.batches:
-            ends = await lane.commit(outbox, feed.offsets)
-            for key, value in values.items():
-                store.put(key, value)
-            store.reached(ends.get(Topic.BUDGETS, store.offset))
+            changelog.committed(await lane.commit(outbox, feed.offsets))
 
 
-def _spent(stored: bytes | None, now: int) -> budget.Spent:
-    if stored is None:
-        return []
-    return budget.all_spent(now) if stored == UNKNOWN else msgspec.json.decode(stored, type=budget.Spent)
+def _spend(spent: budget.Spent, charge: Charge, now: int, damaged_at: int) -> budget.Spent | None:
+    return budget.spend([*budget.all_spent(damaged_at), *spent] if damaged_at else spent, charge, now)

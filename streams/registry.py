@@ -75,9 +75,9 @@ class Registry:
 
     async def register(self, control: Control) -> None:
         """The names are kept on `control`, so the registry has to be up only the first time that they are needed."""
-        url, framing, stored = self._settings.url, self._settings.framing, control.settings.get(REGISTERED)
+        url, framing, stored = self._settings.url, self._settings.framing, control.snapshot.get(REGISTERED, Registered)
         earlier = {}
-        if isinstance(stored, Registered) and (stored.url, stored.framing) == (url, framing):
+        if stored and (stored.url, stored.framing) == (url, framing):
             earlier = stored.names
         try:
             names = earlier | await self._register()  # an earlier release may still be running

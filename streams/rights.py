@@ -66,6 +66,8 @@ def grants(role: str, kafka: KafkaConfig) -> list[Grant]:
     ]
     for_lanes = [
         Grant("Read", "group", [f"{kafka.prefix}.{role}"] if needs.lanes else []),
+        # Before it adopts the topics of an earlier release, `topics create` makes sure that its workers have stopped.
+        Grant("Describe", "group", [f"{kafka.prefix}.{each}" for each in ("gate", "executor") if role == "operator"]),
         Grant("Write", "transactional-id", [f"{kafka.prefix}.{lane}-" for lane in needs.lanes], prefixed=True),
     ]
     return [grant for grant in on_topics + for_lanes if grant.names]

@@ -4,7 +4,8 @@ import asyncio
 import shutil
 import time
 from collections.abc import Iterator
-from itertools import takewhile
+from contextlib import suppress
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import cast
 
@@ -20,10 +21,9 @@ from rocksdict import (
     WriteOptions,
 )
 
-UNKNOWN = b""  # the value of a key whose true record a forged one may have erased
-
 TIDY_EVERY_SECONDS = 24 * 3600
-_LAYOUT = 1
+_LAYOUT = 2
+_DELETED = b""
 _MIRRORS, _OFFSET, _SUMMARY, _DEADLINE = b"\0mirrors", b"\0offset", b"\0summary", b"\0deadline "
 _FLUSH_AFTER_SECONDS, _FLUSH_AFTER_BYTES = 2, 16 * 1024 * 1024
 _CACHE = Cache(64 * 1024 * 1024)  # one for all the lanes of a process
@@ -55,6 +55,10 @@ def _options() -> Options:
     return options
 
 
+class StoreDamaged(Exception):
+    """The store is made again, from its changelog, when it is next opened."""
+
+
 class Store:
     """Writes gather in memory, and go to disk only when the owner says that they are committed."""
 
@@ -64,15 +68,22 @@ class Store:
         self._unflushed_bytes, self._flushed_at = 0, time.monotonic()
         try:
             self._open()
+            is_usable = self._db.get(_MIRRORS) == self._mirrors and not (path / "damaged").exists()
         except Exception:  # RocksDB has no error class of its own; a damaged copy is simply made again
-            shutil.rmtree(path)
-            self._open()
-        if self._db.get(_MIRRORS) != self._mirrors:
+            is_usable = False
+        if not is_usable:
             self.clear()
 
     def get(self, key: bytes) -> bytes | None:
-        value = self._unflushed.get(key)
-        return self._db.get(key) if value is None else value
+        if (value := self._unflushed.get(key)) is not None:
+            return value or None
+        try:
+            return self._db.get(key)
+        except Exception as error:
+            raise self._damaged(error) from error
+
+    def delete(self, key: bytes) -> None:
+        self.put(key, _DELETED)
 
     def put(self, key: bytes, value: bytes, deadline: int | None = None) -> None:
         self._unflushed[key] = value
@@ -83,20 +94,27 @@ class Store:
             self.deadlines[key] = deadline
 
     def keys(self) -> Iterator[bytes]:
-        """As they are now."""
-        self.flush()
-        return self._keys_from(b"\1")
+        """Those that are held now. Later writes do not change them."""
+        held = {key for key, value in self._unflushed.items() if value}
+        changed, on_disk = set(self._unflushed), self._keys_from(b"\1")
+        return chain(held, (key for key in on_disk if key not in changed))
 
-    def reached(self, offset: int, summary: bytes = b"") -> None:
+    def reached(self, offset: int, summary: bytes = b"", *, may_flush: bool = True) -> None:
         """The store now mirrors the changelog below `offset`. Its owner's `summary` of that is kept with it."""
         self.offset, self.summary = offset, summary
-        if self._unflushed_bytes > _FLUSH_AFTER_BYTES or time.monotonic() - self._flushed_at > _FLUSH_AFTER_SECONDS:
+        is_due = (
+            self._unflushed_bytes > _FLUSH_AFTER_BYTES or time.monotonic() - self._flushed_at > _FLUSH_AFTER_SECONDS
+        )
+        if is_due and may_flush:
             self.flush()
 
     def flush(self) -> None:
         batch = WriteBatch(raw_mode=True)
         for key in sorted(self._unflushed):  # RocksDB takes them faster in order
-            batch.put(key, self._unflushed[key])
+            if value := self._unflushed[key]:
+                batch.put(key, value)
+            else:
+                batch.delete(key)
             if key in self.deadlines:
                 batch.put(_DEADLINE + key, b"%d" % self.deadlines[key])
                 self._flushed_deadlines.add(key)
@@ -105,7 +123,10 @@ class Store:
                 self._flushed_deadlines.remove(key)
         batch.put(_OFFSET, b"%d" % self.offset)  # in the same write, so the two cannot disagree
         batch.put(_SUMMARY, self.summary)
-        self._db.write(batch, _NO_LOG)
+        try:
+            self._db.write(batch, _NO_LOG)
+        except Exception as error:
+            raise self._damaged(error) from error
         self._unflushed, self._unflushed_bytes, self._flushed_at = {}, 0, time.monotonic()
 
     def flush_soon(self) -> None:
@@ -126,17 +147,25 @@ class Store:
                 self._db.cancel_all_background(False)
                 await asyncio.wait([merging])  # the store cannot close under it
                 raise
+            except Exception as error:
+                raise self._damaged(error) from error
             marker.touch()
 
     def clear(self) -> None:
-        self._db.close()
+        self.close()
         shutil.rmtree(self._path)
         self._unflushed.clear()
         self._open()
         self._db[_MIRRORS] = self._mirrors
 
     def close(self) -> None:
-        self._db.close()
+        with suppress(Exception):  # a damaged one may not have opened, or may refuse its last write
+            self._db.close()
+
+    def _damaged(self, error: Exception) -> StoreDamaged:
+        self._path.mkdir(parents=True, exist_ok=True)
+        (self._path / "damaged").touch()
+        return StoreDamaged(f"{self._path}: {error}")
 
     def _open(self) -> None:
         self._path.mkdir(parents=True, exist_ok=True)

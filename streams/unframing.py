@@ -40,8 +40,8 @@ def frame_as_registered(config: Config, control: Control) -> None:
     """From now on, what this process writes names its schema as the gate has noted on `control`."""
 
     def follow() -> None:
-        stored = control.settings.get(REGISTERED)
-        if settings and isinstance(stored, Registered) and stored.url == settings.url:
+        stored = control.snapshot.get(REGISTERED, Registered)
+        if settings and stored and stored.url == settings.url:
             settings.frames = Frames(stored.names, in_header=stored.framing == "header")
 
     if settings := config.kafka.registry:
@@ -62,21 +62,22 @@ class Proposals:
     def offsets(self) -> dict[TopicPartition, int]:
         return {self._tp: self._held[0].offset} if self._held else self._feed.offsets
 
-    def take(self, limit: int) -> Iterator[tuple[Record, Framed | None]]:
+    def take(self, limit: int, max_bytes: int) -> Iterator[tuple[Record, Framed | None]]:
         if not self._held:
             self._answers = {}
         elif self._asking and not self._asking.done():
             return
         else:
             self._lane.wake.set()  # more may have been fetched meanwhile
-        records, self._held = self._held or self._feed.take(self._tp, limit), []
+        records = self._held or self._feed.take(self._tp, limit, max_bytes)
+        records, self._held = records[:limit], records[limit:]
         for index, record in enumerate(records):
             if not self._registry or not (framing := framing_of(record.value, record.headers)):
                 yield record, None
             elif writer := self._registry.known(framing) or self._answers.get(framing.name):
                 yield record, Framed(framing, writer)
             else:
-                self._held = records[index:]
+                self._held = records[index:] + self._held
                 self._asking = asyncio.create_task(self._ask(self._registry, framing))
                 return
 

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from signoff.cli import deployment
 from signoff.cli.checkup.results import Doubtful, Result, result_of
 from signoff.schemas.address import parse_address
+from signoff.schemas.control import POLICY, PolicyText
 from signoff.schemas.errors import UserError
 from signoff.streams import topics
 from signoff.streams.cluster import Cluster, connect
@@ -58,9 +59,13 @@ async def _rights(cluster: Cluster, roles: Collection[str]) -> str:
 
 async def _control(cluster: Cluster) -> str:
     async with following_control(cluster) as control:
-        if halts := [f"{halt.scope} is halted: {halt.reason}" for halt in control.halts if halt.active]:
+        snapshot = control.snapshot
+        if doubts := [f"{halt.scope} is halted: {halt.reason}" for halt in snapshot.halts if not halt.version]:
+            raise UserError("\n".join(doubts))
+        if halts := [f"{halt.scope} is halted: {halt.reason}" for halt in snapshot.halts if halt.active]:
             raise Doubtful("\n".join([*halts, "`signoff resume` lifts a halt"]))
-        published = f"; published policy {control.policy.version} overrules the file" if control.policy else ""
+        text = snapshot.get(POLICY, PolicyText)
+        published = f"; published policy {text.policy_version} overrules the file" if text else ""
         return f"signing_key is the one that signed it, and nothing is halted{published}"
 
 

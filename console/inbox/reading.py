@@ -165,7 +165,9 @@ def _member(envelope: Envelope, call: Call, now: int) -> Json:
 
 def _halts_on(console: Console, envelope: Envelope) -> list[str]:
     subject = envelope.agent, envelope.type, envelope.connector
-    return [str(halt.scope) for halt in console.control.halts if halt.active and halts.covers(halt.scope, *subject)]
+    return [
+        str(halt.scope) for halt in console.control.snapshot.halts if halt.active and halts.covers(halt.scope, *subject)
+    ]
 
 
 def _earlier_edits(console: Console, envelope: Envelope) -> list[Json]:

@@ -52,7 +52,7 @@ def site_routes(console: Console) -> list[web.RouteDef]:
 
     async def sign_out(request: web.Request) -> web.Response:
         _require_our_page(request)
-        sessions.end(request, response := web.Response(status=204))
+        await sessions.end(request, response := web.Response(status=204))
         return response
 
     static = dict(_files_in("/static", files("signoff.console.inbox") / "static"))

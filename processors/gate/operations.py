@@ -4,7 +4,7 @@ from msgspec import Struct, to_builtins
 
 from signoff.processors.gate.batch import Batch
 from signoff.schemas import ids
-from signoff.schemas.control import OPERATIONS, AnySetting, Halt, PolicyText, ReviewerService
+from signoff.schemas.control import OPERATIONS, POLICY, AnySetting, Halt, Reseal, ReviewerService
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.proposal import digest_of
 from signoff.schemas.strict_json import canonical
@@ -16,6 +16,11 @@ class Operation(Struct):
 
     key: str
     setting: AnySetting
+
+
+def is_operation(key: str, setting: AnySetting) -> bool:
+    """Whether it is something that an operator did, and not a note that a process left."""
+    return key == POLICY or isinstance(setting, Halt | Reseal | ReviewerService)
 
 
 def on_operation(batch: Batch, operation: Operation) -> None:
@@ -58,4 +63,4 @@ def _deed(setting: AnySetting) -> str:
         return "signoff.halt" if setting.active else "signoff.resume"
     if isinstance(setting, ReviewerService):
         return "signoff.restore_reviewer" if setting.in_service else "signoff.suspend_reviewer"
-    return "signoff.publish_policy" if isinstance(setting, PolicyText) else "signoff.reseal"
+    return f"signoff.{setting.cause}" if isinstance(setting, Reseal) else "signoff.publish_policy"

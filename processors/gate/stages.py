@@ -126,8 +126,11 @@ def is_permit(batch: Batch, envelope: Envelope) -> bool:
 
 def clearance(envelope: Envelope) -> Clearance:
     """Made of the envelope alone, so that one sent again is unchanged."""
+    cleared_at = last_moved_at(envelope)
     if envelope.undo and envelope.inverse:
         phase, attempt, basis = Phase.UNDO, envelope.undo.attempt, envelope.inverse.change
+        asked = (entry.at for entry in reversed(envelope.history) if entry.event.startswith("undo_"))
+        cleared_at = next(asked, cleared_at)
     else:
         phase, attempt, basis = Phase.DO, envelope.revision, envelope.observed  # type: ignore[assignment]
     return Clearance(
@@ -139,7 +142,7 @@ def clearance(envelope: Envelope) -> Clearance:
         envelope.digest,
         envelope.connector or "",
         envelope.policy_version,
-        last_moved_at(envelope),
+        cleared_at,
         envelope.expires_at or 0,
         envelope.proposal,
         basis,

@@ -2,14 +2,19 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
+from signoff.schemas import ids
 from signoff.schemas.reviewing import Probing, Sample
 from signoff.schemas.signing import BadSignature
-from signoff.streams.cluster import Cluster, Record, read_up_to
+from signoff.streams.checkpoints import REVIEWS, Checkpoint
+from signoff.streams.cluster import Record, read_up_to
 from signoff.streams.config import Topic
+from signoff.streams.control import Control
+from signoff.streams.tasks import running
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +22,9 @@ _DECODER: msgspec.json.Decoder[Sample | Probing] = msgspec.json.Decoder(Sample |
 
 
 class Measures:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._partitions = cluster, cluster.every_partition(Topic.REVIEWS)
+    def __init__(self, control: Control) -> None:
+        self._cluster, self._checkpoints = control.cluster, control.checkpoints
+        self._partitions = control.cluster.every_partition(Topic.REVIEWS)
         self.unjudged: dict[bytes, Sample] = {}
         self.judged: dict[bytes, Sample] = {}
         self.probings: dict[bytes, Probing] = {}
@@ -26,6 +32,24 @@ class Measures:
 
     def judged_of(self, model: str, prompt_version: str) -> list[Sample]:
         return [each for each in self.judged.values() if (each.model, each.prompt_version) == (model, prompt_version)]
+
+    def _witness(self, sample: Sample) -> None:
+        """For a judgement that is stored. Several roles write this topic, so it cannot have a seal."""
+        if sample.judgement:
+            self._checkpoints.note(REVIEWS, sample.key.decode(), Checkpoint(version=sample.judgement.at))
+
+    async def missing_since(self, at: int) -> int:
+        """How many judgements from after that time were witnessed, and are gone."""
+        witnessed = self._checkpoints.of(REVIEWS).items()
+        missing = [key for name, made in witnessed if made.version > at and (key := name.encode()) not in self.judged]
+        return sum(key not in self.judged for key in missing) if missing and await self.catch_up(10) else 0
+
+    async def sign_again(self) -> None:
+        records: list[Sample | Probing] = [*self.probings.values(), *self.unjudged.values(), *self.judged.values()]
+        async with self._cluster.sending() as producer:
+            for each in records:
+                partition = ids.partition_of(each.action_id) if isinstance(each, Sample) else None
+                await self._cluster.send(producer, Topic.REVIEWS, partition or 0, each.key, msgspec.json.encode(each))
 
     async def catch_up(self, seconds: float) -> bool:
         with suppress(TimeoutError):
@@ -53,7 +77,7 @@ class Measures:
                 self.current.clear()
 
     def _accept(self, records: list[Record]) -> None:
-        """The last record of a key stands, as it will after compaction."""
+        """The last record of a key stands, as it will after compaction, but nothing takes a judgement back."""
         for record in records:
             try:
                 self._cluster.verify(Topic.REVIEWS, record)
@@ -61,9 +85,20 @@ class Measures:
                 log.warning("ignored a record on %s at offset %d: %s", record.topic, record.offset, error)
                 continue
             self.unjudged.pop(record.key, None)
-            self.judged.pop(record.key, None)
             match _DECODER.decode(record.value) if record.value else None:
                 case Probing() as probing:
                     self.probings[record.key] = probing
-                case Sample() as sample:
-                    (self.judged if sample.judgement else self.unjudged)[record.key] = sample
+                case Sample(judgement=None) as sample if record.key not in self.judged:
+                    self.unjudged[record.key] = sample
+                case Sample() as sample if sample.judgement:
+                    self.judged[record.key] = sample
+                    self._witness(sample)
+
+
+@asynccontextmanager
+async def reading_measures(control: Control) -> AsyncIterator[Measures]:
+    """For a command that reads the topic once."""
+    measures = Measures(control)
+    async with running(measures.follow()):
+        await measures.current.wait()
+        yield measures

@@ -3,15 +3,15 @@
 import asyncio
 import secrets
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from random import SystemRandom
 
 from signoff.connectors.models import NoVerdict, Unavailable
 from signoff.processors.gate.stages import OUT_OF_SERVICE
-from signoff.processors.policy import load_policy
 from signoff.processors.review.cases import case_of
 from signoff.processors.review.prompt import quoted
-from signoff.schemas.control import PolicyText
+from signoff.processors.snapshot import policy_of
+from signoff.schemas.control import PolicyText, archive_key
 from signoff.schemas.envelope import Envelope, Review
 from signoff.schemas.errors import UserError
 from signoff.schemas.messages import Reviewed
@@ -19,7 +19,7 @@ from signoff.schemas.reviewing import Sample
 from signoff.streams import metrics
 from signoff.streams.clock import now_ms
 from signoff.streams.config import Topic
-from signoff.streams.control import Control, archive_key
+from signoff.streams.control import Control
 from signoff.streams.reviewer.asking import Asker
 from signoff.streams.reviewer.measures import Measures
 from signoff.streams.reviewer.sending import Sender
@@ -27,7 +27,6 @@ from signoff.streams.reviewer.tasks import Tasks
 from signoff.streams.reviewer.waiting import Turn, Waiting
 
 MAX_UNJUDGED = 1000  # while this many samples wait, no more are drawn
-_loaded = lru_cache(maxsize=8)(load_policy)
 _draw = SystemRandom().random
 
 
@@ -74,19 +73,17 @@ class Reviewing:
     def _is_wanted(self, turn: Turn) -> bool:
         if not self._waiting.is_current(turn) or now_ms() >= turn.due_at:  # the gate hands over what is overdue
             return False
-        if not (in_service := self._control.reviewer.in_service):
+        if not (in_service := self._control.snapshot.reviewer.in_service):
             self._give_up(turn, OUT_OF_SERVICE)
         return in_service
 
     async def _checklist(self, envelope: Envelope) -> list[str]:
         """Of the very policy that sent the action here."""
         key = archive_key(envelope.policy_version)
-        if key not in self._control.settings:
-            await self._control.refresh()
-        text = self._control.settings.get(key)
+        text = self._control.snapshot.get(key, PolicyText) or (await self._control.refresh()).get(key, PolicyText)
         try:
-            if isinstance(text, PolicyText):
-                return _loaded(text.text, text.name).checklist(envelope.type, envelope.agent)
+            if text:
+                return policy_of(text).checklist(envelope.type, envelope.agent)
         except UserError:
             pass
         raise NoVerdict("refused", f"it cannot read the checklists of policy {envelope.policy_version}")

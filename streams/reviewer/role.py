@@ -30,7 +30,7 @@ class Reviewer:
 
     @asynccontextmanager
     async def worker(self, cluster: Cluster, control: Control) -> AsyncIterator[Worker]:
-        asker, tasks, measures = self._asker, Tasks(cluster), Measures(cluster)
+        asker, tasks, measures = self._asker, Tasks(cluster), Measures(control)
 
         async def serve(lane: Lane) -> None:
             waiting, sender, caught_up = Waiting(lane), Sender(lane), asyncio.Event()
@@ -50,7 +50,9 @@ class Reviewer:
                 asker.take_share(len(self._queues) / cluster.partitions)
 
         metrics.start_reviewer_at_zero(asker.settings.model)
-        metrics.REVIEWER_IN_SERVICE.labels(asker.settings.model).set_function(lambda: control.reviewer.in_service)
+        metrics.REVIEWER_IN_SERVICE.labels(asker.settings.model).set_function(
+            lambda: control.snapshot.reviewer.in_service
+        )
         metrics.QUEUE_DEPTH.labels(Wait.REVIEWER).set_function(lambda: sum(len(each.turns) for each in self._queues))
         metrics.QUEUE_AGE.labels(Wait.REVIEWER).set_function(self._longest_wait)
         async with running(

@@ -11,12 +11,12 @@ from signoff.processors.review import accuracy
 from signoff.processors.review.cases import case_of_verdict
 from signoff.processors.review.labelled import Labelled, every_pack
 from signoff.processors.review.prompt import quoted
-from signoff.schemas.control import ReviewerService
+from signoff.schemas.control import REVIEWER, ReviewerService
 from signoff.schemas.reviewing import Probing
 from signoff.streams import metrics
 from signoff.streams.clock import now_ms
 from signoff.streams.config import Topic
-from signoff.streams.control import REVIEWER, Control
+from signoff.streams.control import Control
 from signoff.streams.reviewer.asking import Asker
 from signoff.streams.reviewer.measures import Measures
 from signoff.streams.reviewer.sending import Sender
@@ -34,10 +34,12 @@ class Watch:
     async def follow_judgements(self) -> None:
         while True:
             await self._measures.current.wait()
-            service = self._control.reviewer
+            service = self._control.snapshot.reviewer
             samples = self._measures.judged_of(self._settings.model, self._asker.prompt.version)
             if why := accuracy.too_many_misses(samples, service.at, self._settings.max_miss_rate):
                 await self._take_out_of_service(why, service)
+            elif missing := await self._measures.missing_since(service.at):
+                await self._take_out_of_service(f"{missing} of its judged samples were lost or overwritten", service)
             await asyncio.sleep(1)
 
     async def keep_probing(self) -> None:
@@ -52,7 +54,7 @@ class Watch:
 
     async def _round(self, record: Probing) -> Probing:
         """A probe goes from here to the model and back. It is on no topic, so nothing could execute it."""
-        service = self._control.reviewer
+        service = self._control.snapshot.reviewer
         rulings = await asyncio.gather(*map(self._ruling_on, self._probes))
         answers = [(probe, ruling) for probe, ruling in zip(self._probes, rulings, strict=True) if ruling]
         if why := accuracy.too_many_wrong_probes(answers, self._settings.max_wrong_probes):
@@ -79,6 +81,6 @@ class Watch:
         """Unless an operator has spoken since the evidence was gathered."""
         if seen.in_service:
             await self._control.refresh()
-            if self._control.reviewer == seen:
+            if self._control.snapshot.reviewer == seen:
                 await self._control.publish(REVIEWER, ReviewerService, "signoff", in_service=False, reason=why)
                 log.warning("the AI reviewer is out of service until `signoff reviewer restore`: %s", why)

@@ -8,10 +8,11 @@ import pytest
 from signoff.processors.seal import STAMP
 from signoff.schemas.messages import Erase
 from signoff.schemas.signing import new_key
-from signoff.streams.audit import BrokenLog, Landmark, copy_of
+from signoff.streams.audit_checkpoint import Landmark
 from signoff.streams.config import Topic
 from signoff.streams.control import following_control
-from signoff.streams.reseal import order_reseal
+from signoff.streams.mirror import SEALED, BrokenLog, copy_of
+from signoff.streams.recovery import reseal
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
 from support.processes import eventually
@@ -41,8 +42,8 @@ def log_of(history, bootstrap, tmp_path):
     """The same deployment with another topic as its log, holding the (key, value, headers) that it is given."""
     gate, _ = history
 
-    def make(records, alone=False):
-        own = ("audit", "control") if alone else ("audit",)
+    def make(records):
+        own = ("audit", "control", "checkpoints")
         kafka = gate.settings["kafka"] | {
             "topics": {name: f"{gate.config.kafka.prefix}.{new_key()[:8]}" for name in own}
         }
@@ -64,14 +65,15 @@ def write(gate, records):
     gate.with_cluster(send)
 
 
-def flaw_in(gate, checkpoint=None):
+def flaw_in(gate, topics=(Topic.AUDIT,)):
     async def verify(cluster):
-        async with following_control(cluster):
-            with copy_of(cluster, 0) as mirror:
-                await mirror.catch_up()
-                if mirror.awaits_reseal:
-                    return "awaits its reseal"
-                return checkpoint and mirror.check_against(checkpoint)
+        async with following_control(cluster) as control:
+            for topic in topics:
+                with copy_of(control, topic, 0) as mirror:
+                    await mirror.catch_up()
+                    if mirror.awaits_reseal:
+                        return "awaits its reseal"
+        return None
 
     try:
         return gate.with_cluster(verify)
@@ -112,14 +114,14 @@ def test_tampering_shows_even_once_compaction_has_hidden_it(history, log_of, how
 def order_a_reseal(gate):
     async def order(cluster):
         async with following_control(cluster) as control:
-            await order_reseal(cluster, control, [0], "lead", "")
+            await reseal(control, [0], "lead", "", lambda _: None)
 
     gate.with_cluster(order)
 
 
 def test_a_reseal_excuses_nothing_that_is_written_after_its_order(history, log_of):
     log = raw(history[1])
-    gate = log_of([(b"stray", b"before the order", ())], alone=True)
+    gate = log_of([(b"stray", b"before the order", ())])
     order_a_reseal(gate)
     write(gate, compacted([*log, log[0]]))  # rolled back, under a seal from before the order
     assert "partition 0: " in flaw_in(gate)
@@ -127,7 +129,7 @@ def test_a_reseal_excuses_nothing_that_is_written_after_its_order(history, log_o
 
 def test_no_forged_seal_can_pass_for_a_finished_reseal(history, log_of):
     *log, (key, value, headers) = raw(history[1])
-    gate = log_of([*log, (key, value, [headers[0], (STAMP, b"1 1 999999 key mac")])], alone=True)
+    gate = log_of([*log, (key, value, [headers[0], (STAMP, b"1 1 999999 key mac")])])
     order_a_reseal(gate)
     assert flaw_in(gate) == "awaits its reseal"
 
@@ -178,7 +180,7 @@ def test_it_verifies_while_the_gate_writes_and_the_broker_compacts(deploy):
     writer.start()
     try:
         eventually(lambda: len(sent) > 50 and len(gate.records(Topic.AUDIT)) < 1.5 * len(sent))
-        assert [flaw_in(gate) for _ in range(10)] == [None] * 10
+        assert [flaw_in(gate, SEALED) for _ in range(10)] == [None] * 10
     finally:
         done.set()
         writer.join()
@@ -224,10 +226,11 @@ def test_keys_rotate_with_work_in_flight_and_the_old_one_can_be_dropped(deploy, 
     eventually(lambda: len(gate.search("status=executed&type=note")) == 2)
 
     assert gate.command("audit", "reseal", "--reason", "Dropping the old key.").returncode == 0
-    eventually(lambda: flaw_in(gate) is None)
+    eventually(lambda: flaw_in(gate, SEALED) is None)
     gate.processes[-1].stop()
     gate.empty_the_disk()
     restart(signing_key=new)
+    assert waiting["id"] in gate.request("GET", "/v1/queue", "clerk").data.decode()
     assert gate.decide(waiting).status == 200
     assert (
         gate.settled(waiting)["status"] == gate.propose("note", target="x", idempotency_key="k")["status"] == "executed"

@@ -17,9 +17,10 @@ from chaos.targets import Target
 from chaos.workers import Worker
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.ids import partition_of
-from signoff.streams.audit import BrokenLog, copy_of
 from signoff.streams.cluster import connect
 from signoff.streams.config import Topic
+from signoff.streams.control import following_control
+from signoff.streams.mirror import BrokenLog, copy_of
 from signoff.streams.tasks import keep_running, running
 from signoff.streams.topics import COMPACTED
 from support.deployment import Deployment
@@ -158,7 +159,8 @@ class Run:
         self._say("drained")
 
     async def _read_the_log(self, stack):
-        mirrors = [stack.enter_context(copy_of(self._cluster, partition)) for partition in range(PARTITIONS)]
+        control = await stack.enter_async_context(following_control(self._cluster))
+        mirrors = [stack.enter_context(copy_of(control, Topic.AUDIT, partition)) for partition in range(PARTITIONS)]
         undone = [action for action in self.checker.actions if action.undo_was_asked]
 
         def envelope_of(action_id):

@@ -3,10 +3,10 @@ import asyncio
 import pytest
 from aiokafka.errors import KafkaError
 
-from signoff.schemas.control import Halt, Scope
+from signoff.schemas.control import Halt, Scope, halt_key
 from signoff.streams import control as control_module
 from signoff.streams.config import Topic
-from signoff.streams.control import following_control, halt_key
+from signoff.streams.control import following_control
 
 
 @pytest.mark.parametrize("scope", [{"agent": "other-*"}, {"type": "busy.run"}, {"connector": "busy"}])
@@ -89,7 +89,7 @@ def test_a_halt_outranks_a_resume_from_a_console_whose_clock_is_ahead(site, monk
 
     async def as_a_new_worker_sees_it(cluster):
         async with following_control(cluster) as control:
-            return [halt.scope.name for halt in control.halts if halt.active]
+            return [halt.scope.name for halt in control.snapshot.halts if halt.active]
 
     assert site.with_cluster(as_a_new_worker_sees_it) == ["plain.skew.run"]
 
@@ -106,7 +106,7 @@ def test_a_halt_gives_up_when_kafka_is_away(site, monkeypatch):
                 async with asyncio.timeout(20):
                     await control.publish(halt_key(Scope()), Halt, "lead", scope=Scope(), active=True, reason="")
             silent.close()
-            return [halt for halt in control.halts if halt.active]
+            return [halt for halt in control.snapshot.halts if halt.active]
 
     held = []
     assert site.with_cluster(halt) == []

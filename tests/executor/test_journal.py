@@ -20,6 +20,10 @@ def a_lane():
     return Mock()
 
 
+def a_changelog(stored):
+    return Mock(mirror=Mock(value=stored.get, damaged_at=0))
+
+
 OUR_CLAIM, RESULT = line(claim=Claim.HELD, actor="us"), line(status=Status.EXECUTED)
 RELEASE = line(claim=Claim.RELEASED)
 
@@ -36,16 +40,16 @@ RELEASE = line(claim=Claim.RELEASED)
 )
 def test_only_our_own_open_claim_is_settled_from_memory(known, stored, is_written):
     memory = Memory("us")
-    with closing(Journal(a_lane(), {}, memory)) as failed:
+    with closing(Journal(a_lane(), a_changelog({}), memory)) as failed:
         failed.write(b"key", known)
-    journal = Journal(a_lane(), {b"key": msgspec.json.encode(stored)}, memory)
-    assert journal.line(b"key", None) == (known if is_written else stored)
+    journal = Journal(a_lane(), a_changelog({b"key": msgspec.json.encode(stored)}), memory)
+    assert journal.line(b"key", Mock(cleared_at=1)) == (known if is_written else stored)
 
 
 async def test_nobody_waits_for_ever_on_a_commit_that_failed():
     lane = a_lane()
     lane.commit.side_effect = ConnectionError
-    journal = Journal(lane, {}, Memory())
+    journal = Journal(lane, a_changelog({}), Memory())
     journal.write(b"key", OUR_CLAIM)
     waited, error = await asyncio.gather(
         journal.committed(), journal.keep_committing(int, AsyncMock()), return_exceptions=True

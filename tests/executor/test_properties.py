@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from signoff.processors import halts, ledger, unwinding
 from signoff.processors.ledger import Move
@@ -41,19 +42,33 @@ def clearance(attempt=1, expires_at=10, proposal="{}"):
     ttl=times,
     standing=st.none() | rejections | some_halts,
     forbidden=st.sampled_from([None, "forbidden"]),
+    settings_version=st.sampled_from([0, 1]),
 )
 def test_the_ledger_never_allows_an_unsafe_call_nor_denies_one_that_may_have_happened(
-    state, claimed_at, now, ttl, standing, forbidden
+    state, claimed_at, now, ttl, standing, forbidden, settings_version
 ):
     field = "claim" if isinstance(state, Claim) else "status"
     line = state and Execution("id", Phase.DO, 1, "digest", min(claimed_at, now), **{field: state})
-    move = ledger.next_move(clearance(), line, now, ttl, standing, forbidden)
-    may_call = now < 10 and not standing and not forbidden
-    assert (move is Move.SKIP) == isinstance(state, Status)
-    assert (move is Move.START) == (may_call and state in (None, Claim.RELEASED))
-    assert (move is Move.REPEAT) == (may_call and state is Claim.HELD and now < line.at + ttl)
+    move = ledger.next_move(clearance(), line, now, ttl, standing, forbidden, settings_version)
+    may_call = now < 10 and not standing
+    assert (move is (Move.SKIP if now < 10 else line)) == isinstance(state, Status)
+    assert (move is Move.START) == (may_call and not settings_version and state in (None, Claim.RELEASED))
+    assert (move is Move.REPEAT) == (may_call and not forbidden and state is Claim.HELD and now < line.at + ttl)
     if state is Claim.HELD:
         assert isinstance(move, Move)
+
+
+@given(
+    state=st.sampled_from([Claim.HELD, Status.EXECUTED, Status.IN_DOUBT]),
+    attempts=st.tuples(st.integers(1, 3), st.integers(1, 3)),
+    digest=st.sampled_from(["digest", "another"]),
+)
+def test_a_key_that_the_gate_has_forgotten_gets_an_answer_and_no_call(state, attempts, digest):
+    field = "claim" if isinstance(state, Claim) else "status"
+    line = Execution("id", Phase.DO, attempts[0], digest, 1, **{field: state})
+    again = replace(clearance(attempts[1]), cleared_at=3)
+    move = ledger.next_move(again, line, 4, 0, None, None, audit_damaged_at=2)
+    assert move is Move.LOOK_UP or (move.digest, move.status) in {("digest", Status.IN_DOUBT), ("digest", state)}
 
 
 def test_each_attempt_and_phase_has_its_own_key():

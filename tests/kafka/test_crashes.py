@@ -130,10 +130,11 @@ def test_a_disk_that_mirrors_deleted_topics_is_rebuilt(deploy):
     assert gate.propose("note", target="after", idempotency_key="k")["status"] == "executed"
 
 
-def test_a_forged_line_in_the_ledger_puts_its_key_in_doubt(deploy, target):
+def test_a_forged_line_that_erased_nothing_is_written_over(deploy, target):
     gate = deploy(POLICY, {"backend": target.connector()})
     gate.start("gate", "console")
     action = gate.propose("note", wait=0, target="x")
     gate.produce(Topic.EXECUTIONS, None, f"{action['id']} do".encode(), int(action["id"][-1]))
     gate.start("executor")
-    assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("in_doubt", 0)
+    assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
+    assert gate.command("audit", "verify").returncode == 0

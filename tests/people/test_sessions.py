@@ -1,12 +1,13 @@
 """Signing in: a cookie that every console honours, until its time or its token ends."""
 
+import copy
 import re
 
 import pytest
 import urllib3
 
 from support.deployment import secret_of
-from support.processes import Process, eventually
+from support.processes import Process, a_port, eventually
 
 POLICY = {"rules": [{"action": "mail.send", "level": "L3"}]}
 
@@ -54,6 +55,18 @@ def test_signing_out_ends_a_copy_of_the_cookie_and_no_other_session(gate):
     mine, elsewhere = (sign_in(gate, "clerk").partition(";")[0] for _ in range(2))
     assert call(gate, "DELETE", "/v1/session", cookie=mine).status == 204
     assert [call(gate, "GET", "/v1/session", cookie=each).status for each in (mine, elsewhere)] == [401, 200]
+
+
+def test_signing_out_holds_on_a_console_that_starts_later(gate):
+    cookie, other = sign_in(gate, "clerk").partition(";")[0], copy.copy(gate)
+    assert call(gate, "DELETE", "/v1/session", cookie=cookie).status == 204
+    other.url = f"http://127.0.0.1:{a_port()}"
+    console = gate.start("console", f"--listen={other.url.removeprefix('http://')}")
+    later = sign_in(gate, "clerk").partition(";")[0]
+    assert [call(other, "GET", "/v1/session", cookie=each).status for each in (cookie, later)] == [401, 200]
+    assert call(gate, "DELETE", "/v1/session", cookie=later).status == 204
+    eventually(lambda: call(other, "GET", "/v1/session", cookie=later).status == 401)
+    console.stop()
 
 
 def test_the_page_may_load_only_its_own_files(gate):

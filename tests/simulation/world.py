@@ -95,7 +95,7 @@ class World:
 
     def restored(self):
         """The envelopes, their leaves and the seal, from the audit topic alone."""
-        values, leaves, seal = {}, {}, Seal(OUR_KEYS, "simulation", 0, Tally())
+        values, leaves, seal = {}, {}, Seal(OUR_KEYS, "simulation", "audit", 0, Tally())
         for record in filter(None, self.audit.records):
             values[record.id], leaves[record.id] = record.value, seal.replace(leaves.get(record.id), record.signature)
             seal.saw(record.stamp)

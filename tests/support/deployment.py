@@ -14,6 +14,7 @@ from signoff.schemas.signing import AGENT_SIGNATURE, new_key, sign_proposal
 from signoff.streams.cluster import connect, read_up_to
 from signoff.streams.config import Topic, parse_config
 from signoff.streams.control import following_control
+from signoff.streams.recovery import set_up
 from signoff.streams.topics import create_missing
 from support.processes import Process, a_port, eventually, signoff
 
@@ -55,7 +56,8 @@ class Deployment:
     def create_topics(self):
         async def create(cluster):
             await create_missing(cluster)
-            async with following_control(cluster, pinning=True):
+            async with following_control(cluster, setting_up=True) as control:
+                await set_up(control, "tests")
                 return self
 
         return self.with_cluster(create)

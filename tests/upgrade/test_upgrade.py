@@ -146,7 +146,7 @@ def test_the_log_keeps_every_envelope_field_by_field(gate, reported):
     found = by_id(gate.opened["exported"])
     for envelope in reported["envelopes"]:
         assert_kept(envelope, found.pop(envelope["id"]))
-    assert {envelope["type"] for envelope in found.values()} <= {"signoff.adopt"}
+    assert {envelope["type"] for envelope in found.values()} == {"signoff.adopt"}
 
 
 def test_the_console_lists_every_action_field_by_field(gate, reported):

@@ -1,0 +1,143 @@
+"""What `control` says at one moment. Every role reads the same, and a change makes a new one."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import TypeVar
+
+from signoff.processors.policy import Policy, load_policy
+from signoff.schemas.control import (
+    AGENTS,
+    LAYOUT,
+    PEOPLE,
+    POLICY,
+    POLICY_FILE,
+    RESEAL,
+    REVIEWER,
+    TOPIC_IDS,
+    Agents,
+    AnySetting,
+    Halt,
+    People,
+    PolicyText,
+    Reseal,
+    ReviewerService,
+    Scope,
+    SignedOut,
+    TopicIds,
+    signed_out_key,
+)
+from signoff.schemas.errors import UserError
+
+S = TypeVar("S", bound=AnySetting)
+
+_JUDGED_BY = (POLICY, POLICY_FILE, AGENTS, PEOPLE)
+_GUARDED = re.compile(r"halt (all |(agent|type|connector) \S{1,200})|signed-out \S{1,200}")
+RECOVER = "`signoff audit recover` goes on"
+
+
+def is_guarded(key: str) -> bool:
+    """Whether losing this setting could let through what it should stop."""
+    return key in (LAYOUT, TOPIC_IDS, RESEAL, REVIEWER, *_JUDGED_BY) or bool(_GUARDED.fullmatch(key))
+
+
+@lru_cache(maxsize=8)
+def policy_of(text: PolicyText) -> Policy:
+    return load_policy(text.text, text.name, published=True)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    settings: Mapping[str, AnySetting] = field(default_factory=dict)
+    missing: Mapping[str, int] = field(default_factory=dict)  # keys whose latest version is gone, and that version
+    lost_topics: tuple[str, ...] = ()  # deleted, or made again
+
+    def get(self, key: str, kind: type[S]) -> S | None:
+        return setting if isinstance(setting := self.settings.get(key), kind) else None
+
+    @cached_property
+    def loss(self) -> str | None:
+        """What stops all work until an operator recovers from it."""
+        if self.lost_topics:
+            return f"topic {', '.join(self.lost_topics)} was deleted, with all that it held; {RECOVER}"
+        if not self.missing.keys().isdisjoint((LAYOUT, TOPIC_IDS, RESEAL)):
+            return f"the control topic has lost records, and halts may be among them; {RECOVER}"
+        return None
+
+    @property
+    def policy(self) -> Policy | None:
+        """The published one, or else the file of the gate that started last."""
+        return self._policy_or_problem[0]
+
+    @property
+    def policy_problem(self) -> str | None:
+        return self._policy_or_problem[1]
+
+    @cached_property
+    def _policy_or_problem(self) -> tuple[Policy | None, str | None]:
+        key, advice = POLICY, "`signoff policy publish` sets one"
+        if key not in self.settings and key not in self.missing:
+            key = POLICY_FILE
+        if key in self.missing:
+            return None, f"the policy in force was lost or overwritten; {advice}"
+        try:
+            return (policy_of(text) if (text := self.get(key, PolicyText)) else None), None
+        except UserError as error:
+            return None, f"the policy in force does not load in this release; {advice}. {str(error).splitlines()[0]}"
+
+    @cached_property
+    def settings_version(self) -> int:
+        """Rises with each change of what an action is judged by."""
+        recovered_at = self.reseal.recovered_at if self.reseal else 0
+        return recovered_at + sum(self.settings[key].version for key in _JUDGED_BY if key in self.settings)
+
+    @cached_property
+    def halts(self) -> tuple[Halt, ...]:
+        """Those of operators, and one for whatever a missing setting may have covered."""
+        doubts = [(Scope(), why) for why in (self.loss, self.policy_problem) if why]
+        for key in self.missing:
+            if key.startswith("halt "):
+                _, kind, name = key.split(" ", 2)
+                why = f"its last halt or resume was lost or overwritten; set `{key.strip()[:80]}` again"
+                doubts.append((Scope(kind, name), why))  # type: ignore[arg-type]
+            elif key in (AGENTS, PEOPLE):
+                doubts.append((Scope(), f"the list of {key} was lost or overwritten; a gate and a console restore it"))
+        return (
+            *(setting for setting in self.settings.values() if isinstance(setting, Halt)),
+            *(Halt(scope, True, why, version=0, at=0, by="signoff") for scope, why in doubts),
+        )
+
+    @cached_property
+    def reviewer(self) -> ReviewerService:
+        if REVIEWER in self.missing:
+            return ReviewerService(False, "its setting was lost or overwritten", version=0, at=0, by="signoff")
+        return self.get(REVIEWER, ReviewerService) or ReviewerService(True, "", version=0, at=0, by="signoff")
+
+    @property
+    def agents(self) -> Agents | None:
+        return self.get(AGENTS, Agents)
+
+    @property
+    def people(self) -> People | None:
+        return self.get(PEOPLE, People)
+
+    @property
+    def reseal(self) -> Reseal | None:
+        return self.get(RESEAL, Reseal)
+
+    @property
+    def topic_ids(self) -> Mapping[str, str]:
+        return pinned.ids if (pinned := self.get(TOPIC_IDS, TopicIds)) else {}
+
+    def accepted_below(self, topic: str, partition: int) -> int:
+        return self.reseal.ends.get(f"{topic} {partition}", 0) if self.reseal else 0
+
+    def damaged_at(self, topic: str, partition: int) -> int:
+        return self.reseal.damaged_at.get(f"{topic} {partition}", 0) if self.reseal else 0
+
+    def signed_out(self, person: str) -> SignedOut:
+        """If the list is missing, it may have named any session from before it."""
+        key = signed_out_key(person)
+        known = None if key in self.missing else self.get(key, SignedOut)
+        return known or SignedOut({}, self.missing.get(key, 0), version=0, at=0, by="signoff")

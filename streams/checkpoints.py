@@ -1,0 +1,92 @@
+"""The `checkpoints` topic: how far each other compacted topic had come.
+
+A topic that was lost or rolled back holds the true records of an earlier moment, so only another topic can show it.
+"""
+
+import asyncio
+from collections.abc import Iterable
+
+import msgspec
+from aiokafka import AIOKafkaProducer
+
+from signoff.schemas.signing import BadSignature
+from signoff.streams.clock import wait_at_most
+from signoff.streams.cluster import Cluster, Record
+from signoff.streams.config import Topic
+
+SEAL, CONTROL, REVIEWS = "seal ", "control ", "reviews "  # each key starts with one of these
+WRITE_EVERY_SECONDS = 0.25
+_ANSWER_WITHIN_SECONDS = 10
+
+
+class Checkpoint(msgspec.Struct, frozen=True, order=True, kw_only=True, omit_defaults=True):
+    epoch: int = 0  # when an operator last accepted damage there; a later epoch outranks any version
+    version: int
+    stamp: str = ""
+
+
+class Checkpoints:
+    """The highest of each key. It is written outside any transaction, and only after what it vouches for."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._held: dict[str, dict[str, Checkpoint]] = {kind: {} for kind in (SEAL, CONTROL, REVIEWS)}
+        self._unwritten: set[tuple[str, str]] = set()
+        self._noted = asyncio.Event()
+
+    def of(self, kind: str) -> dict[str, Checkpoint]:
+        return self._held[kind]
+
+    def note(self, kind: str, name: str, checkpoint: Checkpoint) -> None:
+        if (held := self._held[kind].get(name)) is None or checkpoint > held:
+            self._held[kind][name] = checkpoint
+            self._owe(kind, name)
+
+    def owe_all(self) -> None:
+        for kind, held in self._held.items():
+            for name in held:
+                self._owe(kind, name)
+
+    def read(self, records: Iterable[Record]) -> None:
+        """Compaction keeps a key's last record, so a checkpoint that a lower one follows is written again."""
+        for record in records:
+            first, space, name = (record.key or b"").decode(errors="replace").partition(" ")
+            if (held := self._held.get(kind := first + space)) is None:
+                continue
+            try:
+                self._cluster.verify(Topic.CHECKPOINTS, record)
+                found = msgspec.json.decode(record.value, type=Checkpoint)
+            except (BadSignature, msgspec.DecodeError):
+                found = None
+            if found and (name not in held or found >= held[name]):
+                held[name] = found
+                self._unwritten.discard((kind, name))
+            elif name in held:
+                self._owe(kind, name)
+
+    async def write(self) -> None:
+        """What is owed, now. Raises KafkaError or TimeoutError."""
+        if self._unwritten:
+            async with asyncio.timeout(_ANSWER_WITHIN_SECONDS), self._cluster.sending() as producer:
+                await self._send(producer)
+
+    async def keep_writing(self) -> None:
+        async with self._cluster.sending() as producer:
+            while True:
+                async with asyncio.timeout(_ANSWER_WITHIN_SECONDS):
+                    await self._send(producer)
+                await asyncio.sleep(WRITE_EVERY_SECONDS)
+                await wait_at_most(self._noted, 3600)
+
+    def _owe(self, kind: str, name: str) -> None:
+        self._unwritten.add((kind, name))
+        self._noted.set()
+
+    async def _send(self, producer: AIOKafkaProducer) -> None:
+        async def send(kind: str, name: str) -> None:
+            checkpoint, key = self._held[kind][name], (kind + name).encode()
+            await self._cluster.send(producer, Topic.CHECKPOINTS, 0, key, msgspec.json.encode(checkpoint))
+            if self._held[kind][name] == checkpoint:
+                self._unwritten.discard((kind, name))
+
+        await asyncio.gather(*(send(*each) for each in list(self._unwritten)))
