@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.policy import Policy
+from signoff.processors.policy.replay import Judged, Replay
 from signoff.schemas.verdict import Level
 
 
@@ -24,26 +26,34 @@ class Backtest:
     """`baseline` gives the levels to compare with; without one, they are those that the gate recorded."""
 
     def __init__(self, candidate: Policy, baseline: Policy | None = None) -> None:
-        self._candidate, self._baseline = candidate, baseline
+        self._replays = [Replay(policy) for policy in (candidate, baseline) if policy]
         self._before: Counter[Level] = Counter()
         self._after: Counter[Level] = Counter()
         self._changed = self._released_rejections = 0
         self._period: tuple[datetime, datetime] | None = None
 
     def replay(self, actions: Iterable[PastAction]) -> Iterator[Change]:
+        """Actions that a limit counts come last, in the order in which they reached it."""
+        counted = []
         for action in actions:
-            verdict = self._candidate.classify(action.proposal, undoable=action.undoable)
-            before, after = action.level, verdict.level
-            if action.held_secret:
-                after = Level.FORBIDDEN
-            elif self._baseline:
-                before = self._baseline.classify(action.proposal, undoable=action.undoable).level
-            self._count(action, before, after)
-            if before and before != after:
-                self._changed += 1
-                yield Change(
-                    action.id, verdict.proposal.type, before, after, verdict.rules, verdict.reason, action.answer
-                )
+            judged = [replay.judge(action) for replay in self._replays]
+            if any(each.charges for each in judged):  # these are all held at once, so their content is dropped
+                light = replace(action.proposal, content={}, canonical=b"", labels={})
+                counted.append((replace(action, proposal=light), judged))
+            else:
+                yield from self._compare(action, *judged)
+        # Within one millisecond, what the gate let through came before what it turned away.
+        counted.sort(key=lambda pair: (pair[0].charged_at, pair[0].level or Level.L0))
+        for action, judged in counted:
+            charged = (replay.charge(action, each) for replay, each in zip(self._replays, judged, strict=True))
+            yield from self._compare(action, *charged)
+
+    def _compare(self, action: PastAction, after: Judged, baseline: Judged | None = None) -> Iterator[Change]:
+        before = baseline.level if baseline else action.level
+        self._count(action, before, after.level)
+        if before and before != after.level:
+            self._changed += 1
+            yield Change(action.id, action.proposal.type, before, after.level, after.rules, after.reason, action.answer)
 
     def _count(self, action: PastAction, before: Level | None, after: Level) -> None:
         self._after[after] += 1

@@ -1,13 +1,24 @@
 """Past actions, as backtests and suggestions need them."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from signoff.processors.policy.keys import refuse_secret_in
+from signoff.processors.policy.policy import Policy
+from signoff.schemas.control import OPERATIONS
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.proposal import Proposal, proposal_from
-from signoff.schemas.verdict import Level
+from signoff.schemas.strict_json import Json
+from signoff.schemas.verdict import Level, Verdict
+
+# The gate's own reasons to ask a person, whatever the policy says. Only the history's words record them.
+_GATE_INSISTED = re.compile(
+    r"connector \S+ runs this only|it lay in the topic|an earlier revision was rejected|the \w+ check did not answer"
+    r"|[^;]* edited it\b|its editor can no longer"
+)
+_NOT_STORED_WHOLE = frozenset({"builtin.secret", "builtin.too-complex", "builtin.error"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,33 +26,72 @@ class PastAction:
     proposal: Proposal
     id: str | None = None
     level: Level | None = None
+    policy_version: str | None = None
+    rules: tuple[str, ...] = ()  # with the limit that turned it away, if one did
     proposed_at: datetime | None = None
+    charged_at: datetime | None = None  # about when its limits were asked; None if no policy would have got that far
     undoable: bool = False
-    held_secret: bool = False  # stored masked, so it cannot be judged again
+    agent_listed: bool = True
+    is_masked: bool = False  # blocked and not stored whole, so it cannot be judged again
+    gate_insisted: bool = False
+    failed_review: bool = False  # it was at L2, and the AI reviewer did not pass it
     answer: Literal["approved", "rejected"] | None = None  # by a person
+
+    def judged_by(self, policy: Policy) -> Verdict:
+        return policy.classify(self.proposal, undoable=self.undoable, agent_listed=self.agent_listed)
 
 
 def past_action(record: Any) -> PastAction | None:
-    """From an envelope in its JSON form, or a bare proposal. None for an envelope whose proposal was erased."""
+    """From an envelope in its JSON form, or a bare proposal. None for an erased action, or an operator's command."""
     if not isinstance(record, dict) or "digest" not in record or "proposal" not in record:
         refuse_secret_in((proposal := proposal_from(record)).idempotency_key)
         return PastAction(proposal)
-    if not record["proposal"]:
+    if not record["proposal"] or record.get("agent") == OPERATIONS:
         return None
     try:
-        history = record.get("history") or []
-        times = [datetime.fromisoformat(entry["at"]) for entry in history if entry["event"] == "proposed"]
-        return PastAction(
-            proposal=proposal_from(record["proposal"] | {"labels": record.get("labels")}),
-            id=record.get("id"),
-            level=Level(record["risk_level"]) if record.get("risk_level") else None,
-            proposed_at=times[0].replace(tzinfo=times[0].tzinfo or UTC) if times else None,
-            undoable=bool((record.get("risk") or {}).get("undoable")),
-            held_secret="builtin.secret" in (record.get("rules") or ()),
-            answer=_answer(record),
-        )
+        return _from_envelope(record)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InvalidProposal(f"not an envelope as the gate writes it ({type(error).__name__}: {error})") from None
+
+
+def _from_envelope(envelope: Json) -> PastAction:
+    proposal = proposal_from(envelope["proposal"] | {"labels": envelope.get("labels")})
+    proposal.agent = str(envelope.get("agent") or proposal.agent)  # over HTTP the content need not name it
+    level = Level(envelope["risk_level"]) if envelope.get("risk_level") else None
+    rules, history = tuple(map(str, envelope.get("rules") or ())), envelope.get("history") or []
+    starts = [index for index, entry in enumerate(history) if entry["event"] in ("proposed", "revised")]
+    latest = history[starts[-1] :] if starts else []
+    waits = (entry.get("reason") or "" for entry in latest if entry["event"] == "waiting_for_human")
+    gate_insisted = level is Level.L3 and any(map(_GATE_INSISTED.match, waits))
+    turned_away = any(entry["event"] == "blocked" and entry.get("actor") in ("gate", "preflight") for entry in latest)
+    is_uncounted = gate_insisted or turned_away or envelope.get("edits") or envelope.get("status") == "observed"
+    passed = any(entry["event"] == "approved" and entry.get("actor", "").startswith("ai:") for entry in latest)
+    return PastAction(
+        proposal=proposal,
+        id=envelope.get("id"),
+        level=level,
+        policy_version=envelope.get("policy_version"),
+        rules=rules,
+        proposed_at=_time(history[starts[0]]) if starts else None,
+        charged_at=None if is_uncounted or not latest else _charged_at(latest),
+        undoable=bool((envelope.get("risk") or {}).get("undoable")),
+        agent_listed=bool(envelope.get("verified", True)),
+        is_masked=level is Level.FORBIDDEN and not _NOT_STORED_WHOLE.isdisjoint(rules),
+        gate_insisted=gate_insisted,
+        failed_review=level is Level.L2 and not passed,
+        answer=_answer(envelope),
+    )
+
+
+def _charged_at(revision: list[Json]) -> datetime:
+    """Limits come last, so the time is that of the gate's first move."""
+    moves = ("approved", "blocked", "waiting_for_human", "waiting_for_veto")
+    return _time(next((entry for entry in revision if entry["event"] in moves), revision[0]))
+
+
+def _time(entry: Json) -> datetime:
+    time = datetime.fromisoformat(entry["at"])
+    return time.replace(tzinfo=time.tzinfo or UTC)
 
 
 def _answer(envelope: dict[str, Any]) -> Literal["approved", "rejected"] | None:

@@ -38,7 +38,7 @@ def suggest(policy: Policy, actions: Iterable[PastAction], at_least: int) -> Ite
     relaxable = {name for name, spec in rules.items() if not (spec.when or spec.contains)}
     for action in actions:
         if action.answer:
-            verdict = policy.classify(action.proposal, undoable=action.undoable)
+            verdict = action.judged_by(policy)
             record = records[action.proposal.type, action.proposal.agent]
             record.answers[action.answer] += 1
             if action.answer == "rejected":

@@ -1,0 +1,58 @@
+"""The level that a past action gets under one policy, with its limits counted as the gate counts them."""
+
+import math
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from signoff.processors.budget import Spent, spend
+from signoff.processors.policy.history import PastAction
+from signoff.processors.policy.policy import Policy
+from signoff.schemas.verdict import Charge, Level
+
+
+class Judged(NamedTuple):
+    level: Level
+    rules: list[str]
+    reason: str
+    charges: tuple[Charge, ...] = ()  # yet to be counted
+
+
+class Replay:
+    """Where this very policy judged an action, the record says what its limits answered.
+
+    The count can differ from that: erased actions, earlier revisions and those before an export are not in it.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._spent: dict[tuple[str, str], Spent] = {}
+
+    def judge(self, action: PastAction) -> Judged:
+        if action.is_masked:
+            return Judged(Level.FORBIDDEN, list(action.rules), "It was blocked, and not stored whole.")
+        verdict = action.judged_by(self._policy)
+        level, reason = verdict.level, verdict.reason
+        if action.gate_insisted and level < Level.L3:
+            level, reason = Level.L3, "The gate asked a person, whatever the policy said."
+        if action.level and action.level > level and self._is_on_record(action):
+            level, reason = action.level, "A limit or the gate raised it under this policy."
+        is_counted = action.charged_at and not (verdict.level is Level.L2 and action.failed_review)
+        charges = sorted(verdict.charges, key=lambda charge: charge.level, reverse=True) if is_counted else ()
+        return Judged(level, verdict.rules, reason, tuple(charges))
+
+    def charge(self, action: PastAction, judged: Judged) -> Judged:
+        """Call this in the order of `charged_at`. The first limit that is spent ends the counting."""
+        now = round(action.charged_at.timestamp() * 1000) if action.charged_at else 0
+        for charge in judged.charges:
+            if self._is_on_record(action):
+                charge = replace(charge, max=-math.inf if charge.limit in action.rules else math.inf)
+            key = charge.limit, charge.bucket
+            spent = spend(self._spent.get(key, []), charge, now)
+            if spent is None:
+                return Judged(max(judged.level, charge.level), [*judged.rules, charge.limit], charge.reason)
+            self._spent[key] = spent
+        return judged
+
+    def _is_on_record(self, action: PastAction) -> bool:
+        return action.policy_version == self._policy.version
