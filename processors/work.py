@@ -4,9 +4,13 @@ Work is counted in steps, never timed, so every worker gives a proposal the same
 Whatever loops over an agent's data calls `spend`, whether or not a cache then saves it the work.
 """
 
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from typing import TypeVar
 
-MAX_STEPS = 200_000
+MAX_STEPS = 250_000
+
+_Item = TypeVar("_Item")
 
 
 class Exhausted(Exception):
@@ -16,10 +20,10 @@ class Exhausted(Exception):
 class Allowance:
     """Inside `with Allowance():`, `spend` draws on this. Outside any, it does nothing."""
 
-    __slots__ = ("_outer", "left")
+    __slots__ = ("_outer", "left", "refusals")
 
     def __init__(self, steps: float = MAX_STEPS) -> None:
-        self.left = steps
+        self.left, self.refusals = steps, 0
 
     def __enter__(self) -> "Allowance":
         self._outer = _current.set(self)
@@ -36,5 +40,18 @@ def spend(steps: float) -> None:
     """Call this before the work. What is refused costs nothing, so smaller work may still follow."""
     if allowance := _current.get():
         if steps > allowance.left:
+            allowance.refusals += 1
             raise Exhausted
         allowance.left -= steps
+
+
+def metered(items: Iterable[_Item], steps_each: float) -> Iterator[_Item]:
+    for item in items:
+        spend(steps_each)
+        yield item
+
+
+def refusals() -> int:
+    """How often `spend` has raised under the current allowance."""
+    allowance = _current.get()
+    return allowance.refusals if allowance else 0

@@ -1,10 +1,7 @@
 """JSON has one kind of number, so `90`, `90.0` and `9e1` must be judged alike."""
 
-import re
 from decimal import Decimal
 from typing import Any
-
-_WHOLE_FLOAT = re.compile(rb"\.0[,\]}]|e\+1")
 
 
 def plain_number(value: Any) -> Any:
@@ -21,4 +18,4 @@ def with_plain_numbers(node: Any) -> Any:
 
 
 def may_hold_whole_float(canonical: bytes) -> bool:
-    return _WHOLE_FLOAT.search(canonical) is not None
+    return canonical.find(b".0") >= 0 or (canonical.find(b"+") >= 0 and canonical.find(b"e+1") >= 0)

@@ -2,20 +2,33 @@
 
 import json
 import re
-from difflib import SequenceMatcher
+from contextlib import suppress
+from difflib import Match, SequenceMatcher
 from typing import Any
 
 from signoff.processors.editing import json_text
+from signoff.processors.work import Allowance, Exhausted, spend
 from signoff.schemas.strict_json import Json
 
 Piece = tuple[str, bool]  # some text, and whether it differs
 
 _TOKEN = re.compile(r"[^\W\u2e80-\u9fff]+|\s+|.", re.DOTALL)  # Chinese has no spaces, so each character is a word
-_MAX_TOKENS_COMPARED = 300  # the comparison is quadratic; past this, all between the first and last change is marked
+# Past either of these, all between the first and the last change is marked.
+_MAX_TOKENS_COMPARED = 300
+_STEPS_PER_CARD = 100_000
+
+
+class _Matcher(SequenceMatcher[str]):
+    """Repeated words make the comparison cubic, so each of its rounds is paid for."""
+
+    def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
+        spend(5 + ((ahi or 0) - alo) * ((bhi or 0) - blo) / 10)
+        return super().find_longest_match(alo, ahi, blo, bhi)
 
 
 def changes_in(diff: Json, observed: Json) -> list[Json]:
-    return [_change(name, change, observed) for name, change in diff.items()]
+    with Allowance(_STEPS_PER_CARD):
+        return [_change(name, change, observed) for name, change in diff.items()]
 
 
 def as_text(value: Any) -> str:
@@ -35,7 +48,8 @@ def marked_words(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
     left, right = before[head : len(before) - tail], after[head : len(after) - tail]
     steps: list[Any] = [("replace", 0, len(left), 0, len(right))]
     if max(len(left), len(right)) <= _MAX_TOKENS_COMPARED:
-        steps = SequenceMatcher(None, left, right, autojunk=False).get_opcodes()
+        with suppress(Exhausted):
+            steps = _Matcher(None, left, right, autojunk=False).get_opcodes()
 
     def pieces(tokens: list[str], middle: list[str], side: int) -> list[Piece]:
         spans = [(middle[step[side] : step[side + 1]], step[0] != "equal") for step in steps]

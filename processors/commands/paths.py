@@ -7,6 +7,7 @@ from functools import cache
 
 from signoff.processors.commands.syntax import Word
 from signoff.processors.commands.tables import table, words
+from signoff.processors.work import spend
 
 MAX_NAME = 255
 _MAX_ALTERNATIVES = 64
@@ -14,6 +15,7 @@ _braces = re.compile(r"\{([^{}]*)\}")
 
 
 def holds_credentials(word: Word) -> bool:
+    spend(4 + len(word.text) / 4)
     path = posixpath.normpath(word.text.lower())
     if _pattern("credential_paths").search(path) and not _pattern("samples").search(path):
         return True
@@ -32,6 +34,7 @@ def globs_in(text: str) -> list[tuple[str, bool]]:
     """Each pattern in `*.{ts,env} !dist`, and whether it singles out credentials. What is too much to read may."""
     unread, globs = [text], list[str]()
     while unread:
+        spend(3)
         if len(text) > MAX_NAME or len(unread) + len(globs) > _MAX_ALTERNATIVES:
             return [(text, True)]
         if braces := _braces.search(glob := unread.pop()):
@@ -49,6 +52,7 @@ def _picks_credentials(glob: str) -> bool:
 
 
 def _matches_credentials(glob: str) -> bool:
+    spend(100 + 8 * len(glob))  # to compile it
     return any(fnmatchcase(name, glob) for name in words(table("names.toml")["credential_names"]))
 
 

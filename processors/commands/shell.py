@@ -19,6 +19,7 @@ from signoff.processors.commands.program import (
 from signoff.processors.commands.readers import READERS, Reading
 from signoff.processors.commands.syntax import Call, Script, Word, parse
 from signoff.processors.commands.tables import words
+from signoff.processors.work import spend
 
 MAX_WRAPPERS = 8
 MAX_CALLS = 200
@@ -81,6 +82,7 @@ class _Survey:
         is_too_large = len(self.commands) > MAX_CALLS or sum(map(len, self.commands)) > MAX_WORDS
         if is_too_large or depth > MAX_WRAPPERS or not call.words:
             raise Unreadable
+        spend(60 + sum(5 + len(word.text) * (3 if word.text.startswith("-") else 0.2) for word in call.words))
         self.mention(call.words)
         first, *given = call.words
         folder, name = posixpath.split(first.text)
@@ -135,6 +137,7 @@ class _Survey:
 
     def places(self, word: Word) -> set[str]:
         """A `cd` may fail, or end with its subshell, so a path counts both with and without it."""
+        spend(6 + (len(self.folder) + len(word.text)) / 10)
         return {posixpath.normpath(word.text), posixpath.normpath(posixpath.join(self.folder, word.text))}
 
     def takes_in_credentials(self, scope: list[Word]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from signoff.processors.commands.effects import Effect, Unreadable
 from signoff.processors.commands.tables import table, words
+from signoff.processors.work import Exhausted, spend
 
 MAX_CHARACTERS = 16 * 1024
 MAX_TOKENS = 2000
@@ -75,6 +76,7 @@ def _readings(query: str) -> list[list[tuple[Any, list[Any]]]]:
 
 
 def _split(dialect: Any, query: str) -> list[list[Any]]:
+    spend(100 + 3 * len(query))
     try:
         tokens = dialect.tokenize(query)
     except Exception as error:
@@ -86,10 +88,13 @@ def _split(dialect: Any, query: str) -> list[list[Any]]:
 
 
 def _parse(dialect: Any, tokens: list[Any], query: str) -> Any:
+    spend(100 + 15 * len(tokens))
     try:
         parser = _bounded(dialect.parser_class)(dialect=dialect)
         parser.steps_left = STEPS_PER_TOKEN * len(tokens)
         (tree,) = parser.parse(tokens, query)
+    except Exhausted:
+        raise
     except Exception as error:  # besides its own errors, sqlglot lets RecursionError and others out on odd input
         raise Unreadable from error
     if tree is None:
@@ -102,6 +107,7 @@ def _bounded(parser_class: Any) -> Any:
     """The parser backtracks, on some nestings exponentially, and has no bound of its own on that."""
 
     def advance(parser: Any, times: int = 1) -> None:
+        spend(10)
         parser.steps_left -= 1
         if parser.steps_left < 0:
             raise Unreadable

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from signoff.processors.commands.effects import Unreadable
+from signoff.processors.work import spend
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -61,7 +62,9 @@ def parse(text: str) -> Script:
     from tree_sitter import Parser
 
     _expect(len(text) <= MAX_CHARACTERS and not _CONTROLS.search(text))
-    _expect(text.count("<<") <= MAX_HEREDOCS and sum(map(text.count, "|&()<>[")) <= MAX_OPERATORS)
+    operators = sum(map(text.count, "|&()<>["))
+    _expect(text.count("<<") <= MAX_HEREDOCS and operators <= MAX_OPERATORS)
+    spend(30 + len(text) + operators**2 / 20)
     reader = _Reader(text.encode())
     root = Parser(_bash()).parse(reader.source).root_node
     _expect(not root.has_error and not reader.source[: root.start_byte].strip())
@@ -184,6 +187,7 @@ class _Reader:
                 self.statement(child, depth + 1)
 
     def word(self, node: "Node", depth: int) -> Word:
+        spend(8)
         _expect(depth < MAX_DEPTH)
         text = self.text(node)
         match node.type:

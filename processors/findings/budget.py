@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from signoff.processors import work
+
 MAX_VALIDATIONS = 256
 
 
@@ -10,10 +12,13 @@ MAX_VALIDATIONS = 256
 class Budget:
     left: int = MAX_VALIDATIONS
 
-    def spend(self) -> bool:
+    def spend(self, steps: float) -> bool:
+        """`steps`: what the check would cost of the proposal's work."""
         self.left -= 1
+        if self.left >= 0:
+            work.spend(steps)
         return self.left >= 0
 
-    def confirms(self, is_valid: Callable[[str], bool], candidate: str) -> bool:
+    def confirms(self, is_valid: Callable[[str], bool], candidate: str, steps: float = 20) -> bool:
         """Once the budget is spent every candidate counts, so near-misses cannot hide a real one behind them."""
-        return not self.spend() or is_valid(candidate)
+        return not self.spend(steps) or is_valid(candidate)

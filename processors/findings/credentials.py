@@ -7,6 +7,7 @@ import re2
 
 from signoff.processors.findings.fields import HARMLESS_TOKEN_NAMES, PASSWORD_NAMES, TOKEN_NAMES, Role
 from signoff.processors.findings.folding import DISGUISED, HAN, fold
+from signoff.processors.work import metered, spend
 
 MASK = "[masked]"
 _MIN_PASSWORD = 4
@@ -66,6 +67,8 @@ _assignment = re.compile(
     re.A | re.I,
 )
 _name = re2.compile(f"(?i){_NAMES}|identified by".encode())  # RE2 rules these out far sooner than `_assignment` can
+# Without IGNORECASE, `re` finds these several times sooner than `_assignment` or `_nested` would.
+_lower_name = re.compile(f"{HARMLESS_TOKEN_NAMES}|{_NAMES}|identified by")
 _flag = re.compile(r"--[a-z-]*$")
 _rest_of_word = re.compile(r"[\w+/=.-]*", re.A)
 _nested = re.compile(rf'(?:{_NAMES})"\s*:\s*[\[{{]([^\]}}]*)', re.I)
@@ -87,6 +90,15 @@ _word = re.compile(r"[a-z]{0,14}+(?:[A-Z][a-z]{2,14}+)*|\d{1,2}")
 _ESCAPED = {"n": "\v", "r": "\v", "t": "\v", "/": "/"}
 _escape = re.compile(rf"\\u([0-9a-fA-F]{{4}})|\\([nrt/])|{DISGUISED}")
 
+# A set of one is RE2's cheapest call. An escape or a disguise can hide where a secret starts.
+_suspects = re2.Set.SearchSet()
+_suspects.Add(rf'{TRIGGER}|\\|{DISGUISED}|[码令]|(?i:{_NAMES})[\s"\'`]')
+_suspects.Compile()
+
+
+def may_hold_secret(text: str) -> bool:
+    return _suspects.Match(text.encode(errors="replace")) is not None
+
 
 def holds_secret(text: str, role: Role) -> bool:
     """`text` is folded."""
@@ -101,6 +113,8 @@ def is_named_secret(value: str, role: Role) -> bool:
 
 def mask_secrets(text: str) -> str:
     """Mask the secrets in any text, be it JSON, broken JSON or prose, and leave the rest as it is."""
+    if not may_hold_secret(text):
+        return text
     plain, origin = _unescaped(text)
     pieces, done = [], 0
     for start, end in sorted([*_spans(plain), *_nested_spans(plain)]):
@@ -112,10 +126,11 @@ def mask_secrets(text: str) -> str:
 
 def _unescaped(text: str) -> tuple[str, list[int] | range]:
     """The folded text with its JSON escapes read, and where each of its characters was."""
+    spend(len(text) / 25)
     if not _escape.search(text):
         return text, range(len(text) + 1)
     pieces, origin, done = [], list[int](), 0
-    for match in _escape.finditer(text):
+    for match in metered(_escape.finditer(text), 1.5):
         code, letter = match.groups()
         character = _ESCAPED[letter] if letter else fold(chr(int(code, 16)) if code else match[0])
         pieces += [text[done : match.start()], character]
@@ -125,28 +140,41 @@ def _unescaped(text: str) -> tuple[str, list[int] | range]:
 
 
 def _spans(text: str) -> Iterator[Span]:
-    for match in _token.finditer(text):
+    spend(8 + len(text) / 8 + 2 * text.count("eyJ") + 6 * (text.count("curl ") + text.count("mysql")))
+    for match in metered(_token.finditer(text), 8):
         if not _is_words(match[0]) and "xxxxxxxx" not in match[0].lower():
             yield match.span()
     for match in _private_key.finditer(text):
         if _key_material.search(match[1]):
             yield match.span()
-    for match in _authorization.finditer(text):
+    for match in metered(_authorization.finditer(text), 8):
         if _is_token(match[1]):
             yield match.span(1)
-    for match in _positional_password.finditer(text):
+    for match in metered(_positional_password.finditer(text), 6):
         if not _placeholder.match(match[match.lastindex or 0]):
             yield match.span(match.lastindex or 0)
     if not _name.search(text.encode(errors="replace")):
         return
     end = 0
-    for match in _assignment.finditer(text):
+    for match in _at_names(_assignment, text):
         if match.end() >= end and not match["harmless"] and (value := _assigned_secret(match)):
             start = match.start("quoted" if match["quoted"] else "bare")
             end = start + len(value)
             if value == (match["quoted"] or match["bare"]) and (rest := _rest_of_word.match(text, end)):
                 end = rest.end()  # the pattern reads only the head of a long value
             yield start, end
+
+
+def _at_names(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """What `finditer` would give, for a pattern that starts with the name of a secret."""
+    spend(len(text) / 14)
+    lowered, position = text.encode(errors="replace").lower().decode(), 0  # only ASCII, so that positions hold
+    while name := _lower_name.search(lowered, position):
+        match = pattern.match(text, name.start())
+        spend(6 + min(512, match.end(match.lastgroup or 0) - name.start()) / 3 if match else 2)
+        position = match.end() if match else name.start() + 1
+        if match:
+            yield match
 
 
 def _assigned_secret(match: re.Match[str]) -> str | None:
@@ -174,13 +202,14 @@ def _assigned_secret(match: re.Match[str]) -> str | None:
 
 def _nested_spans(text: str) -> Iterator[Span]:
     """Raw JSON such as `"password": {"from": ..., "to": ...}`, where no name stands next to the value."""
-    for container in _nested.finditer(text):
-        for match in _nested_value.finditer(text, *container.span(1)):
+    for container in _at_names(_nested, text):
+        for match in metered(_nested_value.finditer(text, *container.span(1)), 2):
             if not match[2] and _is_password(match[1]):
                 yield match.span(1)
 
 
 def _is_password(value: str) -> bool:
+    spend(2 + min(len(value), 512) / 4)
     return len(value) >= _MIN_PASSWORD and not _placeholder.match(value[:512])
 
 

@@ -16,6 +16,7 @@ from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import fold
 from signoff.processors.findings.goal import Goal, compact
 from signoff.processors.findings.scan import scan
+from signoff.processors.work import metered, spend
 from signoff.schemas.errors import UserError
 
 MAX_DESTINATIONS = 1000
@@ -91,6 +92,8 @@ def _is_account(text: str, role: Role) -> bool:
     if role is Role.MAYBE_ACCOUNT and _long_number.match(text):
         return True
     is_shaped_like_one = role not in (Role.SOURCE, Role.PROSE) and _account.match(text) is not None
+    if is_shaped_like_one:
+        spend(30)
     return is_shaped_like_one and (text.startswith("acct_") or iban.is_valid(text, check_country=False))
 
 
@@ -105,6 +108,7 @@ class DestinationReader:
         return Goal(self._goal_text)
 
     def read(self, text: str, role: Role, path: str) -> Iterator[Destination]:
+        spend(8 + len(text) / 10)
         text = text.strip()
         if not text or text.startswith("file:///"):
             return
@@ -125,13 +129,14 @@ class DestinationReader:
             yield from self._within(text, role, path)
 
     def _within(self, text: str, role: Role, path: str) -> Iterator[Destination]:
-        for match in _inner_url.finditer(text):
+        for match in metered(_inner_url.finditer(text), 1):
             link = match[0].rstrip(".,;:!?)]}")
             # A link in prose sends nothing, unless a preview or an image fetches it with data attached.
             if role is not Role.PROSE or "?" in link:
                 yield self._url(link, path)
         if role not in (Role.PROSE, Role.SOURCE):
-            for word in _word.findall(_inner_url.sub(" ", text)):
+            spend(len(text) / 8)
+            for word in metered([each for each in _word.findall(_inner_url.sub(" ", text)) if "@" in fold(each)], 4):
                 if _ends_in_mail_domain.search(fold(word).rstrip(".")[-320:]):
                     yield from self._recipients(word.rstrip("."), path)
 
@@ -147,6 +152,7 @@ class DestinationReader:
         url = parse_url(text)
         if url is None:
             return Destination("url", text, path, None, known=False, carries_data=True)
+        spend(len(self._goal.urls) / 3)
         known = self._known.has_url(url) or any(named.covers(url) for named in self._goal.urls)
         plain = unquote(text)
         is_coded = holds_code(plain) or _escaped.search(text)

@@ -3,6 +3,8 @@
 import re
 from base64 import b32decode, urlsafe_b64decode
 
+from signoff.processors.work import metered
+
 _long = re.compile(r"[A-Za-z0-9+=%]{32}")
 _piece = re.compile(r"[A-Za-z0-9]{6,}|[A-Za-z0-9]{2,}(?==)")
 _syllable = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
@@ -13,7 +15,7 @@ def holds_code(text: str) -> bool:
     if _long.search(text):
         return True
     pieces = _piece.findall(text)
-    return len(pieces) > _MAX_PIECES or any(_is_jumbled(piece) or _decodes_to_text(piece) for piece in pieces)
+    return len(pieces) > _MAX_PIECES or any(_is_jumbled(each) or _decodes_to_text(each) for each in metered(pieces, 12))
 
 
 def _is_jumbled(piece: str) -> bool:

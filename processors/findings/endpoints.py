@@ -7,6 +7,7 @@ from email.headerregistry import HeaderRegistry
 from urllib.parse import unquote, urlsplit
 
 from signoff.processors.findings.budget import Budget
+from signoff.processors.work import metered, spend
 
 _MAX_HEADER = 2000
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -37,6 +38,7 @@ def parse_host(text: str) -> str | None:
     if len(host) > 253:
         return None
     if not host.isascii():
+        spend(10 * len(host))
         try:
             encoded = host.encode("idna")
             if encoded.decode("idna") != host or "\u212a" in text:  # the Kelvin sign lowers to k
@@ -57,11 +59,11 @@ def parse_addresses(text: str, budget: Budget) -> list[str] | None:
     """A header's worth: `Ann <ann@example.com>, bob@example.com`."""
     if not re.search(r"[<(\":]", text):
         mailboxes = [part for part in re.split(r"[,; ]+", text) if part]
-    elif len(text) > _MAX_HEADER or not text.isprintable() or not budget.spend():
+    elif len(text) > _MAX_HEADER or not text.isprintable() or not budget.spend(100 + 12 * len(text)):
         return None
     else:
         mailboxes = _mailboxes_in_header(text if ":" in text else text.replace(";", ","))
-    addresses = [address for mailbox in mailboxes if (address := parse_address(mailbox))]
+    addresses = [address for mailbox in metered(mailboxes, 4) if (address := parse_address(mailbox))]
     return addresses if addresses and len(addresses) == len(mailboxes) else None
 
 
@@ -80,6 +82,7 @@ def parse_url(text: str) -> Url | None:
     """The scheme may be left out."""
     if "\\" in text or not text.isprintable():  # browsers read a backslash as a slash, and libraries do not
         return None
+    spend(15 + len(text) / 5)
     try:
         parts = urlsplit(text if _scheme.match(text) or text.startswith("//") else f"//{text}")
         port, name = parts.port, parts.hostname or ""

@@ -1,9 +1,10 @@
 """What the name of a field says about its value."""
 
-import re
 from enum import IntEnum, auto
 from functools import lru_cache
 from typing import Any
+
+import re2
 
 from signoff.processors.findings.folding import fold
 
@@ -74,9 +75,11 @@ _QUALIFYING = {
         "|code|diff|正文|内容|备注|主题"
     ),
 }
-_ROLES = [(Role.NONE, re.compile(f".*{HARMLESS_TOKEN_NAMES}", re.I))] + [
-    (role, re.compile(names, re.I)) for role, names in (_TELLING | _QUALIFYING).items()
-]
+_ROLES = [(Role.NONE, f".*{HARMLESS_TOKEN_NAMES}"), *(_TELLING | _QUALIFYING).items()]  # the first that fits counts
+_fitting = re2.Set.FullMatchSet()
+for _, _pattern in _ROLES:
+    _fitting.Add(f"(?i){_pattern}")
+_fitting.Compile()
 
 _CHANGEABLE = frozenset(_TELLING)
 _ANY_TELLING = "|".join(_TELLING.values())
@@ -89,15 +92,15 @@ _PARTS_OF_A_PARTY = frozenset({"address", "number", "email", "phone", "account"}
 def role_of(key: str, siblings: dict[str, Any], outer: Role) -> Role:
     if key == "value":  # {"name": "DB_PASSWORD", "value": ...}
         name = siblings.get("name", siblings.get("key"))
-        return outer if outer is not Role.NONE or not isinstance(name, str) else _named(name[-_MAX_NAME:])
+        return outer if outer is not Role.NONE or not isinstance(name, str) else _named(fold(name[-_MAX_NAME:]))
     if key in ("from", "to") and outer in _CHANGEABLE:  # {"password": {"from": ..., "to": ...}}
         return outer
     if outer in _PARTIES and key in _PARTS_OF_A_PARTY:
         return outer
-    return _named(key[-_MAX_NAME:])
+    return _named(fold(key[-_MAX_NAME:]))
 
 
 @lru_cache(maxsize=4096)
 def _named(key: str) -> Role:
-    key = fold(key)
-    return next((role for role, names in _ROLES if names.fullmatch(key)), Role.NONE)
+    fits = _fitting.Match(key.encode(errors="replace"))
+    return _ROLES[min(fits)][0] if fits else Role.NONE

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import cache
 
+from signoff.processors.work import spend
+
 _INVISIBLE = "\u00ad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef"
 _SPACES = "\u00a0\u2000-\u200a\u202f\u205f\u3000"
 _DASHES = "\u2010-\u2013\u2212"
@@ -17,7 +19,11 @@ _disguised = re.compile(DISGUISED)
 
 
 def fold(text: str) -> str:
-    return text if text.isascii() else _disguised.sub(lambda match: _plain(match[0]), text)
+    if text.isascii():
+        return text
+    folded, changes = _disguised.subn(lambda match: _plain(match[0]), text)
+    spend(1 + len(text) / 50 + changes / 2)
+    return folded
 
 
 @cache

@@ -6,6 +6,7 @@ from itertools import islice
 
 from signoff.processors.findings.endpoints import Url, parse_address, parse_url
 from signoff.processors.findings.folding import HAN
+from signoff.processors.work import spend
 
 # Later mentions are not known, so they ask a person.
 _MAX_ADDRESSES = 1000
@@ -19,11 +20,13 @@ _grouped_number = re.compile(
 
 
 def compact(account: str) -> str:
-    return re.sub(r"[ ()-]", "", account).lower()
+    return account.replace(" ", "").replace("(", "").replace(")", "").replace("-", "").lower()
 
 
 def _tokens(text: str) -> list[str]:
-    return [bare for token in _token.findall(text) if (bare := token.strip(".:!?'*").removesuffix("'s"))]
+    tokens = _token.findall(text)
+    spend(len(text) / 10 + len(tokens) / 2)
+    return [bare for token in tokens if (bare := token.strip(".:!?'*").removesuffix("'s"))]
 
 
 class Goal:
@@ -47,12 +50,14 @@ class Goal:
         """An account or a recipient that is not a mail address, however its digits are grouped."""
         if compact(name) in self._compact_tokens:
             return True
+        spend(len(self._text) / 300)
         words = _tokens(name.lower())
         return len(words) > 1 and not re.search(r"\d", name) and f" {' '.join(words)} " in self._words
 
     @cached_property
     def _compact_tokens(self) -> set[str]:
-        return {compact(token) for token in self._tokens + _grouped_number.findall(self._text)} - {""}
+        spend(len(self._text) / 8 + len(self._tokens) / 2)
+        return {compact(token) for token in {*self._tokens, *_grouped_number.findall(self._text)}} - {""}
 
     @cached_property
     def _words(self) -> str:

@@ -10,9 +10,10 @@ from stdnum.us import ssn
 from signoff.processors.findings.budget import Budget
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import HAN
+from signoff.processors.work import metered
 
-# A number stands alone: it is no part of an id, a decimal or a longer number.
-START = r"(?<![\w#])(?<![A-Za-z0-9]-)(?<!\d\.)"
+# A number stands alone: it is no part of an id, a decimal or a longer number. The lookahead only saves time.
+START = r"(?=[\d(])(?<![\w#])(?<![A-Za-z0-9]-)(?<!\d\.)"
 END = r"(?![\w@]|[.-]\d)"
 
 EMAIL_TRIGGER = r"[^\s\"@/](?:@|%40)[^\s\"@.]+\.[^\s\"]"
@@ -59,7 +60,7 @@ def follows(cue: re.Pattern[str], match: re.Match[str]) -> bool:
 
 
 def emails(text: str, role: Role, budget: Budget) -> Iterator[str]:
-    for match in _email_domain.finditer(text):
+    for match in metered(_email_domain.finditer(text), 3):
         before = text[max(0, match.start() - 64) : match.start()]
         is_git_remote = before.endswith("git") and text.startswith(":", match.end())
         if not (is_git_remote or _not_mail.match(match[1]) or _userinfo.search(before)):
@@ -68,13 +69,13 @@ def emails(text: str, role: Role, budget: Budget) -> Iterator[str]:
 
 
 def ibans(text: str, role: Role, budget: Budget) -> Iterator[str]:
-    for match in _iban.finditer(text):
-        if budget.confirms(_starts_with_iban, match[1]):
+    for match in metered(_iban.finditer(text), 2):
+        if budget.confirms(_starts_with_iban, match[1], 100):
             yield match[1]
 
 
 def cards(text: str, role: Role, budget: Budget) -> Iterator[str]:
-    for match in _card.finditer(text):
+    for match in metered(_card.finditer(text), 8):
         groups = re.split("[ -]", match[1])
         is_called_a_card = role is Role.CARD or follows(_card_cue, match)
         for number in {"".join(groups), "".join(groups[:4])}:  # an expiry date may follow the fourth group
@@ -86,14 +87,14 @@ def cards(text: str, role: Role, budget: Budget) -> Iterator[str]:
 
 
 def ssns(text: str, role: Role, budget: Budget) -> Iterator[str]:
-    for match in _ssn.finditer(text):
+    for match in metered(_ssn.finditer(text), 3):
         is_called_one = role is Role.SSN or follows(_ssn_cue, match)
         if is_called_one or (match[1] == "-" and budget.confirms(ssn.is_valid, match[0])):
             yield match[0]
 
 
 def cn_ids(text: str, role: Role, budget: Budget) -> Iterator[str]:
-    for match in _cn_id.finditer(text):
+    for match in metered(_cn_id.finditer(text), 4):
         number = re.sub("[ -]", "", match[0]).upper()
         is_called_one = role is Role.CN_ID or follows(_cn_id_cue, match)
         if is_called_one or (len(number) == 18 and budget.confirms(_has_cn_check_digit, number)):

@@ -19,9 +19,9 @@ from signoff.processors.findings.destinations import (
 )
 from signoff.processors.findings.fields import Role, role_of
 from signoff.processors.findings.folding import fold
-from signoff.processors.findings.masking import masked
+from signoff.processors.findings.masking import is_unremarkable, masked
 from signoff.processors.findings.scan import DETECTORS, may_hold_findings, scan
-from signoff.processors.work import Allowance
+from signoff.processors.work import Allowance, spend
 from signoff.schemas import strict_json
 from signoff.schemas.numbers import plain_number
 from signoff.schemas.proposal import Proposal
@@ -121,12 +121,10 @@ def _with_background_masked(proposal: Proposal) -> Proposal:
 
 @lru_cache(maxsize=4096)
 def _is_plain(key: str) -> bool:
-    return (
-        key.isascii()
-        and key.isidentifier()
-        and not may_hold_findings(key.encode())
-        and not may_name_destination(key, Role.NONE)
-    )
+    if not key.isascii() or not key.isidentifier() or may_hold_findings(key.encode()):
+        return False
+    with Allowance():  # what is cached must not draw on the proposal's, or a verdict would depend on the cache
+        return not may_name_destination(key, Role.NONE)
 
 
 @lru_cache(maxsize=1024)
@@ -156,6 +154,8 @@ class _Search:
             paths[steps] = None
 
     def visit(self, node: Any, steps: Steps, role: Role = Role.NONE, sends: bool = False) -> None:
+        if isinstance(node, dict | list) and is_unremarkable(node, role):
+            return
         if isinstance(node, dict):
             for key, child in node.items():
                 self.visit(child, self._enter(key, steps, sends), role_of(key, node, role), sends)
@@ -168,6 +168,7 @@ class _Search:
                 self._record(text, found, steps, role, sends)
 
     def visit_diff(self, diff: Json) -> None:
+        spend(16 * len(diff))
         for field, change in diff.items():
             steps, role = self._enter(field, ("diff",), sends=False), role_of(field, diff, Role.NONE)
             for side, value in change.items():
@@ -177,6 +178,7 @@ class _Search:
         """A key can hold anything that a value can, and must not carry a secret into a path."""
         if len(key) <= _MAX_STEP and _is_plain(key):
             return (*steps, key)
+        spend(4)
         found = scan(key, Role.NONE, self.budget)
         steps = (*steps, MASK if "secret" in found else key[:_MAX_STEP])
         self._record(key, found, steps, Role.NONE, sends)
@@ -184,6 +186,7 @@ class _Search:
 
     def _record(self, text: str, found: dict[str, set[str]], steps: Steps, role: Role, sends: bool) -> None:
         for kind, values in found.items():
+            spend(2 + len(steps) / 4)
             self.note(kind, steps)
             if kind in _PERSONAL and role not in _ADDRESSED:
                 self._count_people(kind, values, steps)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from signoff.processors.findings.budget import Budget
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.identifiers import END, START
+from signoff.processors.work import metered, spend
 
 _CUE = (
     r"(?:\b(?:(?:tele|cell)?phones?|tel|mobile|cell|fax|call|dial|whatsapp|sms|hotline)\b"
@@ -38,18 +39,19 @@ _CUE_REACH = 40
 
 def phones(text: str, role: Role, budget: Budget) -> Iterator[str]:
     """Yields the last digits, so that two ways to write a number count once."""
-    for match in _unmistakable.finditer(text):
+    spend(4 + len(text) / 8)
+    for match in metered(_unmistakable.finditer(text), 2):
         yield _tail(match[0])
-    for match in _international.finditer(text):
-        if not _something_else.match(match[0][1:]) and budget.confirms(_starts_with_possible_number, match[0]):
+    for match in metered(_international.finditer(text), 2):
+        if not _something_else.match(match[0][1:]) and budget.confirms(_starts_with_possible_number, match[0], 60):
             yield _tail(match[0])
-    for match in _any_number.finditer(text):
+    for match in metered(_any_number.finditer(text), 6):
         is_called_one = role is Role.PHONE or _cue.search(text, max(0, match.start() - _CUE_REACH), match.start())
         if is_called_one and not _something_else.match(match[0]):
             yield _tail(match[0])
-    for match in _national.finditer(text):
+    for match in metered(_national.finditer(text), 3):
         is_long_enough = sum(map(str.isdigit, match[0])) >= 10
-        if is_long_enough and not _something_else.match(match[0]) and budget.confirms(_is_assigned, match[0]):
+        if is_long_enough and not _something_else.match(match[0]) and budget.confirms(_is_assigned, match[0], 250):
             yield _tail(match[0])
 
 

@@ -11,6 +11,7 @@ from signoff.processors.findings import credentials, fields, identifiers, phones
 from signoff.processors.findings.budget import Budget
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import DISGUISED, HAN, fold
+from signoff.processors.work import spend
 
 _ENOUGH_VALUES = 32  # of one kind in one field; more would change no finding
 
@@ -79,7 +80,7 @@ _notable = _compiled(DISGUISED, *_TRIGGERS, fields.TRIGGER, _DESTINATION, _EXPON
 
 def may_hold_findings(document: bytes, changes: int = 0) -> bool:
     """False only if no field of this compact JSON could give a finding. `changes` is the length of its diff."""
-    if b"\\" in document:
+    if document.find(b"\\") >= 0:
         # Only ASCII is ever escaped, and Latin-1 carries the other bytes through unchanged.
         document = document.decode("unicode_escape").encode("latin-1")
     hits = _notable(document)
@@ -99,6 +100,7 @@ def scan(text: str, role: Role, budget: Budget) -> dict[str, set[str]]:
     found = {}
     for index in sorted({*(hits or ()), *_BY_ROLE[role]}):
         detector = DETECTORS[index]
+        spend(2 if detector.find is _matched else 2 + len(text) / 40)
         if values := set(islice(detector.find(text, role, budget), _ENOUGH_VALUES)):
             found[detector.kind] = values
     return found

@@ -8,7 +8,9 @@ from typing import Any
 from signoff.processors.commands import shell_facts, sql_facts
 from signoff.processors.findings.folding import fold
 from signoff.processors.policy.names import Name, words_in
+from signoff.processors.work import spend
 from signoff.schemas.numbers import plain_number
+from signoff.schemas.policy import Effect
 from signoff.schemas.strict_json import Json
 
 MAX_PARSED = 8  # queries and commands in one proposal; any more count as running something
@@ -22,6 +24,7 @@ _DEEDS = {
 }
 _EFFECT_OF_DEED = {deed: effect for effect, deeds in _DEEDS.items() for deed in deeds.split()}
 _WHEN_OR_HOW = frozenset({"after", "also", "at", "auto", "later", "now", "on", "schedule", "scheduled", "time", "with"})
+_OF_A_SWITCH = _WHEN_OR_HOW.union(_EFFECT_OF_DEED)
 _FILTERS = frozenset({"can", "exclude", "has", "in", "include", "no", "not", "only", "show", "skip"})
 _NO = frozenset({"", "0", "false", "never", "no", "none", "off"})
 _PROSE = frozenset({"body", "comment", "content", "description", "html", "message", "note", "subject", "text", "title"})
@@ -48,20 +51,20 @@ def asked_by(content: Json) -> list[str]:
     asked: set[str] = set()
     parsed = 0
     for keys, value in _leaves([content.get("args"), content.get("target"), content.get("diff")], ()):
-        words = _words(keys[-1][:_LONGEST_NAME]) if keys else []
+        words = _words(fold(keys[-1][:_LONGEST_NAME])) if keys else []
         if words and words[-1].removesuffix("s") in _PROSE and isinstance(value, str):
             continue
         text = fold(str(plain_number(value))).strip().lower()
+        spend(2 + len(words) / 10 + (3 + len(text) / 6 if isinstance(value, str) else 0))
         asked.update(_by_switch(words, text))
         if not isinstance(value, str) or not text:
             continue
         asked.update(_by_method(words, text))
-        if _bin.search(text) and _ORIGINS.isdisjoint(word for key in keys for word in _words(key[:_LONGEST_NAME])):
-            asked.add("bin")
-        if (
-            not _OPERATIONS.isdisjoint(words[-1:])
-            and (effect := Name.of(value[:_LONGEST_NAME]).effect) not in _HARMLESS
+        if _bin.search(text) and _ORIGINS.isdisjoint(
+            word for key in keys for word in _words(fold(key[:_LONGEST_NAME]))
         ):
+            asked.add("bin")
+        if not _OPERATIONS.isdisjoint(words[-1:]) and (effect := _effect_of(value)) not in _HARMLESS:
             asked.add(str(effect))
         if facts := _language(words, text):
             parsed += 1
@@ -70,19 +73,26 @@ def asked_by(content: Json) -> list[str]:
     return sorted(asked)
 
 
+def _effect_of(text: str) -> Effect | None:
+    spend(50 + len(text[:_LONGEST_NAME]))
+    return Name.of(text[:_LONGEST_NAME]).effect
+
+
 @lru_cache(maxsize=4096)
 def _words(key: str) -> list[str]:
-    return words_in(fold(key))
+    return words_in(key)
 
 
 def _leaves(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each value, with the two keys nearest to it."""
     if isinstance(node, dict):
+        spend(3 * len(node) + sum(map(len, node)) / 5)
         for key, child in node.items():
             if key == "value" and isinstance(name := node.get("name", node.get("key")), str):
                 key = name
             yield from _leaves(child, keys if key == "to" and keys else (*keys[-1:], key))
     elif isinstance(node, list):
+        spend(len(node) / 2)
         for child in node:
             yield from _leaves(child, keys)
     elif node is not None:
@@ -94,7 +104,7 @@ def _by_switch(words: list[str], text: str) -> Iterator[str]:
     if text in _NO:
         if text == "false" and words[-1:] == ["draft"]:
             yield "undraft"
-    elif _FILTERS.isdisjoint(words) and (text in ("true", "yes") or set(words) <= {*_WHEN_OR_HOW, *_EFFECT_OF_DEED}):
+    elif _FILTERS.isdisjoint(words) and (text in ("true", "yes") or _OF_A_SWITCH.issuperset(words)):
         yield from (_EFFECT_OF_DEED[word] for word in words if word in _EFFECT_OF_DEED)
 
 
@@ -110,7 +120,7 @@ def _language(words: list[str], text: str) -> Callable[[str], Json] | None:
     """The parser for this value, if it is a query or a command."""
     last = words[-1].removesuffix("s") if words else ""
     if last in _COMMANDS:
-        return None if text.isalpha() and Name.of(text).effect == "read" else shell_facts
+        return None if len(text) <= _LONGEST_NAME and text.isalpha() and _effect_of(text) == "read" else shell_facts
     is_sql = last in ("sql", "stmt") or words[-2:] in (["sql", "query"], ["sql", "statement"])
     bare = _sql_comment.sub(" ", text).strip()
     selects = bare.startswith("select") and re.search(r"\binto\b|;|\bpg_", bare)

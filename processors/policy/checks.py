@@ -7,6 +7,7 @@ from signoff.processors.findings import Inspection
 from signoff.processors.policy.decision import Match
 from signoff.processors.policy.names import matches_any
 from signoff.processors.policy.rules import is_blank
+from signoff.processors.work import spend
 from signoff.schemas.strict_json import Json, field_path
 from signoff.schemas.verdict import Level
 
@@ -33,7 +34,7 @@ IRREVERSIBLE = Match("builtin.irreversible", Level.L3, "The agent says that this
 TOO_COMPLEX = Match(
     "builtin.too-complex",
     Level.FORBIDDEN,
-    "The proposal takes too much work to search for secrets and personal data, so it cannot be judged or stored.",
+    "The proposal takes too much work to read, so it cannot be judged, or searched for secrets and stored.",
     "Split it into smaller actions, or send less `context` and `evidence`.",
 )
 RISK_NOTES = Match("builtin.risk-notes", Level.L2, "The agent notes a risk.")
@@ -65,6 +66,17 @@ def _says_nothing(value: Any) -> bool:
 
 def _bare(text: str) -> str:
     return text.lower().strip().rstrip(".。…!")
+
+
+def length_of_paths(node: Json, prefix: int = 0) -> int:
+    """A card names each value by its whole path, so a long key over many values is shown many times."""
+    spend(len(node) / 2)
+    total = 0
+    for key, child in node.items():
+        total += (
+            length_of_paths(child, prefix + len(key) + 1) if isinstance(child, dict) and child else prefix + len(key)
+        )
+    return total
 
 
 def task_forbids(task: Json, type_: str) -> bool:

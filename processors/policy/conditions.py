@@ -7,9 +7,9 @@ from traceback import walk_tb
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
-from signoff.processors.policy import arithmetic
+from signoff.processors.policy import arithmetic, regexes
 from signoff.processors.policy.variables import VARIABLES, Case, Unavailable
-from signoff.processors.work import Exhausted
+from signoff.processors.work import Exhausted, refusals, spend
 from signoff.schemas.documents import did_you_mean
 
 # CEL keeps `type` for its own function, so our variable goes by another name of the same length.
@@ -26,10 +26,12 @@ _CHECKER = cel.NewEnv(
     config=arithmetic.CHECKER_CONFIG,
     variables=_DECLARED,
     extensions=[extension() for extension in _EXTENSIONS],
-    functions=arithmetic.DECLARATIONS,
+    functions=[*arithmetic.DECLARATIONS, regexes.FUNCTION],
 )
 _EVALUATOR = cel.NewEnv(
-    variables=_DECLARED, extensions=[extension() for extension in _EXTENSIONS], functions=arithmetic.IMPLEMENTATIONS
+    variables=_DECLARED,
+    extensions=[extension() for extension in _EXTENSIONS],
+    functions=[*arithmetic.IMPLEMENTATIONS, regexes.FUNCTION],
 )
 _STRING = r"""(?:[rR](?:"{3}.*?"{3}|'{3}.*?'{3}|"[^"]*"|'[^']*')|(?P<quote>"{3}|'{3}|["'])(?:\\.|[^\\])*?(?P=quote))"""
 _TOKEN = re.compile(
@@ -37,6 +39,13 @@ _TOKEN = re.compile(
     r"|(?P<name>\w++)(?!\s*\()(?:\.\??(?P<member>\w++)(?!\s*\())?|\w+",
     re.DOTALL,
 )
+# CEL's work on these grows with the square of a list's length. These are the steps for each pair of its members.
+_QUADRATIC = {
+    r"\.(?:map|filter|sortBy)\(": 1 / 70,
+    r"\.distinct\(": 1 / 15,
+    r"(?s)\.(?:all|exists|exists_one|map|filter)\(.*\bin\s+(?:args|diff|task)[.\[]": 1 / 140,
+}
+_SMALL = 512  # bytes of proposal, too few to hold a list that counts
 _COMPILE_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
 _UNDECLARED = re.compile(r"undeclared reference to '(\w+)")
 _STATUS_CODES = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
@@ -64,6 +73,9 @@ class Condition:
         self.vars = {token["member"] for token in tokens if token["name"] == "vars"}
         if None in self.vars:  # as in `vars['my-team']`
             self.vars |= {token["string"][1:-1] for token in tokens if token["string"]}
+        bare = re.sub(_STRING, "''", source, flags=re.DOTALL)
+        self._has_regex = "matches(" in bare
+        self._steps_per_pair = sum(steps * len(re.findall(form, bare)) for form, steps in _QUADRATIC.items())
         self._expression = _compile(source)
         if self._expression.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise BadCondition("a condition must be true or false", "Compare it with something.")
@@ -76,7 +88,11 @@ class Condition:
         if case.activation is None or not case.values.keys() >= self._needs:
             _provide(self._reads, case)
         try:
-            result = self._expression.eval(case.activation).value()
+            result = (
+                self._metered(case)
+                if self._has_regex or self._steps_per_pair
+                else self._expression.eval(case.activation).value()
+            )
         except Exception as error:
             raise Undecidable(cause_of(error), cut_short=True) from None
         if result is True or result is False:  # an error comes back as its message, which is truthy
@@ -86,6 +102,25 @@ class Condition:
                 raise Undecidable(cause, cut_short=True)
         cause = _in_plain_words(result, self._source)
         raise Undecidable(cause, cut_short=cause == "integer overflow")
+
+    def _metered(self, case: Case) -> object:
+        spend(10)
+        if self._steps_per_pair and len(case.proposal.canonical) > _SMALL:
+            longest = max((_longest(case.values[name]) for name in self._reads), default=0)
+            spend(self._steps_per_pair * longest**2)
+        before = refusals()
+        result = self._expression.eval(case.activation).value()
+        if refusals() > before:
+            raise Exhausted
+        return result
+
+
+def _longest(node: object) -> int:
+    """The length of the longest list or map in it."""
+    if not isinstance(node, dict | list):
+        return 0
+    spend(len(node) / 3)
+    return max(len(node), 0, *map(_longest, node.values() if isinstance(node, dict) else node))
 
 
 def cause_of(error: Exception) -> str:
@@ -102,7 +137,7 @@ def cause_of(error: Exception) -> str:
 
 def _provide(names: list[str], case: Case) -> None:
     canonical = case.proposal.canonical
-    if b"\\u0000" in canonical and b"\\u0000" in canonical.replace(b"\\\\", b""):
+    if canonical.find(b"\\") >= 0 and b"\\u0000" in canonical.replace(b"\\\\", b""):
         raise Undecidable("a string holds a NUL character", cut_short=True)  # CEL would see only the text before it
     for name in names:
         if name not in case.values:
@@ -120,13 +155,15 @@ def _in_plain_words(result: object, source: str) -> str:
         return "the result is not true or false"
     cause, _, detail = (part.strip() for part in _STATUS_CODES.sub("", result).partition(":"))
     if cause == "No matching overloads found":
-        return f"a value has the wrong type for {detail.replace('div(', '_/_(')}"[:120]
+        return f"a value has the wrong type for {detail.replace('div(', '_/_(').replace(regexes.NAME, 'matches')}"[:120]
     if cause == "Key not found in map":
         return f"{detail[:100]} is missing" if detail.strip('"') in source else "a key is missing"
     return re.split("[\"']", cause)[0][:120]
 
 
 def _renamed(token: re.Match[str]) -> str:
+    if token["matches"] or (token[0] == "matches" and token.string.startswith("(", token.end())):
+        return regexes.NAME + token[0][len(regexes.NAME) :]
     return "Type" + token[0][4:] if token["name"] == "type" else token[0]
 
 
@@ -145,7 +182,11 @@ def _compile(source: str) -> cel.Expression:
         advice = f"{did_you_mean(name, VARIABLES)} An argument is `args.{name}`, and text goes in quotes."
         raise BadCondition(f"there is no variable `{name}`", advice, near=name)
     rest = source.split("\n")[int(located[1]) - 1][int(located[2]) - 1 :]
-    raise BadCondition(located[3], "Conditions are CEL, such as: args.amount > 100 && !('card' in findings)", rest)
+    raise BadCondition(
+        located[3].replace(regexes.NAME, "matches"),
+        "Conditions are CEL, such as: args.amount > 100 && !('card' in findings)",
+        rest,
+    )
 
 
 def _check_member(name: str | None, member: str | None, var_names: Iterable[str]) -> None:

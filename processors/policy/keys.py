@@ -2,22 +2,15 @@
 
 import re
 
-import re2
-
-from signoff.processors.findings.credentials import TRIGGER, mask_secrets
-from signoff.processors.findings.folding import fold
+from signoff.processors.findings.credentials import mask_secrets, may_hold_secret
 from signoff.schemas.errors import InvalidProposal
 
-# A set of one is RE2's cheapest call. An escape can hide where a secret starts.
-_suspects = re2.Set.SearchSet()
-_suspects.Add(rf"{TRIGGER}|\\")
-_suspects.Compile()
 # Outside a URL a colon only joins the parts of a key: `reset-password:user-17` gives no password.
 _URL_OR_JOINT = re.compile(r"(://\S*)|(?<=\w):(?=\w)")
 
 
 def refuse_secret_in(key: str | None) -> None:
-    if key is not None and _suspects.Match(fold(key).encode()):
+    if key is not None and may_hold_secret(key):
         text = _URL_OR_JOINT.sub(lambda found: found[1] or "/", key)
         if mask_secrets(text) != text:
             raise InvalidProposal(

@@ -3,12 +3,14 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
 from signoff.processors.commands.paths import globs_in, holds_credentials, is_system_or_startup
 from signoff.processors.commands.syntax import Word
 from signoff.processors.policy.names import words_in
+from signoff.processors.work import spend
 from signoff.schemas.strict_json import Json
 
 _PLACES = frozenset(
@@ -16,6 +18,8 @@ _PLACES = frozenset(
     | {"name", "output", "parent", "path", "source", "src", "target", "to"}
 )
 _NOT_PLACES = frozenset({"body", "content", "text"})
+_TELLING = _PLACES | _NOT_PLACES | {"pattern"}
+_LONGEST_CACHED = 64
 _file_url = re.compile(r"\s*(?:view-source:|jar:)?file:(?://[^/]*(?=/)|(?=[/\\]))", re.I)
 
 
@@ -26,9 +30,13 @@ def paths_in(content: Json) -> list[Json]:
 
 def _paths(value: Any, keys: frozenset[str]) -> Iterator[Json]:
     if isinstance(value, dict):
+        spend(3 * len(value) + sum(map(len, value)) / 3)
         for key, item in value.items():
-            yield from _paths(item, (keys & _PLACES) | {word.removesuffix("s") for word in words_in(key)})
+            if item is not None:
+                words = _short_key_words(key) if len(key) <= _LONGEST_CACHED else _key_words(key)
+                yield from _paths(item, (keys & _PLACES) | words)
     elif isinstance(value, list):
+        spend(len(value) / 2)
         for item in value:
             yield from _paths(item, keys)
     elif isinstance(value, str) and _NOT_PLACES.isdisjoint(keys) and (keys & _PLACES or _file_url.match(value)):
@@ -38,7 +46,15 @@ def _paths(value: Any, keys: frozenset[str]) -> Iterator[Json]:
             yield from (_parsed(glob) | {"credentials": picks} for glob, picks in globs_in(value))
 
 
+def _key_words(key: str) -> frozenset[str]:
+    return _TELLING.intersection(word.removesuffix("s") for word in words_in(key))
+
+
+_short_key_words = lru_cache(maxsize=4096)(_key_words)
+
+
 def _parsed(text: str) -> Json:
+    spend(25 + len(text))
     if url := _file_url.match(text):
         text = re.split(r"[?#]", text[url.end() :])[0]
     path = posixpath.normpath(unquote(text).replace("\\", "/"))

@@ -1,6 +1,6 @@
 """The part of a policy that concerns one type of action from one agent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from signoff.processors.policy import checks
@@ -9,6 +9,7 @@ from signoff.processors.policy.decision import Match
 from signoff.processors.policy.names import Name, matches_any
 from signoff.processors.policy.rules import Rule, spelling
 from signoff.processors.policy.variables import Case
+from signoff.processors.work import spend
 
 _LARGEST_CACHED = 4096  # bytes of proposal: field names are the agent's, and the cache must stay small
 _LONGEST_SHOWN = 128
@@ -28,7 +29,10 @@ class Plan:
         diff = proposal.content.get("diff", ()) if self._has_fields else ()
         # A connector may write the arguments as well, so none may ride along with a harmless diff.
         unnamed = fields = frozenset((*diff, *proposal.content.get("args", ())) if diff else ())
-        concerned = _concerned if len(proposal.canonical) <= _LARGEST_CACHED else _concerned.__wrapped__
+        concerned: Callable[..., list[tuple[Rule, frozenset[str]]]] = _concerned
+        if len(proposal.canonical) > _LARGEST_CACHED:
+            spend(len(fields) * sum(1 + len(rule.fields) / 2 for rule in self.rules))
+            concerned = _concerned.__wrapped__
         matches, is_covered = [], False
         for rule, touched in concerned(self, fields):
             if match := rule.judge(case):

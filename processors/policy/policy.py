@@ -15,13 +15,14 @@ from signoff.processors.policy.plan import Plan
 from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
 from signoff.processors.policy.rules import Rule, is_blank, lacking
 from signoff.processors.policy.variables import Case
-from signoff.processors.work import Allowance, Exhausted
+from signoff.processors.work import Allowance, Exhausted, spend
 from signoff.schemas.policy import Checklist, PolicyFile
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Charge, Level, Verdict
 
 MAX_PLANS = 4096  # agents choose their types freely, so the cache has a bound
+_SMALL = 4096  # bytes of proposal
 _REQUESTER = "task.requested_by"
 
 
@@ -67,6 +68,8 @@ class Policy:
 
     def _classify(self, proposal: Proposal, undoable: bool, agent_listed: bool) -> Verdict:
         plan = self._plan(proposal.type, proposal.agent)
+        if len(proposal.canonical) > _SMALL:
+            spend(checks.length_of_paths(proposal.content) / 10)
         inspection = inspect(proposal, self._known)
         places = inspection.destinations
         risk = assess(

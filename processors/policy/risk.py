@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from signoff.processors.policy.names import words_in
+from signoff.processors.work import spend
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Risk
 
@@ -12,18 +13,21 @@ DEFAULT_ERROR_CHANCE = 0.1
 UNDOABLE = 0.2  # not 0: the change stands until somebody notices
 MONEY_PER_RECORD = 100  # this much money reaches as far as one record or one recipient
 
+_FEW = 16
 _MONEY_WORDS = frozenset({"amount", "budget", "cost", "fee", "price", "total"})
 _NUMBER = re.compile(r"\d[\d,]{0,30}(?:\.\d+)?")
 
 
 def assess(content: Json, *, reads: bool, undoable: bool, recipients: int, error_chance: float) -> Risk:
-    records, amount = 1, 0.0
-    for key, value in content.get("args", {}).items():
+    records, amount, args, diff = 1, 0.0, content.get("args", {}), content.get("diff", {})
+    if len(args) + len(diff) > _FEW:
+        spend(sum(2 + len(key[:64]) / 4 for key in (*args, *diff)))
+    for key, value in args.items():
         if isinstance(value, list):
             records = max(records, len(value))
         elif per_unit := money_units(key[:64]):
             amount = max(amount, _magnitude(value) / per_unit)
-    for key, change in content.get("diff", {}).items():
+    for key, change in diff.items():
         if per_unit := money_units(key[:64]):
             amount = max(amount, _magnitude(change["to"]) / per_unit)
     disowned = content.get("reversible") is False  # the agent's word can only raise the risk

@@ -11,6 +11,7 @@ from signoff.processors.findings import Inspection
 from signoff.processors.findings.destinations import MAX_DESTINATIONS
 from signoff.processors.policy.arguments import asked_by
 from signoff.processors.policy.paths import paths_in
+from signoff.processors.work import spend
 from signoff.schemas.numbers import may_hold_whole_float, with_plain_numbers
 from signoff.schemas.proposal import Proposal, Target, Task
 from signoff.schemas.strict_json import Json
@@ -55,7 +56,10 @@ def _field(name: str, cel_type: str, absent: Any, shape: type | None = None) -> 
 
 
 def _with_plain_numbers(case: Case, value: Any) -> Any:
-    return with_plain_numbers(value) if may_hold_whole_float(case.proposal.canonical) else value
+    if not may_hold_whole_float(case.proposal.canonical):
+        return value
+    spend(case.proposal.canonical.count(b",") / 2)
+    return with_plain_numbers(value)
 
 
 def _parsed(argument: str, facts: Callable[[str], Json]) -> Variable:
@@ -83,6 +87,7 @@ def _evidence(case: Case) -> list[Json]:
 def _destinations(case: Case) -> list[Json]:
     if len(case.inspection.destinations) > MAX_DESTINATIONS:
         raise Unavailable(f"it names more than {MAX_DESTINATIONS:,} destinations")
+    spend(4 * len(case.inspection.destinations))
     members = ("kind", "value", "path", "domain", "known", "carries_data")
     return [{name: getattr(place, name) for name in members} for place in case.inspection.destinations]
 
