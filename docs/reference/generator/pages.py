@@ -113,7 +113,8 @@ def _kept(topic: Topic) -> str:
 
 
 def records() -> Iterator[str]:
-    for file in sorted((files("signoff.schemas") / "avro").iterdir(), key=lambda file: file.name):
+    oldest_first = sorted((files("signoff.schemas") / "avro").iterdir(), key=lambda file: file.name)
+    for file in {file.name.partition(".")[0]: file for file in oldest_first}.values():
         schema = json.loads(file.read_text(encoding="utf-8"))
         yield f"## {file.name.removesuffix('.avsc')}"
         yield f"{schema['doc']} [`{schema['namespace']}.{schema['name']}`](../../schemas/avro/{file.name})"
