@@ -20,6 +20,7 @@ from signoff.streams.control import Control
 CSRF_HEADER = "Signoff-CSRF"
 TICKET_MINUTES = 15
 _MAX_INVITATIONS = 5
+_MAX_SECONDS_BEHIND = 30
 _MAX_SIGNED_OUT = 100  # past it, all of that person's sessions end
 
 
@@ -106,7 +107,7 @@ class Sessions:
             return self._callers.of(request)
         cookie = request.cookies[self._cookie]
         caller = self._holder(cookie)
-        if caller and not self._control.is_fresh:
+        if caller and self._control.seconds_behind > _MAX_SECONDS_BEHIND:
             raise Problem(503, "Kafka does not answer, so the console cannot tell whether this session has ended")
         if caller is None or self._has_signed_out(caller.name, cookie):
             raise Problem(401, "the session has ended; sign in again")

@@ -62,9 +62,13 @@ class Control:
         self._read_at, self._wanted, self._was_read = 0.0, asyncio.Event(), asyncio.Event()
 
     @property
+    def seconds_behind(self) -> float:
+        return time.monotonic() - self._read_at
+
+    @property
     def is_fresh(self) -> bool:
         """Whether a halt would have been seen by now."""
-        return time.monotonic() - self._read_at < FRESH_FOR_SECONDS
+        return self.seconds_behind < FRESH_FOR_SECONDS
 
     async def refresh(self, seconds: float | None = None) -> Snapshot:
         """A snapshot of all that is stored now. Raises KafkaError if that cannot be read."""
@@ -133,7 +137,7 @@ class Control:
                     await self._catch_up(settings, checkpoints, is_first=True)
                     async with running(self._keep_reading(settings)):
                         while True:
-                            await wait_at_most(self._wanted, 1)
+                            await wait_at_most(self._wanted, 1 - self.seconds_behind)
                             await self._catch_up(settings, checkpoints, is_first=False)
             except (KafkaError, TimeoutError) as error:
                 log.warning("cannot read %s, so no call starts: %s", self._tp.topic, type(error).__name__)

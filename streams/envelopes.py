@@ -31,6 +31,7 @@ class Envelopes:
     def __init__(self, audit: Changelog, pending: Changelog, form: Format) -> None:
         self._audit, self._pending, self._format, self._mirror = audit, pending, form, audit.mirror
         self._decoded: dict[str, Envelope] = {}  # those that are about to change again
+        self._has_erased = False
         self.next_deadline = min(audit.mirror.store.deadlines.values(), default=NEVER)  # or earlier
 
     @classmethod
@@ -56,8 +57,7 @@ class Envelopes:
         for envelope in changes.envelopes.values():
             entry, deadline = _audit_entry(envelope, form), envelope.expires_at
             entries[envelope.id] = entry
-            if envelope.erased:
-                self._mirror.store.flush_soon()
+            self._has_erased |= envelope.erased
             if deadline and deadline < self.next_deadline:
                 self.next_deadline = deadline
             if deadline and envelope.waiting_for not in WITH_PEOPLE and len(entry.value or b"") < _MAX_DECODED_BYTES:
@@ -73,6 +73,10 @@ class Envelopes:
     def committed(self, ends: dict[Topic, int]) -> None:
         self._audit.committed(ends)
         self._pending.committed(ends)
+        if self._has_erased:  # so that even an idle lane overwrites the content on its disk
+            self._has_erased = False
+            self._mirror.store.flush()
+            self._pending.mirror.store.flush()
 
     def take_due(self, now: int, limit: int) -> list[str]:
         deadlines = self._mirror.store.deadlines

@@ -12,6 +12,7 @@ from signoff.schemas.codec import CLEARANCE
 from signoff.schemas.control import Halt
 from signoff.schemas.envelope import Clearance, Phase, Status
 from signoff.schemas.errors import UserError
+from signoff.schemas.messages import Execution
 from signoff.schemas.signing import BadSignature
 from signoff.streams import preflight
 from signoff.streams.backlog import Backlog, Job
@@ -157,7 +158,9 @@ class _Dispatcher:
     def _end_without_connector(self, job: Job) -> None:
         clearance, key = job.clearance, ledger.ledger_key(job.clearance)
         move = self._caller.next_move(clearance, self._journal.line(key, clearance), honours_key_ms=0)
-        if move is not Move.SKIP:
+        if isinstance(move, Execution):
+            self._journal.write(key, move)
+        elif move is not Move.SKIP:
             status = Status.IN_DOUBT if move is Move.LOOK_UP else Status.FAILED
             reason = f"the executor's configuration has no connector {clearance.connector}"
             self._journal.write(key, ledger.result(clearance, now_ms(), status, reason))

@@ -48,9 +48,7 @@ class Journal:
                 self.write(key, line)
 
     def line(self, key: bytes, clearance: Clearance) -> Execution | None:
-        value = entry.value if (entry := self._next.get(key)) else self._mirror.value(key)
-        line = _LINE.decode(value) if value else None
-        return ledger.trusted_line(clearance, line, self.damaged_at)
+        return ledger.trusted_line(clearance, self._latest(key), self.damaged_at)
 
     def write(self, key: bytes, line: Execution) -> None:
         self._next[key] = Entry(key, _encode(line), b"claim" if line.claim else b"result")
@@ -61,7 +59,7 @@ class Journal:
         for phase in (Phase.DO, Phase.UNDO):
             key = ledger.ledger_key(replace(order, phase=phase))
             if (
-                (line := self.line(key, order))
+                (line := self._latest(key))
                 and line.status
                 and (phase is Phase.UNDO or line.attempt <= order.attempt)
             ):
@@ -106,6 +104,10 @@ class Journal:
             self.is_open = False
             self._next_committed.set()
 
+    def _latest(self, key: bytes) -> Execution | None:
+        value = entry.value if (entry := self._next.get(key)) else self._mirror.value(key)
+        return _LINE.decode(value) if value else None
+
     def _move_offset(self) -> None:
         self._moves_offset, self._offset_timer = True, None
         self._wanted.set()
@@ -120,10 +122,10 @@ class Journal:
             offsets = {lane.tp(Topic.APPROVED): oldest_unfinished()} if self._moves_offset else {}
             erases, self._moves_offset, self._erases = self._erases, False, False
             self._changelog.write(outbox, self._committing.values())
-            if erases:
-                self._mirror.store.flush_soon()
             if outbox.batches or offsets:
                 self._changelog.committed(await lane.commit(outbox, offsets))
+            if erases:  # so that even an idle lane overwrites the content on its disk
+                self._mirror.store.flush()
         finally:
             committed.set()  # after a failure, the journal is closed before any waiter runs
 

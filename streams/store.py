@@ -129,10 +129,6 @@ class Store:
             raise self._damaged(error) from error
         self._unflushed, self._unflushed_bytes, self._flushed_at = {}, 0, time.monotonic()
 
-    def flush_soon(self) -> None:
-        """At the next commit, so that even an idle lane overwrites what was erased."""
-        self._unflushed_bytes += _FLUSH_AFTER_BYTES
-
     async def keep_tidy(self) -> None:
         """RocksDB keeps an overwritten value until it merges its files, so have it merge them all now and then."""
         marker = self._path / "tidied"

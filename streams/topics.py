@@ -44,7 +44,8 @@ async def create_missing(cluster: Cluster) -> list[str]:
     existing, config = await partition_counts(cluster), cluster.config
     brokers = len((await cluster.admin.describe_cluster())["brokers"])
     replication = config.kafka.replication or min(3, brokers)
-    partitions = existing.get(Topic.AUDIT, config.kafka.partitions)
+    counts = (count for topic, count in existing.items() if topic in COMPACTED and not topic.has_one_partition)
+    partitions = existing.get(Topic.AUDIT) or min(counts, default=config.kafka.partitions)
     wanted = [
         NewTopic(
             cluster.name(topic),

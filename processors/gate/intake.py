@@ -74,6 +74,8 @@ def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
         raise Refused(Refusal.CONFLICT, f"only a failed or expired action is retried, and this one is {known.status}")
     if obstacle := _why_no_revision(known, retry.digest):
         raise Refused(Refusal.CONFLICT, obstacle)
+    if not batch.setup.admits(known.agent, known.verified):
+        raise Refused(Refusal.CONFLICT, f"agent {known.agent} may no longer propose")
     verdict, route = classify(batch, successor(known, {}))
     envelope = open_revision(batch, known.id, known, verdict, route, known.verified, retry.actor)
     if known.edits:  # these values are a person's, and the agent must not run them on its own

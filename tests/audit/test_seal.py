@@ -191,8 +191,8 @@ def test_a_lane_does_not_serve_from_a_broken_log_until_an_operator_reseals_it(de
     gate = deploy(POLICY, {"backend": target.connector()}, kafka=ONE_PARTITION)
     process = gate.start()
     ran = gate.propose("note", target="x", idempotency_key="once")
+    waiting = gate.propose("deploy", target="y")
     gate.produce(Topic.AUDIT, None, ran["id"].encode())
-    waiting = gate.propose("deploy", target="the write that finds it")
     process.until_it_says("does not serve")
     eventually(lambda: gate.request("GET", "/readyz", None).status == 503)
     assert "removed by a tombstone" in gate.command("audit", "verify").stdout

@@ -146,6 +146,11 @@ def test_what_we_write_is_read_by_confluents_deserializer(gate, registry):
     assert_public_topics_are_readable(gate, registry, in_header=False)
 
 
+def test_registering_schemas_is_no_operators_deed(gate):
+    gate.propose("refund", target="so that the gate has logged all that came before")
+    assert gate.command("audit", "search", "--type", "signoff.*").stdout == ""
+
+
 def traces_at(target, action):
     return [
         (each.headers.get("traceparent"), each.headers.get("tracestate"))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from signoff.processors.policy import load_policy
 from signoff.schemas import control
 from signoff.schemas.envelope import Status, Wait
-from signoff.schemas.messages import Charged, Shown
+from signoff.schemas.messages import Charged, Retry, Shown
 from support.simulated_gate import SimulatedGate
 
 HOUR = 3_600_000
@@ -135,6 +135,13 @@ def test_the_veto_window_of_a_removed_agent_runs_nothing():
     change(gate, agent_keys={})
     let_the_window_pass(gate, action)
     assert gate.get(action.id).status == "blocked"
+
+
+def test_nobody_can_retry_for_a_removed_agent():
+    gate = SimulatedGate(policy(level="L0"), agent_keys={"agent": ["key"]}, accept_unsigned=False)
+    gate.finish(action := deploy(gate), Status.FAILED)
+    change(gate, agent_keys={})
+    assert gate.step(Retry(action.digest, "lead", id=action.id, request="r")).replies[0].refusal == "conflict"
 
 
 def test_a_removed_approver_no_longer_counts_before_or_after_the_clearance():

@@ -1,11 +1,13 @@
 """No record stops a lane for good, leaks a secret, or is skipped when it may be a veto."""
 
+import itertools
 import json
 import sys
 
 import pytest
 from aiokafka import AIOKafkaProducer
 
+from signoff.processors.seal import STAMP
 from signoff.schemas.codec import DEAD_LETTER
 from signoff.schemas.ids import partition_of
 from signoff.schemas.signing import AGENT_SIGNATURE, sign_proposal
@@ -23,9 +25,11 @@ limits:
 """
 TOKEN = "ghp_" + "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8bC0eF1hJ3"
 
-# `signoff`, with a fault in the code that writes an envelope.
+# `signoff`, with a fault in the code that writes an envelope, and one type that takes long to classify.
 WITH_A_FAULT = """
+import time
 from signoff.cli.main import main
+from signoff.processors.policy import Policy
 from signoff.schemas.codec import ENVELOPE
 encode = ENVELOPE.encode
 def faulty(envelope, form):
@@ -33,6 +37,11 @@ def faulty(envelope, form):
         raise ZeroDivisionError
     return encode(envelope, form)
 ENVELOPE.encode = faulty
+classify = Policy.classify
+def slowly(policy, proposal, **known):
+    time.sleep(0.3 * (proposal.type == "costly"))
+    return classify(policy, proposal, **known)
+Policy.classify = slowly
 main()
 """
 
@@ -83,6 +92,24 @@ def test_a_huge_header_on_the_wrong_partition_is_a_dead_letter(gate):
             return await producer.send_and_wait(cluster.name(Topic.PROPOSED), value, None, wrong, headers=headers)
 
     assert "larger than the limit" in gate.dead_letter(gate.with_cluster(send)).reason
+
+
+def test_costly_proposals_do_not_share_a_batch_so_other_work_gets_its_turn(gate):
+    async def send(cluster):
+        keys = (key for n in range(99) if cluster.partition_for((key := f"costly{n}").encode()) == 0)
+        async with cluster.sending() as producer:
+            batch = producer.create_batch()
+            for key in itertools.islice(keys, 3):
+                fields = {"type": "costly", "agent": "sales-agent", "target": "x" * 70_000, "idempotency_key": key}
+                value = json.dumps(fields).encode()
+                headers = [(AGENT_SIGNATURE, sign_proposal(secret_of("sales-agent"), value))]
+                assert batch.append(key=None, value=value, timestamp=None, headers=headers)
+            await (await producer.send_batch(batch, cluster.name(Topic.PROPOSED), partition=0))
+
+    gate.with_cluster(send)
+    eventually(lambda: len(gate.search("type=costly")) == 3)
+    written = [record for record in gate.records(Topic.AUDIT) if b"costly" in record.value]
+    assert [STAMP in dict(record.headers) for record in written] == [True] * 3  # each ends a transaction
 
 
 def test_a_record_that_keeps_failing_is_refused_alone(gate):
