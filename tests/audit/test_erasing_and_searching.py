@@ -199,7 +199,7 @@ def test_search_and_export(gate):
     ]
     filters = ("--target", "r-1", "--status", "executed", "--rule", "note", "--since", "1h", "--actor", "sales-agent")
     assert lines(gate.command("audit", "search", *filters, "--json")) == [
-        gate.envelope(made[1]) | {"format_version": 1}
+        gate.envelope(made[1]) | {"format_version": 2}
     ]
     assert gate.command("audit", "export", "--label", "run=7", "-o", "out.csv").returncode == 0
     with (gate.directory / "out.csv").open(encoding="utf-8-sig", newline="") as file:

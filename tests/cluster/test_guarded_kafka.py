@@ -183,7 +183,8 @@ def test_doctor_names_the_rights_that_a_user_lacks_and_goes_on(gate):
     state, detail = findings(done)["rights"]
     assert (done.returncode, state) == (1, "failed")
     assert detail.splitlines()[:-1] == [
-        "executor lacks Read on topic acme.approved-actions, acme.executions, acme.undo-checks",
+        "executor lacks Read on topic acme.approved-actions, acme.undo-checks, acme.executions, acme.replies,"
+        " acme.dead-letter",
         "executor lacks Write on topic acme.executions, acme.replies, acme.dead-letter",
         "executor lacks Read on group acme.executor",
         "executor lacks Write on transactional-id acme.executor-, acme.preflight-",

@@ -17,7 +17,10 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from faust.transport.consumer import Consumer
 from packaging.requirements import Requirement
 
+from signoff.streams.changelog import Changelog
 from signoff.streams.config import Topic
+from signoff.streams.control import following_control
+from signoff.streams.mirror import Entry, copy_of
 from signoff.streams.tasks import running
 from signoff.streams.worker import Worker
 from support.lanes import a_lane
@@ -94,16 +97,17 @@ def test_a_commit_that_stalls_is_reported_and_fails_readyz_until_the_broker_is_b
 
 def test_a_new_owner_starts_from_the_last_commit_and_not_from_what_was_left_open(gate):
     async def work(cluster):
-        async with (old := a_lane(cluster)).opened():
+        async with following_control(cluster) as control, (old := a_lane(cluster)).opened():
             intake, outbox = old.tp(Topic.PROPOSED), old.outbox()
-            outbox.add(Topic.EXECUTIONS, b"act_1", b"committed")
+            with copy_of(control, Topic.EXECUTIONS, 0) as mirror:
+                Changelog(old, mirror, 0).write(outbox, [Entry(b"act_1", b"committed", b"")])
             await old.commit(outbox, {intake: 1})
             await old.transactions.producer.begin_transaction()
             await cluster.send(old.transactions.producer, Topic.EXECUTIONS, 0, b"act_1", b"left open")
             await old.transactions.producer.send_offsets_to_transaction({intake: 2}, "group")
             async with (new := a_lane(cluster)).opened():
-                store = await new.restore(Topic.EXECUTIONS)
-                return store.get(b"act_1"), (await new.feed(Topic.PROPOSED)).offsets[intake]
+                restored = (await Changelog.restore(new, control, Topic.EXECUTIONS)).mirror
+                return restored.value(b"act_1"), (await new.feed(Topic.PROPOSED)).offsets[intake]
 
     for _ in range(2):
         gate.produce(Topic.PROPOSED, b"{}")

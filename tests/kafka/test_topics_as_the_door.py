@@ -65,7 +65,7 @@ def test_json_and_avro_on_any_partition_are_one_action(gate, target):
     on_the_topic = [
         json.loads(record.value) for record in gate.records(Topic.AUDIT) if record.key == action["id"].encode()
     ]
-    eventually(lambda: on_the_topic[-1] == gate.envelope(action) | {"format_version": 1})
+    eventually(lambda: on_the_topic[-1] == gate.envelope(action) | {"format_version": 2})
 
 
 def test_each_bad_record_is_a_dead_letter_and_the_partition_moves_on(gate):

@@ -11,7 +11,8 @@ from support.processes import eventually
 POLICY = """
 rules:
   - {id: tiny, action: shop.refund, when: args.amount <= 5, level: L1}
-  - {id: gifts, action: shop.refund, when: has(args.gift), level: L1, approvers: [manager]}
+  - {id: gifts, action: shop.refund, when: has(args.gift), level: L1}
+  - {id: gift-approvers, action: shop.refund, when: has(args.gift), approvers: [manager]}
   - {id: one, action: shop.refund, when: args.amount > 5, level: L3}
   - {id: two, action: shop.refund, when: args.amount > 1000, level: L3, approvers: [approver, approver]}
   - {id: never, action: shop.refund, when: args.amount > 50000, level: forbidden, reason: Far too much.}
