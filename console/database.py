@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sqlite3
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
@@ -14,6 +15,19 @@ from signoff.schemas.errors import UserError
 
 _ROWS_PER_STATEMENT = 60  # before 3.32, SQLite binds at most 999 values
 _GLOB_PART = re.compile(r"\[\^?\]?[^\]]*\]|.", re.DOTALL)
+_DAMAGE_CODES = (
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_IOERR_SHORT_READ,
+)
+_DAMAGE_MESSAGES = (
+    "no such ",
+    "table actions has no",
+    "unsupported file format",
+    "Could not decode",
+)  # no code of their own
+_DAMAGE_STATES = ("XX001", "XX002", "42P01", "42703")  # corrupt data or index, and a missing table or column
 
 
 class Sqlite:
@@ -21,11 +35,38 @@ class Sqlite:
     insert: Any = staticmethod(sqlite.insert)
 
     def __init__(self, path: Path) -> None:
-        self.engine = sql.create_engine(sql.URL.create("sqlite", database=str(path)))
+        self._path, self._file = path, (0, 0)  # the inode and the size that it last had
+        self.engine = sql.create_engine(sql.URL.create("sqlite", database=str(path)), hide_parameters=True)
         sql.event.listen(self.engine, "connect", _tune)
 
-    def create(self, tables: sql.MetaData) -> None:
-        tables.create_all(self.engine)
+    def create(self, tables: sql.MetaData, afresh: bool) -> None:
+        if afresh:
+            self.engine.dispose()
+            for suffix in ("-shm", "-wal", ""):
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self.engine.begin() as connection:
+            _create_all(tables, connection, None)
+        self._file = self._file_now()
+
+    def flaw(self) -> str | None:
+        """An open connection goes on reading a deleted file, and reads a truncated one from its cache."""
+        before, now = self._file, self._file_now()
+        if now[0] != before[0] or now[1] < before[1]:
+            return "its file was deleted, replaced or truncated"
+        self._file = now
+        return None
+
+    def is_damage(self, error: BaseException | None) -> bool:
+        code = getattr(error, "sqlite_errorcode", 0)
+        return code & 0xFF in _DAMAGE_CODES or code in _DAMAGE_CODES or str(error).startswith(_DAMAGE_MESSAGES)
+
+    def _file_now(self) -> tuple[int, int]:
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return -1, 0
+        return status.st_ino, status.st_size
 
     def write(self, connection: sql.Connection, insert: sql.Insert, rows: list[dict[str, Any]]) -> None:
         """Many rows to a statement: SQLite lets go of the GIL for each, and a busy process is slow to give it back."""
@@ -61,22 +102,37 @@ class Postgres:
         except (ValueError, sql.exc.ArgumentError):
             raise UserError("console.database is not a URL; percent-encode any @ : or / in its password") from None
 
-    def create(self, tables: sql.MetaData) -> None:
+    def create(self, tables: sql.MetaData, afresh: bool) -> None:
         try:
             with self.engine.begin() as connection:
                 # Consoles that start together take turns.
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(sql.func.hashtext(self.schema))))
                 if not sql.inspect(connection).has_schema(self.schema):
                     connection.execute(sql.schema.CreateSchema(self.schema))
-                tables.create_all(connection)
+                if afresh:
+                    tables.drop_all(connection)
+                _create_all(tables, connection, self.schema)
         except sql.exc.DBAPIError as error:
             raise UserError(f"cannot use console.database: {str(error.orig).splitlines()[0]}") from None
+
+    def flaw(self) -> str | None:
+        return None
+
+    def is_damage(self, error: BaseException | None) -> bool:
+        return getattr(error, "sqlstate", None) in _DAMAGE_STATES
 
     def write(self, connection: sql.Connection, insert: sql.Insert, rows: list[dict[str, Any]]) -> None:
         connection.execute(insert, rows)
 
     def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
         return column.regexp_match(f"^{''.join(map(_as_regex, _GLOB_PART.findall(pattern)))}$")
+
+
+def _create_all(tables: sql.MetaData, connection: sql.Connection, schema: str | None) -> None:
+    """The tables hold only together: positions without their actions would skip those for good."""
+    if not tables.tables.keys() <= set(sql.inspect(connection).get_table_names(schema)):
+        tables.drop_all(connection)
+        tables.create_all(connection)
 
 
 def _as_regex(part: str) -> str:

@@ -1,10 +1,12 @@
-"""The audit topic as one SQL table, for search. It can be deleted: it is rebuilt from the topic."""
+"""The audit topic as one SQL table, for search. If it is damaged or deleted, it is rebuilt from the topic."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sql
@@ -17,6 +19,10 @@ from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.control import OPERATIONS
 from signoff.schemas.envelope import Envelope
 from signoff.streams.config import Config
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 FILE_NAME = "view-3.sqlite"  # another layout gets another name, and is built afresh
 
@@ -58,6 +64,14 @@ _positions = sql.Table(
 )
 
 
+class Rebuilding(Problem):
+    def __init__(self) -> None:
+        super().__init__(503, "the console is rebuilding its view of the audit topic; try again shortly")
+
+    def __repr__(self) -> str:
+        return "finding that its table or the audit topic is not as it left them"
+
+
 @dataclass
 class Search:
     """Values of one list are alternatives, except that every label must be there."""
@@ -86,6 +100,7 @@ class _Targeted(msgspec.Struct):
 
 
 _TARGET = msgspec.json.Decoder(_Targeted)
+_RULINGS = msgspec.json.Decoder(Rulings)
 
 
 def _tag(kind: str, text: object) -> str:
@@ -125,34 +140,46 @@ def _row(value: bytes) -> dict[str, Any]:
 
 
 class Table:
-    """Every method blocks."""
+    """Every method blocks. Once one has met damage, all raise Rebuilding until `positions` has emptied the table."""
 
     def __init__(self, config: Config, directory: Path) -> None:
         url = config.console.database
         self.database = Postgres(url, config.kafka.prefix, FILE_NAME) if url else Sqlite(directory / FILE_NAME)
-        self._engine, self._saved = self.database.engine, dict[int, int]()
-        self.database.create(_tables)
+        self._engine, self._saved, self._source = self.database.engine, dict[int, int](), ""
+        self.newest = 0  # no action that has a row was created later
+        self.damage: str | None = None
+        with suppress(Rebuilding), self._noting_damage():
+            self.database.create(_tables, afresh=False)
 
-    def positions(self, topic_id: str) -> dict[int, int]:
-        """How far each partition is read. A table made from another topic of the same name is emptied."""
-        self.database.create(_tables)
-        with self._engine.begin() as connection:
-            rows = connection.execute(sql.select(_positions).order_by("partition").with_for_update()).all()
-            self._saved = {row.partition: row.offset for row in rows}
-            if any(row.topic_id != topic_id for row in rows):
-                connection.execute(sql.delete(_actions))
-                connection.execute(sql.delete(_positions))
-                self._saved = {}
+    def positions(self, source: str) -> dict[int, int]:
+        """How far each partition is read. A table that is damaged, or was made from another log, is emptied."""
+        with suppress(Rebuilding):
+            self.damage = self.damage or self.database.flaw()
+            with self._noting_damage():
+                self.database.create(_tables, afresh=False)
+            with self._connection() as connection:
+                rows = connection.execute(sql.select(_positions).order_by("partition").with_for_update()).all()
+                self._saved, self.newest = {row.partition: row.offset for row in rows}, _newest(connection)
+            if any(row.topic_id != source for row in rows):
+                self.damage = "the audit topic was made again or resealed"
+        if self.damage:
+            log.warning("the SQL view is rebuilt: %s", self.damage)
+            self.database.create(_tables, afresh=True)
+            self._saved, self.newest, self.damage = {}, 0, None
+        self._source = source
         return dict(self._saved)
 
-    def save(self, values: Iterable[bytes], topic_id: str, positions: Mapping[int, int]) -> None:
+    def check(self) -> None:
+        """Raises Rebuilding if what was saved is no longer there."""
+        with self._connection() as connection:
+            self._check(connection)
+
+    def save(self, values: Iterable[bytes], positions: Mapping[int, int]) -> None:
         """Consoles that share the table write in one order, so that they never deadlock, and the newest row stands."""
         rows = sorted((row for row in map(_row, values) if row["agent"] != OPERATIONS), key=lambda row: row["id"])
-        marks = [{"partition": p, "topic_id": topic_id, "offset": positions[p]} for p in sorted(positions)]
-        with self._engine.begin() as connection:
-            stored = {row.partition: row.offset for row in connection.execute(sql.select(_positions))}
-            if any(stored.get(partition, 0) < offset for partition, offset in self._saved.items()):
-                raise Problem(503, "the database has lost rows, and is being filled again")  # as the view restarts
+        marks = [{"partition": p, "topic_id": self._source, "offset": positions[p]} for p in sorted(positions)]
+        with self._connection() as connection:
+            self._check(connection)
             for table, records in ((_actions, rows), (_positions, marks)):
                 new, order = self.database.insert(table), "version" if table is _actions else "offset"
                 changes = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}
@@ -160,15 +187,17 @@ class Table:
                 if records:
                     upsert = new.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=newer)
                     self.database.write(connection, upsert, records)
+            connection.commit()
         self._saved |= positions
+        self.newest = max([self.newest, *(row["created_at"] for row in rows)])
         if isinstance(self.database, Sqlite) and any(row["erased"] for row in rows):
-            with self._engine.connect() as connection:  # the write-ahead log still holds the old pages
+            with self._connection() as connection:  # the write-ahead log still holds the old pages
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def get(self, action_id: str) -> bytes | None:
-        with self._engine.connect() as connection:
-            value: bytes | None = connection.scalar(sql.select(_actions.c.envelope).where(_actions.c.id == action_id))
-            return value
+    def get(self, action_id: str) -> Envelope | None:
+        with self._connection() as connection:
+            row = connection.execute(sql.select(_actions.c.envelope).where(_actions.c.id == action_id)).first()
+        return self._decoded(ENVELOPE.decode, row.envelope) if row else None
 
     def search(self, search: Search, limit: int) -> list[Envelope]:
         """Newest first."""
@@ -179,11 +208,11 @@ class Table:
             .order_by(*newest_first)
             .limit(limit)
         )
-        with self._engine.connect() as connection:
-            return [ENVELOPE.decode(value) for value in connection.scalars(query)]
+        with self._connection() as connection:
+            return [self._decoded(ENVELOPE.decode, value) for value in connection.scalars(query)]
 
     def count(self, search: Search) -> int:
-        with self._engine.connect() as connection:
+        with self._connection() as connection:
             return (
                 connection.scalar(
                     sql.select(sql.func.count()).select_from(_actions).where(*_conditions(search, self.database))
@@ -193,23 +222,66 @@ class Table:
 
     def erased_among(self, action_ids: Collection[str]) -> set[str]:
         query = sql.select(_actions.c.id).where(_actions.c.id.in_(action_ids), _actions.c.erased == sql.true())
-        with self._engine.connect() as connection:
+        with self._connection() as connection:
             return set(connection.scalars(query))
 
     def unattended(self, since: int, step: int) -> dict[int, int]:
         """How many actions with no rulings were proposed in each step of time."""
         number = ((_actions.c.created_at - since) // step).label("number")
         query = sql.select(number, sql.func.count()).where(_actions.c.created_at >= since, _actions.c.rulings.is_(None))
-        with self._engine.connect() as connection:
+        with self._connection() as connection:
             return {int(each): count for each, count in connection.execute(query.group_by("number"))}
 
     def rulings(self, since: int) -> Iterator[Rulings]:
         query = sql.select(_actions.c.rulings).where(_actions.c.created_at >= since, _actions.c.rulings.is_not(None))
-        with self._engine.connect() as connection:
-            yield from map(msgspec.json.Decoder(Rulings).decode, connection.scalars(query))
+        with self._connection() as connection:
+            yield from (self._decoded(_RULINGS.decode, value) for value in connection.scalars(query))
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _check(self, connection: sql.Connection) -> None:
+        stored = {row.partition: row for row in connection.execute(sql.select(_positions))}
+        if any(row.topic_id != self._source for row in stored.values()) or any(
+            partition not in stored or stored[partition].offset < offset for partition, offset in self._saved.items()
+        ):
+            raise Rebuilding  # the view starts again from the stored positions; another console may have reset them
+        if _newest(connection) < self.newest:
+            raise self._damaged("it has lost rows")
+
+    @contextmanager
+    def _connection(self) -> Iterator[sql.Connection]:
+        if flaw := self.database.flaw():
+            raise self._damaged(flaw)
+        with self._noting_damage(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        if self.damage:
+            raise Rebuilding
+        try:
+            yield
+        except sql.exc.DBAPIError as error:
+            if self.database.is_damage(error.orig):
+                raise self._damaged(str(error.orig).splitlines()[0]) from None
+            raise
+        except UnicodeDecodeError:  # SQLite's message quotes the garbage
+            raise self._damaged("its schema cannot be read") from None
+
+    def _decoded(self, decode: Callable[[bytes], T], value: bytes) -> T:
+        try:
+            return decode(value)
+        except Exception as error:  # garbage can make a decoder raise anything
+            raise self._damaged(f"a row does not decode ({type(error).__name__})") from None
+
+    def _damaged(self, why: str) -> Rebuilding:
+        self.damage = self.damage or why
+        return Rebuilding()
+
+
+def _newest(connection: sql.Connection) -> int:
+    return connection.scalar(sql.select(sql.func.max(_actions.c.created_at))) or 0
 
 
 def _conditions(search: Search, database: Sqlite | Postgres) -> Iterable[sql.ColumnElement[bool]]:

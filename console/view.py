@@ -4,10 +4,13 @@ import asyncio
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
-from signoff.console.table import Search, Table
+from aiokafka.errors import KafkaError
+
+from signoff.console.table import Rebuilding, Search, Table
 from signoff.schemas import ids
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Envelope
@@ -20,9 +23,13 @@ from signoff.streams.tasks import running
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _MAX_UNSAVED_BYTES = 128 * 1024 * 1024
 _ROWS_PER_SAVE = 2000
 _SAVE_AFTER_SECONDS = 0.5  # most actions have ended by then, and are written once
+_CHECK_EVERY_SECONDS = 2
+_REBUILT_WITHIN_SECONDS = 5  # how long a read that meets damage waits, before it is told to try again
 
 
 class View:
@@ -34,16 +41,11 @@ class View:
         self._read: dict[int, int] = {}
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
-        self._following = asyncio.Event()
+        self._following, self._suspect = asyncio.Event(), asyncio.Event()
+        self._source = ""
 
     async def get(self, action_id: str) -> Envelope | None:
-        if action_id in self._unsaved:
-            value: bytes | None = self._unsaved[action_id][1]
-        elif self.table.database.is_remote:
-            value = await asyncio.to_thread(self.table.get, action_id)
-        else:
-            value = self.table.get(action_id)
-        return ENVELOPE.decode(value) if value else None
+        return await self._despite_damage(lambda: self._get(action_id))
 
     async def until(self, action_id: str, holds: Callable[[Envelope], bool], seconds: float) -> Envelope | None:
         """The envelope once `holds` is true of it, or as it is when the time is up."""
@@ -70,6 +72,8 @@ class View:
         partitions = self._cluster.every_partition(Topic.AUDIT)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
+                if self.table.damage:
+                    self._start_again()
                 await self._following.wait()
                 wanted = [tp for tp in partitions if not action_id or tp.partition == ids.partition_of(action_id)]
                 for tp, end in (await self._cluster.ends(wanted)).items():
@@ -79,8 +83,11 @@ class View:
         return False
 
     async def search(self, search: Search, limit: int) -> list[Envelope]:
-        await self.refresh()
-        return await asyncio.to_thread(self.table.search, search, limit)
+        async def read() -> list[Envelope]:
+            await self.refresh()
+            return await asyncio.to_thread(self.table.search, search, limit)
+
+        return await self._despite_damage(read)
 
     async def refresh(self) -> None:
         with suppress(TimeoutError):  # under a flood the table may lag
@@ -90,20 +97,81 @@ class View:
 
     async def follow(self) -> None:
         cluster = self._cluster
-        self._topic_id = await cluster.topic_id(Topic.AUDIT)
-        self._read = await asyncio.to_thread(self.table.positions, self._topic_id)
+        async with self._saving:
+            self._suspect.clear()
+            source = await self._source_now()
+            if source != self._source:
+                self._forget()
+            self._source, read_before = source, self._read
+            self._read = await asyncio.to_thread(self.table.positions, source)
+            if await self._is_cut_back(self._read, read_before):
+                self._forget()
+                self.table.damage = "the audit topic was cut back"
+                self._read = await asyncio.to_thread(self.table.positions, source)
         firsts = await cluster.beginnings(cluster.every_partition(Topic.AUDIT))
         starts = {tp: max(first, self._read.get(tp.partition, 0)) for tp, first in firsts.items()}
-        async with cluster.reader(starts) as self._consumer, running(self._keep_saving()):
+        async with cluster.reader(starts) as self._consumer, running(self._keep_saving(), self._keep_checking()):
             self._following.set()
             try:
                 while True:
                     for records in (await self._consumer.getmany(timeout_ms=60_000)).values():
                         self._accept(records)
                     if self._unsaved_bytes > _MAX_UNSAVED_BYTES:
-                        await self._save()
+                        await asyncio.shield(self._save())
             finally:
                 self._following.clear()
+
+    async def _get(self, action_id: str) -> Envelope | None:
+        unsaved = ENVELOPE.decode(self._unsaved[action_id][1]) if action_id in self._unsaved else None
+        if unsaved and unsaved.history[0].at > self.table.newest:
+            return unsaved
+        # What arrived last may be an old record that was copied back onto the topic.
+        if self.table.database.is_remote:
+            saved = await asyncio.to_thread(self.table.get, action_id)
+        else:
+            saved = self.table.get(action_id)
+        return unsaved if unsaved and (not saved or unsaved.version >= saved.version) else saved
+
+    async def _despite_damage(self, read: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await read()
+        except Rebuilding:
+            self._start_again()
+            if not await self.catch_up(_REBUILT_WITHIN_SECONDS):
+                raise
+            return await read()
+
+    def _start_again(self) -> None:
+        if self._following.is_set():
+            self._following.clear()
+            self._suspect.set()
+
+    async def _source_now(self) -> str:
+        """Names the log. After a reseal the gate goes on from what the topic holds, which may be less than we saw."""
+        topic_id = await self._cluster.topic_id(Topic.AUDIT)
+        resealed = sum(self._cluster.accepted_below(Topic.AUDIT, each) for each in range(self._cluster.partitions))
+        return f"{topic_id} {resealed}" if resealed else topic_id
+
+    async def _is_cut_back(self, *positions: dict[int, int]) -> bool:
+        reached = [pair for each in positions for pair in each.items()]  # before the ends, since reading goes on
+        ends = await self._cluster.ends(self._cluster.every_partition(Topic.AUDIT))
+        return any(tp.partition == partition and end < at for tp, end in ends.items() for partition, at in reached)
+
+    def _forget(self) -> None:
+        self._unsaved, self._unsaved_bytes, self._last_saved, self._read = {}, 0, {}, {}
+
+    async def _keep_checking(self) -> None:
+        """A consumer does not notice that its topic was made again, nor an idle table that it was damaged."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CHECK_EVERY_SECONDS):
+                    await self._suspect.wait()
+                raise Rebuilding
+            with suppress(KafkaError):  # while Kafka is away, what we have stays readable
+                if await self._source_now() != self._source or await self._is_cut_back(self._read):
+                    raise Rebuilding
+            async with self._saving:
+                await asyncio.to_thread(self.table.check)
 
     @contextmanager
     def _watching(self, action_id: str) -> Iterator[asyncio.Event]:
@@ -136,7 +204,7 @@ class View:
         while True:
             await wait_at_most(self._arrived, 3600)
             await asyncio.sleep(_SAVE_AFTER_SECONDS)
-            await self._save()
+            await asyncio.shield(self._save())  # its thread would go on, and write into a rebuilt table
 
     async def _save(self) -> None:
         """Everything that is unsaved now. The positions go with the last rows, so a crash only repeats work."""
@@ -146,7 +214,7 @@ class View:
             while chunk := list(itertools.islice(entries, _ROWS_PER_SAVE)):
                 last = len(chunk) < _ROWS_PER_SAVE
                 values = [entry[1] for _, entry in chunk]
-                await asyncio.to_thread(self.table.save, values, self._topic_id, positions if last else {})
+                await asyncio.to_thread(self.table.save, values, positions if last else {})
                 for action_id, entry in chunk:
                     if self._unsaved[action_id] is entry:
                         self._unsaved_bytes -= len(self._unsaved.pop(action_id)[1])

@@ -176,6 +176,15 @@ def test_a_database_that_lost_its_rows_is_filled_again(gate, postgres):
     eventually(lambda: ids_found(gate.second, "label=run=lost") == {before["id"], after["id"]})
 
 
+@pytest.mark.parametrize("damage", ["update {} set envelope = 'garbage'", "drop table {}", "truncate {}"])
+def test_a_damaged_database_is_rebuilt(gate, postgres, damage):
+    action = gate.propose("crm.note", args={"text": "hello"})
+    before = eventually(lambda: action["id"] in (found := ids_found(gate, "type=*") or ()) and found)
+    [(schema,)] = postgres.run("select schemaname from pg_tables where tablename = 'actions'")
+    postgres.run(damage.format(f"{schema}.actions"))
+    eventually(lambda: ids_found(gate, "type=*") == ids_found(gate.second, "type=*") == before, 30)
+
+
 def test_while_the_database_is_away_reads_say_so_and_nothing_is_lost(gate, postgres):
     proposal = {"type": "crm.note", "args": {"text": "hello"}, "idempotency_key": "away", "labels": {"run": "away"}}
     with psycopg.connect(postgres.url, autocommit=True) as kept:
