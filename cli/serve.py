@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 ROLES = ("gate", "executor", "reviewer", "console")
 
 
+def roles_needed(config: "Config") -> list[str]:
+    return [role for role in ROLES if role != "reviewer" or config.reviewer]
+
+
 @click.command()
 @config_option
 def dev(config_path: Path) -> None:
@@ -22,8 +26,7 @@ def dev(config_path: Path) -> None:
     from signoff.cli import deployment
 
     config = deployment.load_config(config_path)
-    roles = [role for role in ROLES if role != "reviewer" or config.reviewer]
-    deployment.run(_serve(config, roles, dev=True), until_stopped=True)
+    deployment.run(_serve(config, roles_needed(config), dev=True), until_stopped=True)
 
 
 @click.command()
@@ -71,8 +74,15 @@ async def _serve(config: "Config", roles: Collection[str], *, dev: bool) -> None
     import asyncio
 
     from signoff.cli.wiring import started
+    from signoff.streams import metrics
+    from signoff.streams.status import reporting
 
-    async with started(config, roles, dev=dev) as process:
+    for role in roles_needed(config):
+        metrics.ROLE_RUNNING.labels(role).set(role in roles)
+    async with (
+        started(config, roles, dev=dev) as process,
+        reporting(process.cluster, roles, process.metrics.port if process.metrics else 0),
+    ):
         say(f"kafka    {', '.join(config.kafka.bootstrap)} (partitions: {process.cluster.partitions})")
         say(f"metrics  http://{process.metrics}/metrics")
         if process.console:

@@ -12,7 +12,7 @@ import subprocess
 import threading
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TextIO
@@ -27,6 +27,7 @@ _LOG_OPTIONS = [
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=MM-dd HH:mm:ss.SSS",
 ]
 _START_SECONDS = 90
+_IS_ACTIVE = "Becoming the active controller"
 _FETCHING = threading.Lock()  # the nodes of a cluster start together, and share one download
 
 
@@ -158,58 +159,97 @@ async def embedded_broker(
         raise PortTaken(port)
     java = [_java(), *_JAVA_OPTIONS, *_LOG_OPTIONS, "-cp", await asyncio.to_thread(_classpath)]
     directory = directory.resolve()
-    lock = await _lock(directory, port)
-    properties, log_file = directory / "server.properties", directory / "broker.log"
     lines = {**single_node(port), "log.dirs": "log", **(settings or {})}
-    properties.write_text("".join(f"{name}={value}\n" for name, value in lines.items()))
+    async with AsyncExitStack() as stack:
+        with await _lock(directory, port) as lock:
+            node = _Node(java, directory, lock)
+            if not (directory / "log" / "meta.properties").exists():
+                cluster_id = cluster_id or base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+                tool = ("kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c")
+                async with node.running(lines, *tool) as formatting:
+                    if await formatting.wait():
+                        raise UserError(f"the embedded broker did not start; see {directory / 'broker.log'}")
+            elif not (directory / "log" / ".kafka_cleanshutdown").exists() and _is_only_controller(lines):
+                async with node.running(_controller_alone(lines), "kafka.Kafka") as controller:
+                    await node.until(controller, _has_fenced_the_broker)
+            broker = await stack.enter_async_context(node.running(lines, "kafka.Kafka"))
+        await node.until(broker, _has_started)
+        yield broker
 
-    with lock, log_file.open("wb") as log:
 
-        async def start(*arguments: str | Path) -> asyncio.subprocess.Process:
-            # In a session of its own, so that Ctrl-C reaches us first and the lanes can finish.
-            return await asyncio.create_subprocess_exec(
-                *java,
-                *arguments,
-                cwd=directory,
+def _is_only_controller(lines: Mapping[str, object]) -> bool:
+    return "controller" in str(lines["process.roles"]) and "," not in str(lines["controller.quorum.voters"])
+
+
+def _controller_alone(lines: Mapping[str, object]) -> dict[str, object]:
+    """After a crash, the controller runs first until it has noticed that the old broker is gone.
+
+    Otherwise the new broker takes up the old one's unfinished commits, loses its partitions a moment later, and skips
+    their markers (KAFKA-20734). That leaves those transactions hanging.
+    """
+    [listener] = (each for each in str(lines["listeners"]).split(",") if each.startswith("CONTROLLER:"))
+    return {name: value for name, value in lines.items() if name != "advertised.listeners"} | {
+        "process.roles": "controller",
+        "listeners": listener,
+        "broker.session.timeout.ms": 200,
+        "broker.heartbeat.interval.ms": 100,
+    }
+
+
+def _has_started(log: str) -> bool:
+    return "Kafka Server started" in log
+
+
+def _has_fenced_the_broker(log: str) -> bool:
+    """The controller logs each change of the broker's registration, those that it reads back at its start too."""
+    changes = re.findall(r"Replay\w+ .*Broker\w*Record.*\bfenced=(true|false|-?1)\b", log)
+    return _has_started(log) and _IS_ACTIVE in log and changes[-1:] not in (["false"], ["-1"])
+
+
+class _Node:
+    def __init__(self, java: list[str], directory: Path, lock: TextIO) -> None:
+        self._java, self._directory, self._lock = java, directory, lock
+        self._log_file = directory / "broker.log"
+
+    @asynccontextmanager
+    async def running(self, lines: Mapping[str, object], *program: str) -> AsyncIterator[asyncio.subprocess.Process]:
+        properties = self._directory / "server.properties"
+        properties.write_text("".join(f"{name}={value}\n" for name, value in lines.items()))
+        with self._log_file.open("wb") as log:
+            process = await asyncio.create_subprocess_exec(
+                *self._java,
+                *program,
+                properties,
+                cwd=self._directory,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
-                pass_fds=[lock.fileno()],  # so that the lock lasts exactly as long as the broker
+                start_new_session=True,  # so that Ctrl-C reaches us first and the lanes can finish
+                pass_fds=[self._lock.fileno()],  # so that the lock lasts exactly as long as the broker
             )
+        # The pipe closes however we die, even by kill -9.
+        watchdog = subprocess.Popen(
+            ["sh", "-c", f"read _; kill -9 {process.pid}"], stdin=subprocess.PIPE, start_new_session=True
+        )
+        ended = asyncio.ensure_future(process.wait())
+        ended.add_done_callback(lambda _: watchdog.kill())  # before the id can be given to another process
+        try:
+            yield process
+        finally:
+            for stop in (process.terminate, process.kill):
+                with suppress(ProcessLookupError):
+                    stop()
+                await asyncio.wait([ended], timeout=10)
+            watchdog.communicate()
 
-        if not (directory / "log" / "meta.properties").exists():
-            cluster_id = cluster_id or base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            await (
-                await start("kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", properties)
-            ).wait()
-        broker = await start("kafka.Kafka", properties)
-
-    # The pipe closes however we die, even by kill -9.
-    watchdog = subprocess.Popen(
-        ["sh", "-c", f"read _; kill -9 {broker.pid}"], stdin=subprocess.PIPE, start_new_session=True
-    )
-    ended = asyncio.ensure_future(broker.wait())
-    ended.add_done_callback(lambda _: watchdog.kill())  # before the id can be given to another process
-    try:
-        await _until_started(broker, log_file)
-        yield broker
-    finally:
-        for stop in (broker.terminate, broker.kill):
-            with suppress(ProcessLookupError):
-                stop()
-            await asyncio.wait([ended], timeout=10)
-        watchdog.communicate()
-
-
-async def _until_started(broker: asyncio.subprocess.Process, log_file: Path) -> None:
-    for _ in range(_START_SECONDS * 10):
-        text = await asyncio.to_thread(log_file.read_text, errors="replace")
-        if "Kafka Server started" in text:
-            return
-        if taken := re.search(r":(\d+): Address already in use", text):
-            raise PortTaken(int(taken[1]))
-        if broker.returncode is not None:
-            break
-        await asyncio.sleep(0.1)
-    raise UserError(f"the embedded broker did not start; see {log_file}")
+    async def until(self, process: asyncio.subprocess.Process, is_in_log: Callable[[str], bool]) -> None:
+        for _ in range(_START_SECONDS * 10):
+            text = await asyncio.to_thread(self._log_file.read_text, errors="replace")
+            if is_in_log(text):
+                return
+            if taken := re.search(r":(\d+): Address already in use", text):
+                raise PortTaken(int(taken[1]))
+            if process.returncode is not None:
+                break
+            await asyncio.sleep(0.1)
+        raise UserError(f"the embedded broker did not start; see {self._log_file}")

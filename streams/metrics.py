@@ -35,6 +35,14 @@ LAG = Gauge(
     "Offsets that a lane of the gate or the executor has yet to take.",
     ["lane", "topic", "partition"],
 )
+DOWN = Gauge(
+    "signoff_down",
+    "1 while a part fails to serve: a lane, such as `lane gate-0`, or a reader of the console or the reviewer.",
+    ["part"],
+)
+ROLE_RUNNING = Gauge(
+    "signoff_role_running", "For each role that the configuration needs, whether this process runs it.", ["role"]
+)
 
 QUEUE_DEPTH = Gauge("signoff_queue_depth", "Actions that wait for a human, a veto or the reviewer.", ["waiting_for"])
 QUEUE_AGE = Gauge("signoff_queue_oldest_seconds", "How long the oldest of them has waited.", ["waiting_for"])

@@ -1,12 +1,11 @@
 """Background tasks that live as long as a block, and whose failure is the block's."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Any
 
-log = logging.getLogger(__name__)
+from signoff.streams.health import Health
 
 
 class _Finished(Exception):
@@ -40,9 +39,11 @@ async def uncancelled(work: Awaitable[None]) -> None:
 
 async def keep_running(what: str, work: Callable[[], Awaitable[None]]) -> None:
     """For a follower that can always start again from what is stored."""
-    while True:
-        try:
-            await uncancelled(work())
-        except Exception as error:
-            log.warning("%s starts again after %r", what, error, exc_info=log.isEnabledFor(logging.DEBUG))
-            await asyncio.sleep(1)
+    with closing(Health(what)) as health:
+        while True:
+            try:
+                async with health.trying():
+                    await uncancelled(work())
+            except Exception as error:
+                health.failed(error)
+                await asyncio.sleep(1)

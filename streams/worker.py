@@ -5,7 +5,7 @@ import fcntl
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,18 @@ from faust.auth import SASLCredentials
 
 from signoff.schemas.errors import UserError
 from signoff.streams import patches
-from signoff.streams.cluster import Cluster
+from signoff.streams.cluster import Cluster, deadline
 from signoff.streams.config import Topic
+from signoff.streams.health import Health
 from signoff.streams.lane import Lane
-from signoff.streams.tasks import uncancelled
+from signoff.streams.tasks import running, uncancelled
 from signoff.streams.transactions import Reopen
 
 log = logging.getLogger(__name__)
 
 SESSION_SECONDS = 6  # a dead worker's partitions move after this long
 DRAIN_SECONDS = 50  # within the group's time for a rebalance
+_JOIN_WITHIN_SECONDS = 120  # twice the group's time for a rebalance
 _REOPEN_AFTER_SECONDS = 2  # a fenced lane has probably lost its partition: let the group say so first
 
 Work = Callable[[Lane], Awaitable[None]]
@@ -43,15 +45,17 @@ class Worker:
 
     async def run(self) -> None:
         """Until cancelled. Calls under way then finish before the group hears that this worker has left."""
-        with own_directory(self._cluster.config.data_dir / "lanes" / self._group) as self._directory:
+        with (
+            own_directory(self._cluster.config.data_dir / "lanes" / self._group) as self._directory,
+            closing(Health(f"the {self._role}'s group member")) as health,
+        ):
             while True:
                 app = self._make_app()
                 try:
-                    await app.start()
-                    while not (app.should_stop or app.crashed):
-                        await asyncio.sleep(1)
+                    async with health.trying(lambda: self._joined):
+                        await self._stay_in_group(app)
                 except Exception as error:
-                    log.warning("%s cannot join its group: %r", self._role, error)
+                    health.failed(error)
                 finally:
                     await self._finish_calls()
                     await self._close(list(self._lanes))
@@ -59,6 +63,17 @@ class Worker:
                         await asyncio.wait_for(app.stop(), 5)
                 log.warning("%s lost its place in the group, and joins again", self._role)
                 await asyncio.sleep(_REOPEN_AFTER_SECONDS)
+
+    async def _stay_in_group(self, app: faust.App) -> None:
+        async with deadline(f"joining group {self._group}", _JOIN_WITHIN_SECONDS):
+            await app.start()
+        while not (app.should_stop or app.crashed):
+            async with deadline(f"a rebalance of group {self._group}", _JOIN_WITHIN_SECONDS):
+                await asyncio.sleep(1)
+                while not (self._joined or app.should_stop or app.crashed):
+                    await asyncio.sleep(1)
+        if app.crash_reason:
+            raise app.crash_reason
 
     def _make_app(self) -> faust.App:
         app = faust.App(
@@ -104,21 +119,20 @@ class Worker:
 
     async def _keep(self, lane: Lane, work: Work) -> None:
         async def serve() -> None:
-            async with lane.opened():
+            async with lane.opened(), running(lane.transactions.watch()):
                 await work(lane)
 
-        while True:
-            await lane.may_start.wait()
-            try:
-                await uncancelled(serve())
-            except Reopen:
-                continue
-            except UserError as error:
-                log.error("lane %s does not serve: %s", lane, error)
-                await asyncio.sleep(5)
-            except Exception as error:
-                log.warning("lane %s starts again after %r", lane, error, exc_info=log.isEnabledFor(logging.DEBUG))
-                await asyncio.sleep(0.5 if isinstance(error, NodeNotReadyError) else _REOPEN_AFTER_SECONDS)
+        with closing(Health(f"lane {lane}")) as health:
+            while True:
+                await lane.may_start.wait()
+                try:
+                    async with health.trying(lambda: lane.ready):
+                        await uncancelled(serve())
+                except Reopen:
+                    continue
+                except Exception as error:
+                    health.failed(error)
+                    await asyncio.sleep(_seconds_to_rest(error))
 
     async def _finish_calls(self) -> None:
         self._joined = False
@@ -137,6 +151,12 @@ class Worker:
                 await asyncio.wait([task], timeout=3)
 
         await asyncio.gather(*(close(lane, self._lanes.pop(lane)) for lane in lanes))
+
+
+def _seconds_to_rest(error: Exception) -> float:
+    if isinstance(error, UserError):  # a person has to act first
+        return 5
+    return 0.5 if isinstance(error, NodeNotReadyError) else _REOPEN_AFTER_SECONDS
 
 
 def _credentials(connection: Mapping[str, Any]) -> Any:

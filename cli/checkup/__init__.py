@@ -6,7 +6,7 @@ from pathlib import Path
 from signoff.cli import deployment
 from signoff.cli.checkup import kafka, local, outside
 from signoff.cli.checkup.results import Result, result_of
-from signoff.cli.serve import ROLES
+from signoff.cli.serve import roles_needed
 from signoff.schemas.errors import UserError
 
 
@@ -16,7 +16,7 @@ async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[R
     except UserError as error:
         yield Result("config", "failed", str(error))
         return
-    roles = roles or [role for role in ROLES if role != "reviewer" or config.reviewer]
+    roles = roles or roles_needed(config)
     yield Result("config", "ok", f"{config_path}, for {', '.join(roles)}")
     yield await result_of("keys", local.keys(config))
     async for found in kafka.check_up(config, roles):

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack
 
 from signoff.cli import deployment
+from signoff.cli.checkup import running
 from signoff.cli.checkup.results import Doubtful, Result, result_of
 from signoff.schemas.address import parse_address
 from signoff.schemas.control import POLICY, PolicyText
@@ -32,7 +33,11 @@ async def check_up(config: Config, roles: Collection[str]) -> AsyncIterator[Resu
         yield (rights := await result_of("rights", _rights(cluster, roles)))
         if config.signing_key and rights.state == "ok":
             yield await result_of("control", _control(cluster))
-        yield await result_of("topics", _topics(cluster))
+        yield (found := await result_of("topics", _topics(cluster)))
+        if found.state != "failed" and rights.state == "ok":
+            yield await result_of("commits", running.transactions(cluster))
+            if config.signing_key:
+                yield await result_of("processes", running.processes(cluster, roles))
 
 
 async def _broker(cluster: Cluster) -> str:

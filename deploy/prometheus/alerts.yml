@@ -17,6 +17,22 @@ groups:
           summary: No gate, or no executor, serves any partition.
           runbook: docs/operating/runbook.md#signoffrolemissing
 
+      - alert: SignoffRoleDown
+        expr: max by (role) (signoff_role_running) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No process runs a role that the configuration needs.
+          runbook: docs/operating/runbook.md#signoffroledown
+
+      - alert: SignoffPartDown
+        expr: max by (part) (signoff_down) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A lane, or a reader of the console or the reviewer, keeps failing.
+          runbook: docs/operating/runbook.md#signoffpartdown
+
       - alert: SignoffLagging
         expr: sum by (lane) (signoff_lag_records) > 10000
         for: 10m

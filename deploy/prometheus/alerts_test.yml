@@ -46,6 +46,51 @@ tests:
         alertname: SignoffRoleMissing
         exp_alerts: []
 
+  - name: SignoffRoleDown fires
+    interval: 1m
+    input_series:
+      - {series: 'signoff_role_running{role="console", instance="gate"}', values: 0x40}
+      - {series: 'signoff_role_running{role="console", instance="console"}', values: 1 stale}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: SignoffRoleDown
+        exp_alerts:
+          - exp_labels: {severity: critical, role: console}
+            exp_annotations:
+              summary: No process runs a role that the configuration needs.
+              runbook: docs/operating/runbook.md#signoffroledown
+  - name: SignoffRoleDown is quiet
+    interval: 1m
+    input_series:
+      - {series: 'signoff_role_running{role="console", instance="gate"}', values: 0x40}
+      - {series: 'signoff_role_running{role="console", instance="console"}', values: 1x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: SignoffRoleDown
+        exp_alerts: []
+
+  - name: SignoffPartDown fires
+    interval: 1m
+    input_series:
+      - {series: 'signoff_down{part="lane gate-1"}', values: 1x40}
+      - {series: 'signoff_down{part="lane gate-0"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: SignoffPartDown
+        exp_alerts:
+          - exp_labels: {severity: critical, part: lane gate-1}
+            exp_annotations:
+              summary: A lane, or a reader of the console or the reviewer, keeps failing.
+              runbook: docs/operating/runbook.md#signoffpartdown
+  - name: SignoffPartDown is quiet
+    interval: 1m
+    input_series:
+      - {series: 'signoff_down{part="lane gate-1"}', values: 0x29 1 0x10}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: SignoffPartDown
+        exp_alerts: []
+
   - name: SignoffLagging fires
     interval: 1m
     input_series:

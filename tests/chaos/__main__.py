@@ -21,6 +21,7 @@ parser.add_argument("--seed", type=int, default=1, help="decides each action's s
 parser.add_argument("--actions", type=int, default=20_000, help="at least this many")
 parser.add_argument("--faults", type=int, default=9, help="exactly this many")
 parser.add_argument("--apart", action="store_true", help="strike one process at a time, in place of up to five")
+parser.add_argument("--single-node", action="store_true", help="use the embedded broker, and kill it in every round")
 parser.add_argument("--max-in-flight", type=int, default=64, help="of each connector")
 parser.add_argument("--without", choices=GUARDS, help="take this guard out of the workers; the run should then fail")
 parser.add_argument("--rolling-restart", action=argparse.BooleanOptionalAction, default=True, help="before the faults")

@@ -1,4 +1,4 @@
-"""Three Kafka nodes on loopback, each a broker and a controller."""
+"""Kafka on loopback: three nodes, each a broker and a controller, or the embedded broker as it ships."""
 
 import asyncio
 import time
@@ -47,6 +47,9 @@ class Broker:
     def keep_log(self):
         (self.directory / "broker.log").rename(self.directory / f"broker-until-{time.strftime('%H%M%S')}.log")
 
+    def markers_skipped(self):
+        return sum(log.read_text().count("likely deleted") for log in self.directory.glob("broker*.log"))
+
     def compacted_offsets(self, topic):
         """How far the cleaner has come, by its own checkpoint, over all partitions."""
         path = self.directory / "log" / "cleaner-offset-checkpoint"
@@ -70,12 +73,22 @@ async def three_brokers(directory):
         await asyncio.gather(*(broker.kill() for broker in brokers))
 
 
+@asynccontextmanager
+async def one_broker(directory):
+    broker = Broker(directory / "broker-1", 1, a_port(), {})
+    try:
+        await broker.start()
+        yield [broker]
+    finally:
+        await broker.kill()
+
+
 async def all_in_sync(cluster):
     try:
         topics = await cluster.admin.describe_topics()
     except (KafkaError, TimeoutError):
         return False
-    return all(len(partition["isr"]) == REPLICATION for topic in topics for partition in topic["partitions"])
+    return all(len(each["isr"]) == len(each["replicas"]) for topic in topics for each in topic["partitions"])
 
 
 async def force_compaction(cluster, topics):

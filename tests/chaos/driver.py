@@ -104,7 +104,7 @@ class Driver:
             self.sent["repeats"] += 1
         elif action.story is Story.UNDONE and action.status == "executed":
             action.allowed += ((UNDO, 1),)
-            self._tell_the_gate(action, UndoRequest(1, "clerk", "", id=action.id))
+            self._tell_the_gate(action, UndoRequest(1, "clerk", "", force=True, id=action.id))
             self.sent["undos"] += 1
 
     def _propose(self, action):

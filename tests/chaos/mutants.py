@@ -29,7 +29,8 @@ def without_fencing():
             return await commit(lane, outbox, offsets)
         except (KafkaError, AssertionError):  # aiokafka asserts that a producer has not failed before
             markers = lane.transactions.markers
-            lane.transactions = Transactions(lane.cluster, uuid.uuid4().hex, lane._group, lane.committing)
+            own_id = f"{lane.name}-{uuid.uuid4().int % 10**9}"
+            lane.transactions = Transactions(lane.cluster, own_id, lane._group, lane.committing)
             lane.transactions.markers = markers
             await lane.transactions.fence()
             again = lane.outbox()

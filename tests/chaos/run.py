@@ -9,7 +9,7 @@ from functools import partial
 from aiokafka.errors import KafkaError
 
 from chaos import faults, script
-from chaos.brokers import REPLICATION, all_in_sync, force_compaction, three_brokers
+from chaos.brokers import all_in_sync, force_compaction, one_broker, three_brokers
 from chaos.checker import Checker
 from chaos.driver import Driver
 from chaos.faults import BROKER, CLEANER, EXECUTOR, GATE, Round
@@ -20,6 +20,7 @@ from signoff.schemas.ids import partition_of
 from signoff.streams.cluster import connect
 from signoff.streams.config import Topic
 from signoff.streams.control import following_control
+from signoff.streams.hangs import held_partitions, patiently
 from signoff.streams.mirror import BrokenLog, copy_of
 from signoff.streams.tasks import keep_running, running
 from signoff.streams.topics import COMPACTED
@@ -49,7 +50,7 @@ class Run:
     async def go(self):
         async with AsyncExitStack() as stack:
             await self._start(stack)
-            plan = faults.plan(self.options.seed, self.options.faults, self.options.apart)
+            plan = faults.plan(self.options.seed, self.options.faults, self.options.apart, self.options.single_node)
             each_takes = ROUND_APART_SECONDS if self.options.apart else ROUND_SECONDS
             rate = self.options.actions / (each_takes * (len(plan) + 1))
             try:
@@ -65,10 +66,12 @@ class Run:
             else:
                 self.driver.propose(max(0, self.options.actions - len(self.checker.actions)))
             await self._drain()
+            await self._look_for_hangs()
             await self._read_the_log(stack)
 
     async def _start(self, stack):
-        self.brokers = await stack.enter_async_context(three_brokers(self._directory))
+        brokers = one_broker if self.options.single_node else three_brokers
+        self.brokers = await stack.enter_async_context(brokers(self._directory))
         connectors = {}
         for target in self.targets:
             stack.callback((await target.listen()).close)
@@ -81,7 +84,7 @@ class Run:
                 "max_in_flight": self.options.max_in_flight,
             }
         bootstrap = [f"127.0.0.1:{broker.port}" for broker in self.brokers]
-        kafka = {"partitions": PARTITIONS, "replication": REPLICATION}
+        kafka = {"partitions": PARTITIONS, "replication": len(self.brokers)}
         self._deployment = Deployment(self._directory, bootstrap, script.POLICY, connectors, kafka)
         await asyncio.to_thread(self._deployment.create_topics)
         self._cluster = await stack.enter_async_context(connect(self._deployment.config))
@@ -118,16 +121,19 @@ class Run:
         self.rounds.append(this)
         await asyncio.gather(*(self._deal(fault) for fault in this.faults if fault.role != CLEANER))
         struck_at = time.time()
+        killed = [self.brokers[fault.number] for fault in this.faults if fault.role == BROKER]
         try:
+            if self.options.single_node:  # nothing resumes without it
+                await killed.pop().start()
             await self._until_work_resumes()
         finally:
             for worker in self.every_worker:  # a frozen one wakes to find its partitions taken
                 worker.thaw()
         this.resumed_after = time.time() - struck_at
-        for fault in this.faults:
-            if fault.role == BROKER:  # it recovers during the next rounds
-                self._broker_returning = self._tasks.create_task(self.brokers[fault.number].start())
-        await asyncio.sleep(CALM_SECONDS)
+        for broker in killed:  # it recovers during the next rounds
+            self._broker_returning = self._tasks.create_task(broker.start())
+        if len(this.faults) > 1 or not self.options.single_node:
+            await asyncio.sleep(CALM_SECONDS)
         await self._until_ready(self.every_worker)
         await self._until_work_resumes(stragglers=0)  # a worker that came back has taken its share again
         self._say(f"{' '.join(map(str, this.faults))}: resumed after {this.resumed_after:.1f} s")
@@ -157,6 +163,19 @@ class Run:
             await asyncio.sleep(0.1)
         await asyncio.sleep(CALM_SECONDS)
         self._say("drained")
+
+    async def _look_for_hangs(self):
+        """On every topic, since a hang where the driver does not read would hold up no action."""
+
+        async def nothing_is_held():
+            await self._cluster.client.force_metadata_update()
+            return not await patiently(self._cluster, partial(held_partitions, self._cluster, Topic))
+
+        try:
+            if not self.stalled:
+                await self._until("every transaction to end", nothing_is_held)
+        except (Stalled, KafkaError) as error:
+            self.stalled = repr(error)
 
     async def _read_the_log(self, stack):
         control = await stack.enter_async_context(following_control(self._cluster))

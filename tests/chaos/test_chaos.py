@@ -76,6 +76,12 @@ def test_the_checker_names_each_flaw(allowed, effects, status, flaws):
     assert checker.flaws.keys() == flaws
 
 
+def test_a_single_node_is_killed_in_every_round():
+    plan = faults.plan(1, 125, single_node=True)
+    killed = [[fault.number for fault in each.faults if fault.role == faults.BROKER] for each in plan]
+    assert killed == [[0]] * 100
+
+
 def test_a_plan_follows_from_its_seed_and_never_freezes_a_whole_role():
     plan = faults.plan(7, 100)
     assert plan == faults.plan(7, 100) != faults.plan(8, 100)

@@ -46,6 +46,9 @@ class Worker:
             return False
         return b" 200 " in answer
 
+    def hangs_finished(self):
+        return sum(log.read_text().count("hanging on") for log in self._directory.glob("*.log"))
+
     def end(self):
         self._process.kill()
 

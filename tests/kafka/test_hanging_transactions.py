@@ -1,0 +1,261 @@
+"""Transactions that really hang. A second node leaves while they end, so Kafka skips the markers of its partitions."""
+
+import asyncio
+import threading
+from contextlib import AsyncExitStack, suppress
+
+import pytest
+from aiokafka import AIOKafkaConsumer
+from aiokafka.admin import NewTopic
+from aiokafka.errors import KafkaError
+from aiokafka.protocol.transaction import EndTxnRequest
+
+from signoff.schemas.errors import UserError
+from signoff.streams import patches
+from signoff.streams.broker import embedded_broker
+from signoff.streams.cluster import connect
+from signoff.streams.config import Topic
+from signoff.streams.lane import Lane
+from signoff.streams.tasks import running
+from signoff.streams.topics import settings_for
+from signoff.streams.worker import Worker
+from support.deployment import Deployment
+from support.processes import a_port, eventually
+
+CLUSTER_ID = "c2lnbm9mZi1oYW5ncy0wMQ"
+WHOLE = {Topic.AUDIT: [b"first"], Topic.OUTCOMES: [b"first"]}
+
+
+class Case:
+    """A deployment with `outcomes` on the second node, or else its group's offsets."""
+
+    def __init__(self, directory, bootstrap, name, offsets_hang=False):
+        # Of two partitions, a group gets the second if the sum of its characters is odd.
+        prefix = next(p for p in (f"{name}0", f"{name}1") if sum(f"{p}.gate".encode()) % 2 == offsets_hang)
+        self.gate = Deployment(directory / name, bootstrap, "rules: []", kafka={"prefix": prefix, "partitions": 1})
+        self.group, self._away = f"{prefix}.gate", None if offsets_hang else Topic.OUTCOMES
+        self.has_written = asyncio.Event()
+
+    async def create_topics(self, stack):
+        self.cluster = cluster = await stack.enter_async_context(connect(self.gate.config))
+        await cluster.admin.create_topics(
+            [
+                NewTopic(cluster.name(t), -1, -1, {0: [1 + (t is self._away)]}, settings_for(t, cluster.config, 1))
+                for t in Topic
+            ]
+        )
+        await once_it_works(lambda: asyncio.to_thread(self.gate.create_topics))
+
+    def lane(self):
+        return Lane(self.cluster, "gate", self.group, 0, self.cluster.config.data_dir)
+
+    async def commit(self, lane, value, offset):
+        outbox = lane.outbox()
+        for topic in WHOLE:
+            outbox.add(topic, b"k", value)
+        await lane.commit(outbox, {lane.tp(Topic.PROPOSED): offset})
+
+    async def commit_first(self, lane, ending):
+        """`ending` runs once all is written, and is given the step that would commit it."""
+        producer, commit = lane.transactions.producer, lane.transactions.producer.commit_transaction
+
+        async def end():
+            producer.commit_transaction = commit
+            self.has_written.set()
+            await ending(commit)
+
+        producer.commit_transaction = end
+        await self.commit(lane, b"first", 7)
+
+    async def fence_blindly(self):
+        producer = self.cluster.producer(transactional_id=f"{self.gate.config.kafka.prefix}.gate-0")
+        await producer.start()
+        await patches.stop(producer)
+
+    async def take_over(self):
+        async with self.lane().opened():
+            pass
+
+    async def readable(self):
+        """What a reader of committed records gets at once. None for a topic on which it would wait."""
+        found = {}
+        async with AIOKafkaConsumer(**self.cluster.connection, isolation_level="read_committed") as consumer:
+            for topic in WHOLE:
+                tp = self.cluster.tp(topic, 0)
+                is_held = await consumer.end_offsets([tp]) != await self.cluster.ends([tp])
+                records = None if is_held else await asyncio.to_thread(self.gate.records, topic)
+                found[topic] = records and [record.value for record in records]
+        return found
+
+    async def committed_offset(self):
+        tp = self.cluster.tp(Topic.PROPOSED, 0)
+        await once_it_works(lambda: self.cluster.admin.committed(self.group, [tp]))
+        return (await self.cluster.admin.list_consumer_group_offsets(self.group, partitions=[tp]))[tp].offset
+
+
+async def once_it_works(ask):
+    """The second node learns of a change a moment after the first."""
+    async with asyncio.timeout(60):
+        while True:
+            with suppress(UserError, KafkaError):
+                return await ask()
+            await asyncio.sleep(0.1)
+
+
+async def make_them_hang(directory, stack):
+    ports, controller = (a_port(), a_port()), a_port()
+    shared = {"controller.quorum.voters": f"1@127.0.0.1:{controller}", "offsets.topic.num.partitions": 2}
+    shared["log.flush.interval.messages"] = 2**63 - 1
+    first = shared | {"listeners": f"PLAINTEXT://127.0.0.1:{ports[0]},CONTROLLER://127.0.0.1:{controller}"}
+    second = shared | {"process.roles": "broker", "node.id": 2, "listeners": f"PLAINTEXT://127.0.0.1:{ports[1]}"}
+    names = ("committed", "interrupted", "forgotten", "aborted", "busy", "idle")
+    cases = {name: Case(directory, f"127.0.0.1:{ports[0]}", name) for name in names}
+    cases["offsets"] = Case(directory, f"127.0.0.1:{ports[0]}", "offsets", offsets_hang=True)
+    has_left = asyncio.Event()
+
+    async def commit_once_it_has_left(commit):
+        await has_left.wait()
+        await commit()
+
+    async def be_aborted(_):
+        await has_left.wait()
+        await cases["aborted"].fence_blindly()
+
+    async def write_and_die(name):
+        async with (lane := cases[name].lane()).opened():
+            await cases[name].commit_first(lane, be_aborted if name == "aborted" else commit_once_it_has_left)
+
+    async def write_and_go_on(lane):
+        await cases["busy"].commit_first(lane, commit_once_it_has_left)
+
+    async def write_and_idle(lane):
+        if not cases["idle"].has_written.is_set():
+            await cases["idle"].commit_first(lane, commit_once_it_has_left)
+            idles.set()
+        await asyncio.Future()
+
+    second_node, idles = await stack.enter_async_context(AsyncExitStack()), asyncio.Event()
+    await stack.enter_async_context(embedded_broker(directory / "1", ports[0], first, CLUSTER_ID))
+    async with connect(cases["idle"].gate.config) as cluster:
+        await cluster.admin.create_topics([NewTopic("__transaction_state", 1, 1)])
+        await second_node.enter_async_context(embedded_broker(directory / "2", ports[1], second, CLUSTER_ID))
+        await cluster.admin.create_topics([NewTopic("__consumer_offsets", -1, -1, {0: [1], 1: [2]})])
+    stack.push_async_callback(second_node.aclose)  # before the controller goes
+    await asyncio.gather(*(case.create_topics(stack) for case in cases.values()))
+
+    worker = Worker(cases["idle"].cluster, "gate", Topic.PROPOSED, {"gate": write_and_idle})
+    await stack.enter_async_context(running(worker.run()))
+    await cases["idle"].has_written.wait()
+    cases["busy"].owner = busy = cases["busy"].lane()
+    await stack.enter_async_context(busy.opened())
+    dying = (write_and_die(name) for name in cases if name not in ("busy", "idle"))
+    writing = asyncio.gather(write_and_go_on(busy), idles.wait(), *dying)
+    for case in cases.values():
+        await case.has_written.wait()
+    await second_node.aclose()
+    has_left.set()
+    await writing
+    for _ in range(2):
+        await cases["forgotten"].fence_blindly()
+    await second_node.enter_async_context(embedded_broker(directory / "2", ports[1], second, CLUSTER_ID))
+    for case in cases.values():  # their old connections know of no leader
+        case.cluster = await stack.enter_async_context(connect(case.gate.config))
+    return cases
+
+
+@pytest.fixture(scope="module")
+def run():
+    """Runs a coroutine on a loop that outlives each test, as the brokers and the live lanes do."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    yield lambda work: asyncio.run_coroutine_threadsafe(work, loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+
+
+@pytest.fixture(scope="module")
+def cases(run, tmp_path_factory):
+    made, done = asyncio.Queue(), asyncio.Event()
+
+    async def keep():
+        async with AsyncExitStack() as stack:
+            made.put_nowait(await make_them_hang(tmp_path_factory.mktemp("hangs"), stack))
+            await done.wait()
+
+    async def start():
+        keeping, getting = asyncio.create_task(keep()), asyncio.create_task(made.get())
+        await asyncio.wait([keeping, getting], return_when=asyncio.FIRST_COMPLETED)
+        return keeping, keeping.result() if keeping.done() else getting.result()
+
+    async def stop():
+        done.set()
+        await keeping
+
+    keeping, cases = run(start())
+    yield cases
+    run(stop())
+
+
+def test_doctor_names_the_partition_and_the_next_owner_finishes_the_commit(run, cases):
+    case = cases["committed"]
+    assert run(case.readable()) == WHOLE | {Topic.OUTCOMES: None}
+    before = case.gate.command("doctor", "gate")
+    assert f"lane gate-0 hangs on {case.cluster.name(Topic.OUTCOMES)}, partition 0, offset 0" in before.stdout
+    assert before.returncode == 1
+    run(case.take_over())
+    assert run(case.readable()) == WHOLE
+    assert case.gate.command("doctor", "gate").returncode == 0
+
+
+def test_offsets_that_hang_are_committed_before_the_next_owner_reads_them(run, cases):
+    case = cases["offsets"]
+    assert run(case.committed_offset()) == -1
+    run(case.take_over())
+    assert (run(case.committed_offset()), run(case.readable())) == (7, WHOLE)
+
+
+def test_a_repair_that_a_crash_left_open_is_not_aborted(run, cases, monkeypatch):
+    case = cases["interrupted"]
+
+    class Crash(Exception):
+        pass
+
+    def crash(*_):
+        raise Crash
+
+    with monkeypatch.context() as patched, pytest.raises(Crash):
+        patched.setattr(EndTxnRequest, "build", crash)
+        run(case.take_over())
+    run(case.take_over())
+    assert run(case.readable()) == WHOLE
+
+
+def test_a_commit_is_finished_although_fencing_has_erased_how_it_ended(run, cases):
+    run(cases["forgotten"].take_over())
+    assert run(cases["forgotten"].readable()) == WHOLE
+
+
+def test_an_abort_that_hangs_is_not_committed_by_the_next_transaction(run, cases):
+    case = cases["aborted"]
+
+    async def write_again():
+        async with (lane := case.lane()).opened():
+            await case.commit(lane, b"second", 8)
+
+    run(write_again())
+    assert [record.value for record in case.gate.records(Topic.OUTCOMES)] == [b"second"]
+
+
+def test_the_abort_of_a_later_transaction_does_not_take_a_commit_that_hangs(run, cases):
+    case = cases["busy"]
+
+    async def die_before_the_second_commit():
+        case.owner.transactions.producer.commit_transaction = None
+        await asyncio.gather(case.commit(case.owner, b"second", 8), return_exceptions=True)
+
+    run(die_before_the_second_commit())
+    run(case.take_over())
+    assert run(case.readable()) == WHOLE
+
+
+def test_a_lane_with_nothing_more_to_commit_finishes_its_own_hang(run, cases):
+    eventually(lambda: run(cases["idle"].readable()) == WHOLE, 30)
