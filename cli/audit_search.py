@@ -74,9 +74,10 @@ def matching(config_path: Path, filters: Json) -> Iterator["Envelope"]:
 
 
 def _json_line(envelope: "Envelope") -> str:
+    from signoff.processors.old_values import as_shown
     from signoff.schemas.codec import ENVELOPE
 
-    return ENVELOPE.encode(envelope, "json").decode()
+    return ENVELOPE.encode(as_shown(envelope), "json").decode()
 
 
 def _line(envelope: "Envelope") -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from signoff.connectors.base import Action, Changed, Unfit
+from signoff.processors.findings.masking import masked
 from signoff.schemas.documents import did_you_mean
 from signoff.schemas.envelope import Inverse
 from signoff.schemas.strict_json import Json, canonical
@@ -27,7 +28,7 @@ def observe(action: Action, record: Json, as_stored: Callable[[str, Any], Any] =
         assumed = as_stored(name, change["from"]) if "from" in change else seen.get(name, record[name])
         if not _same(assumed, record[name]):
             advice = "that later change is kept" if action.inverse else "read the record again"
-            raise Changed(f"{name} holds {_shown(record[name])}, not {_shown(assumed)}; {advice}")
+            raise Changed(f"{name} holds {_shown(name, record[name])}, not {_shown(name, assumed)}; {advice}")
     observed = {name: record[name] for name in action.content["diff"]}
     if len(canonical(observed)) > MAX_OLD_VALUES_BYTES:
         raise Unfit(f"the old values are larger than {MAX_OLD_VALUES_BYTES} bytes; change fewer fields at once")
@@ -51,5 +52,7 @@ def _same(left: Any, right: Any) -> bool:
     return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 
-def _shown(value: Any) -> str:
+def _shown(name: str, value: Any) -> str:
+    """Masked first: a cut would hide a secret from the search, and some are known only by their field's name."""
+    [value] = masked({name: value}).values()
     return json.dumps(value, ensure_ascii=False)[:120]

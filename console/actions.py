@@ -12,6 +12,7 @@ from signoff.console.problems import Problem, problem_of
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
 from signoff.console.table import Search
+from signoff.processors.old_values import as_shown
 from signoff.schemas import ids
 from signoff.schemas.codec import ENVELOPE, OUTCOME
 from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status, Wait
@@ -133,7 +134,7 @@ async def show(call: Call) -> web.Response:
         envelope = (
             await call.console.view.until(envelope.id, is_at_rest, wait - (time.monotonic() - started)) or envelope
         )
-    return reply(ENVELOPE.as_json(envelope))
+    return reply(ENVELOPE.as_json(as_shown(envelope)))
 
 
 async def search(call: Call) -> web.Response:
@@ -147,7 +148,7 @@ async def search(call: Call) -> web.Response:
     else:
         return reply({"items": [], "next": None})
     items, cursor = await page_of(call.console, page, wanted)
-    return reply({"items": [ENVELOPE.as_json(envelope) for envelope in items], "next": cursor})
+    return reply({"items": [ENVELOPE.as_json(as_shown(envelope)) for envelope in items], "next": cursor})
 
 
 async def page_of(console: Console, page: Page, wanted: Search) -> tuple[list[Envelope], str | None]:

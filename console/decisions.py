@@ -12,6 +12,7 @@ from signoff.console.routes import Call, Input, Route, reply
 from signoff.processors import replies
 from signoff.processors.findings import mask_secrets
 from signoff.processors.lifecycle import MAX_REASON, Event
+from signoff.processors.old_values import as_shown
 from signoff.processors.unwinding import next_attempt
 from signoff.schemas import messages
 from signoff.schemas.codec import ENVELOPE
@@ -126,7 +127,7 @@ async def claim(call: Call) -> web.Response:
         messages.PermitClaim(call.caller.name, body.digest or envelope.digest, id=envelope.id)
     )
     latest = await call.console.view.get(envelope.id) or envelope
-    return reply(ENVELOPE.as_json(latest if latest.digest == outcome.digest else envelope))
+    return reply(ENVELOPE.as_json(as_shown(latest if latest.digest == outcome.digest else envelope)))
 
 
 async def report(call: Call) -> web.Response:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from signoff.processors.lifecycle import Event, last_moved_at
+from signoff.processors.old_values import holds_encrypted
 from signoff.processors.records import record_of
 from signoff.schemas.envelope import Envelope, Status
 from signoff.schemas.route import Route
@@ -101,7 +102,7 @@ def _linked(chain: Iterable[Step]) -> Iterator[Step]:
         step.after = list(dict.fromkeys(last[name] for name in names if name in last))
         if undo and undo.status is Status.IN_DOUBT:
             step.outlook, step.reason = Outlook.CONFLICT, "an earlier undo is in doubt; resolve it first"
-        elif all(later.diff for later in step.after) and (diff or not step.after):
+        elif all(later.diff for later in step.after) and (diff or not step.after) and not _rests_on_a_secret(step):
             for name, change in diff.items():
                 if name in last and last[name].diff[name]["to"] != change["from"]:
                     step.outlook = Outlook.CONFLICT
@@ -114,6 +115,12 @@ def _linked(chain: Iterable[Step]) -> Iterator[Step]:
         holds = {name: change["from"] for name, change in diff.items()} | holds
         last = last | dict.fromkeys(diff, step) if diff else {_WHOLE: step}
         yield step
+
+
+def _rests_on_a_secret(step: Step) -> bool:
+    """Each action's secrets are encrypted for it alone, so those of two writes cannot be compared here."""
+    shared = (later.diff[name] for later in step.after for name in later.diff.keys() & step.diff.keys())
+    return any(map(holds_encrypted, shared))
 
 
 def _newest_first(chain: list[Step]) -> Iterator[Step]:

@@ -44,6 +44,7 @@ def test_a_secret_is_stored_and_shown_nowhere_and_undo_writes_it_back(site):
     exported = site.command("audit", "export", "--format", "csv").stdout
     screens = [card, json.dumps(site.envelope(asked)), exported, site.logs()]
     assert leaks("".join(screens)) == [] and "Use [masked] to log in." in exported
+    assert "[encrypted:" not in "".join(screens) + site.command("audit", "export").stdout
 
 
 @pytest.mark.parametrize("is_edited", [False, True])
@@ -80,3 +81,19 @@ def test_ciphertext_that_an_agent_copies_stays_ciphertext(site):
     second = site.write(record, copied, "bo")
     site.act(second, "undo")
     assert site.settled(second)["status"] == "undone" and site.crm.records[record] == {"owner": copied}
+
+
+@pytest.mark.parametrize("old", [{"password": "plum-Tree-7"}, {"note": f"{'.' * 90} {TOKEN}"}])
+def test_a_stale_action_does_not_quote_the_secret_that_it_found(site, old):
+    [field] = old
+    stale = site.write(site.record(**old), None, None, field=field)
+    assert stale["status"] == "stale" and "[masked]" in stale["reason"]
+
+
+def test_two_writes_to_one_secret_are_undone_together(site):
+    record = site.record(password="plum-Tree-7", owner="ada")
+    labels, copied = {"record": record}, "[encrypted:00000000.AA==]"  # it is stored as a secret is, and blocks nothing
+    for new in (copied, None):
+        site.propose("crm.run", target={"id": record}, diff={"password": {"to": new}}, labels=labels)
+    assert site.command("undo", "--label", f"record={record}", "--yes").returncode == 0
+    assert site.crm.records[record]["password"] == "plum-Tree-7"
