@@ -1,6 +1,7 @@
 """Finding the one record that makes a gate's batch fail, so that it does not stop its lane for ever."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ from signoff.streams.transactions import Reopen
 
 log = logging.getLogger(__name__)
 
-TRIES = 2  # on its own, after its batch has failed
+TRIES = 2  # of one event on its own
+_SUSPECT_FOR_SECONDS = 60
 _ABOUT_A_RECORD = (MessageSizeTooLargeError, RecordListTooLargeError, InvalidTimestampError)
 _ABOUT_THE_LANE = (KafkaError, OSError, Reopen, StoreDamaged, UserError)
 
@@ -27,11 +29,14 @@ class Failures:
 
     def __init__(self) -> None:
         self.batch: list[GateEvent] = []
-        self._suspects = 0  # how many more events are taken one at a time
+        self._suspects: set[object] = set()  # while there are any, events are taken one at a time
+        self._suspected_at = 0.0
         self._failed = Counter[object]()
         self._cause = ""
 
     def limit(self, usual: int) -> int:
+        if self._suspects and time.monotonic() - self._suspected_at > _SUSPECT_FOR_SECONDS:
+            self._suspects.clear()  # another worker has dealt with them
         return 1 if self._suspects else usual
 
     @contextmanager
@@ -42,13 +47,15 @@ class Failures:
             yield self._noted(islice(events, 1) if self._suspects else events)
         except Exception as error:
             if self.batch and (isinstance(error, _ABOUT_A_RECORD) or not isinstance(error, _ABOUT_THE_LANE)):
-                if self._suspects:
+                if len(self.batch) == 1:
                     self._failed[_name(self.batch[0])] += 1
-                self._suspects, self._cause = max(self._suspects, len(self.batch)), type(error).__name__
+                self._suspects.update(map(_name, self.batch))
+                self._suspected_at, self._cause = time.monotonic(), type(error).__name__
             raise
-        if self._suspects and self.batch:
-            self._suspects -= 1
-            self._failed.pop(_name(self.batch[0]), None)
+        if self._suspects and self.batch and (name := _name(self.batch[0])) in self._suspects:
+            self._suspects.remove(name)
+            self._suspected_at = time.monotonic()
+            self._failed.pop(name, None)
 
     def _noted(self, events: Iterable[GateEvent]) -> Iterator[GateEvent]:
         for event in events:

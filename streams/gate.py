@@ -102,8 +102,6 @@ async def _serve(
         outbox, limit = lane.outbox(), failures.limit(2 * FEEDBACK_PER_STEP + DUE_PER_STEP)
         heard: list[GateEvent] = [*islice(take_feedback(lane, feedback, outbox, control.snapshot, limit), limit)]
         heard += await deadlines.due(limit - len(heard))
-        if limit == 1:  # taking one event leaves others that nothing would wake the lane for
-            asyncio.get_running_loop().call_later(0.01, lane.wake.set)
         if any(isinstance(event, PermitClaim) for event in heard):
             await control.refresh()  # a permit is a call, and no call starts without a fresh look at the halts
         setup = current_setup()
@@ -118,6 +116,8 @@ async def _serve(
         for warning in dict.fromkeys(changes.warnings):
             log.warning("%s", warning)
         envelopes.committed(ends)
+        if limit == 1 and failures.batch:  # it took one event, and there may be more
+            lane.wake.set()
         if len(heard) == len(failures.batch) and (seconds := _seconds_to_gather(heard, changes)):
             await _let_results_gather(lane, min(seconds, deadlines.seconds_to_wait()), intake, feedback)
         await asyncio.sleep(0)
