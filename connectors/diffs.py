@@ -5,12 +5,25 @@ from collections.abc import Callable
 from typing import Any
 
 from signoff.connectors.base import Action, Changed, Unfit
-from signoff.processors.findings.masking import masked
 from signoff.schemas.documents import did_you_mean
 from signoff.schemas.envelope import Inverse
 from signoff.schemas.strict_json import Json, canonical
 
 MAX_OLD_VALUES_BYTES = 128 * 1024
+
+
+class Differs(Changed):
+    """A field does not hold what the action assumes."""
+
+    def __init__(self, field: str, found: Any, assumed: Any, advice: str) -> None:
+        self._field, self._values, self._advice = field, (found, assumed), advice
+        super().__init__(self.worded(dict))
+
+    def worded(self, mask: Callable[[Json], Json]) -> str:
+        """Each value is masked with its field's name, and before it is cut: either can be what shows a secret."""
+        shown = (value for each in self._values for value in mask({self._field: each}).values())
+        found, assumed = (json.dumps(value, ensure_ascii=False)[:120] for value in shown)
+        return f"{self._field} holds {found}, not {assumed}; {self._advice}"
 
 
 def changes(action: Action) -> Json:
@@ -28,7 +41,7 @@ def observe(action: Action, record: Json, as_stored: Callable[[str, Any], Any] =
         assumed = as_stored(name, change["from"]) if "from" in change else seen.get(name, record[name])
         if not _same(assumed, record[name]):
             advice = "that later change is kept" if action.inverse else "read the record again"
-            raise Changed(f"{name} holds {_shown(name, record[name])}, not {_shown(name, assumed)}; {advice}")
+            raise Differs(name, record[name], assumed, advice)
     observed = {name: record[name] for name in action.content["diff"]}
     if len(canonical(observed)) > MAX_OLD_VALUES_BYTES:
         raise Unfit(f"the old values are larger than {MAX_OLD_VALUES_BYTES} bytes; change fewer fields at once")
@@ -50,9 +63,3 @@ def _same(left: Any, right: Any) -> bool:
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(_same, left, right))
     return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
-
-
-def _shown(name: str, value: Any) -> str:
-    """Masked first: a cut would hide a secret from the search, and some are known only by their field's name."""
-    [value] = masked({name: value}).values()
-    return json.dumps(value, ensure_ascii=False)[:120]

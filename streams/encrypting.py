@@ -18,7 +18,9 @@ from signoff.connectors.base import (
     Unanswered,
     Unfit,
 )
+from signoff.connectors.diffs import Differs
 from signoff.processors import replies
+from signoff.processors.findings.masking import masked
 from signoff.processors.old_values import OldValues, TooManySecrets, is_fingerprint, may_hold_secrets, pinned
 from signoff.schemas.encryption import CannotDecrypt, Cipher
 from signoff.schemas.envelope import Inverse
@@ -46,6 +48,8 @@ class Encrypting(Connector):
             return self._encrypted(action, checked) if checked.observed or checked.inverse else checked
         except CannotDecrypt as error:
             raise Unfit(_cannot_decrypt(error)) from None
+        except Differs as error:
+            raise Changed(error.worded(masked)) from None
         except TooManySecrets as error:
             raise Unfit(str(error)) from None
 
