@@ -8,6 +8,7 @@ from msgspec import Struct
 from signoff.processors.findings import mask_secrets
 from signoff.processors.findings.masking import masked
 from signoff.processors.gate.setup import Setup
+from signoff.processors.work import Allowance, Exhausted
 from signoff.schemas.codec import AVRO_MARKER
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.errors import InvalidProposal
@@ -71,7 +72,11 @@ def kept_trace(trace: Trace) -> Trace:
 
 
 def dead_letter(setup: Setup, arrival: Arrival, reason: str, now: int, action_id: str | None = None) -> DeadLetter:
-    text = _shown(arrival, setup.max_proposal_bytes)
+    try:
+        with Allowance():
+            text = _shown(arrival, setup.max_proposal_bytes)
+    except Exhausted:
+        text = None
     return DeadLetter(mask_secrets(reason), arrival.topic, arrival.partition, arrival.offset, now, text, action_id)
 
 

@@ -16,7 +16,7 @@ from signoff.schemas.verdict import Level, Verdict
 # The gate's own reasons to ask a person, whatever the policy says. Only the history's words record them.
 _GATE_INSISTED = re.compile(
     r"connector \S+ runs this only|it lay in the topic|an earlier revision was rejected|the \w+ check did not answer"
-    r"|[^;]* edited it\b|its editor can no longer"
+    r"|[^;]* edited it\b|its editor can no longer|a veto may have been lost|the gate cannot read offset"
 )
 _NOT_STORED_WHOLE = frozenset({"builtin.secret", "builtin.too-complex", "builtin.error"})
 
