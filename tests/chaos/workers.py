@@ -32,6 +32,7 @@ class Worker:
         while True:
             await asyncio.sleep(0.5)
             if not self._stopping and self._process.popen.poll() is not None:
+                print(f"{self.name} ended by itself, with status {self._process.popen.returncode}", file=sys.stderr)
                 self.crashes += 1
                 self.start()
 
