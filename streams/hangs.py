@@ -68,7 +68,7 @@ class Hangs:
 
     async def _finish(self) -> None:
         while True:
-            transaction, open_parts = await self._look()
+            transaction, open_parts = await self._look(heed_repairs=True)
             if not (transaction and open_parts and (repair := await self._plan(transaction, open_parts))):
                 return
             parts, how = "; ".join(sorted(map(str, repair.parts))), "commit" if repair.commit else "abort"
@@ -80,7 +80,7 @@ class Hangs:
             else:
                 await self._send_markers(repair)
 
-    async def _look(self) -> tuple[Transaction | None, frozenset[Part]]:
+    async def _look(self, *, heed_repairs: bool = False) -> tuple[Transaction | None, frozenset[Part]]:
         """The coordinator's state, and what was open while that state held."""
         try:
             before = await self._describe()
@@ -96,7 +96,8 @@ class Hangs:
         parts = frozenset([*own, *await self._open_inputs()])
         if not parts or (after := await self._describe() or before) == before:
             return before, parts
-        if after.started_at == before.started_at or hanging.unfinished(await self._stored_repair(), after, parts):
+        is_another = after.started_at != before.started_at
+        if not is_another or (heed_repairs and hanging.unfinished(await self._stored_repair(), after, parts)):
             raise errors.ConcurrentTransactions(f"{self.transactional_id} is in use")
         return after, _NOTHING  # a lane that has begun another transaction has seen the markers of the last
 

@@ -59,11 +59,11 @@ async def reporting(cluster: Cluster, roles: Collection[str], metrics_port: int)
                     log.debug("cannot report this process's status: %r", error)
             await asyncio.sleep(_LOOK_EVERY_SECONDS)
 
-    async with running(keep_reporting()):
-        try:
+    try:
+        async with running(keep_reporting()):
             yield
-        except asyncio.CancelledError:
-            with suppress(KafkaError):
-                async with deadline("the last report", _LAST_WORD_SECONDS):
-                    await send(None)
-            raise
+    except asyncio.CancelledError:  # it was asked to stop
+        with suppress(KafkaError):
+            async with deadline("the last report", _LAST_WORD_SECONDS):
+                await send(None)
+        raise
