@@ -83,6 +83,7 @@ def reseal(partitions: tuple[int, ...], reason: str, config_path: Path) -> None:
 def recover(reason: str, config_path: Path) -> None:
     """Go on after a topic was lost or rolled back. Everything starts halted, and limits count as spent."""
     from signoff.cli import deployment
+    from signoff.schemas.control import REVIEWER
     from signoff.streams import recovery, topics
 
     async def work() -> None:
@@ -91,9 +92,11 @@ def recover(reason: str, config_path: Path) -> None:
         async with reading_the_log(config_path, every_sealed_topic=True, setting_up=True) as (control, progress):
             await topics.check_settings(control.cluster)
             damage = await recovery.recover(control, getpass.getuser(), reason, progress)
-            doubts = [halt for halt in control.snapshot.halts if not halt.version]
+            doubts = [f"{halt.scope}: {halt.reason}" for halt in control.snapshot.halts if not halt.version]
+            if REVIEWER in control.snapshot.missing:
+                doubts.append("the AI reviewer: its setting was lost; run `signoff reviewer restore`")
         say(*(f"Accepted: {flaw}" for flaw in damage), fg="yellow")
-        say(*(f"Still to do, for {halt.scope}: {halt.reason}" for halt in doubts), fg="yellow")
+        say(*(f"Still to do, for {doubt}" for doubt in doubts), fg="yellow")
         say("Everything is halted, and every limit counts as spent for one window.")
         say("What was cleared and cannot be accounted for ends in_doubt. Check those, then run `signoff resume`.")
 

@@ -71,8 +71,8 @@ def next_move(
 
 def _if_forgotten(clearance: Clearance, line: Execution, now: int) -> Execution | None:
     """The answer to a gate that has lost its envelopes, and may have cleared a key that the ledger knows."""
-    if (line.attempt, line.digest) == (clearance.attempt, clearance.digest) and not line.is_returned:
-        return line if line.status else None
+    if (line.attempt, line.digest) == (clearance.attempt, clearance.digest):
+        return line if line.status and not line.is_returned else None
     may_have_run = line.claim is Claim.HELD or line.status in (Status.EXECUTED, Status.IN_DOUBT)
     if line.attempt < clearance.attempt and not may_have_run:
         return None

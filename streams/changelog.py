@@ -56,13 +56,16 @@ class Changelog:
             log.error("%s. The lane repairs it.", trouble)
 
         if rebuild and (trouble or mirror.awaits_reseal or end <= mirror.accepted_below):
-            for_the_seal = [Entry(b"act_", None, b"")] if trouble else []  # even if there is nothing else to write
+            # A repair must end in a new stamp, so a tombstone for no action carries one if there is nothing else.
+            for_the_seal = [Entry(b"act_", None, b"")] if trouble else []
             await changelog._write_again(chain(for_the_seal, rebuild(mirror)), is_reseal=True)
         elif mirror.awaits_reseal:
             await changelog._write_again(map(renew, mirror.entries()), is_reseal=True)
         await changelog._write_again((renew(mirror.entry(key)) for key in list(mirror.overwritten)), is_reseal=False)
         tally.resealed = mirror.accepted_below
         mirror.store.flush()
+        if tally.stamp and not mirror.seal.flaw():  # the last owner may have died before it wrote its checkpoint
+            mirror.note_checkpoint()
         await lane.run_beside(changelog._watch(control, order))
         return changelog
 

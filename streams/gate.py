@@ -59,7 +59,7 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
         review_within_ms=config.reviewer.overdue if config.reviewer else None,
     )
 
-    def current_setup() -> Setup:
+    def current_setup(partition: int) -> Setup:
         snapshot = control.snapshot
         return replace(
             setup,
@@ -71,6 +71,7 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
             halts=snapshot.halts,
             reviewer_in_service=snapshot.reviewer.in_service,
             recovered_at=snapshot.reseal.recovered_at if snapshot.reseal else 0,
+            damaged_at=snapshot.damaged_at(Topic.AUDIT, partition),
         )
 
     failures = defaultdict[int, Failures](Failures)
@@ -79,7 +80,7 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
         control.listeners.add(wake := lane.wake.set)
         try:
             serve = _serve if lane.partition < cluster.partitions else _forward_only
-            await serve(lane, control, current_setup, registry, failures[lane.partition])
+            await serve(lane, control, partial(current_setup, lane.partition), registry, failures[lane.partition])
         finally:
             control.listeners.discard(wake)
 

@@ -8,7 +8,19 @@ from typing import Literal
 from aiokafka.errors import GroupCoordinatorNotAvailableError
 
 from signoff.processors.snapshot import RECOVER
-from signoff.schemas.control import LAYOUT, RESEAL, TOPIC_IDS, Halt, Layout, Reseal, Scope, TopicIds, halt_key
+from signoff.schemas.control import (
+    LAYOUT,
+    RESEAL,
+    TOPIC_IDS,
+    Halt,
+    Layout,
+    Reseal,
+    Scope,
+    SignedOut,
+    TopicIds,
+    halt_key,
+    signed_out_key,
+)
 from signoff.schemas.errors import UserError
 from signoff.streams.clock import now_ms
 from signoff.streams.cluster import Cluster
@@ -129,7 +141,11 @@ async def _order(
     ends: dict[tuple[Topic, int], int],
     damaged: Iterable[tuple[Topic, int]],
 ) -> None:
-    earlier, now = (await control.refresh()).reseal or Reseal({}, "", version=0, at=0, by=""), now_ms()
+    snapshot, now = await control.refresh(), now_ms()
+    earlier = snapshot.reseal or Reseal({}, "", version=0, at=0, by="")
+    for key in snapshot.missing:
+        if key.startswith(signed_out_key("")):  # any of that person's sessions may have been on the list
+            await control.publish(key, SignedOut, by, sessions={}, begun_before=now)
     await control.publish(
         RESEAL,
         Reseal,

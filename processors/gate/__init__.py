@@ -24,7 +24,7 @@ from signoff.processors.gate.intake import Arrival
 from signoff.processors.gate.operations import Operation
 from signoff.processors.gate.setup import Route, Setup
 from signoff.processors.gate.unreadable import Unreadable, on_unreadable
-from signoff.schemas import messages
+from signoff.schemas import ids, messages
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.messages import Decision, Execution, Refusal, Reply
@@ -70,7 +70,7 @@ def step(setup: Setup, partition: int, known: Lookup, events: Iterable[GateEvent
         elif isinstance(event, Operation):
             operations.on_operation(batch, event)
         elif isinstance(event, Unreadable):
-            on_unreadable(batch, batch.find(event.id), event)
+            on_unreadable(batch, None if ids.partition_of(event.id) is None else batch.find(event.id), event)
         else:
             _apply(batch, event)
     return batch.finish()

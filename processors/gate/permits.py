@@ -21,7 +21,7 @@ def on_claim(batch: Batch, envelope: Envelope, claim: PermitClaim) -> None:
     standing = halts.standing(
         batch.setup.halts, envelope.agent, envelope.type, envelope.connector, last_moved_at(envelope)
     )
-    if batch.now >= (envelope.expires_at or 0):
+    if batch.now >= (envelope.expires_at or 0) or _claim_may_be_lost(batch, envelope):
         on_overdue(batch, envelope)
     elif isinstance(standing, Halt):
         raise Refused(Refusal.HALTED, f"{standing.scope} is halted; claim it again later")
@@ -53,6 +53,8 @@ def on_result(batch: Batch, envelope: Envelope, report: PermitResult) -> None:
 def on_overdue(batch: Batch, envelope: Envelope) -> None:
     if is_claimed(envelope):
         batch.move(envelope, Event.IN_DOUBT, GATE, "the agent claimed it and never reported a result")
+    elif _claim_may_be_lost(batch, envelope):
+        batch.move(envelope, Event.IN_DOUBT, GATE, "the audit log lost records, and its claim may be among them")
     else:
         batch.move(envelope, Event.EXPIRED, GATE, "the agent did not claim it in time")
 
@@ -61,6 +63,10 @@ def is_claimed(envelope: Envelope) -> bool:
     # Noise stops well short of the history's bound, and its newest half is always kept.
     marks = (entry.event for entry in reversed(envelope.history) if entry.event in (_CLAIMED, "revised"))
     return next(marks, None) == _CLAIMED
+
+
+def _claim_may_be_lost(batch: Batch, envelope: Envelope) -> bool:
+    return last_moved_at(envelope) <= batch.setup.damaged_at
 
 
 def _check(batch: Batch, envelope: Envelope, message: PermitClaim | PermitResult) -> int:

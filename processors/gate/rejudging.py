@@ -11,7 +11,7 @@ from signoff.processors.quorum import still_valid
 from signoff.schemas.envelope import Envelope, Status, Wait
 from signoff.schemas.messages import Execution
 from signoff.schemas.proposal import stored_proposal
-from signoff.schemas.verdict import Level, Terms, Verdict
+from signoff.schemas.verdict import Charge, Level, Terms, Verdict
 
 
 def judge_again(batch: Batch, envelope: Envelope) -> None:
@@ -29,7 +29,9 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
     before = replace(envelope)
     with_people = envelope.waiting_for is Wait.HUMAN or stages.has_quorum(envelope)
     if envelope.policy_version != setup.policy.version:
-        verdict = batch.classify(stored_proposal(envelope.proposal, envelope.agent))
+        proposal = stored_proposal(envelope.proposal, envelope.agent)
+        proposal.labels = envelope.labels
+        verdict = batch.classify(proposal)
         envelope.policy_version = setup.policy.version
         if verdict.level is Level.FORBIDDEN:
             envelope.risk_level, envelope.rules = verdict.level, verdict.rules
@@ -56,7 +58,8 @@ def on_returned(batch: Batch, envelope: Envelope, returned: Execution) -> None:
     ):
         return
     judge_again(batch, envelope)
-    # If this gate has yet to read the change, the next clearance must still differ from the one that came back.
+    # The executor skips a clearance with the version that it handed back. If this gate has yet to read the change, one
+    # more than that comes back too, until the gate has caught up.
     envelope.settings_version = max(envelope.settings_version, returned.settings_version + 1)
     batch.keep(envelope)
     if envelope.status is Status.APPROVED:
@@ -75,14 +78,24 @@ def _tighten(envelope: Envelope, verdict: Verdict, with_people: bool) -> None:
     if with_people or (envelope.risk_level >= Level.L3 and not terms.veto_ms):
         envelope.charges = ()
     else:
-        counted = {*envelope.charged, *(charge.limit for charge in envelope.charges)}
-        envelope.charges += tuple(charge for charge in verdict.charges if charge.limit not in counted)
+        envelope.charges = _charges(envelope, verdict)
+
+
+def _charges(envelope: Envelope, verdict: Verdict) -> tuple[Charge, ...]:
+    """Each limit counts it once. One that has yet to be asked is asked with the lower of its two budgets."""
+    asked = envelope.charges[:1] if envelope.waiting_for is Wait.LIMIT else ()
+    unasked = {charge.limit: charge for charge in envelope.charges[len(asked) :]}
+    for charge in verdict.charges:
+        if charge.limit not in (*envelope.charged, *(each.limit for each in asked)):
+            old = unasked.get(charge.limit, charge)
+            unasked[charge.limit] = replace(charge, max=min(old.max, charge.max), level=max(old.level, charge.level))
+    return (*asked, *unasked.values())
 
 
 def _strictest(envelope: Envelope, verdict: Verdict) -> Terms:
-    """As between two rules that both match: the default leaves a term to the other."""
+    """The seats of both. A lone `approver` gives way to named roles, and a policy that asks nobody adds no seat."""
     old, new, default = envelope.terms, verdict.terms, Terms().approvers
-    if default in (old.approvers, new.approvers):
+    if old.approvers == default or (new.approvers == default and verdict.level < Level.L2):
         approvers = new.approvers if old.approvers == default else old.approvers
     else:
         seats = Counter(old.approvers) | Counter(new.approvers)

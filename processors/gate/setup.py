@@ -35,6 +35,8 @@ class Setup:
     policy_problem: str | None = None  # why nothing can be classified now
     recovered_at: int = 0  # when an operator last went on after the loss of a topic
 
+    damaged_at: int = 0  # when an operator last accepted that this partition of the audit log had lost records
+
     def admits(self, agent: str, verified: bool) -> bool:
         listed = self.agents.names if self.agents else self.agent_keys
         return (verified and agent in listed) or (self.agents or self).accept_unsigned

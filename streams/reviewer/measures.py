@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import msgspec
+from aiokafka.errors import KafkaTimeoutError
 
 from signoff.schemas import ids
 from signoff.schemas.reviewing import Probing, Sample
@@ -40,9 +41,10 @@ class Measures:
 
     async def missing_since(self, at: int) -> int:
         """How many judgements from after that time were witnessed, and are gone."""
-        witnessed = self._checkpoints.of(REVIEWS).items()
-        missing = [key for name, made in witnessed if made.version > at and (key := name.encode()) not in self.judged]
-        return sum(key not in self.judged for key in missing) if missing and await self.catch_up(10) else 0
+        witnessed = {name.encode() for name, made in self._checkpoints.of(REVIEWS).items() if made.version > at}
+        if witnessed - self.judged.keys() and not await self.catch_up(60):
+            raise KafkaTimeoutError(f"{self._cluster.name(Topic.REVIEWS)} cannot be read")
+        return len(witnessed - self.judged.keys())
 
     async def sign_again(self) -> None:
         records: list[Sample | Probing] = [*self.probings.values(), *self.unjudged.values(), *self.judged.values()]

@@ -1,8 +1,10 @@
 """A topic is deleted and made again: the work stops, says why, and goes on only by an operator's word."""
 
 import pytest
+import urllib3
 
 from signoff.streams.config import Topic
+from support.deployment import secret_of
 from support.processes import Process, eventually
 from support.tampering import delete
 
@@ -76,6 +78,10 @@ def test_the_loss_of_control_ends_no_halt(gate, target):
     permit = gate.propose("tool", target="x")
     gate.request("POST", "/v1/halt", "lead", {"type": "note"})
     held = gate.propose("note", wait=0, target="x")
+    page = {"Signoff-CSRF": "1"}
+    signed_in = urllib3.request("POST", f"{gate.url}/v1/session", json={"token": secret_of("clerk")}, headers=page)
+    page["Cookie"] = signed_in.headers["Set-Cookie"].partition(";")[0]
+    assert urllib3.request("DELETE", f"{gate.url}/v1/session", headers=page).status == 204
     delete(gate, Topic.CONTROL)
     process.until_it_says("signoff audit recover", seconds=60)
     assert gate.act(permit, "claim", "sales-agent").status != 200
@@ -89,6 +95,8 @@ def test_the_loss_of_control_ends_no_halt(gate, target):
     assert (list(halts(gate)), target.calls[held["id"]]) == (["type note"], 0)
     gate.request("POST", "/v1/resume", "lead", {"type": "note"})
     assert (gate.settled(held)["status"], target.calls[held["id"]]) == ("executed", 1)
+    assert urllib3.request("GET", f"{gate.url}/v1/session", headers=page).status == 401
+    eventually(lambda: gate.command("audit", "verify").returncode == 0)
 
 
 @pytest.mark.parametrize("topic", [Topic.DECISIONS, "checkpoints"])

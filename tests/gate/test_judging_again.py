@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from signoff.processors.gate import Route
 from signoff.processors.policy import load_policy
 from signoff.schemas import control
 from signoff.schemas.envelope import Status, Wait
-from signoff.schemas.messages import Charged, Retry, Shown
+from signoff.schemas.messages import Charged, PermitClaim, Retry, Shown
 from support.simulated_gate import SimulatedGate
 
 HOUR = 3_600_000
@@ -79,6 +80,34 @@ def test_a_milder_policy_releases_nothing():
     change(gate, policy=policy(level="L0"))
     assert gate.vote(action, roles=["finance"]).outcome.status == "pending_approval"
     assert gate.vote(action, person="lawyer", roles=["legal"]).outcome.status == "approved"
+
+
+def test_a_rule_that_reads_a_label_reaches_what_waits():
+    action = deploy(gate := SimulatedGate(policy()), labels={"env": "prod"})
+    change(gate, policy=policy(level="forbidden", when="labels.env == 'prod'"))
+    gate.vote(action)
+    assert gate.get(action.id).reason.endswith("now forbids it: Rule rule forbids this.")
+
+
+def test_a_role_that_the_policy_no_longer_names_cannot_approve_alone():
+    action = deploy(gate := SimulatedGate(policy(approvers=["billing"])))
+    change(gate, policy=policy(approvers=["approver"]))
+    assert gate.vote(action, roles=["billing"]).outcome.status == "pending_approval"
+
+
+def test_a_limit_that_has_yet_to_count_it_does_so_with_the_lower_budget():
+    action = deploy(gate := SimulatedGate(policy(["spend"], level="L2"), review_within_ms=HOUR))
+    change(gate, policy=policy(["spend"], level="L2").replace('"max": 5', '"max": 1'))
+    gate.wait(1)
+    assert [charge.max for charge in gate.get(action.id).charges] == [1]
+
+
+def test_a_permit_whose_claim_the_log_may_have_lost_is_in_doubt():
+    gate = SimulatedGate(policy(level="L0"), route=lambda _: Route("tool", report_within_ms=HOUR))
+    action = deploy(gate)
+    change(gate, damaged_at=gate.now)
+    assert gate.step(PermitClaim("agent", action.digest, id=action.id, request="r")).replies[0].refusal == "conflict"
+    assert gate.get(action.id).status == "in_doubt"
 
 
 def test_a_veto_window_that_the_policy_took_away_waits_for_a_person():

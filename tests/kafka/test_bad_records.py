@@ -75,6 +75,11 @@ def test_a_decision_that_cannot_be_read_stops_its_action(gate):
     eventually(lambda: gate.envelope(action)["status"] == "blocked", seconds=20)
 
 
+def test_a_strangers_decision_reaches_nothing_in_the_store(gate):
+    sent = gate.produce(Topic.DECISIONS, b"{}", b"\0mirrors", headers=[("signoff-mac", b"1 deadbeef 00 ")])
+    assert "not one in signing_key" in gate.dead_letter(sent).reason
+
+
 def test_a_budget_in_which_nothing_counts_any_more_is_deleted(gate):
     for customer in range(5):
         assert gate.propose("visit", args={"customer": customer})["status"] == "executed"

@@ -59,6 +59,23 @@ def test_a_tighter_policy_reaches_what_waits_and_what_is_cleared(deploy, target)
     assert gate.settled(waiting)["status"] == "blocked"  # with no vote to prompt it
 
 
+def test_a_clearance_that_was_handed_back_runs_after_the_executor_has_read_both_again(deploy, target):
+    gate = deploy({"rules": RULES}, {"backend": target.connector()}, kafka=ONE_PARTITION)
+    gate.start("gate", "console")
+    gate.request("POST", "/v1/halt", "lead", {"agent": "other-agent"})
+    gate.propose("note", "other-agent", wait=0, target="keeps the executor's offset where it is")
+    action = gate.propose("note", wait=0, target="x")
+    gate.request("POST", "/v1/policies", "lead", {"text": json.dumps({"rules": RULES[:1]})})
+    gate.processes[0].stop()
+    executor = gate.start("executor")
+    eventually(lambda: gate.records(Topic.EXECUTIONS))
+    executor.stop()
+    gate.start("gate", "console")
+    eventually(lambda: len(gate.records(Topic.APPROVED)) == 3)
+    gate.start("executor")
+    assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
+
+
 def test_those_who_were_removed_no_longer_count(deploy, target):
     gate = deploy({"rules": RULES}, {"backend": target.connector()}, kafka=ONE_PARTITION)
     gate.start()
