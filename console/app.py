@@ -39,7 +39,7 @@ ROUTES += [*following.ROUTES, *preview.ROUTES]
 async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Console]:
     config = cluster.config
     with own_directory(config.data_dir / "console") as directory, closing(Table(config, directory)) as table:
-        view, link, queue = View(cluster, table), GateLink(cluster), Queue(cluster)
+        view, link, queue = View(control, table), GateLink(cluster), Queue(cluster)
         sessions = Sessions(cluster.config, control)
         console = Console(cluster, control, view, link, queue, sessions, Measures(control), Tail(cluster))
         async with running(

@@ -16,8 +16,9 @@ from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.signing import BadSignature
 from signoff.streams.clock import wait_at_most
-from signoff.streams.cluster import Cluster, Record
+from signoff.streams.cluster import Record
 from signoff.streams.config import Topic
+from signoff.streams.control import Control
 from signoff.streams.envelopes import version_in
 from signoff.streams.tasks import running
 
@@ -33,8 +34,8 @@ _REBUILT_WITHIN_SECONDS = 5  # how long a read that meets damage waits, before i
 
 
 class View:
-    def __init__(self, cluster: Cluster, table: Table) -> None:
-        self._cluster, self.table = cluster, table
+    def __init__(self, control: Control, table: Table) -> None:
+        self._cluster, self._control, self.table = control.cluster, control, table
         self._unsaved: dict[str, tuple[int, bytes]] = {}  # version and value
         self._unsaved_bytes = 0
         self._last_saved: dict[str, int] = {}  # versions, for a reply that comes a moment after its envelope
@@ -149,7 +150,9 @@ class View:
     async def _source_now(self) -> str:
         """Names the log. After a reseal the gate goes on from what the topic holds, which may be less than we saw."""
         topic_id = await self._cluster.topic_id(Topic.AUDIT)
-        resealed = sum(self._cluster.accepted_below(Topic.AUDIT, each) for each in range(self._cluster.partitions))
+        resealed = sum(
+            self._control.snapshot.accepted_below(Topic.AUDIT, each) for each in range(self._cluster.partitions)
+        )
         return f"{topic_id} {resealed}" if resealed else topic_id
 
     async def _is_cut_back(self, *positions: dict[int, int]) -> bool:

@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer
 
 from signoff.schemas.signing import BadSignature
 from signoff.streams.clock import wait_at_most
-from signoff.streams.cluster import Cluster, Record
+from signoff.streams.cluster import Cluster, Record, deadline
 from signoff.streams.config import Topic
 
 SEAL, CONTROL, REVIEWS = "seal ", "control ", "reviews "  # each key starts with one of these
@@ -65,16 +65,15 @@ class Checkpoints:
                 self._owe(kind, name)
 
     async def write(self) -> None:
-        """What is owed, now. Raises KafkaError or TimeoutError."""
+        """What is owed, now. Raises KafkaError."""
         if self._unwritten:
-            async with asyncio.timeout(_ANSWER_WITHIN_SECONDS), self._cluster.sending() as producer:
+            async with deadline("writing checkpoints", _ANSWER_WITHIN_SECONDS), self._cluster.sending() as producer:
                 await self._send(producer)
 
     async def keep_writing(self) -> None:
         async with self._cluster.sending() as producer:
             while True:
-                async with asyncio.timeout(_ANSWER_WITHIN_SECONDS):
-                    await self._send(producer)
+                await self._send(producer)
                 await asyncio.sleep(WRITE_EVERY_SECONDS)
                 await wait_at_most(self._noted, 3600)
 

@@ -12,7 +12,6 @@ from aiokafka.client import AIOKafkaClient
 from aiokafka.errors import KafkaConnectionError, KafkaTimeoutError
 from aiokafka.partitioner import murmur2
 
-from signoff.schemas.control import Reseal
 from signoff.schemas.encryption import Cipher
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, Signer
@@ -35,7 +34,6 @@ class Cluster:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.partitions = config.kafka.partitions  # until `control` says how many were pinned
-        self.reseal: Reseal | None = None  # from `control` too
         self.name = cache(config.kafka.topic_name)
         self.signer = cache(self._signer)
         self.connection: dict[str, Any] = {"bootstrap_servers": config.kafka.bootstrap, "client_id": "signoff"}
@@ -55,9 +53,6 @@ class Cluster:
         """As Kafka's default partitioner does."""
         partition: int = (murmur2(key) & 0x7FFFFFFF) % self.partitions
         return partition
-
-    def accepted_below(self, topic: Topic, partition: int) -> int:
-        return self.reseal.ends.get(f"{topic} {partition}", 0) if self.reseal else 0
 
     def producer(self, **options: Any) -> AIOKafkaProducer:
         return AIOKafkaProducer(

@@ -4,13 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
 from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError, UnknownTopicOrPartitionError
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError, UnknownTopicOrPartitionError
 
 from signoff.processors.gate.operations import Operation, is_operation
 from signoff.processors.policy import Policy, load_policy
@@ -32,7 +32,7 @@ from signoff.schemas.signing import BadSignature, UnknownKey
 from signoff.streams import topics
 from signoff.streams.checkpoints import CONTROL, Checkpoint, Checkpoints
 from signoff.streams.clock import now_ms, wait_at_most
-from signoff.streams.cluster import Cluster, Record, read_up_to
+from signoff.streams.cluster import Cluster, Record, deadline, read_up_to
 from signoff.streams.config import Topic
 from signoff.streams.tasks import running
 
@@ -250,13 +250,8 @@ class Control:
                 listener()
 
 
-@asynccontextmanager
-async def _in_time(seconds: float | None = None) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(seconds or KAFKA_ANSWERS_WITHIN_SECONDS):  # aiokafka would retry for ever
-            yield
-    except TimeoutError:
-        raise KafkaTimeoutError from None
+def _in_time(seconds: float | None = None) -> AbstractAsyncContextManager[None]:
+    return deadline("reading or writing the settings", seconds or KAFKA_ANSWERS_WITHIN_SECONDS)
 
 
 @asynccontextmanager

@@ -72,7 +72,7 @@ class _Dispatcher:
         self._lane, self._feed, self._journal, self._targets, self._tasks = lane, feed, journal, targets, tasks
         self._control = control
         self._caller = Caller(lane, journal, control)
-        self._active: dict[bytes, int] = {}  # the offsets of the jobs that have left their queue
+        self._active: dict[bytes, list[Job]] = {}  # a job that has left its queue, then others with its ledger key
         self._control_changed = self._closed = False
         self._cleanup = ExitStack()
         self._held = self._cleanup.enter_context(closing(Backlog(lane.directory)))
@@ -103,7 +103,8 @@ class _Dispatcher:
     def oldest_unfinished(self) -> int:
         """Everything after it is read again after a crash, and the ledger absorbs the repeats."""
         waiting = (offset for backlog in (self._held, *self._queues.values()) for offset in backlog.offsets())
-        return min((self._feed.offsets[self._lane.tp(Topic.APPROVED)], *self._active.values(), *waiting))
+        active = (job.offset for jobs in self._active.values() for job in jobs)
+        return min((self._feed.offsets[self._lane.tp(Topic.APPROVED)], *active, *waiting))
 
     async def let_commit_fill(self) -> None:
         """While a target has a queue, each answer brings another claim, and one commit can take them all.
@@ -192,14 +193,21 @@ class _Dispatcher:
         while self._queues[name]:
             job = self._queues[name].pop()
             key = ledger.ledger_key(job.clearance)
-            if key not in self._active:  # otherwise it is a repeat of the one under way
-                self._active[key] = job.offset
+            if key not in self._active:
+                self._active[key] = [job]
                 return key, job
+            if all(job.clearance != other.clearance for other in self._active[key]):  # otherwise it is a repeat
+                self._active[key].append(job)
         return None
 
     def _put_back(self, key: bytes, job: Job) -> None:
         if not self._closed:
-            del self._active[key]
+            self._place(job)
+            self._release(key)
+            self._lane.wake.set()
+
+    def _release(self, key: bytes) -> None:
+        for job in self._active.pop(key)[1:]:
             self._place(job)
             self._lane.wake.set()
 
@@ -213,7 +221,7 @@ class _Dispatcher:
                 asyncio.get_running_loop().call_later(target.pace.rest_after(line.failures), self._put_back, key, job)
             elif left is Left.FINISHED:
                 self._journal.finished_a_record()
-                del self._active[key]
+                self._release(key)
             else:
                 self._put_back(key, job)
             taken = None if target.slots.is_owed_to_another(me) else self._take(name)

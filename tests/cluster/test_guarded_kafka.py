@@ -174,7 +174,9 @@ def findings(done):
 def test_doctor_passes_a_role_under_its_own_user(gate):
     done = gate.as_user("executor", "doctor", "executor", "--json")
     states = {check: state for check, (state, _) in findings(done).items()}
-    assert states == dict.fromkeys(("config", "keys", "broker", "rights", "control", "topics", "target"), "ok")
+    assert states == dict.fromkeys(
+        ("config", "keys", "broker", "rights", "control", "topics", "commits", "processes", "target"), "ok"
+    )
     assert done.returncode == 0
 
 
