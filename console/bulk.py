@@ -16,6 +16,7 @@ from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
 from signoff.processors import unwinding
+from signoff.processors.secret_proposals import for_connector
 from signoff.processors.unwinding import Outlook, Step
 from signoff.schemas.envelope import Envelope, Outcome, Status
 from signoff.schemas.messages import Message, UndoCheck, UndoRequest, Vote
@@ -149,7 +150,8 @@ async def _check_each(console: Console, steps: Iterator[Step], give_up_at: float
             continue
         if seconds > 0:
             attempt, expires_at = unwinding.next_attempt(envelope), now_ms() + int(1000 * seconds)
-            check = UndoCheck(envelope.id, attempt, envelope.agent, name, envelope.proposal, step.check, expires_at)
+            proposal = for_connector(envelope)
+            check = UndoCheck(envelope.id, attempt, envelope.agent, name, proposal, step.check, expires_at)
             with suppress(KafkaAway):
                 answer = await console.link.ask_executor(check, seconds)
         if answer is None:

@@ -1,8 +1,10 @@
 """What people and agents can do to an action. The console signs the request; the gate judges it."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from aiohttp import web
+from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, StrictBool
 
 from signoff.connectors.base import MAX_RESULT_BYTES
@@ -11,8 +13,10 @@ from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.processors import replies
 from signoff.processors.findings import mask_secrets
+from signoff.processors.findings.masking import masked
 from signoff.processors.lifecycle import MAX_REASON, Event
-from signoff.processors.old_values import as_shown
+from signoff.processors.old_values import as_shown, secrets_in
+from signoff.processors.secret_proposals import decrypted
 from signoff.processors.unwinding import next_attempt
 from signoff.schemas import messages
 from signoff.schemas.codec import ENVELOPE
@@ -115,30 +119,43 @@ async def retry(call: Call) -> web.Response:
     """Propose a failed or expired action again, as a new revision that is classified afresh."""
     if not call.caller.is_agent:
         call.caller.require_person("approver", "operator")
-    envelope = await _action(call)
+    envelope = with_true_proposal(call, await _action(call))  # or else the gate would propose its masks
     return outcome_reply(await call.console.tell(messages.Retry(envelope.digest, call.caller.name, id=envelope.id)))
 
 
 async def claim(call: Call) -> web.Response:
     """Take a permit. One caller gets 200 and the envelope, and runs its `proposal`; any other gets 409. 423: halted."""
     call.caller.require_agent()
-    body, envelope = await call.body(Claim), await _action(call)
+    body, envelope = await call.body(Claim), with_true_proposal(call, await _action(call))
     outcome = await call.console.tell(
         messages.PermitClaim(call.caller.name, body.digest or envelope.digest, id=envelope.id)
     )
     latest = await call.console.view.get(envelope.id) or envelope
-    return reply(ENVELOPE.as_json(as_shown(latest if latest.digest == outcome.digest else envelope)))
+    claimed = with_true_proposal(call, latest) if latest.digest == outcome.digest else envelope
+    return reply(ENVELOPE.as_json(replace(as_shown(claimed), proposal=claimed.proposal)))
 
 
 async def report(call: Call) -> web.Response:
     """Report how a claimed permit ended."""
     call.caller.require_agent()
     body, envelope = await call.body(Report), await _action(call)
-    result = None if body.result is None else replies.storable(body.result, (), MAX_RESULT_BYTES)
+    secrets: list[str] = []
+    if envelope.encrypted_proposal:  # the tool may quote them
+        content = json.loads(decrypted(envelope, call.console.cluster.cipher).proposal)
+        secrets += secrets_in(content, masked(content))
+    result = None if body.result is None else replies.storable(body.result, secrets, MAX_RESULT_BYTES)
+    reason = replies.scrubbed(body.reason, secrets)
     message = messages.PermitResult(
-        call.caller.name, body.digest or envelope.digest, body.status, result, body.reason, id=envelope.id
+        call.caller.name, body.digest or envelope.digest, body.status, result, reason, id=envelope.id
     )
     return outcome_reply(await call.console.tell(message))
+
+
+def with_true_proposal(call: Call, envelope: Envelope) -> Envelope:
+    true = decrypted(envelope, call.console.cluster.cipher)
+    if true.encrypted_proposal:
+        raise Problem(409, "the action's secret is encrypted under a key that is not in signing_key; propose it again")
+    return true
 
 
 async def _action(call: Call) -> Envelope:

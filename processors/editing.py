@@ -13,6 +13,10 @@ MAX_EDITS = 20
 _MAX_TEXT = 200
 
 
+class StillMasked(ValueError):
+    pass
+
+
 def leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict) and value:
         for name, child in value.items():
@@ -41,6 +45,34 @@ def edits_between(before: Json, after: Json, person: str) -> list[Edit]:
         for field in old | new
         if old.get(field) != new.get(field)
     ]
+
+
+def unmasked(edited: Json, shown: Json, true: Json) -> Json:
+    """An edit of `shown`, which is `true` with its secrets masked. What it left masked gets its true value again."""
+    if shown == true:
+        return edited
+    restored: Json = _restored("", edited, shown, true)
+    if masked(restored) != masked(edited):  # a secret may be known only by the name beside it
+        raise StillMasked("this edit would put a masked value on show; give that value anew too")
+    return restored
+
+
+def _restored(path: str, edited: Any, shown: Any, true: Any) -> Any:
+    if shown == true or MASK not in json_text(edited):
+        return edited
+    if json_text(edited) == json_text(shown):
+        return true
+    if isinstance(edited, dict) and isinstance(shown, dict):
+        names = dict(zip(shown, true, strict=True))  # a name can hold a secret too
+        return {
+            names.get(name, name): _restored(f"{path}.{name}", value, shown.get(name), true.get(names.get(name)))
+            for name, value in edited.items()
+        }
+    if isinstance(edited, list) and isinstance(shown, list) and len(edited) == len(shown):
+        # Only whole items are restored: if they were reordered, a secret could land in the wrong one.
+        items = zip(edited, shown, true, strict=True)
+        return [_restored(path, new, old if old in (new, value) else None, value) for new, old, value in items]
+    raise StillMasked(f"{path[1:]}: it was changed and still holds {MASK}; give all of its new value, or leave it")
 
 
 def _texts(content: Json) -> Json:

@@ -6,7 +6,7 @@ Only the secret is replaced, in place, by `[encrypted:KEY-ID.CIPHERTEXT]`. The r
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from signoff.processors.findings import MASK, mask_secrets
 from signoff.processors.findings.masking import masked
 from signoff.processors.findings.scan import may_hold_findings
+from signoff.processors.secret_proposals import masked_proposal, may_hold_secret
 from signoff.schemas.encryption import CannotDecrypt, Cipher
 from signoff.schemas.envelope import Envelope, Inverse
 from signoff.schemas.proposal import digest_of
@@ -101,6 +102,17 @@ def may_hold_secrets(text: str) -> bool:
     return may_hold_findings(text.encode(errors="replace"), changes=len(text))
 
 
+def secrets_in(node: Any, hidden: Any) -> Iterator[str]:
+    """What `hidden`, the same node with its secrets masked, leaves out."""
+    if isinstance(node, dict):
+        node, hidden = [*node, *node.values()], [*hidden, *hidden.values()]
+    if isinstance(node, list):
+        for pair in zip(node, hidden, strict=True):
+            yield from secrets_in(*pair)
+    elif node != hidden:
+        yield from _between(hidden.split(MASK), str(node)) or [str(node)]
+
+
 def holds_encrypted(node: Any) -> bool:
     return _ENCRYPTED.search(json.dumps(node)) is not None
 
@@ -117,7 +129,9 @@ def as_shown(envelope: Envelope) -> Envelope:
         return canonical(shown(text)).decode() if may_hold_secrets(text) else text
 
     inverse = envelope.inverse and replace(envelope.inverse, change=hidden(envelope.inverse.change))
-    return replace(envelope, observed=envelope.observed and hidden(envelope.observed), inverse=inverse)
+    observed = envelope.observed and hidden(envelope.observed)
+    proposal = masked_proposal(envelope.proposal) if may_hold_secret(envelope) else envelope.proposal
+    return replace(envelope, proposal=proposal, encrypted_proposal=None, observed=observed, inverse=inverse)
 
 
 def pinned(stored: Any) -> Any:

@@ -165,6 +165,7 @@ class Envelope(Head, kw_only=True):
     settings_version: int = 0
     charged: tuple[str, ...] = ()
     requests: tuple[str, ...] = ()
+    encrypted_proposal: str | None = None
 
     @property
     def revision(self) -> int:
@@ -229,6 +230,7 @@ class Clearance(Struct, gc=False):
     basis: JsonText | None  # to do: the values that preflight read; to undo: the inverse
     trace: Trace | None = None
     settings_version: int = 0
+    encrypted_proposal: str | None = None
 
 
 class DeadLetter(Struct):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from signoff.connectors.base import Action, Changed, NotSent, Refused, Setback, Unanswered, Unfit
 from signoff.processors import halts, ledger
 from signoff.processors.ledger import Move
+from signoff.processors.secret_proposals import decrypted, for_connector
 from signoff.schemas.control import Halt, Rejection
 from signoff.schemas.envelope import Clearance, Phase, Status
 from signoff.schemas.messages import Claim, Execution
@@ -42,14 +43,16 @@ class Caller:
         self.awaiting_commit: set[str] = set()  # the targets that have written to the journal
 
     def next_move(self, clearance: Clearance, line: Execution | None, honours_key_ms: int) -> Move | Execution:
-        snapshot = self._control.snapshot
+        snapshot, forbidden = self._control.snapshot, None
+        if line and line.claim is Claim.HELD:
+            forbidden = ledger.forbidden_now(snapshot.policy, decrypted(clearance, self._lane.cluster.cipher))
         return ledger.next_move(
             clearance,
             line,
             now_ms(),
             honours_key_ms,
             self.standing(clearance),
-            ledger.forbidden_now(snapshot.policy, clearance) if line and line.claim is Claim.HELD else None,
+            forbidden,
             snapshot.settings_version,
             snapshot.damaged_at(Topic.AUDIT, self._lane.partition),
         )
@@ -200,7 +203,7 @@ def _counted(setback: Setback, failures: int) -> int:
 def _action(clearance: Clearance) -> Action:
     observed, inverse = (clearance.basis, None) if clearance.phase is Phase.DO else (None, clearance.basis)
     key = ledger.target_key(clearance.id, clearance.phase, clearance.attempt)
-    return Action(clearance.id, key, clearance.agent, clearance.proposal, observed, inverse, clearance.trace)
+    return Action(clearance.id, key, clearance.agent, for_connector(clearance), observed, inverse, clearance.trace)
 
 
 def _ending(clearance: Clearance, at: int, setback: Setback, target: Target) -> Execution:

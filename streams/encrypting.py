@@ -1,4 +1,4 @@
-"""A wrapper for each connector: it alone sees in clear the secrets among a target's old values."""
+"""A wrapper for each connector: it alone sees in clear a proposal's secrets, and those among old values."""
 
 import json
 import weakref
@@ -21,7 +21,15 @@ from signoff.connectors.base import (
 from signoff.connectors.diffs import Differs
 from signoff.processors import replies
 from signoff.processors.findings.masking import masked
-from signoff.processors.old_values import OldValues, TooManySecrets, is_fingerprint, may_hold_secrets, pinned
+from signoff.processors.old_values import (
+    OldValues,
+    TooManySecrets,
+    is_fingerprint,
+    may_hold_secrets,
+    pinned,
+    secrets_in,
+)
+from signoff.processors.secret_proposals import is_ciphertext, true_proposal
 from signoff.schemas.encryption import CannotDecrypt, Cipher
 from signoff.schemas.envelope import Inverse
 from signoff.schemas.proposal import digest_of
@@ -44,7 +52,7 @@ class Encrypting(Connector):
             else:
                 opened, secrets = self._opened(action)
                 checked = await _without(secrets, self._connector.check(opened))
-                self._compare_fingerprints(action, checked.observed)
+                self._compare_fingerprints(self._with_true_proposal(action), checked.observed)
             return self._encrypted(action, checked) if checked.observed or checked.inverse else checked
         except CannotDecrypt as error:
             raise Unfit(_cannot_decrypt(error)) from None
@@ -78,23 +86,29 @@ class Encrypting(Connector):
     def _cipher(self) -> Cipher:
         return Cipher(self._config.signing_key)  # `signoff dev` makes its key after the connectors are open
 
+    def _with_true_proposal(self, action: Action) -> Action:
+        return replace(action, proposal=true_proposal(action.proposal, action.id, self._cipher))
+
     def _inverse(self, action: Action) -> OldValues:
-        return OldValues.inverse(self._cipher, action.id, digest_of(action.proposal.encode()))
+        digest = digest_of(self._with_true_proposal(action).proposal.encode())
+        return OldValues.inverse(self._cipher, action.id, digest)
 
     def _opened(self, action: Action) -> tuple[Action, list[str]]:
         """The action as its connector needs it, and the secrets that the target must not be quoted on."""
         observed, inverse = OldValues.observed(self._cipher, action.id), self._inverse(action)
+        true = self._with_true_proposal(action)
+        content = json.loads(true.proposal)
+        own = list(secrets_in(content, masked(content))) if is_ciphertext(action.proposal) else []
         opened = replace(
-            action,
+            true,
             observed=action.observed and observed.decrypted(action.observed),
             inverse=action.inverse and inverse.decrypted(action.inverse),
         )
-        if fingerprints := _fingerprints(action):
-            content = json.loads(action.proposal)
+        if fingerprints := _fingerprints(true):
             for name in fingerprints:
                 del content["diff"][name]["from"]
             opened.proposal = canonical(content).decode()
-        return opened, [*observed.secrets, *inverse.secrets, *self._read.get(id(action), ())]
+        return opened, [*own, *observed.secrets, *inverse.secrets, *self._read.get(id(action), ())]
 
     def _encrypted(self, action: Action, checked: Checked) -> Checked:
         read, change = canonical(checked.observed).decode(), checked.inverse.change if checked.inverse else "{}"
@@ -124,6 +138,8 @@ class Encrypting(Connector):
 
 
 def _is_plain(action: Action) -> bool:
+    if is_ciphertext(action.proposal):
+        return False
     return "[encrypted:" not in (action.inverse or action.observed or "") and "[masked:" not in action.proposal
 
 
@@ -152,4 +168,4 @@ def _scrubbed_value(value: Any, secrets: Sequence[str]) -> Any:
 
 
 def _cannot_decrypt(error: CannotDecrypt) -> str:
-    return f"a secret among the old values cannot be decrypted: {error}"
+    return f"a secret that the action needs cannot be decrypted: {error}"

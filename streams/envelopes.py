@@ -7,7 +7,8 @@ from typing import Self
 
 from signoff.processors.gate import Changes
 from signoff.processors.old_values import reencrypt
-from signoff.schemas.codec import CONTEXT, ENVELOPE, Format
+from signoff.processors.secret_proposals import decrypted, encrypted, may_hold_secret, stored_clearance
+from signoff.schemas.codec import CLEARANCE, CONTEXT, ENVELOPE, Format
 from signoff.schemas.encryption import Cipher
 from signoff.schemas.envelope import WITH_PEOPLE, Context, Envelope
 from signoff.streams.changelog import Changelog
@@ -28,24 +29,27 @@ def version_in(state: bytes) -> int:
 
 
 class Envelopes:
-    def __init__(self, audit: Changelog, pending: Changelog, form: Format) -> None:
+    """The gate works on true proposals. One with a secret is encrypted on writing, and decrypted on reading."""
+
+    def __init__(self, audit: Changelog, pending: Changelog, form: Format, cipher: Cipher) -> None:
         self._audit, self._pending, self._format, self._mirror = audit, pending, form, audit.mirror
+        self._cipher = cipher
         self._decoded: dict[str, Envelope] = {}  # those that are about to change again
         self._has_erased = False
         self.next_deadline = min(audit.mirror.store.deadlines.values(), default=NEVER)  # or earlier
 
     @classmethod
     async def restore(cls, lane: Lane, control: Control) -> Self:
-        form = lane.cluster.config.kafka.format
-        audit = await Changelog.restore(lane, control, Topic.AUDIT, renew=partial(_renewed, lane.cluster.cipher, form))
+        form, cipher = lane.cluster.config.kafka.format, lane.cluster.cipher
+        audit = await Changelog.restore(lane, control, Topic.AUDIT, renew=partial(_renewed, cipher, form))
         rebuild = partial(_as_the_audit_log_has_it, audit.mirror, form)
-        return cls(audit, await Changelog.restore(lane, control, Topic.PENDING, rebuild=rebuild), form)
+        return cls(audit, await Changelog.restore(lane, control, Topic.PENDING, rebuild=rebuild), form, cipher)
 
     def get(self, action_id: str) -> Envelope | None:
         if envelope := self._decoded.get(action_id):
             return envelope
         value = self._mirror.value(action_id.encode())
-        return ENVELOPE.decode(value) if value else None
+        return decrypted(ENVELOPE.decode(value), self._cipher) if value else None
 
     def open_ids(self) -> list[str]:
         return [key.decode() for key in self._mirror.store.deadlines]
@@ -55,7 +59,7 @@ class Envelopes:
         if len(decoded) > _MAX_DECODED:
             decoded.clear()
         for envelope in changes.envelopes.values():
-            entry, deadline = _audit_entry(envelope, form), envelope.expires_at
+            entry, deadline = _audit_entry(envelope, form, self._cipher), envelope.expires_at
             entries[envelope.id] = entry
             self._has_erased |= envelope.erased
             if deadline and deadline < self.next_deadline:
@@ -69,6 +73,10 @@ class Envelopes:
         for action_id, waiting in changes.pending.items():
             pending.append(_pending_entry(action_id.encode(), waiting, entries[action_id].value))
         self._pending.write(outbox, pending)
+        for clearance in changes.clearances:
+            cleared = changes.envelopes.get(clearance.id) or self.get(clearance.id)
+            stored = stored_clearance(clearance, cleared, self._cipher)
+            outbox.add(Topic.APPROVED, clearance.id.encode(), CLEARANCE.encode(stored, form))
 
     def committed(self, ends: dict[Topic, int]) -> None:
         self._audit.committed(ends)
@@ -86,7 +94,11 @@ class Envelopes:
         return [key.decode() for key in due]
 
 
-def _audit_entry(envelope: Envelope, form: Format) -> Entry:
+def _audit_entry(envelope: Envelope, form: Format, cipher: Cipher) -> Entry:
+    if may_hold_secret(envelope):
+        if envelope.erased:  # the gate has blanked the proposal, and does not know of one that it could not decrypt
+            envelope.encrypted_proposal = None
+        envelope = encrypted(envelope, cipher)
     state = b"%d %d" % (envelope.version, envelope.expires_at or 0)
     return Entry(envelope.id.encode(), ENVELOPE.encode(envelope, form), state)
 
@@ -101,10 +113,10 @@ def _context_entry(action_id: str, context: Context | None, form: Format) -> Ent
 
 
 def _renewed(cipher: Cipher, form: Format, entry: Entry) -> Entry:
-    envelope = ENVELOPE.decode(entry.value or b"")
+    envelope = decrypted(ENVELOPE.decode(entry.value or b""), cipher)
     envelope.version += 1
     reencrypt(envelope, cipher)
-    return _audit_entry(envelope, form)
+    return _audit_entry(envelope, form, cipher)
 
 
 def _as_the_audit_log_has_it(audit: Mirror, form: Format, pending: Mirror) -> Iterator[Entry]:

@@ -8,6 +8,7 @@ from functools import partial
 
 from signoff.processors import ledger
 from signoff.processors.ledger import Move
+from signoff.processors.secret_proposals import decrypted
 from signoff.schemas.codec import CLEARANCE
 from signoff.schemas.control import Halt
 from signoff.schemas.envelope import Clearance, Phase, Status
@@ -129,7 +130,8 @@ class _Dispatcher:
             if clearance.phase is Phase.ERASE:
                 self._journal.erase(clearance)
                 return
-            if not ledger.is_intact(clearance):
+            true = decrypted(clearance, self._lane.cluster.cipher)  # the job stays encrypted: it may wait on disk
+            if not (ledger.is_intact(true) or true.encrypted_proposal):  # what cannot be decrypted fails its check
                 raise BadSignature("the proposal does not match the digest that was approved")
         except BadSignature as error:
             self._journal.refuse(record, error)

@@ -7,7 +7,7 @@ import msgspec
 
 from signoff.processors.gate import Arrival, Changes, Unreadable
 from signoff.processors.snapshot import Snapshot
-from signoff.schemas.codec import CLEARANCE, OUTCOME
+from signoff.schemas.codec import OUTCOME
 from signoff.schemas.console_records import Vouched, decode_decision, decrypt_proposal
 from signoff.schemas.framing import Framed
 from signoff.schemas.messages import Decision, Execution
@@ -88,9 +88,8 @@ def take_feedback(
 
 
 def send_changes(lane: Lane, outbox: Outbox, changes: Changes) -> None:
+    """All but the envelopes and their clearances, which `Envelopes.write` sends."""
     form = lane.cluster.config.kafka.format
-    for clearance in changes.clearances:
-        outbox.add(Topic.APPROVED, clearance.id.encode(), CLEARANCE.encode(clearance, form))
     for outcome in changes.outcomes:
         outbox.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())
     for request in changes.charges:

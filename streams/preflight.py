@@ -6,6 +6,7 @@ import msgspec
 
 from signoff.connectors.base import Action, Checked, Setback, Unanswered
 from signoff.processors.ledger import target_key
+from signoff.processors.secret_proposals import for_connector
 from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Envelope, Phase, Wait
 from signoff.schemas.messages import Preflighted, Refusal, Reply, UndoCheck
@@ -64,7 +65,7 @@ class _Checker:
 
     async def _preflight(self, offset: int, envelope: Envelope, target: Target) -> None:
         key = target_key(envelope.id, Phase.DO, envelope.revision)
-        action = Action(envelope.id, key, envelope.agent, envelope.proposal, trace=envelope.trace)
+        action = Action(envelope.id, key, envelope.agent, for_connector(envelope), trace=envelope.trace)
         if found := await _check(action, target, envelope.expires_at or 0):
             if isinstance(found, Checked):
                 report = Preflighted(envelope.digest, None, canonical(found.observed).decode(), id=envelope.id)

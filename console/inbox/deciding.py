@@ -9,12 +9,13 @@ from aiohttp import web
 from pydantic import Field
 
 from signoff.console.actions import outcome_reply
-from signoff.console.decisions import Digest, Why
+from signoff.console.decisions import Digest, Why, with_true_proposal
 from signoff.console.inbox.reading import MAX_IN_ONE_DECISION, current
 from signoff.console.problems import Problem
 from signoff.console.routes import Call, Input, Route, reply
 from signoff.console.state import GATE_ANSWERS_WITHIN_SECONDS
-from signoff.processors.cards.card import is_reversible
+from signoff.processors.cards.card import content_of, is_reversible
+from signoff.processors.editing import StillMasked, unmasked
 from signoff.schemas import messages, strict_json
 from signoff.schemas.documents import did_you_mean
 from signoff.schemas.errors import ProposalTooLarge
@@ -52,7 +53,12 @@ async def edit(call: Call) -> web.Response:
     envelope = await call.console.find(call.request.match_info["id"], person)
     if body.digest not in (envelope.digest, *envelope.earlier_digests):  # we must not build on another revision
         raise Problem(409, "this is not the action's digest, so read it again", "digest")
-    changes = strict_json.canonical(_edited(json.loads(envelope.proposal), body))
+    envelope = with_true_proposal(call, envelope)
+    shown, true = content_of(envelope), json.loads(envelope.proposal)
+    try:
+        changes = strict_json.canonical(unmasked(_edited(shown, body), shown, true))
+    except StillMasked as error:
+        raise Problem(422, str(error)) from None
     if len(changes) > (limit := call.console.cluster.config.max_proposal_bytes):
         raise ProposalTooLarge(limit)
     amend = messages.Amend(body.digest, changes.decode(), person.name, list(person.roles), body.reason, id=envelope.id)

@@ -20,6 +20,7 @@ from signoff.processors.cards import card as cards
 from signoff.processors.cards.changes import as_text
 from signoff.processors.cards.headline import deed_of
 from signoff.processors.editing import cut, json_text, written_values
+from signoff.processors.findings import MASK
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.strict_json import Json
 from signoff.streams.clock import now_ms
@@ -179,7 +180,7 @@ def _earlier_edits(console: Console, envelope: Envelope) -> list[Json]:
         {"id": other.id, "by": edit.by, "field": edit.field, "before": edit.before, "after": edit.after}
         for other in console.view.table.search(search, 20)
         for edit in other.edits
-        if other.id != envelope.id and (edit.field, edit.before) in values
+        if other.id != envelope.id and (edit.field, edit.before) in values and MASK not in edit.before
     ][:3]
 
 

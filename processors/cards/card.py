@@ -12,6 +12,7 @@ from signoff.processors.cards.headline import counted, deed_of, erased_deed, hea
 from signoff.processors.editing import cut, leaves, written_values
 from signoff.processors.findings.masking import masked
 from signoff.processors.old_values import shown
+from signoff.processors.secret_proposals import may_hold_secret
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Status
 from signoff.schemas.strict_json import Json
 from signoff.schemas.visible import visible
@@ -28,7 +29,7 @@ _ACCOUNT = ("data_used", "expected_result", "reversible", "risk_notes")
 def content_of(envelope: Envelope) -> Json:
     """A rule can let a secret through to its target, but not to a screen."""
     content: Json = json.loads(envelope.proposal)
-    return masked(content) if _holds_secret(envelope) else content
+    return masked(content) if may_hold_secret(envelope) else content
 
 
 def is_reversible(envelope: Envelope) -> bool:
@@ -97,7 +98,7 @@ def card(envelope: Envelope, now: int) -> Json:
             "account": _fields({name: content[name] for name in _ACCOUNT if name in content}),
             "result": _fields({"result": json.loads(envelope.result)} if envelope.result not in (None, "null") else {}),
             "inverse": _inverse(envelope),
-            "editable": [] if _holds_secret(envelope) else list(_editable(content)),
+            "editable": [] if may_hold_secret(envelope) else list(_editable(content)),
         }
     )
 
@@ -126,10 +127,6 @@ def spelt_out(node: Any) -> Any:
     if isinstance(node, list | tuple):
         return [spelt_out(value) for value in node]
     return visible(node, keep="\n") if isinstance(node, str) else node
-
-
-def _holds_secret(envelope: Envelope) -> bool:
-    return any(finding.kind == "secret" for finding in envelope.findings)
 
 
 def _why(envelope: Envelope) -> str:

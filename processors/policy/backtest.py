@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from signoff.processors.findings import MASK
 from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.replay import Judged, Replay
@@ -27,6 +28,7 @@ class Backtest:
 
     def __init__(self, candidate: Policy, baseline: Policy | None = None) -> None:
         self._replays = [Replay(policy) for policy in (candidate, baseline) if policy]
+        self._versions = [policy.version for policy in (candidate, baseline) if policy]
         self._before: Counter[Level] = Counter()
         self._after: Counter[Level] = Counter()
         self._changed = self._released_rejections = 0
@@ -36,7 +38,7 @@ class Backtest:
         """Actions that a limit counts come last, in the order in which they reached it."""
         counted = []
         for action in actions:
-            judged = [replay.judge(action) for replay in self._replays]
+            judged = [_judged(action, *each) for each in zip(self._replays, self._versions, strict=True)]
             if any(each.charges for each in judged):  # these are all held at once, so their content is dropped
                 light = replace(action.proposal, content={}, canonical=b"", labels={})
                 counted.append((replace(action, proposal=light), judged))
@@ -74,6 +76,14 @@ class Backtest:
             "before": _load(self._before, hours) if self._before else None,
             "after": _load(self._after, hours),
         }
+
+
+def _judged(action: PastAction, replay: Replay, version: str) -> Judged:
+    """A rule may have read what is now masked, so the policy that judged the true content keeps its answer."""
+    judged = replay.judge(action)
+    if action.level and action.policy_version == version and MASK.encode() in action.proposal.canonical:
+        return judged._replace(level=action.level)
+    return judged
 
 
 def _load(levels: Counter[Level], hours: float) -> dict[str, Any]:

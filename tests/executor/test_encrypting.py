@@ -1,4 +1,4 @@
-"""Old values are encrypted in place, for one action, and opened only for its connector."""
+"""Secrets in old values and in proposals are encrypted for one action, and opened only for its connector."""
 
 import json
 from types import SimpleNamespace
@@ -10,14 +10,20 @@ from hypothesis import strategies as st
 from signoff.connectors import diffs
 from signoff.connectors.base import Action, Checked, Connector, Done, Refused, Unanswered, Unfit
 from signoff.processors import replies
+from signoff.processors.editing import StillMasked, unmasked
 from signoff.processors.findings.masking import masked
-from signoff.processors.old_values import OldValues, as_shown, reencrypt, shown
+from signoff.processors.old_values import OldValues, as_shown, reencrypt, secrets_in, shown
 from signoff.processors.review.cases import case_of
+from signoff.processors.secret_proposals import decrypted, encrypted, for_connector
+from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.encryption import CannotDecrypt, Cipher
 from signoff.schemas.envelope import Envelope, Inverse, Status
+from signoff.schemas.proposal import digest_of
 from signoff.schemas.strict_json import canonical
-from signoff.schemas.verdict import Level
+from signoff.schemas.verdict import Finding, Level
 from signoff.streams.encrypting import Encrypting
+from signoff.streams.envelopes import _renewed
+from signoff.streams.mirror import Entry
 
 TOKEN, PASSWORD = "ghp_" + "Zx81Qm47Lp02Vb65Nc39Kd70Hs14Tr58Wy23", "plum-Tree-7"
 CIPHER = Cipher(["old key"])
@@ -143,3 +149,52 @@ async def test_more_secrets_than_an_envelope_can_hold_are_refused():
 def test_a_result_loses_the_secrets_that_only_the_name_of_their_field_shows():
     stored = replies.storable({"authorization": "Zx81Qm47Lp02Vb65", "passcode": 7391, "id": 7}, (), 1000)
     assert json.loads(stored) == {"authorization": "[masked]", "passcode": "[masked]", "id": 7}
+
+
+def holding(content):
+    envelope = envelope_of(Action("a", "a", "agent", canonical(content).decode()), {}, None)
+    envelope.digest, envelope.findings = digest_of(envelope.proposal.encode()), (Finding("secret", "args"),)
+    return envelope
+
+
+@given(st.dictionaries(names, values))
+def test_a_proposal_comes_back_exactly_and_so_does_all_that_an_edit_leaves(args):
+    true = {"args": args}
+    stored = encrypted(envelope := holding(true), CIPHER)
+    assert TOKEN not in repr(stored) and PASSWORD not in repr(stored) and decrypted(stored, CIPHER) == envelope
+    assert (TOKEN in envelope.proposal) == any(TOKEN in secret for secret in secrets_in(true, masked(true)))
+    edited = {"args": json.loads(stored.proposal)["args"] | {"more": 1}}
+    assert unmasked(edited, masked(true), true) == {"args": args | {"more": 1}}
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        [{"name": "harmless", "value": "[masked]"}, {"name": "SMTP_PASSWORD", "value": "[masked]"}],
+        [{"name": "SMTP_PASSWORD", "value": "[masked]"}, {"name": "DB_PASSWORD", "value": "[masked]"}],
+        [{"name": "SMTP_PASSWORD", "value": "[masked]"}],
+    ],
+)
+def test_an_edit_cannot_move_a_masked_item_of_a_list(edited):
+    true = {"args": {"env": [{"name": f"{name}_PASSWORD", "value": name + PASSWORD} for name in ("DB", "SMTP")]}}
+    with pytest.raises(StillMasked, match=r"args\.env"):
+        unmasked({"args": {"env": edited}}, masked(true), true)
+
+
+def test_an_edit_cannot_show_a_secret_by_renaming_it():
+    true = {"args": {"name": "DB_PASSWORD", "value": PASSWORD}}
+    with pytest.raises(StillMasked):
+        unmasked({"args": {"name": "colour", "value": "[masked]"}}, masked(true), true)
+
+
+@pytest.mark.parametrize("was_in_clear", [False, True])
+async def test_a_reseal_puts_a_proposal_under_the_newest_key(was_in_clear):
+    envelope = holding({"type": "t", "diff": {"password": {"to": PASSWORD}}})
+    old = ENVELOPE.encode(envelope if was_in_clear else encrypted(envelope, CIPHER), "avro")
+    assert PASSWORD not in repr(as_shown(ENVELOPE.decode(old)))
+    new = _renewed(Cipher(["new key", "old key"]), "avro", Entry(b"a", old, b"")).value
+    action, record = Action("a", "a", "agent", for_connector(ENVELOPE.decode(new))), Record(password=None)
+    with pytest.raises(Unfit, match="a key that is not in signing_key"):
+        await run(wrapped(record, "old key"), action)
+    stored = await run(wrapped(record, "new key"), action)
+    assert record.fields == {"password": PASSWORD} and PASSWORD not in repr([new, stored])
