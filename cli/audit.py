@@ -98,6 +98,7 @@ def recover(reason: str, config_path: Path) -> None:
         say(*(f"Accepted: {flaw}" for flaw in damage), fg="yellow")
         say(*(f"Still to do, for {doubt}" for doubt in doubts), fg="yellow")
         say("Everything is halted, and every limit counts as spent for one window.")
+        say("Each gate writes back the lost envelopes that its disk or the queue still has.")
         say("What was cleared and cannot be accounted for ends in_doubt. Check those, then run `signoff resume`.")
 
     deployment.run(work())

@@ -137,12 +137,17 @@ def configured_policy(config_path: Path) -> Path:
 
 def _audited_envelopes(config_path: Path) -> Iterator[dict[str, Any]]:
     """The latest envelope of each action on the audit topic, in its JSON form."""
+    from signoff.cli import deployment
     from signoff.cli.audit import every_envelope
+    from signoff.processors.secret_proposals import decrypted
     from signoff.schemas.codec import ENVELOPE
     from signoff.schemas.control import OPERATIONS
+    from signoff.schemas.encryption import Cipher
 
+    deployment.ensure_signing_key(config := deployment.load_config(config_path))
+    cipher = Cipher(config.signing_key)
     actions = every_envelope(config_path, lambda envelope: envelope.agent != OPERATIONS)
-    return (json.loads(ENVELOPE.encode(envelope, "json")) for envelope in actions)
+    return (json.loads(ENVELOPE.encode(decrypted(envelope, cipher), "json")) for envelope in actions)
 
 
 def _past_actions(file: Path | None, config_path: Path) -> Iterator["PastAction"]:

@@ -87,8 +87,10 @@ async def _serve(config: "Config", roles: Collection[str], *, dev: bool) -> None
         say(f"metrics  http://{process.metrics}/metrics")
         if process.console:
             say(f"console  http://{process.console}")
-        await process.until_ready()
+        if not process.control.snapshot.loss:  # or else no lane serves, and the inbox is where that is explained
+            await process.until_ready()
         if dev and process.sessions:
             say(*process.sessions.invitations())
+        await process.until_ready()
         say(f"Ready: {', '.join(roles)}. Ctrl-C stops it.", fg="green")
         await asyncio.Future()

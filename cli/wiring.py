@@ -45,6 +45,7 @@ USUAL_BROKER_PORT = 9092
 @dataclass
 class Process:
     cluster: Cluster
+    control: Control
     workers: list[Worker] = field(default_factory=list)
     console: Address | None = None
     metrics: Address | None = None
@@ -71,10 +72,11 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
         if dev:
             deployment.ensure_signing_key(config, make=True)
             await _embed_broker(config, stack)
-        process = Process(cluster := await stack.enter_async_context(deployment.connected(config)))
+        cluster = await stack.enter_async_context(deployment.connected(config))
         if dev:
             await topics.create_missing(cluster)
         control = await stack.enter_async_context(following_control(cluster, setting_up=dev))
+        process = Process(cluster, control)
         await topics.check_settings(cluster)
         if dev:
             await set_up(control, "signoff dev")

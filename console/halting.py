@@ -68,10 +68,14 @@ async def resume(call: Call) -> web.Response:
     """End the halt of exactly this scope. What it holds is released, or with `held: reject` rejected."""
     call.caller.require_person("operator")
     body = await call.body(Resuming)
-    await call.console.control.refresh()
+    snapshot = await call.console.control.refresh()
     if str(body.scope) not in (halted := _halted(call)):
         others = f"; what is halted: {', '.join(halted)}" if halted else ", nor is there any other"
         raise Problem(409, f"there is no halt on {body.scope}{others}")
+    own = snapshot.get(halt_key(body.scope), Halt)
+    if halt_key(body.scope) not in snapshot.missing and not (own and own.active):
+        causes = (halt.reason for halt in snapshot.halts if halt.active and halt.scope == body.scope)
+        raise Problem(409, f"resuming cannot end this halt: {'; '.join(causes)}")
     rejection = Rejection(now_ms(), call.caller.name, body.reason or f"rejected while {body.scope} was halted")
     resumed = await _set_halt(call, body, active=False, rejection=rejection if body.held == "reject" else None)
     return reply(resumed | {"still_halted": _halted(call)})
@@ -116,7 +120,7 @@ def _described(halt: Halt) -> Json:
         **scope,
         "active": halt.active,
         "by": halt.by,
-        "at": iso_time(halt.at),
+        "at": iso_time(halt.at or now_ms()),
         "reason": halt.reason,
     }
 

@@ -76,7 +76,7 @@ class Snapshot:
 
     @cached_property
     def _policy_or_problem(self) -> tuple[Policy | None, str | None]:
-        key, advice = POLICY, "`signoff policy publish` sets one"
+        key, advice = POLICY, "give `signoff policy publish` a file that says all that it did"
         if key not in self.settings and key not in self.missing:
             key = POLICY_FILE
         if key in self.missing:
@@ -99,7 +99,7 @@ class Snapshot:
         for key in self.missing:
             if key.startswith("halt "):
                 _, kind, name = key.split(" ", 2)
-                why = f"its last halt or resume was lost or overwritten; set `{key.strip()[:80]}` again"
+                why = "its last halt or resume was lost or overwritten; halt or resume it again"
                 doubts.append((Scope(kind, name), why))  # type: ignore[arg-type]
             elif key in (AGENTS, PEOPLE):
                 doubts.append((Scope(), f"the list of {key} was lost or overwritten; a gate and a console restore it"))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from signoff.schemas.envelope import Inverse, JsonText, Notice, Outcome, Phase, Review, Status
+from signoff.schemas.envelope import Clearance, Inverse, JsonText, Notice, Outcome, Phase, Review, Status
 from signoff.schemas.verdict import Charge
 
 
@@ -179,6 +179,7 @@ class Execution(Struct, omit_defaults=True, gc=False):
     actor: str = "executor"
     failures: int = 0  # tries that went unanswered
     settings_version: int = 0  # of a clearance that is handed back
+    clearance: Clearance | None = None  # of a doubt after a loss, when the gate may have no envelope for it
 
     @property
     def is_returned(self) -> bool:

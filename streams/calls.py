@@ -175,6 +175,8 @@ class Caller:
         why = claim.reason or "the executor stopped between its claim and the result"
         ending = ledger.result(clearance, claim.at, Status.IN_DOUBT, f"the call may have happened: {why}")
         ending.inverse = claim.inverse
+        if clearance.phase is Phase.DO and clearance.cleared_at <= self._journal.damaged_at:
+            ending.clearance = clearance
         try:
             if done := await target.ask(target.connector.look_up(_action(clearance))):
                 ending.status, ending.reason = Status.EXECUTED, "its answer was lost, and a lookup found it"

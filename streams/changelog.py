@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator
+import shutil
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Self
@@ -32,7 +33,7 @@ class Changelog:
 
     def __init__(self, lane: Lane, mirror: Mirror, end: int) -> None:
         self._lane, self.mirror = lane, mirror
-        self._end_less_markers = end - self._markers
+        self._end_less_markers, self._is_committed = end - self._markers, True
 
     @classmethod
     async def restore(
@@ -43,8 +44,13 @@ class Changelog:
         *,
         renew: Callable[[Entry], Entry] = lambda entry: entry,
         rebuild: Callable[[Mirror], Iterable[Entry]] | None = None,
+        salvage: Callable[[Self], Awaitable[None]] | None = None,
     ) -> Self:
-        """`renew` prepares an entry to be written again. `rebuild` gives all that the topic should hold."""
+        """Restore a lane's state, and do what an operator has ordered.
+
+        `renew` prepares an entry to be written again. `rebuild` gives all that the topic should hold. `salvage` writes
+        back what it can find of a topic that lost records.
+        """
         order = control.snapshot.reseal
         mirror, end, broken = await _read(lane, control, topic)
         if broken and (not rebuild or isinstance(broken, StrangeRecord)):
@@ -58,14 +64,17 @@ class Changelog:
         if rebuild and (trouble or mirror.awaits_reseal or end <= mirror.accepted_below):
             # A repair must end in a new stamp, so a tombstone for no action carries one if there is nothing else.
             for_the_seal = [Entry(b"act_", None, b"")] if trouble else []
-            await changelog._write_again(chain(for_the_seal, rebuild(mirror)), is_reseal=True)
+            await changelog.write_again(chain(for_the_seal, rebuild(mirror)), is_reseal=True)
         elif mirror.awaits_reseal:
-            await changelog._write_again(map(renew, mirror.entries()), is_reseal=True)
-        await changelog._write_again((renew(mirror.entry(key)) for key in list(mirror.overwritten)), is_reseal=False)
+            await changelog.write_again(map(renew, mirror.entries()), is_reseal=True)
+        await changelog.write_again(renew(mirror.entry(key)) for key in list(mirror.overwritten))
         tally.resealed = mirror.accepted_below
         mirror.store.flush()
         if tally.stamp and not mirror.seal.flaw():  # the last owner may have died before it wrote its checkpoint
             mirror.note_checkpoint()
+        if salvage and mirror.damaged_at:
+            await salvage(changelog)
+        shutil.rmtree(mirror.store.set_aside, ignore_errors=True)
         await lane.run_beside(changelog._watch(control, order))
         return changelog
 
@@ -82,12 +91,14 @@ class Changelog:
                 headers.append((STAMP, mirror.seal.next_stamp()))
             outbox.add_as_is(mirror.topic, partition, key, value, headers)
         self._end_less_markers += len(entries)
+        self._is_committed &= not entries
 
     def committed(self, ends: dict[Topic, int]) -> None:
         if (end := ends.get(self.mirror.topic)) is not None:
             # The last marker follows these records. Any other gap was somebody else's record: read what it was.
             if end + 1 != self._end_less_markers + self._markers:
                 raise Reopen
+            self._is_committed = True
             self.mirror.reached(end)
             self.mirror.note_checkpoint()
 
@@ -102,6 +113,8 @@ class Changelog:
         try:
             while control.snapshot.reseal == order and not control.snapshot.loss:
                 await wait_at_most(changed, _LOOK_EVERY_SECONDS)
+                if self._is_committed:  # so that an idle lane's disk has its last commit too
+                    self.mirror.store.flush()
                 with suppress(KafkaError, TimeoutError):
                     end = (await lane.cluster.ends([tp]))[tp]
                     async with lane.committing:  # a commit under way has yet to count its marker
@@ -112,7 +125,7 @@ class Changelog:
         finally:
             control.listeners.discard(changed.set)
 
-    async def _write_again(self, entries: Iterable[Entry], *, is_reseal: bool) -> None:
+    async def write_again(self, entries: Iterable[Entry], *, is_reseal: bool = False) -> None:
         """Under the newest key, so that the topic is once more what this lane holds."""
         tally, chunks = self.mirror.seal.tally, _in_chunks(entries)
         following = next(chunks, None)

@@ -1,7 +1,8 @@
 """The gate's state: the latest envelope of each action on `audit`, and those that wait on `pending-approval`."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from functools import partial
 from typing import Self
 
@@ -15,8 +16,9 @@ from signoff.streams.changelog import Changelog
 from signoff.streams.config import Topic
 from signoff.streams.control import Control
 from signoff.streams.lane import Lane
-from signoff.streams.mirror import Entry, Mirror
+from signoff.streams.mirror import BrokenLog, Entry, Mirror, copy_of, entries_in
 from signoff.streams.outbox import Outbox
+from signoff.streams.store import Store
 
 NEVER = 2**62
 AGAIN_AFTER_MS = 15 * 60_000  # how often an overdue clearance is sent again
@@ -41,7 +43,10 @@ class Envelopes:
     @classmethod
     async def restore(cls, lane: Lane, control: Control) -> Self:
         form, cipher = lane.cluster.config.kafka.format, lane.cluster.cipher
-        audit = await Changelog.restore(lane, control, Topic.AUDIT, renew=partial(_renewed, cipher, form))
+        renew = partial(_renewed, cipher, form)
+        audit = await Changelog.restore(
+            lane, control, Topic.AUDIT, renew=renew, salvage=partial(_salvage, control, renew)
+        )
         rebuild = partial(_as_the_audit_log_has_it, audit.mirror, form)
         return cls(audit, await Changelog.restore(lane, control, Topic.PENDING, rebuild=rebuild), form, cipher)
 
@@ -117,6 +122,24 @@ def _renewed(cipher: Cipher, form: Format, entry: Entry) -> Entry:
     envelope.version += 1
     reencrypt(envelope, cipher)
     return _audit_entry(envelope, form, cipher)
+
+
+async def _salvage(control: Control, renew: Callable[[Entry], Entry], audit: Changelog) -> None:
+    """Write back the envelopes that the audit log lost, and that this disk or `pending-approval` still has."""
+    mirror = audit.mirror
+
+    def lost(entries: Iterable[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            held = mirror.entry(entry.key)
+            if held.value is None or version_in(held.state) < ENVELOPE.decode(entry.value or b"").version:
+                yield renew(entry)
+
+    if mirror.store.set_aside.exists():
+        with closing(Store(mirror.store.set_aside, None)) as earlier:
+            await audit.write_again(lost(entries_in(earlier)))
+    with copy_of(control, Topic.PENDING, mirror.tp.partition) as pending, suppress(BrokenLog):
+        await pending.catch_up()
+        await audit.write_again(lost(entry for entry in pending.entries() if not entry.key.endswith(_CONTEXT)))
 
 
 def _as_the_audit_log_has_it(audit: Mirror, form: Format, pending: Mirror) -> Iterator[Entry]:

@@ -59,7 +59,7 @@ class Journal:
         for phase in (Phase.DO, Phase.UNDO):
             key = ledger.ledger_key(replace(order, phase=phase))
             if (line := self._latest(key)) and line.status and (phase is Phase.UNDO or line.attempt <= order.attempt):
-                self.write(key, replace(line, reason="", result=None, inverse=None, guard=None))
+                self.write(key, replace(line, reason="", result=None, inverse=None, guard=None, clearance=None))
                 self._erases = True
         self.finished_a_record()
 

@@ -59,10 +59,9 @@ class Lane:
 
     async def open_store(self, changelog: Topic, topic_id: str) -> Store:
         name = str(self) if changelog is not Topic.PENDING else f"pending-{self.partition}"
-        store, tp = Store(self.directory / name, topic_id), self.tp(changelog)
+        tp = self.tp(changelog)
+        store = Store(self.directory / name, topic_id, end=(await self.cluster.ends([tp]))[tp])
         self._stack.callback(store.close)
-        if store.offset > (await self.cluster.ends([tp]))[tp]:
-            store.clear()
         await self.run_beside(store.keep_tidy())
         return store
 

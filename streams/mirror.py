@@ -89,12 +89,10 @@ class Mirror:
         return stored and stored[stored.index(b"\n", LEAF_BYTES) + 1 :]
 
     def entry(self, key: bytes) -> Entry:
-        state, _, value = (stored := self.store.get(key) or b"")[LEAF_BYTES:].partition(b"\n")
-        return Entry(key, value if stored else None, state)
+        return _entry_in(self.store, key)
 
     def entries(self) -> Iterator[Entry]:
-        """Of the keys that are held now."""
-        return map(self.entry, self.store.keys())
+        return entries_in(self.store)
 
     def put(self, key: bytes, value: bytes | None, state: bytes, signature: bytes) -> bool:
         """False, and nothing changes, if its version is not newer than the one held."""
@@ -193,6 +191,16 @@ class Mirror:
         if stored:
             self.seal.remove(stored[:LEAF_BYTES])
             self.store.delete(key)
+
+
+def entries_in(store: Store) -> Iterator[Entry]:
+    """Of the keys that a mirror's store holds now."""
+    return (_entry_in(store, key) for key in store.keys())  # noqa: SIM118 - not a dict
+
+
+def _entry_in(store: Store, key: bytes) -> Entry:
+    state, _, value = (stored := store.get(key) or b"")[LEAF_BYTES:].partition(b"\n")
+    return Entry(key, value if stored else None, state)
 
 
 @contextmanager

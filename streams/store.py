@@ -62,16 +62,24 @@ class StoreDamaged(Exception):
 class Store:
     """Writes gather in memory, and go to disk only when the owner says that they are committed."""
 
-    def __init__(self, path: Path, topic_id: str) -> None:
+    def __init__(self, path: Path, topic_id: str | None, *, end: int | None = None) -> None:
+        """A copy of another topic, or of more than `end`, may be all that is left of it, so it moves to `set_aside`."""
         self._path, self._mirrors = path, f"{_LAYOUT} {topic_id}".encode()
+        self.set_aside = path.with_name(f"{path.name}-set-aside")
         self._unflushed: dict[bytes, bytes] = {}
         self._unflushed_bytes, self._flushed_at = 0, time.monotonic()
         try:
             self._open()
-            is_usable = self._db.get(_MIRRORS) == self._mirrors and not (path / "damaged").exists()
+            mirrors = self._db.get(_MIRRORS) or b""
+            is_sound = mirrors.startswith(b"%d " % _LAYOUT) and not (path / "damaged").exists()
         except Exception:  # RocksDB has no error class of its own; a damaged copy is simply made again
-            is_usable = False
-        if not is_usable:
+            is_sound = False
+        if not is_sound:
+            self.clear()
+        elif (topic_id is not None and mirrors != self._mirrors) or (end is not None and self.offset > end):
+            self.close()
+            shutil.rmtree(self.set_aside, ignore_errors=True)
+            path.rename(self.set_aside)
             self.clear()
 
     def get(self, key: bytes) -> bytes | None:
@@ -149,7 +157,7 @@ class Store:
 
     def clear(self) -> None:
         self.close()
-        shutil.rmtree(self._path)
+        shutil.rmtree(self._path, ignore_errors=True)
         self._unflushed.clear()
         self._open()
         self._db[_MIRRORS] = self._mirrors

@@ -75,7 +75,8 @@ async def require_all(cluster: Cluster) -> dict[Topic, int]:
     if missing := [cluster.name(topic) for topic in Topic if topic not in counts]:
         others = f" and {len(missing) - 1} more do" if len(missing) > 1 else " does"
         hidden = ". If ACLs hide it, see `signoff topics acls`" if cluster.config.kafka.encrypted else ""
-        raise UserError(f"topic {missing[0]}{others} not exist; run `signoff topics create`{hidden}")
+        advice = "run `signoff topics create`, or `signoff audit recover` after a loss"
+        raise UserError(f"topic {missing[0]}{others} not exist; {advice}{hidden}")
     return counts
 
 

@@ -58,7 +58,9 @@ async def _rights(cluster: Cluster, roles: Collection[str]) -> str:
     ]
     if problems:
         advice = "Fix: grant what `signoff topics acls` prints. If each role has its own user, name the role to check."
-        raise UserError("\n".join([*problems, advice]))
+        gone = "A topic that does not exist shows no rights either; see the check `topics`."
+        is_whole = len(await topics.partition_counts(cluster)) == len(Topic)
+        raise UserError("\n".join([*problems, advice] if is_whole else [gone, *problems, advice]))
     return "the Kafka user has all that is needed"
 
 

@@ -79,6 +79,8 @@ def step(setup: Setup, partition: int, known: Lookup, events: Iterable[GateEvent
 def _apply(batch: Batch, event: Any) -> None:
     request = getattr(event, "request", None)
     envelope = batch.find(event.id)
+    if envelope is None and isinstance(event, Execution) and event.clearance:
+        envelope = results.envelope_of(event.clearance)
     if envelope is None:
         if isinstance(event, Execution):
             batch.changes.warnings.append(f"the executor reports {event.id} as {event.status}, and it has no envelope")

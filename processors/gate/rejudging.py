@@ -47,7 +47,7 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
 
     if news := _differences(before, envelope):
         batch.record(envelope, "judged_again", stages.POLICY, f"under policy {envelope.policy_version}: {news}")
-        _redirect(batch, before, envelope, with_people)
+        _redirect(batch, before, envelope, with_people, news)
 
 
 def on_returned(batch: Batch, envelope: Envelope, returned: Execution) -> None:
@@ -125,7 +125,7 @@ def _differences(before: Envelope, after: Envelope) -> str:
     return "; ".join(text for text, holds in news.items() if holds)
 
 
-def _redirect(batch: Batch, before: Envelope, envelope: Envelope, with_people: bool) -> None:
+def _redirect(batch: Batch, before: Envelope, envelope: Envelope, with_people: bool, news: str) -> None:
     """Start whatever wait the action now lacks."""
     if with_people:
         if envelope.waiting_for is Wait.PREFLIGHT and not stages.has_quorum(envelope):
@@ -142,7 +142,7 @@ def _redirect(batch: Batch, before: Envelope, envelope: Envelope, with_people: b
     if is_in_place:
         return
     if envelope.status is Status.APPROVED:
-        batch.move(envelope, Event.RETURNED, stages.GATE, "")
+        batch.move(envelope, Event.RETURNED, stages.GATE, envelope.reason if envelope.reason != before.reason else news)
     if with_people:
         stages.wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)
     else:

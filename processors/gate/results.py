@@ -4,8 +4,9 @@ from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch, Refused
 from signoff.processors.lifecycle import MAX_REASON, Event
 from signoff.processors.unwinding import why_blind
-from signoff.schemas.envelope import Envelope, Phase, Status, Undo
+from signoff.schemas.envelope import Clearance, Entry, Envelope, Phase, Status, Undo
 from signoff.schemas.messages import Execution, Refusal, Resolve, UndoRequest
+from signoff.schemas.verdict import Level
 
 
 def on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> None:
@@ -18,6 +19,32 @@ def on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> None
     elif envelope.status is Status.APPROVED:
         envelope.result, envelope.inverse = execution.result, execution.inverse
         batch.move(envelope, Event(execution.status), execution.actor, execution.reason)
+
+
+def envelope_of(clearance: Clearance) -> Envelope:
+    """For an action whose envelope was lost, so that a person can find its doubt and resolve it."""
+    return Envelope(
+        id=clearance.id,
+        agent=clearance.agent,
+        idempotency_key=None,
+        digest=clearance.digest,
+        status=Status.APPROVED,
+        waiting_for=None,
+        expires_at=clearance.expires_at,
+        risk_level=Level.L3,
+        reason="",
+        safe_alternative=None,
+        result=None,
+        verified=False,
+        rules=[],
+        policy_version=clearance.policy_version,
+        proposal=clearance.proposal,
+        encrypted_proposal=clearance.encrypted_proposal,
+        labels={},
+        type=clearance.type,
+        connector=clearance.connector,
+        history=[Entry(clearance.cleared_at, "approved", stages.GATE, "its envelope was lost; this is its clearance")],
+    )
 
 
 def on_resolve(batch: Batch, envelope: Envelope, resolve: Resolve) -> None:

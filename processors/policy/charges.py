@@ -3,6 +3,7 @@
 import hashlib
 from typing import Any
 
+from signoff.processors.findings.masking import masked
 from signoff.processors.policy.conditions import Condition, Undecidable
 from signoff.processors.policy.decision import Match
 from signoff.processors.policy.rules import failure
@@ -35,9 +36,16 @@ class Limit:
             cause = f"Limit {spec.id} needs {spec.sum} to be a number, zero or more."
             return Match(spec.id, Level.L3, cause, error=cause)
         bucket = "/".join(
-            SHARED_BUCKET if path == "agent" and not agent_listed else _bucket(case.field(path)) for path in spec.per
+            SHARED_BUCKET if path == "agent" and not agent_listed else _bucket(_kept(case, path)) for path in spec.per
         )
         return Charge(spec.id, bucket, float(amount), spec.max, spec.window, spec.level, self._reason)
+
+
+def _kept(case: Case, path: str) -> Any:
+    """A bucket is stored in the envelope, so a secret is replaced by its hash."""
+    named = {path.rpartition(".")[2]: (value := case.field(path))}
+    is_secret = "secret" in case.inspection.kinds and masked(named) != named
+    return hashlib.sha256(str(value).encode()).hexdigest() if is_secret else value
 
 
 def _bucket(value: Any) -> str:

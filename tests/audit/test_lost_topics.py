@@ -38,6 +38,8 @@ def test_after_the_loss_of_the_audit_log_an_old_key_gets_its_answer_and_no_secon
     process = gate.start()
     ran, waiting = gate.propose("note", target="x", idempotency_key="k"), gate.propose("deploy", target="x")
     gate.propose("note", target="x", idempotency_key="reused")
+    gate.request("POST", "/v1/halt", "lead", {})
+    held = gate.propose("note", wait=0, target="held")
     process.kill()
     gate.empty_the_disk()
     delete(gate, Topic.AUDIT, make_again=False)
@@ -53,9 +55,26 @@ def test_after_the_loss_of_the_audit_log_an_old_key_gets_its_answer_and_no_secon
     assert [gate.settled(each)["status"] for each in (again, reused)] == ["executed", "in_doubt"]
     assert (target.calls[ran["id"]], target.calls[reused["id"]]) == (1, 1)
     assert gate.propose("refund", target="x")["waiting_for"] == "human"
-    assert waiting["id"] not in gate.request("GET", "/v1/queue", "clerk").data.decode()
+    assert gate.decide(waiting).json()["status"] == "approved"
+    assert (gate.settled(held)["status"], target.calls[held["id"]]) == ("in_doubt", 0)
+    assert gate.act(held, "resolve", status="failed").status == 200
     eventually(lambda: gate.command("audit", "verify").returncode == 0)
     assert "The topic was deleted." in gate.command("audit", "search", "--type", "signoff.recover").stdout
+
+
+def test_what_a_gates_disk_has_of_a_lost_audit_log_is_written_back(gate):
+    process = gate.start()
+    ran, rejected = gate.propose("note", target="x"), gate.propose("deploy", target="x", idempotency_key="k")
+    gate.decide(rejected, "reject")
+    before = [gate.settled(each) for each in (ran, rejected)]
+    delete(gate, Topic.AUDIT)
+    process.until_it_says("does not serve", seconds=60)
+    assert "signoff audit recover" in gate.command("resume").stderr
+
+    recover(gate)
+    assert gate.propose("deploy", target="x", idempotency_key="k")["status"] == "rejected"
+    assert eventually(lambda: gate.search("type=note"))[0]["history"] == before[0]["history"]
+    assert gate.command("audit", "verify").returncode == 0
 
 
 def test_after_the_loss_of_the_ledger_what_was_cleared_is_in_doubt(gate, target):

@@ -1,5 +1,7 @@
 import pytest
 
+from signoff.processors.policy import load_policy
+from signoff.schemas.proposal import proposal_from
 from signoff.schemas.verdict import Charge, Level
 
 DAILY = """
@@ -44,3 +46,10 @@ def test_unlisted_agents_share_a_bucket(judge):
 def test_a_limit_with_a_condition(judge, args, level, charged):
     verdict = judge("rules: [{level: L0}]\nlimits: [{id: some, when: args.n > 1, max: 5, window: 1h}]", args=args)
     assert (verdict.level, len(verdict.charges)) == (level, charged)
+
+
+def test_a_secret_is_not_the_name_of_a_bucket():
+    rules = "rules: [{action: login, level: L1, overrides: [builtin.secret]}]"
+    policy = load_policy(rules + "\nlimits: [{id: each, per: args.password, max: 1, window: 1h}]", "policy.yaml")
+    [charge] = policy.classify(proposal_from({"type": "login", "args": {"password": "plum-Tree-7"}})).charges
+    assert "plum" not in charge.bucket
