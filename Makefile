@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := schemas processors connectors streams console cli
+FOLDERS := schemas processors connectors config streams console cli
 
 .PHONY: demo test lint bench chaos reference install constraints
 

@@ -10,7 +10,7 @@ import job
 from harness import deployed, expect, fill, report, require, rule, timed
 
 from signoff.cli.main import signoff
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.deployment import secret_of
 from support.model_server import ModelServer
 from support.processes import SIGNOFF, eventually

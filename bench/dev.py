@@ -16,7 +16,7 @@ from meter import metering
 from signoff.cli.deployment import connected
 from signoff.schemas.address import Address
 from signoff.streams.control import following_control
-from signoff.streams.serving import serving
+from signoff.streams.http_server import serving
 from support.deployment import Deployment
 from support.processes import Process, a_port
 

@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 
 import msgspec
 
-from signoff.schemas.codec import OUTCOME
 from signoff.schemas.messages import Execution, Vote
+from signoff.schemas.serde.codec import OUTCOME
 from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, sign_proposal, unverified_state
-from signoff.streams.cluster import read_up_to
-from signoff.streams.config import Topic
-from signoff.streams.tasks import running
+from signoff.schemas.topics import Topic
+from signoff.streams.background import running
+from signoff.streams.kafka.cluster import read_up_to
 from support.deployment import secret_of
 
 PATIENCE_SECONDS = 120

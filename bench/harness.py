@@ -15,7 +15,7 @@ from fleet import fleet_on, percentiles
 from meter import metering
 
 from signoff.schemas import ids
-from signoff.streams.cluster import connect
+from signoff.streams.kafka.cluster import connect
 from support.deployment import Deployment
 from support.processes import running_broker
 

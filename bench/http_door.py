@@ -13,7 +13,7 @@ from fleet import calls_in_ledger, percentiles
 from harness import deployed, report, require
 from meter import metering
 
-from signoff.streams.cluster import connect
+from signoff.streams.kafka.cluster import connect
 from support.deployment import secret_of
 
 

@@ -11,8 +11,8 @@ import uvloop
 from fleet import Fleet
 from harness import deployed, report
 
-from signoff.streams.cluster import connect
-from signoff.streams.config import parse_config
+from signoff.config.settings import parse_config
+from signoff.streams.kafka.cluster import connect
 from support.browser import chromium, signed_in
 from support.processes import eventually
 

@@ -13,20 +13,20 @@ import msgspec
 import uvloop
 from harness import scratch
 
-from signoff.processors.gate import Changes
-from signoff.processors.ledger import ledger_key
+from signoff.processors.executor.ledger import ledger_key
+from signoff.processors.gate.batch import Changes
 from signoff.schemas import ids
-from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Phase, Status
 from signoff.schemas.messages import Execution
 from signoff.schemas.proposal import digest_of
-from signoff.streams.changelog import Changelog
-from signoff.streams.cluster import connect
-from signoff.streams.config import Topic
+from signoff.schemas.serde.codec import ENVELOPE
+from signoff.schemas.topics import Topic
 from signoff.streams.control import following_control
-from signoff.streams.envelopes import Envelopes
-from signoff.streams.lane import Lane
-from signoff.streams.mirror import Entry
+from signoff.streams.gate.envelope_store import Envelopes
+from signoff.streams.kafka.cluster import connect
+from signoff.streams.runtime.changelog import Changelog
+from signoff.streams.runtime.lane import Lane
+from signoff.streams.runtime.mirror import Entry
 
 PER_COMMIT = 5000
 RAN = 1  # the number of the job's proposal that is copied

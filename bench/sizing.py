@@ -11,7 +11,7 @@ import seeding
 from harness import expect, report, scratch, timed, timed_command, with_fleet
 from meter import metering
 
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.deployment import Deployment
 from support.processes import running_broker
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 
-from signoff import Refused, exchanges
+from signoff import Refused, protocol
 from signoff.cli import plans
 from signoff.cli.api import Api, Json, with_api
 from signoff.cli.cards import say_card, say_outcome
 from signoff.cli.files import read_proposals
 from signoff.cli.options import FILE_OR_STDIN, json_option, reason_option, yes_option
 from signoff.cli.output import say, say_json, say_refused
-from signoff.exchanges import action_path
+from signoff.protocol import action_path
 from signoff.schemas.errors import UserError
 
 id_argument = click.argument("action_id", metavar="ID")
@@ -51,7 +51,7 @@ def propose(
     refused = False
     for line, proposal in read_proposals(file):
         try:
-            say_outcome(api.run(exchanges.propose(proposal, wait, patience=3)), as_json)
+            say_outcome(api.run(protocol.propose(proposal, wait, patience=3)), as_json)
         except Refused as error:
             if error.status == 401:
                 raise
@@ -88,7 +88,7 @@ def pending(api: Api, as_json: bool) -> None:
 @with_api
 def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
     """Show an action's envelope: who approved, on what basis, and how to undo it."""
-    envelope = api.run(exchanges.wait(action_id, wait, patience=0))
+    envelope = api.run(protocol.wait(action_id, wait, patience=0))
     say_json(envelope) if as_json else say_card(envelope)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from signoff import Client, exchanges
+from signoff import Client, protocol
 from signoff.cli.options import config_option
 from signoff.schemas.errors import UserError
 
@@ -17,11 +17,11 @@ Json = dict[str, Any]
 
 class Api(Client):
     def read(self, path: str, **query: Any) -> Json:
-        document: Json = self.run(exchanges.call("GET", path, **query))
+        document: Json = self.run(protocol.call("GET", path, **query))
         return document
 
     def post(self, path: str, wait: float | None = None, **body: Any) -> Json:
-        document: Json = self.run(exchanges.call("POST", path, exchanges.encode(body), wait=wait))
+        document: Json = self.run(protocol.call("POST", path, protocol.encode(body), wait=wait))
         return document
 
     def search(self, **filters: Any) -> Iterator[Json]:

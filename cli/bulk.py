@@ -13,7 +13,7 @@ from signoff.cli.api import Api, Json, with_api
 from signoff.cli.cards import say_card, say_outcome
 from signoff.cli.options import filter_options, given, json_option, reason_option, together, yes_option
 from signoff.cli.output import confirm, say, say_json
-from signoff.exchanges import action_path
+from signoff.protocol import action_path
 from signoff.schemas.errors import UserError
 
 _AT_ONCE = 500

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from signoff.cli.output import say, say_json
-from signoff.schemas.visible import visible
+from signoff.schemas.escape import visible
 
 Json = dict[str, Any]
 
@@ -36,8 +36,8 @@ def say_outcome(outcome: Json, as_json: bool = False) -> None:
 
 def say_card(envelope: Json, *, history: bool = True) -> None:
     """The inbox's card as text. Everything that the digest covers is shown, and nothing is cut."""
-    from signoff.processors.cards import card as cards
-    from signoff.schemas.codec import ENVELOPE
+    from signoff.processors.presentation import card as cards
+    from signoff.schemas.serde.codec import ENVELOPE
     from signoff.streams.clock import now_ms
 
     decoded = ENVELOPE.decode(json.dumps(envelope).encode())
@@ -56,7 +56,7 @@ def say_card(envelope: Json, *, history: bool = True) -> None:
 
 
 def say_values(content: Json, *, err: bool = False) -> None:
-    from signoff.processors.editing import json_text, leaves
+    from signoff.processors.gate.field_edits import json_text, leaves
 
     for name, value in content.items():
         say(*(f"  {path}: {json_text(leaf)}" for path, leaf in leaves(name, value)), err=err)

@@ -13,8 +13,8 @@ from signoff.schemas.errors import InvalidProposal, UserError
 
 if TYPE_CHECKING:
     from signoff.schemas.envelope import DeadLetter
-    from signoff.streams.cluster import Cluster, Record
-    from signoff.streams.registry import Registry
+    from signoff.streams.kafka.cluster import Cluster, Record
+    from signoff.streams.schema_registry import Registry
 
 
 @click.group("dead-letter")
@@ -35,7 +35,7 @@ _filters = together(
 def list_letters(since: str | None, matching: str | None, config_path: Path, as_json: bool) -> None:
     """List them, oldest first. --json adds each record's text, with secrets masked."""
     from signoff.cli import deployment
-    from signoff.schemas.codec import DEAD_LETTER
+    from signoff.schemas.serde.codec import DEAD_LETTER
     from signoff.schemas.times import iso_time
 
     async def work() -> None:
@@ -94,9 +94,9 @@ async def _letters(
 ) -> AsyncIterator[tuple["Cluster", dict[str, "DeadLetter"]]]:
     from signoff.cli import deployment
     from signoff.schemas.times import parse_moment
+    from signoff.streams.audit.dead_letters import every_letter
     from signoff.streams.clock import now_ms
     from signoff.streams.control import following_control
-    from signoff.streams.dead_letters import every_letter
 
     try:
         start, text = parse_moment(since, now_ms()) if since else 0, (matching or "").casefold()
@@ -113,7 +113,7 @@ def _id(cluster: "Cluster", letter: "DeadLetter") -> str:
 
 
 def _is_of_a_proposal(cluster: "Cluster", letter: "DeadLetter") -> bool:
-    from signoff.streams.config import Topic
+    from signoff.schemas.topics import Topic
 
     return letter.topic == cluster.name(Topic.PROPOSED)
 
@@ -121,8 +121,8 @@ def _is_of_a_proposal(cluster: "Cluster", letter: "DeadLetter") -> bool:
 async def _replay(
     cluster: "Cluster", letters: list["DeadLetter"], keyless: bool
 ) -> AsyncIterator[tuple["DeadLetter", bool, str]]:
-    from signoff.streams.dead_letters import sources
-    from signoff.streams.unframing import opened_registry
+    from signoff.streams.audit.dead_letters import sources
+    from signoff.streams.gate.proposal_reader import opened_registry
 
     for letter in letters:
         if not _is_of_a_proposal(cluster, letter):
@@ -147,11 +147,11 @@ async def _obstacle(cluster: "Cluster", registry: "Registry | None", record: "Re
     from msgspec.structs import replace
 
     from signoff.processors.findings import mask_secrets
-    from signoff.schemas.console_records import decrypt_proposal
-    from signoff.schemas.framing import Framed, framing_of
+    from signoff.schemas.serde.confluent import Framed, framing_of
+    from signoff.schemas.serde.console_records import decrypt_proposal
+    from signoff.schemas.serde.proposal import decode_proposal
     from signoff.schemas.signing import BadSignature
-    from signoff.schemas.wire import decode_proposal
-    from signoff.streams.config import Topic
+    from signoff.schemas.topics import Topic
 
     with suppress(BadSignature):
         cluster.verify(Topic.PROPOSED, record)

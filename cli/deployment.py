@@ -13,11 +13,11 @@ from aiokafka.errors import KafkaError
 
 from signoff.cli.files import read_text
 from signoff.cli.logs import set_up_logging
+from signoff.config.settings import Config, parse_config
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import new_key
-from signoff.streams.broker import running_port
-from signoff.streams.cluster import Cluster, connect
-from signoff.streams.config import Config, parse_config
+from signoff.streams.kafka.cluster import Cluster, connect
+from signoff.streams.kafka.embedded_broker import running_port
 
 KEY_FILE, BROKER_FOLDER = "signing-key", "kafka"
 

@@ -2,30 +2,18 @@
 
 import click
 
-from signoff import SignoffError
-from signoff.cli import (
-    actions,
-    agents,
-    audit,
-    audit_erase,
-    audit_search,
-    bulk,
-    dead_letters,
-    demo,
-    doctor,
-    halts,
-    hook,
-    mcp,
-    policy,
-    policy_init,
-    publishing,
-    reviewer,
-    serve,
-    setup,
-    summary,
-)
+from signoff import SignoffError, hook
+from signoff.cli import actions, agents, bulk, dead_letters, demo, halts, init, serve, summary
+from signoff.cli.audit import erase, search
+from signoff.cli.audit.commands import audit
+from signoff.cli.doctor.command import doctor
+from signoff.cli.policy import publish
+from signoff.cli.policy.commands import policy
+from signoff.cli.policy.init import init as policy_init
+from signoff.cli.reviewer.commands import reviewer
+from signoff.mcp.command import mcp
 from signoff.schemas.errors import UserError
-from signoff.schemas.visible import visible
+from signoff.schemas.escape import visible
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -35,16 +23,16 @@ def signoff() -> None:
 
 
 for command in (
-    *(demo.demo, setup.init, setup.keys, setup.topics, serve.dev, serve.run, serve.broker, policy.policy, audit.audit),
+    *(demo.demo, init.init, init.keys, init.topics, serve.dev, serve.run, serve.broker, policy, audit),
     *(actions.propose, actions.pending, actions.show, actions.approve, actions.resolve, actions.cancel, actions.retry),
     *(bulk.reject, bulk.undo, halts.halt, halts.resume, summary.summary),
-    *(hook.hook, mcp.mcp, agents.prompt, agents.observed, doctor.doctor, dead_letters.dead_letter, reviewer.reviewer),
+    *(hook.hook, mcp, agents.prompt, agents.observed, doctor, dead_letters.dead_letter, reviewer),
 ):
     signoff.add_command(command)
-for command in (policy_init.init, publishing.publish, publishing.versions):
-    policy.policy.add_command(command)
-for command in (audit_search.search, audit_search.export, audit_erase.erase):
-    audit.audit.add_command(command)
+for command in (policy_init, publish.publish, publish.versions):
+    policy.add_command(command)
+for command in (search.search, search.export, erase.erase):
+    audit.add_command(command)
 
 
 def main() -> None:

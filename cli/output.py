@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from signoff.schemas.errors import UserError
-from signoff.schemas.visible import visible
+from signoff.schemas.escape import visible
 
 
 def say(*lines: str, err: bool = False, **style: Any) -> None:

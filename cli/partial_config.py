@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from signoff.cli.files import read_text
 from signoff.schemas.address import parse_address
-from signoff.schemas.documents import Document, did_you_mean, with_variables
 from signoff.schemas.errors import UserError
+from signoff.schemas.yaml_loader import Document, did_you_mean, with_variables
 
 
 class _Entry(BaseModel):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from signoff import Refused, exchanges
+from signoff import Refused, protocol
 from signoff.cli.api import Api, Json
 from signoff.cli.cards import say_outcome, say_values
 from signoff.cli.files import read_proposals
 from signoff.cli.output import say, say_json
-from signoff.exchanges import action_path
+from signoff.protocol import action_path
 from signoff.schemas.errors import UserError
 
 _WENT_WELL = ("executed", "observed")
@@ -88,7 +88,7 @@ class Plan:
         name, steps = self.agent.read("/v1/agent")["name"], list[Step]()
         for number, (line, proposal) in enumerate(read_proposals(file), 1):
             try:
-                preview = self.person.run(exchanges.call("POST", "/v1/preview", proposal, agent=name))
+                preview = self.person.run(protocol.call("POST", "/v1/preview", proposal, agent=name))
             except Refused as error:
                 if error.status not in (413, 422):
                     raise
@@ -129,7 +129,7 @@ class Plan:
 
     def _run(self, step: Step) -> bool:
         try:
-            outcome = self.agent.run(exchanges.propose(step.proposal, self.wait, patience=3))
+            outcome = self.agent.run(protocol.propose(step.proposal, self.wait, patience=3))
             if outcome["waiting_for"] in ("human", "veto"):
                 outcome = self._decide(step, outcome)
         except Refused as error:

@@ -10,7 +10,7 @@ from signoff.cli.options import config_option
 from signoff.cli.output import say
 
 if TYPE_CHECKING:
-    from signoff.streams.config import Config
+    from signoff.config.settings import Config
 
 ROLES = ("gate", "executor", "reviewer", "console")
 
@@ -60,7 +60,7 @@ def run(roles: tuple[str, ...], listen: str | None, metrics_listen: str | None, 
 def broker(directory: Path, port: int, config_path: Path) -> None:
     """Run the embedded Apache Kafka alone, on loopback."""
     from signoff.cli import deployment
-    from signoff.streams.broker import embedded_broker, watch
+    from signoff.streams.kafka.embedded_broker import embedded_broker, watch
 
     async def serve() -> None:
         async with embedded_broker(directory, port) as process:
@@ -75,7 +75,7 @@ async def _serve(config: "Config", roles: Collection[str], *, dev: bool) -> None
 
     from signoff.cli.wiring import started
     from signoff.streams import metrics
-    from signoff.streams.status import reporting
+    from signoff.streams.runtime.process_status import reporting
 
     for role in roles_needed(config):
         metrics.ROLE_RUNNING.labels(role).set(role in roles)

@@ -11,8 +11,8 @@ from signoff.cli.output import say, say_json
 from signoff.cli.serve import ROLES
 
 if TYPE_CHECKING:
-    from signoff.streams.config import Config
-    from signoff.streams.rights import Grant
+    from signoff.config.settings import Config
+    from signoff.streams.kafka.acls import Grant
 
 KAFKA_ROLES = (*ROLES, "operator", "agent")
 _USAGE = "# A shell script. Its arguments go to each command, such as: --command-config admin.properties"
@@ -24,8 +24,8 @@ _USAGE = "# A shell script. Its arguments go to each command, such as: --command
 def plan(config_path: Path, as_json: bool) -> None:
     """Print the commands that create the topics, for whoever runs your Kafka."""
     from signoff.cli.deployment import load_config
-    from signoff.streams.config import Topic
-    from signoff.streams.topics import settings_for
+    from signoff.schemas.topics import Topic
+    from signoff.streams.kafka.topics import settings_for
 
     config = load_config(config_path)
     replication = config.kafka.replication or 3
@@ -56,7 +56,7 @@ def plan(config_path: Path, as_json: bool) -> None:
 def acls(roles: tuple[str, ...], principal: str, config_path: Path, as_json: bool) -> None:
     """Print the commands that give each role the rights that it needs, and no others."""
     from signoff.cli.deployment import load_config
-    from signoff.streams.rights import grants
+    from signoff.streams.kafka.acls import grants
 
     if ":" not in principal.strip(":") or not principal.isprintable():
         raise click.BadParameter("should be TYPE:NAME, such as User:signoff-{role}", param_hint="--principal")

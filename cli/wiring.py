@@ -12,30 +12,30 @@ from aiokafka.errors import KafkaError
 
 from signoff.cli import deployment
 from signoff.cli.files import read_text
-from signoff.cli.reviewer_files import open_reviewer
+from signoff.cli.reviewer.loading import open_reviewer
+from signoff.config.settings import Config
 from signoff.processors.policy import Policy, load_policy
 from signoff.schemas.address import Address
-from signoff.schemas.control import AGENTS, PEOPLE, Agents, People
+from signoff.schemas.control_records import AGENTS, PEOPLE, Agents, People
 from signoff.schemas.errors import UserError
-from signoff.streams import topics
-from signoff.streams.broker import PortTaken, embedded_broker, free_port, last_port, watch
+from signoff.streams.audit.recovery import set_up
+from signoff.streams.background import keep_running, running
 from signoff.streams.clock import now_ms
-from signoff.streams.cluster import Cluster
-from signoff.streams.config import Config
 from signoff.streams.control import Control, following_control
-from signoff.streams.executor import executor_worker
-from signoff.streams.gate import gate_worker
-from signoff.streams.recovery import set_up
-from signoff.streams.serving import CannotListen, metrics_app, serving
-from signoff.streams.sweeping import keep_sweeping
-from signoff.streams.targets import open_targets
-from signoff.streams.tasks import keep_running, running
-from signoff.streams.unframing import frame_as_registered, opened_registry
-from signoff.streams.worker import Worker
+from signoff.streams.executor.targets import open_targets
+from signoff.streams.executor.worker import executor_worker
+from signoff.streams.gate.proposal_reader import frame_as_registered, opened_registry
+from signoff.streams.gate.worker import gate_worker
+from signoff.streams.http_server import CannotListen, metrics_app, serving
+from signoff.streams.kafka import topics
+from signoff.streams.kafka.cluster import Cluster
+from signoff.streams.kafka.embedded_broker import PortTaken, embedded_broker, free_port, last_port, watch
+from signoff.streams.runtime.state_cleanup import keep_sweeping
+from signoff.streams.runtime.worker import Worker
 
 if TYPE_CHECKING:
     from signoff.console.app import Readiness
-    from signoff.console.sessions import Sessions
+    from signoff.console.auth.sessions import Sessions
 
 log = logging.getLogger(__name__)
 

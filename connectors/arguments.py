@@ -5,8 +5,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from signoff.connectors.base import Action, Unfit
-from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json
+from signoff.schemas.yaml_loader import did_you_mean
 
 
 class Arguments(BaseModel):

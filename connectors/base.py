@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from signoff.schemas.documents import Duration
 from signoff.schemas.envelope import Inverse
 from signoff.schemas.route import Route
 from signoff.schemas.strict_json import Json
 from signoff.schemas.trace import Trace
+from signoff.schemas.yaml_loader import Duration
 
 MAX_RESULT_BYTES = 32 * 1024
 FOR_EVER_MS = 10**12

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from signoff.connectors.base import Action, Changed, Unfit
-from signoff.schemas.documents import did_you_mean
 from signoff.schemas.envelope import Inverse
 from signoff.schemas.strict_json import Json, canonical
+from signoff.schemas.yaml_loader import did_you_mean
 
 MAX_OLD_VALUES_BYTES = 128 * 1024
 

@@ -32,9 +32,9 @@ from signoff.connectors.base import (
 )
 from signoff.connectors.endpoints import Headers, Url, check_filled, credentials_in
 from signoff.connectors.opening import Environment, verifying_context
-from signoff.schemas.documents import Duration
 from signoff.schemas.route import Route
 from signoff.schemas.strict_json import Json
+from signoff.schemas.yaml_loader import Duration
 
 MAX_RECORD_BYTES = 4 * 1024 * 1024
 _CONDITIONS = {"etag": ("ETag", "If-Match"), "last_modified": ("Last-Modified", "If-Unmodified-Since")}

@@ -4,7 +4,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from signoff.connectors.base import Settings
-from signoff.schemas.documents import did_you_mean
+from signoff.schemas.yaml_loader import did_you_mean
 
 
 def settings_by_kind(entry: Any) -> Any:

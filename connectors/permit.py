@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from signoff.connectors.base import Action, Connector, Done, Refused, Settings
-from signoff.schemas.documents import Duration
 from signoff.schemas.route import Route
+from signoff.schemas.yaml_loader import Duration
 
 
 class PermitSettings(Settings):

@@ -9,8 +9,8 @@ from urllib.parse import quote, urlsplit
 from signoff.connectors import diffs
 from signoff.connectors.base import Action, Unfit
 from signoff.connectors.opening import FROM_ENVIRONMENT
-from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json
+from signoff.schemas.yaml_loader import did_you_mean
 
 NAMES = ("id", "key", "agent", "type", "target", "args", "diff", "changes", "task", "requested_by", "env")
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*(?:\.[\w-]+)*)\}")

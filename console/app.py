@@ -9,30 +9,44 @@ from functools import partial
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from signoff.console import actions, bulk, decisions, erasing, following, halting, judging, oversight, policies, preview
-from signoff.console.gauges import keep_gauges
-from signoff.console.inbox import deciding, reading, summary
-from signoff.console.inbox.notifier import Notifier
+from signoff.console.api import (
+    actions,
+    dashboard,
+    decisions,
+    edits,
+    erasure,
+    halts,
+    inbox,
+    outcomes,
+    policies,
+    preview,
+    samples,
+    summary,
+    undo,
+)
+from signoff.console.api.openapi import openapi
+from signoff.console.api.routing import Call, Endpoint, reply
+from signoff.console.auth.sessions import Sessions
+from signoff.console.errors import Problem, as_problems
+from signoff.console.gate_client import GateLink
 from signoff.console.inbox.site import site_routes
-from signoff.console.inbox.witness import Witness
-from signoff.console.link import GateLink
-from signoff.console.problems import Problem, as_problems
-from signoff.console.queue import Queue
-from signoff.console.routes import Call, Endpoint, openapi, reply
-from signoff.console.sessions import Sessions
-from signoff.console.state import Console
-from signoff.console.table import Table
-from signoff.console.tail import Tail
-from signoff.console.view import View
-from signoff.streams.cluster import Cluster
+from signoff.console.jobs.gauges import keep_gauges
+from signoff.console.jobs.notifier import Notifier
+from signoff.console.jobs.veto_heartbeat import Witness
+from signoff.console.services import Console
+from signoff.console.views.action_table import Table
+from signoff.console.views.actions import View
+from signoff.console.views.outcomes import Tail
+from signoff.console.views.pending import Queue
+from signoff.streams.background import keep_running, running
 from signoff.streams.control import Control
-from signoff.streams.reviewer.measures import Measures
-from signoff.streams.tasks import keep_running, running
-from signoff.streams.worker import own_directory
+from signoff.streams.kafka.cluster import Cluster
+from signoff.streams.runtime.directories import own_directory
+from signoff.streams.samples import Measures
 
-ROUTES = [*actions.ROUTES, *decisions.ROUTES, *bulk.ROUTES, *halting.ROUTES, *policies.ROUTES, *erasing.ROUTES]
-ROUTES += [*reading.ROUTES, *deciding.ROUTES, *summary.ROUTES, *oversight.ROUTES, *judging.ROUTES]
-ROUTES += [*following.ROUTES, *preview.ROUTES]
+ROUTES = [*actions.ROUTES, *decisions.ROUTES, *undo.ROUTES, *halts.ROUTES, *policies.ROUTES, *erasure.ROUTES]
+ROUTES += [*inbox.ROUTES, *edits.ROUTES, *summary.ROUTES, *dashboard.ROUTES, *samples.ROUTES]
+ROUTES += [*outcomes.ROUTES, *preview.ROUTES]
 
 
 @asynccontextmanager
@@ -50,7 +64,7 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
             keep_running("the reader of outcomes", console.tail.follow),
             keep_running("the reader of reviews", console.measures.follow),
             keep_running("the gauges", partial(keep_gauges, console)),
-            keep_running("the keeper of samples", partial(judging.drop_old_and_erased_samples, console)),
+            keep_running("the keeper of samples", partial(samples.drop_old_and_erased_samples, console)),
         ):
             yield console
 
@@ -59,8 +73,8 @@ async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Cons
 async def attending(console: Console) -> AsyncIterator[None]:
     """What the console does only while people can reach it."""
     notifying = [keep_running("the notifier", duty) for duty in Notifier(console).duties()]
-    erasure = keep_running("the erasure of old content", partial(erasing.erase_old_content, console))
-    async with running(keep_running("the witness of veto windows", Witness(console).run), erasure, *notifying):
+    erasing = keep_running("the erasure of old content", partial(erasure.erase_old_content, console))
+    async with running(keep_running("the witness of veto windows", Witness(console).run), erasing, *notifying):
         yield
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from signoff.schemas.control import Halt, Rejection, Scope
+from signoff.schemas.control_records import Halt, Rejection, Scope
 
 
 def covers(scope: Scope, agent: str, action_type: str, connector: str | None) -> bool:

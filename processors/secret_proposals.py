@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from signoff.processors.findings.masking import masked
-from signoff.schemas.control import OPERATIONS
+from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.encryption import CannotDecrypt, Cipher
 from signoff.schemas.envelope import Clearance, Envelope
 from signoff.schemas.proposal import digest_of

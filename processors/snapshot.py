@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import TypeVar
 
 from signoff.processors.policy import Policy, load_policy
-from signoff.schemas.control import (
+from signoff.schemas.control_records import (
     AGENTS,
     LAYOUT,
     PEOPLE,

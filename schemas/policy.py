@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from signoff.schemas.documents import Listed, Span, did_you_mean
 from signoff.schemas.proposal import FIELDS
 from signoff.schemas.verdict import DEFAULT_TIMEOUT_MS, Level
+from signoff.schemas.yaml_loader import Listed, Span, did_you_mean
 
 # What the name of an action says that it does, from the mildest to the gravest.
 Effect = Literal[

@@ -11,7 +11,7 @@ from typing import Any
 
 from signoff.errors import Refused, SignoffError
 from signoff.guard import MAX_GOAL_CHARACTERS, Guard, Json, ToolCall
-from signoff.rulings import Done, Pending, Run
+from signoff.tool_decisions import Done, Pending, Run
 
 TYPES = {
     "Bash": "shell.run",

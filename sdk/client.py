@@ -5,10 +5,10 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from signoff import exchanges
+from signoff import protocol
 from signoff.errors import SignoffError
-from signoff.exchanges import Exchange, Request, Response, action_path, encode
 from signoff.outcome import Outcome
+from signoff.protocol import Exchange, Request, Response, action_path, encode
 
 if TYPE_CHECKING:
     import aiohttp
@@ -36,20 +36,20 @@ class _Endpoint:
         self, action_type: str, wait: float, request_id: str | None, fields: dict[str, Any]
     ) -> Exchange[Outcome]:
         proposal = encode({"type": action_type, **fields})
-        return Outcome.from_json((yield from exchanges.propose(proposal, wait, self._patience, request_id)))
+        return Outcome.from_json((yield from protocol.propose(proposal, wait, self._patience, request_id)))
 
     def _wait(self, action_id: str, timeout: float | None) -> Exchange[Outcome]:
-        return Outcome.from_json((yield from exchanges.wait(action_id, timeout, self._patience)))
+        return Outcome.from_json((yield from protocol.wait(action_id, timeout, self._patience)))
 
     def _get(self, action_id: str) -> Exchange[dict[str, Any]]:
-        return exchanges.call("GET", action_path(action_id), patience=self._patience)
+        return protocol.call("GET", action_path(action_id), patience=self._patience)
 
     def _post(self, action_id: str, verb: str, **body: Any) -> Exchange[Outcome]:
-        answer = yield from exchanges.call("POST", action_path(action_id, verb), encode(body), patience=self._patience)
+        answer = yield from protocol.call("POST", action_path(action_id, verb), encode(body), patience=self._patience)
         return Outcome.from_json(answer)
 
     def _claim(self, action_id: str, digest: str | None) -> Exchange[dict[str, Any]]:
-        return exchanges.call("POST", action_path(action_id, "claim"), encode({"digest": digest}))
+        return protocol.call("POST", action_path(action_id, "claim"), encode({"digest": digest}))
 
 
 class Client(_Endpoint):
@@ -77,16 +77,16 @@ class Client(_Endpoint):
 
     def ready(self, action_id: str, timeout: float | None = None) -> Outcome:
         """As `wait`, but it also returns for an approved permit: whenever the next move is the agent's."""
-        return self.run(exchanges.ready(action_id, timeout, self._patience))
+        return self.run(protocol.ready(action_id, timeout, self._patience))
 
     def cursor(self) -> str:
         """The present, for `follow`. Take it before proposing, so that no outcome can slip past."""
-        return self.run(exchanges.outcomes(None, self._patience))[1]
+        return self.run(protocol.outcomes(None, self._patience))[1]
 
     def follow(self, cursor: str) -> Iterator[tuple[list[Outcome], str]]:
         """For ever: this agent's actions as they become ready, in batches, each with the cursor that comes after it."""
         while True:
-            outcomes, cursor = self.run(exchanges.outcomes(cursor, 10 * self._patience))
+            outcomes, cursor = self.run(protocol.outcomes(cursor, 10 * self._patience))
             yield outcomes, cursor
 
     def get(self, action_id: str) -> dict[str, Any]:
@@ -155,14 +155,14 @@ class AsyncClient(_Endpoint):
         return await self.run(self._wait(action_id, timeout))
 
     async def ready(self, action_id: str, timeout: float | None = None) -> Outcome:
-        return await self.run(exchanges.ready(action_id, timeout, self._patience))
+        return await self.run(protocol.ready(action_id, timeout, self._patience))
 
     async def cursor(self) -> str:
-        return (await self.run(exchanges.outcomes(None, self._patience)))[1]
+        return (await self.run(protocol.outcomes(None, self._patience)))[1]
 
     async def follow(self, cursor: str) -> AsyncIterator[tuple[list[Outcome], str]]:
         while True:
-            outcomes, cursor = await self.run(exchanges.outcomes(cursor, 10 * self._patience))
+            outcomes, cursor = await self.run(protocol.outcomes(cursor, 10 * self._patience))
             yield outcomes, cursor
 
     async def get(self, action_id: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, Unpack, cast
 
 from signoff.errors import NotExecuted, Refused, SignoffError
 from signoff.guard import Guard, Options, ToolCall, as_json
-from signoff.rulings import Declined, Done, Pending, Run
+from signoff.tool_decisions import Declined, Done, Pending, Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 

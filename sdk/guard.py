@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
 
-from signoff import exchanges, rulings
+from signoff import protocol, tool_decisions
 from signoff.client import AsyncClient, Client
 from signoff.errors import Refused, SignoffError
-from signoff.exchanges import Exchange, action_path, encode
 from signoff.outcome import Outcome
-from signoff.rulings import Ruling, Run, Waits
+from signoff.protocol import Exchange, action_path, encode
+from signoff.tool_decisions import Ruling, Run, Waits
 
 log = logging.getLogger("signoff")
 
@@ -86,12 +86,12 @@ class Guard:
         }
 
     def look(self, call: ToolCall) -> Exchange[Outcome | Refused]:
-        return rulings.look(self.proposal(call), self._waits)
+        return tool_decisions.look(self.proposal(call), self._waits)
 
     def rule(self, call: ToolCall, seen: Outcome | Refused | None = None) -> Exchange[Ruling]:
         if call.name in self.ungated:
             return Run(call.args)
-        return (yield from rulings.rule(self.proposal(call), self._waits, seen))
+        return (yield from tool_decisions.rule(self.proposal(call), self._waits, seen))
 
     def report(self, run: Run, result: Any, reason: str = "") -> Exchange[None]:
         """For a tool that returned. One that raised may have acted in part: unreported, it ends `in_doubt`."""
@@ -99,7 +99,7 @@ class Guard:
             return
         body = encode({"status": "executed", "result": _storable(result), "reason": reason})
         try:
-            yield from exchanges.call("POST", action_path(run.permit.id, "result"), body, patience=self.patience)
+            yield from protocol.call("POST", action_path(run.permit.id, "result"), body, patience=self.patience)
         except SignoffError as error:  # the tool has run, so its caller must still get the result
             log.warning(
                 "%s ran, but will be in doubt, since its result could not be reported: %s", run.permit.id, error

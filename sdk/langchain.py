@@ -9,7 +9,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
 from signoff.guard import Guard, Options, ToolCall, running
-from signoff.rulings import Declined, Done, Pending, Run
+from signoff.tool_decisions import Declined, Done, Pending, Run
 
 Reply = ToolMessage | Command[Any]
 

@@ -9,11 +9,11 @@ from agents import FunctionTool, RunContextWrapper, RunResult, RunResultStreamin
 from agents.tool import invoke_function_tool
 from agents.tool_context import ToolContext
 
-from signoff import exchanges
+from signoff import protocol
 from signoff.errors import Refused
 from signoff.guard import Guard, Options, ToolCall, running
 from signoff.outcome import Outcome
-from signoff.rulings import Run
+from signoff.tool_decisions import Run
 
 _MAX_REMEMBERED = 10_000
 
@@ -47,9 +47,9 @@ class Signoff:
         items, guard = {item.call_id: item for item in state.get_interruptions()}, self._guard
         for action_id, call_id in waiting.items():
             if call_id in items:
-                outcome = await guard.ado(exchanges.ready(action_id, 0, guard.patience))
+                outcome = await guard.ado(protocol.ready(action_id, 0, guard.patience))
                 if outcome.status == "approved":  # its result is moments away
-                    outcome = await guard.ado(exchanges.ready(action_id, guard.wait, guard.patience))
+                    outcome = await guard.ado(protocol.ready(action_id, guard.wait, guard.patience))
                 if not _is_pending(outcome):
                     state.approve(items[call_id])
         return state

@@ -10,7 +10,7 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, UserPromptPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from signoff.guard import Guard, Options, ToolCall, as_json, running
-from signoff.rulings import Declined, Done, Pending
+from signoff.tool_decisions import Declined, Done, Pending
 
 _ACTION = "signoff_action"
 

@@ -10,9 +10,9 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 
 from signoff.schemas.signing import BadSignature
+from signoff.schemas.topics import Topic
 from signoff.streams.clock import wait_at_most
-from signoff.streams.cluster import Cluster, Record, deadline
-from signoff.streams.config import Topic
+from signoff.streams.kafka.cluster import Cluster, Record, deadline
 
 SEAL, CONTROL, REVIEWS = "seal ", "control ", "reviews "  # each key starts with one of these
 WRITE_EVERY_SECONDS = 0.25

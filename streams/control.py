@@ -12,10 +12,10 @@ import msgspec
 from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError, UnknownTopicOrPartitionError
 
-from signoff.processors.gate.operations import Operation, is_operation
+from signoff.processors.gate.operator_log import Operation, is_operation
 from signoff.processors.policy import Policy, load_policy
 from signoff.processors.snapshot import Snapshot, is_guarded
-from signoff.schemas.control import (
+from signoff.schemas.control_records import (
     LAYOUT,
     POLICY,
     POLICY_FILE,
@@ -29,12 +29,12 @@ from signoff.schemas.control import (
 )
 from signoff.schemas.errors import UserError
 from signoff.schemas.signing import BadSignature, UnknownKey
-from signoff.streams import topics
+from signoff.schemas.topics import Topic
+from signoff.streams.background import running
 from signoff.streams.checkpoints import CONTROL, Checkpoint, Checkpoints
 from signoff.streams.clock import now_ms, wait_at_most
-from signoff.streams.cluster import Cluster, Record, deadline, read_up_to
-from signoff.streams.config import Topic
-from signoff.streams.tasks import running
+from signoff.streams.kafka import topics
+from signoff.streams.kafka.cluster import Cluster, Record, deadline, read_up_to
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import OffsetAndMetadata
 
-from signoff.streams import record_batch
+from signoff.streams.kafka import record_batch
 
 Record = record_batch.Record
 

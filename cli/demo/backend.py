@@ -5,7 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
-from signoff.streams.serving import bearer_token
+from signoff.streams.http_server import bearer_token
 
 LOST_ORDER = "1107"
 

@@ -5,7 +5,7 @@ import itertools
 import shlex
 from typing import Any
 
-from signoff import exchanges
+from signoff import protocol
 from signoff.cli.demo.backend import LOST_ORDER
 from signoff.cli.demo.stage import Stage, staged
 from signoff.cli.output import say
@@ -38,7 +38,7 @@ async def keep_busy() -> None:
         for request in itertools.cycle(requests[1:]):
             await asyncio.sleep(_PAUSE_SECONDS)
             await fleet.routine()
-            if (await stage.clients["sales-lead"].run(exchanges.call("GET", "/v1/queue")))["total"] < _MOST_WAITING:
+            if (await stage.clients["sales-lead"].run(protocol.call("GET", "/v1/queue")))["total"] < _MOST_WAITING:
                 await request()
 
 

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from signoff.schemas.address import Address
 from signoff.schemas.strict_json import Json
-from signoff.streams.serving import bearer_token
+from signoff.streams.http_server import bearer_token
 
 
 def settings(address: Address, key: str) -> Json | None:

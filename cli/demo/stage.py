@@ -16,10 +16,10 @@ from signoff.cli.deployment import write_private
 from signoff.cli.output import say
 from signoff.cli.serve import ROLES
 from signoff.cli.wiring import Process, started
+from signoff.config.settings import Config
 from signoff.schemas.address import Address
 from signoff.schemas.signing import new_key
-from signoff.streams.config import Config
-from signoff.streams.serving import serving
+from signoff.streams.http_server import serving
 
 AGENTS = ("sales-agent", "billing-agent", "support-agent", "release-agent", "research-agent")
 PEOPLE = {"sales-lead": ["approver", "operator"], "finance-lead": ["finance"]}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from signoff import Outcome, derive_key, exchanges
+from signoff import Outcome, derive_key, protocol
 from signoff.cli.cards import say_card, say_outcome
 from signoff.cli.demo.stage import staged
 from signoff.cli.output import say
@@ -35,8 +35,8 @@ async def tell() -> None:
         _expect("The CRM's stage", backend.opportunities["opp-88"]["Stage"], "Qualify")
 
         _scene("4. The sales lead approves that digest, and the executor writes it.")
-        vote = exchanges.encode({"decision": "approve", "digest": risky.digest, "reason": "Matches the call."})
-        await approver.run(exchanges.call("POST", exchanges.action_path(risky.id, "decision"), vote))
+        vote = protocol.encode({"decision": "approve", "digest": risky.digest, "reason": "Matches the call."})
+        await approver.run(protocol.call("POST", protocol.action_path(risky.id, "decision"), vote))
         _show(await agent.wait(risky.id, timeout=20), "executed")
         _expect("The CRM's stage", backend.opportunities["opp-88"]["Stage"], "Negotiate")
 

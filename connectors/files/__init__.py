@@ -8,9 +8,9 @@ from signoff.connectors.base import Connector, Settings
 from signoff.connectors.files.connector import Files
 from signoff.connectors.files.steps import CHANGES, verb_of
 from signoff.connectors.files.tree import Tree
-from signoff.schemas.documents import Duration
 from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level
+from signoff.schemas.yaml_loader import Duration
 
 
 class FilesSettings(Settings):

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, AliasChoices, Field
 
 from signoff.connectors import arguments
 from signoff.connectors.base import Action, Unfit
-from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json
+from signoff.schemas.yaml_loader import did_you_mean
 
 TRASH = ".signoff-trash"
 CHANGES = ("create", "write", "copy", "move", "delete")

@@ -12,8 +12,8 @@ from signoff.connectors.arguments import args_of
 from signoff.connectors.base import Action, Checked, Connector, Done, NotSent, Refused, Unanswered, Unfit
 from signoff.connectors.mcp import McpSettings
 from signoff.connectors.mcp.link import Link, Server, described
-from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json, field_path
+from signoff.schemas.yaml_loader import did_you_mean
 
 KEY = "signoff/idempotency-key"
 _BAD_RESULT = "Output validation error"  # how the TypeScript SDK reports a tool that ran and broke its output schema

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from signoff.connectors.models.base import Completion, Model, NoVerdict, Unavailable
 from signoff.schemas.errors import UserError
-from signoff.schemas.reviewing import ReviewerConfig
+from signoff.schemas.reviewer import ReviewerConfig
 
 __all__ = ["Completion", "Model", "NoVerdict", "Unavailable", "open_model"]
 

@@ -5,7 +5,7 @@ from typing import Any
 import anthropic
 
 from signoff.connectors.models.base import Completion, NoVerdict, Unavailable, endpoint, failure, tokens
-from signoff.schemas.reviewing import ReviewerConfig
+from signoff.schemas.reviewer import ReviewerConfig
 from signoff.schemas.strict_json import Json
 
 

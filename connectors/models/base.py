@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple, Protocol
 
 from signoff.schemas.errors import UserError
-from signoff.schemas.reviewing import ReviewerConfig
+from signoff.schemas.reviewer import ReviewerConfig
 from signoff.schemas.strict_json import Json
 
 _LONGEST_RETRY_AFTER = 120

@@ -16,9 +16,9 @@ from signoff.connectors.base import Action, Changed, Checked, Connector, Done, N
 from signoff.connectors.opening import Environment
 from signoff.connectors.sql import SqlSettings
 from signoff.connectors.sql.rows import RowChange
-from signoff.schemas.documents import did_you_mean
 from signoff.schemas.errors import UserError
 from signoff.schemas.strict_json import Json, canonical
+from signoff.schemas.yaml_loader import did_you_mean
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from signoff.connectors import diffs
 from signoff.connectors.base import Action, Changed, Unfit
 from signoff.connectors.sql import TableSettings
 from signoff.connectors.sql.values import as_json, coerced
-from signoff.schemas.documents import did_you_mean
 from signoff.schemas.strict_json import Json
+from signoff.schemas.yaml_loader import did_you_mean
 
 
 class RowChange:

@@ -9,12 +9,12 @@ from pathlib import PurePosixPath
 
 from aiohttp import web
 
-from signoff.console.callers import Caller
-from signoff.console.problems import Problem
-from signoff.console.routes import Call, Input, reply
-from signoff.console.sessions import CSRF_HEADER
-from signoff.console.single_sign_on import single_sign_on_routes
-from signoff.console.state import Console
+from signoff.console.api.routing import Call, Input, reply
+from signoff.console.auth.oidc_routes import single_sign_on_routes
+from signoff.console.auth.principals import Caller
+from signoff.console.auth.sessions import CSRF_HEADER
+from signoff.console.errors import Problem
+from signoff.console.services import Console
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {

@@ -7,7 +7,7 @@ import re2
 
 from signoff.processors.findings.fields import HARMLESS_TOKEN_NAMES, PASSWORD_NAMES, TOKEN_NAMES, Role
 from signoff.processors.findings.folding import DISGUISED, HAN, fold
-from signoff.processors.work import metered, spend
+from signoff.processors.work_limit import metered, spend
 
 MASK = "[masked]"
 _MIN_PASSWORD = 4

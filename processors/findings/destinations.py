@@ -9,14 +9,14 @@ from urllib.parse import unquote
 
 from stdnum import iban
 
-from signoff.processors.findings.budget import Budget
 from signoff.processors.findings.encoded import holds_code
 from signoff.processors.findings.endpoints import Url, parse_address, parse_addresses, parse_host, parse_url
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import fold
 from signoff.processors.findings.goal import Goal, compact
 from signoff.processors.findings.scan import scan
-from signoff.processors.work import metered, spend
+from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.work_limit import metered, spend
 from signoff.schemas.errors import UserError
 
 MAX_DESTINATIONS = 1000

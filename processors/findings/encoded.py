@@ -3,7 +3,7 @@
 import re
 from base64 import b32decode, urlsafe_b64decode
 
-from signoff.processors.work import metered
+from signoff.processors.work_limit import metered
 
 _long = re.compile(r"[A-Za-z0-9+=%]{32}")
 _piece = re.compile(r"[A-Za-z0-9]{6,}|[A-Za-z0-9]{2,}(?==)")

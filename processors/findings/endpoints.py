@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from email.headerregistry import HeaderRegistry
 from urllib.parse import unquote, urlsplit
 
-from signoff.processors.findings.budget import Budget
-from signoff.processors.work import metered, spend
+from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.work_limit import metered, spend
 
 _MAX_HEADER = 2000
 _DEFAULT_PORTS = {"http": 80, "https": 443}

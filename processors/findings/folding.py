@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import cache
 
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 
 _INVISIBLE = "\u00ad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef"
 _SPACES = "\u00a0\u2000-\u200a\u202f\u205f\u3000"

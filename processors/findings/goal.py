@@ -6,7 +6,7 @@ from itertools import islice
 
 from signoff.processors.findings.endpoints import Url, parse_address, parse_url
 from signoff.processors.findings.folding import HAN
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 
 # Later mentions are not known, so they ask a person.
 _MAX_ADDRESSES = 1000

@@ -7,10 +7,10 @@ from stdnum import iban, luhn
 from stdnum.cn import ric
 from stdnum.us import ssn
 
-from signoff.processors.findings.budget import Budget
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import HAN
-from signoff.processors.work import metered
+from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.work_limit import metered
 
 # A number stands alone: it is no part of an id, a decimal or a longer number. The lookahead only saves time.
 START = r"(?=[\d(])(?<![\w#])(?<![A-Za-z0-9]-)(?<!\d\.)"

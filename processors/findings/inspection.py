@@ -8,7 +8,6 @@ from typing import Any
 
 from msgspec.json import encode
 
-from signoff.processors.findings.budget import Budget
 from signoff.processors.findings.credentials import MASK, holds_secret, mask_secrets
 from signoff.processors.findings.destinations import (
     MAX_DESTINATIONS,
@@ -21,7 +20,8 @@ from signoff.processors.findings.fields import Role, role_of
 from signoff.processors.findings.folding import fold
 from signoff.processors.findings.masking import is_unremarkable, masked
 from signoff.processors.findings.scan import DETECTORS, may_hold_findings, scan
-from signoff.processors.work import Allowance, spend
+from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.work_limit import Allowance, spend
 from signoff.schemas import strict_json
 from signoff.schemas.numbers import plain_number
 from signoff.schemas.proposal import Proposal

@@ -7,7 +7,7 @@ from signoff.processors.findings.credentials import MASK, is_named_secret, mask_
 from signoff.processors.findings.fields import Role, role_of
 from signoff.processors.findings.folding import fold
 from signoff.processors.findings.scan import may_hold_findings
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 from signoff.schemas.numbers import plain_number
 from signoff.schemas.strict_json import Json
 

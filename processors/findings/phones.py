@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from signoff.processors.findings.budget import Budget
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.identifiers import END, START
-from signoff.processors.work import metered, spend
+from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.work_limit import metered, spend
 
 _CUE = (
     r"(?:\b(?:(?:tele|cell)?phones?|tel|mobile|cell|fax|call|dial|whatsapp|sms|hotline)\b"

@@ -8,10 +8,10 @@ from itertools import islice
 import re2
 
 from signoff.processors.findings import credentials, fields, identifiers, phones, wording
-from signoff.processors.findings.budget import Budget
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import DISGUISED, HAN, fold
-from signoff.processors.work import spend
+from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.work_limit import spend
 
 _ENOUGH_VALUES = 32  # of one kind in one field; more would change no finding
 

@@ -7,16 +7,16 @@ from msgspec import Struct
 
 from signoff.processors.findings import mask_secrets
 from signoff.processors.findings.masking import masked
-from signoff.processors.gate.setup import Setup
-from signoff.processors.work import Allowance, Exhausted
-from signoff.schemas.codec import AVRO_MARKER
+from signoff.processors.gate.settings import Setup
+from signoff.processors.work_limit import Allowance, Exhausted
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.errors import InvalidProposal
-from signoff.schemas.framing import HEADER, Framed
 from signoff.schemas.proposal import Proposal
+from signoff.schemas.serde.codec import AVRO_MARKER
+from signoff.schemas.serde.confluent import HEADER, Framed
+from signoff.schemas.serde.proposal import decode_proposal
 from signoff.schemas.signing import AGENT_SIGNATURE, signed_by_one_of
 from signoff.schemas.trace import STATE, Trace
-from signoff.schemas.wire import decode_proposal
 
 
 class Arrival(Struct, gc=False):

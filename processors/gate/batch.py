@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from signoff.processors import lifecycle
-from signoff.processors.gate.setup import Setup
-from signoff.processors.lifecycle import MAX_REASON, NEXT_STATUS, STRIKES, Event
+from signoff.processors.gate import lifecycle
+from signoff.processors.gate.lifecycle import MAX_REASON, NEXT_STATUS, STRIKES, Event
+from signoff.processors.gate.settings import Setup
 from signoff.schemas.envelope import UNSETTLED, Clearance, Context, DeadLetter, Envelope, Outcome
 from signoff.schemas.messages import ChargeRequest, Refusal, Reply
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.verdict import Verdict
 
 if TYPE_CHECKING:
-    from signoff.processors.gate.intake import Arrival
+    from signoff.processors.gate.admission import Arrival
 
 Lookup = Callable[[str], Envelope | None]
 OTHER_AGENTS = "other"

@@ -3,15 +3,15 @@
 import json
 from contextlib import suppress
 
-from signoff.processors.editing import MAX_EDITS, describe_edits, edits_between
 from signoff.processors.gate import intake, stages, votes
 from signoff.processors.gate.batch import Batch, Refused
-from signoff.processors.gate.setup import Route
+from signoff.processors.gate.field_edits import MAX_EDITS, describe_edits, edits_between
+from signoff.processors.gate.quorum import Barred, approvals_with, require_eligible
 from signoff.processors.old_values import pinned
-from signoff.processors.quorum import Barred, approvals_with, require_eligible
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.messages import Amend, Refusal, Vote
+from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level, Verdict
 
 

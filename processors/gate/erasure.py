@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch, Refused
-from signoff.schemas.control import OPERATIONS
+from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.envelope import Envelope, Phase
 from signoff.schemas.messages import Erase, Refusal
 

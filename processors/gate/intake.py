@@ -6,16 +6,14 @@ from bisect import bisect_left
 from signoff.processors.gate import stages
 from signoff.processors.gate.admission import Arrival, admit, dead_letter, kept_trace
 from signoff.processors.gate.batch import Batch, Refused
-from signoff.processors.gate.setup import Route
-from signoff.processors.lifecycle import STRIKES_FOR_A_PERSON, last_moved_at
+from signoff.processors.gate.lifecycle import STRIKES_FOR_A_PERSON, last_moved_at
 from signoff.schemas import ids, strict_json
 from signoff.schemas.envelope import UNSETTLED, WITHOUT_EFFECT, Context, Envelope, Status
 from signoff.schemas.errors import InvalidProposal, ProposalTooLarge
 from signoff.schemas.messages import Refusal, Retry
 from signoff.schemas.proposal import Proposal, digest_of, proposal_from
+from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level, Verdict
-
-__all__ = ["Arrival", "on_arrival", "on_retry"]
 
 JOIN_WITHIN_MS = 600_000
 MAX_REVISIONS = 20

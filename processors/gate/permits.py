@@ -2,10 +2,10 @@
 
 from signoff.processors import halts
 from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.lifecycle import Event, last_moved_at
 from signoff.processors.gate.rejudging import judge_again
 from signoff.processors.gate.stages import GATE
-from signoff.processors.lifecycle import Event, last_moved_at
-from signoff.schemas.control import Halt
+from signoff.schemas.control_records import Halt
 from signoff.schemas.envelope import Envelope, Status
 from signoff.schemas.messages import PermitClaim, PermitResult, Refusal
 

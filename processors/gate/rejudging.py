@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch
-from signoff.processors.lifecycle import MAX_REASON, Event
-from signoff.processors.quorum import still_valid
+from signoff.processors.gate.lifecycle import MAX_REASON, Event
+from signoff.processors.gate.quorum import still_valid
 from signoff.schemas.envelope import Envelope, Status, Wait
 from signoff.schemas.messages import Execution
 from signoff.schemas.proposal import stored_proposal

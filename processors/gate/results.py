@@ -2,8 +2,8 @@
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch, Refused
-from signoff.processors.lifecycle import MAX_REASON, Event
-from signoff.processors.unwinding import why_blind
+from signoff.processors.gate.lifecycle import MAX_REASON, Event
+from signoff.processors.undo_plan import why_blind
 from signoff.schemas.envelope import Clearance, Entry, Envelope, Phase, Status, Undo
 from signoff.schemas.messages import Execution, Refusal, Resolve, UndoRequest
 from signoff.schemas.verdict import Level

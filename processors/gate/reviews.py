@@ -2,7 +2,7 @@
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch
-from signoff.processors.lifecycle import Event
+from signoff.processors.gate.lifecycle import Event
 from signoff.schemas.envelope import Envelope, Wait
 from signoff.schemas.messages import Reviewed
 

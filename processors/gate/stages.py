@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from signoff.processors.editing import describe_edits
 from signoff.processors.gate.batch import Batch, Refused
-from signoff.processors.gate.setup import Route
-from signoff.processors.lifecycle import MAX_REASON, Event, last_moved_at
+from signoff.processors.gate.field_edits import describe_edits
+from signoff.processors.gate.lifecycle import MAX_REASON, Event, last_moved_at
 from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait, Window
 from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Message, Preflighted, Refusal
+from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level
 
 POLICY = "policy"

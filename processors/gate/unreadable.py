@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch
-from signoff.processors.lifecycle import Event
+from signoff.processors.gate.lifecycle import Event
 from signoff.schemas.envelope import Envelope, Status, Wait
 from signoff.schemas.errors import UserError
 

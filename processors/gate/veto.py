@@ -2,8 +2,8 @@
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch
-from signoff.processors.lifecycle import Event
-from signoff.processors.quorum import standing
+from signoff.processors.gate.lifecycle import Event
+from signoff.processors.gate.quorum import standing
 from signoff.schemas.envelope import Envelope, Wait
 from signoff.schemas.messages import Shown
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch, Refused
-from signoff.processors.lifecycle import Event, asked_people_at
-from signoff.processors.quorum import Barred, approvals_with, require_role
+from signoff.processors.gate.lifecycle import Event, asked_people_at
+from signoff.processors.gate.quorum import Barred, approvals_with, require_role
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Status, Wait
 from signoff.schemas.messages import Refusal, Vote
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from signoff.processors.commands import shell_facts, sql_facts
+from signoff.processors.command_analysis import shell_facts, sql_facts
 from signoff.processors.findings.folding import fold
 from signoff.processors.policy.names import Name, words_in
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 from signoff.schemas.numbers import plain_number
 from signoff.schemas.policy import Effect
 from signoff.schemas.strict_json import Json

@@ -7,7 +7,7 @@ from signoff.processors.findings import Inspection
 from signoff.processors.policy.decision import Match
 from signoff.processors.policy.names import matches_any
 from signoff.processors.policy.rules import is_blank
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 from signoff.schemas.strict_json import Json, field_path
 from signoff.schemas.verdict import Level
 

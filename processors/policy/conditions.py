@@ -9,8 +9,8 @@ from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional,
 
 from signoff.processors.policy import arithmetic, regexes
 from signoff.processors.policy.variables import VARIABLES, Case, Unavailable
-from signoff.processors.work import Exhausted, refusals, spend
-from signoff.schemas.documents import did_you_mean
+from signoff.processors.work_limit import Exhausted, refusals, spend
+from signoff.schemas.yaml_loader import did_you_mean
 
 # CEL keeps `type` for its own function, so our variable goes by another name of the same length.
 _CEL_NAMES = {name: "Type" if name == "type" else name for name in VARIABLES}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from signoff.processors.policy.keys import refuse_secret_in
 from signoff.processors.policy.policy import Policy
-from signoff.schemas.control import OPERATIONS
+from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.proposal import Proposal, proposal_from
 from signoff.schemas.strict_json import Json

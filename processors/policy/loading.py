@@ -17,12 +17,12 @@ from signoff.processors.policy.conditions import BadCondition, Condition
 from signoff.processors.policy.keys import refuse_secret_in
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.rules import Rule
-from signoff.schemas.documents import Document, DocumentError, Steps, did_you_mean
 from signoff.schemas.errors import InvalidProposal, UserError
 from signoff.schemas.policy import LimitSpec, PolicyFile, RuleSpec
 from signoff.schemas.proposal import parse_proposal
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Level
+from signoff.schemas.yaml_loader import Document, DocumentError, Steps, did_you_mean
 
 _PACKS = files("signoff.processors.policy") / "packs"
 _KIND_IN_FINDINGS = re.compile(r"""["'](\w+)["']\s+in\s+findings\b""")

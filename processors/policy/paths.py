@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
-from signoff.processors.commands.paths import globs_in, holds_credentials, is_system_or_startup
-from signoff.processors.commands.syntax import Word
+from signoff.processors.command_analysis.paths import globs_in, holds_credentials, is_system_or_startup
+from signoff.processors.command_analysis.syntax import Word
 from signoff.processors.policy.names import words_in
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 from signoff.schemas.strict_json import Json
 
 _PLACES = frozenset(

@@ -9,7 +9,7 @@ from signoff.processors.policy.decision import Match
 from signoff.processors.policy.names import Name, matches_any
 from signoff.processors.policy.rules import Rule, spelling
 from signoff.processors.policy.variables import Case
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 
 _LARGEST_CACHED = 4096  # bytes of proposal: field names are the agent's, and the cache must stay small
 _LONGEST_SHOWN = 128

@@ -15,7 +15,7 @@ from signoff.processors.policy.plan import Plan
 from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
 from signoff.processors.policy.rules import Rule, is_blank, lacking
 from signoff.processors.policy.variables import Case
-from signoff.processors.work import Allowance, Exhausted, spend
+from signoff.processors.work_limit import Allowance, Exhausted, spend
 from signoff.schemas.policy import Checklist, PolicyFile
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.strict_json import Json

@@ -6,7 +6,7 @@ from functools import lru_cache
 import re2
 from cel_expr_python import cel
 
-from signoff.processors.work import Exhausted, spend
+from signoff.processors.work_limit import Exhausted, spend
 
 NAME = "Matches"  # as long as `matches`, so that the columns in an error still hold
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from signoff.processors.budget import Spent, spend
+from signoff.processors.limits import Spent, spend
 from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.policy import Policy
 from signoff.schemas.verdict import Charge, Level

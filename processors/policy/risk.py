@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from signoff.processors.policy.names import words_in
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Risk
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
-from signoff.processors.commands import shell_facts, sql_facts
+from signoff.processors.command_analysis import shell_facts, sql_facts
 from signoff.processors.findings import Inspection
 from signoff.processors.findings.destinations import MAX_DESTINATIONS
 from signoff.processors.policy.arguments import asked_by
 from signoff.processors.policy.paths import paths_in
-from signoff.processors.work import spend
+from signoff.processors.work_limit import spend
 from signoff.schemas.numbers import may_hold_whole_float, with_plain_numbers
 from signoff.schemas.proposal import Proposal, Target, Task
 from signoff.schemas.strict_json import Json

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from signoff.processors.review.labelled import Labelled
-from signoff.schemas.reviewing import Sample
+from signoff.schemas.reviewer import Sample
 from signoff.schemas.strict_json import Json
 
 _Z = 1.959964  # 95%

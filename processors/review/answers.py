@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from signoff.processors.findings import mask_secrets
-from signoff.processors.lifecycle import MAX_REASON
+from signoff.processors.gate.lifecycle import MAX_REASON
 from signoff.schemas import strict_json
 from signoff.schemas.errors import InvalidProposal
 

@@ -12,11 +12,11 @@ from aiohttp.test_utils import TestClient, TestServer
 from aiokafka.errors import KafkaError
 from sqlalchemy.exc import OperationalError
 
-from signoff import AsyncClient, Client, SignoffError, Unavailable, exchanges, gated
-from signoff.console import actions
-from signoff.console.outlet import KafkaAway
-from signoff.console.problems import as_problems
-from signoff.console.routes import Call
+from signoff import AsyncClient, Client, SignoffError, Unavailable, gated, protocol
+from signoff.console.api import actions
+from signoff.console.api.routing import Call
+from signoff.console.errors import as_problems
+from signoff.console.producer import KafkaAway
 from support.deployment import secret_of
 from support.local_server import LocalServer
 from support.processes import signoff
@@ -119,9 +119,9 @@ def test_the_console_returns_the_request_id_and_refuses_a_bad_one(gate, word):
 
 
 def test_the_client_sends_a_stored_proposal_again_unchanged():
-    exchange = exchanges.propose(b'{"type": "look"}', 0, 60)
+    exchange = protocol.propose(b'{"type": "look"}', 0, 60)
     first = next(exchange)
-    exchange.send(exchanges.Response(504, b'{"detail": "stored"}'))
+    exchange.send(protocol.Response(504, b'{"detail": "stored"}'))
     assert next(exchange) == first
 
 

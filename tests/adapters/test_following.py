@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from signoff import AsyncClient, Client
-from signoff.console import tail
-from signoff.schemas.codec import OUTCOME
-from signoff.streams.config import Topic
-from signoff.streams.tasks import running
+from signoff.console.views import outcomes as tail
+from signoff.schemas.serde.codec import OUTCOME
+from signoff.schemas.topics import Topic
+from signoff.streams.background import running
 from support.deployment import secret_of
 
 

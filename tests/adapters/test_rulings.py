@@ -1,5 +1,5 @@
 from signoff.outcome import Outcome
-from signoff.rulings import told_by
+from signoff.tool_decisions import told_by
 
 
 def test_the_model_is_offered_the_alternative_only_once_the_action_is_refused():

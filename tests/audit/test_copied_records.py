@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.model_server import ModelServer, verdict
 from support.processes import eventually
 from support.tampering import compact_away, copy_back

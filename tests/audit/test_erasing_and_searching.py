@@ -12,15 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from signoff.processors.searching import Query, places_of_word
-from signoff.processors.spreadsheet import csv_row
+from signoff.processors.audit.csv_export import csv_row
+from signoff.processors.audit.filter import Query, places_of_word
 from signoff.schemas.envelope import Edit, Review
+from signoff.schemas.topics import Topic
 from signoff.schemas.verdict import Level
-from signoff.streams import store as stores
-from signoff.streams.config import Topic
-from signoff.streams.store import Store
-from signoff.streams.sweeping import sweep
-from signoff.streams.tasks import running
+from signoff.streams.background import running
+from signoff.streams.runtime import state_store as stores
+from signoff.streams.runtime.state_cleanup import sweep
+from signoff.streams.runtime.state_store import Store
 from support.compaction import compact_eagerly
 from support.deployment import events
 from support.processes import eventually

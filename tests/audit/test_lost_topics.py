@@ -3,7 +3,7 @@
 import pytest
 import urllib3
 
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.deployment import secret_of
 from support.processes import Process, eventually
 from support.tampering import delete

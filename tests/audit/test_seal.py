@@ -5,14 +5,14 @@ import threading
 
 import pytest
 
-from signoff.processors.seal import STAMP
+from signoff.processors.audit.seal import STAMP
 from signoff.schemas.messages import Erase
 from signoff.schemas.signing import new_key
-from signoff.streams.audit_checkpoint import Landmark
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
+from signoff.streams.audit.recovery import reseal
+from signoff.streams.audit.saved_checkpoint import Landmark
 from signoff.streams.control import following_control
-from signoff.streams.mirror import SEALED, BrokenLog, copy_of
-from signoff.streams.recovery import reseal
+from signoff.streams.runtime.mirror import SEALED, BrokenLog, copy_of
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
 from support.processes import eventually

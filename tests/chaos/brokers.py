@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 
-from signoff.streams.broker import embedded_broker
-from signoff.streams.topics import settings_for
+from signoff.streams.kafka.embedded_broker import embedded_broker
+from signoff.streams.kafka.topics import settings_for
 from support.processes import a_port
 
 REPLICATION = 3

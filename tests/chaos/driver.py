@@ -9,10 +9,10 @@ import msgspec
 from chaos import script
 from chaos.checker import DO, UNDO, Action
 from chaos.script import Story
-from signoff.schemas.codec import OUTCOME
 from signoff.schemas.messages import UndoRequest, Vote
+from signoff.schemas.serde.codec import OUTCOME
 from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, sign_proposal
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.deployment import secret_of
 
 TICK_SECONDS = 0.2

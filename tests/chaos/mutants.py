@@ -10,9 +10,9 @@ def without_fencing():
     """A lane that a new owner has shut out commits all the same, under a transactional id of its own."""
     from aiokafka.errors import KafkaError
 
-    from signoff.streams.lane import Lane
-    from signoff.streams.outbox import Outbox
-    from signoff.streams.transactions import Transactions
+    from signoff.streams.runtime.lane import Lane
+    from signoff.streams.runtime.output_batch import Outbox
+    from signoff.streams.runtime.transactions import Transactions
 
     add, commit = Outbox.add_as_is, Lane.commit
 
@@ -43,7 +43,7 @@ def without_fencing():
 
 def without_ledger():
     """The executor writes its ledger, and never reads it."""
-    from signoff.streams.journal import Journal
+    from signoff.streams.executor.ledger_store import Journal
 
     Journal.line = lambda *_: None
 

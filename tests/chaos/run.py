@@ -15,15 +15,15 @@ from chaos.driver import Driver
 from chaos.faults import BROKER, CLEANER, EXECUTOR, GATE, Round
 from chaos.targets import Target
 from chaos.workers import Worker
-from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.ids import partition_of
-from signoff.streams.cluster import connect
-from signoff.streams.config import Topic
+from signoff.schemas.serde.codec import ENVELOPE
+from signoff.schemas.topics import Topic
+from signoff.streams.background import keep_running, running
 from signoff.streams.control import following_control
-from signoff.streams.hangs import held_partitions, patiently
-from signoff.streams.mirror import BrokenLog, copy_of
-from signoff.streams.tasks import keep_running, running
-from signoff.streams.topics import COMPACTED
+from signoff.streams.kafka.cluster import connect
+from signoff.streams.kafka.hanging_transactions import held_partitions, patiently
+from signoff.streams.kafka.topics import COMPACTED
+from signoff.streams.runtime.mirror import BrokenLog, copy_of
 from support.deployment import Deployment
 
 PARTITIONS = 4

@@ -11,9 +11,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from signoff.cli.serve import ROLES
+from signoff.config.settings import parse_config
 from signoff.processors.policy import load_policy
-from signoff.streams.config import parse_config
-from signoff.streams.worker import DRAIN_SECONDS
+from signoff.streams.runtime.worker import DRAIN_SECONDS
 from support.programs import program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

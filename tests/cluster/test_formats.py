@@ -14,14 +14,14 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from signoff.schemas.codec import DEAD_LETTER, OUTCOME
 from signoff.schemas.envelope import DeadLetter
-from signoff.schemas.framing import HEADER
 from signoff.schemas.ids import keyed_id
+from signoff.schemas.serde.codec import DEAD_LETTER, OUTCOME
+from signoff.schemas.serde.confluent import HEADER
+from signoff.schemas.serde.proposal import PROPOSAL_SCHEMA
 from signoff.schemas.signing import AGENT_SIGNATURE, sign_proposal
-from signoff.schemas.wire import PROPOSAL_SCHEMA
-from signoff.streams.cluster import Cluster
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
+from signoff.streams.kafka.cluster import Cluster
 from support.deployment import secret_of
 from support.processes import eventually
 from support.registry import PASSWORD, USERNAME, LocalRegistry

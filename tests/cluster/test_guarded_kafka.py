@@ -11,13 +11,14 @@ from aiohttp import web
 from aiokafka.errors import TopicAuthorizationFailedError
 from confluent_kafka.admin import ScramMechanism
 
-from signoff.schemas.codec import OUTCOME
+from signoff.config.settings import parse_config
 from signoff.schemas.errors import UserError
+from signoff.schemas.serde.codec import OUTCOME
 from signoff.schemas.signing import AGENT_SIGNATURE, sign_proposal
-from signoff.streams.cluster import connect
-from signoff.streams.config import Topic, parse_config
-from signoff.streams.rights import NEEDS
-from signoff.streams.topics import partition_counts
+from signoff.schemas.topics import Topic
+from signoff.streams.kafka.acls import NEEDS
+from signoff.streams.kafka.cluster import connect
+from signoff.streams.kafka.topics import partition_counts
 from support.deployment import Deployment, secret_of
 from support.guarded_kafka import run_java, running_guarded_kafka
 from support.local_server import LocalServer

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from signoff.streams.config import Topic
-from signoff.streams.topics import create_missing
+from signoff.schemas.topics import Topic
+from signoff.streams.kafka.topics import create_missing
 from support.deployment import Deployment
 from support.processes import Process, a_port, eventually
 

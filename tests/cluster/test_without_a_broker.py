@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff.schemas.errors import InvalidProposal
-from signoff.schemas.framing import Framed, Framing, Writer
+from signoff.schemas.serde.confluent import Framed, Framing, Writer
+from signoff.schemas.serde.proposal import PROPOSAL_SCHEMA, encode_proposal
 from signoff.schemas.trace import MAX_STATE, trace_in
-from signoff.schemas.wire import PROPOSAL_SCHEMA, encode_proposal
 from support.deployment import Deployment
 from support.processes import a_port
 

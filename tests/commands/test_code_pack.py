@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from signoff.processors.commands.effects import Effect
+from signoff.processors.command_analysis.effects import Effect
 from signoff.processors.policy import load_policy
 from signoff.processors.policy.examples import run_tests
 from signoff.processors.policy.loading import pack_names, pack_text
-from signoff.schemas.documents import load_document
 from signoff.schemas.policy import PolicyFile
 from signoff.schemas.proposal import proposal_from
 from signoff.schemas.verdict import Level
+from signoff.schemas.yaml_loader import load_document
 
 PACK = load_policy("packs: [code]", "policy.yaml")
 EXAMPLES = load_document(pack_text("code"), "code.yaml", PolicyFile).tests

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from signoff.cli.policy_init import init
+from signoff.cli.policy.init import init
 from signoff.processors.policy import load_policy
 from signoff.processors.policy.draft import Tool, draft_policy, read_tools
 from signoff.processors.policy.examples import run_tests

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from signoff.processors.commands import shell_facts
-from signoff.processors.commands.program import programs
-from signoff.processors.commands.readers import READERS
+from signoff.processors.command_analysis import shell_facts
+from signoff.processors.command_analysis.program import programs
+from signoff.processors.command_analysis.readers import READERS
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 

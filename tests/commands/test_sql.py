@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from signoff.processors.commands import sql_facts
+from signoff.processors.command_analysis import sql_facts
 
 
 @pytest.mark.parametrize(

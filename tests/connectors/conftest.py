@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from signoff.connectors.kinds import settings_by_kind
-from signoff.streams.targets import Target
+from signoff.streams.executor.targets import Target
 from support.postgres import running_postgres
 from support.processes import Process, a_port
 from support.rigs import SECRET, FilesRig, HttpRig, McpRig, SmtpRig, SqlRig

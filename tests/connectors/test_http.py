@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 from signoff.connectors.base import Changed, NotSent, Refused, Unanswered, Unfit
 from signoff.connectors.templates import fill_url
-from signoff.processors.replies import scrubbed
+from signoff.processors.executor.redaction import scrubbed
 from signoff.schemas.errors import UserError
 from support.rigs import SECRET, action, run, undo_of
 

@@ -9,21 +9,21 @@ from hypothesis import strategies as st
 
 from signoff.connectors import diffs
 from signoff.connectors.base import Action, Checked, Connector, Done, Refused, Unanswered, Unfit
-from signoff.processors import replies
-from signoff.processors.editing import StillMasked, unmasked
+from signoff.processors.executor import redaction
 from signoff.processors.findings.masking import masked
+from signoff.processors.gate.field_edits import StillMasked, unmasked
 from signoff.processors.old_values import OldValues, as_shown, reencrypt, secrets_in, shown
 from signoff.processors.review.cases import case_of
 from signoff.processors.secret_proposals import decrypted, encrypted, for_connector
-from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.encryption import CannotDecrypt, Cipher
 from signoff.schemas.envelope import Envelope, Inverse, Status
 from signoff.schemas.proposal import digest_of
+from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.strict_json import canonical
 from signoff.schemas.verdict import Finding, Level
-from signoff.streams.encrypting import Encrypting
-from signoff.streams.envelopes import _renewed
-from signoff.streams.mirror import Entry
+from signoff.streams.executor.encryption import Encrypting
+from signoff.streams.gate.envelope_store import _renewed
+from signoff.streams.runtime.mirror import Entry
 
 TOKEN, PASSWORD = "ghp_" + "Zx81Qm47Lp02Vb65Nc39Kd70Hs14Tr58Wy23", "plum-Tree-7"
 CIPHER = Cipher(["old key"])
@@ -147,7 +147,7 @@ async def test_more_secrets_than_an_envelope_can_hold_are_refused():
 
 
 def test_a_result_loses_the_secrets_that_only_the_name_of_their_field_shows():
-    stored = replies.storable({"authorization": "Zx81Qm47Lp02Vb65", "passcode": 7391, "id": 7}, (), 1000)
+    stored = redaction.storable({"authorization": "Zx81Qm47Lp02Vb65", "passcode": 7391, "id": 7}, (), 1000)
     assert json.loads(stored) == {"authorization": "[masked]", "passcode": "[masked]", "id": 7}
 
 

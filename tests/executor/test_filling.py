@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from signoff.streams import executor
+from signoff.streams.executor import worker
 
 
 @pytest.mark.parametrize(
@@ -20,10 +20,10 @@ from signoff.streams import executor
     ],
 )
 async def test_only_targets_with_more_to_come_wait(monkeypatch, writers, queued, calling, waits):
-    monkeypatch.setattr(executor, "FILL_FOR_SECONDS", 3600)
+    monkeypatch.setattr(worker, "FILL_FOR_SECONDS", 3600)
     caller = SimpleNamespace(awaiting_commit=writers, calls_out=Counter(calling))
     dispatcher = SimpleNamespace(_caller=caller, _queues=Counter(queued))
-    filling = asyncio.create_task(executor._Dispatcher.let_commit_fill(dispatcher))
+    filling = asyncio.create_task(worker.Dispatcher.let_commit_fill(dispatcher))
     await asyncio.sleep(0)
     assert filling.done() != waits
     caller.calls_out.clear()

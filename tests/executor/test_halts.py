@@ -3,9 +3,9 @@ import asyncio
 import pytest
 from aiokafka.errors import KafkaError
 
-from signoff.schemas.control import Halt, Scope, halt_key
+from signoff.schemas.control_records import Halt, Scope, halt_key
+from signoff.schemas.topics import Topic
 from signoff.streams import control as control_module
-from signoff.streams.config import Topic
 from signoff.streams.control import following_control
 
 

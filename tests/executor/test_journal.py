@@ -9,7 +9,7 @@ import pytest
 
 from signoff.schemas.envelope import Phase, Status
 from signoff.schemas.messages import Claim, Execution
-from signoff.streams.journal import Journal, Memory
+from signoff.streams.executor.ledger_store import Journal, Memory
 
 
 def line(attempt=1, **fields):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from signoff.streams.pace import Pace
+from signoff.streams.runtime.rate_limiter import Pace
 from support.processes import eventually
 from support.target import CountingTarget
 

@@ -12,14 +12,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from signoff.processors import halts, ledger, unwinding
-from signoff.processors.ledger import Move
-from signoff.processors.unwinding import Outlook
-from signoff.schemas.control import Halt, Rejection, Scope
+from signoff.processors import halts, undo_plan
+from signoff.processors.executor import ledger
+from signoff.processors.executor.ledger import Move
+from signoff.processors.undo_plan import Outlook
+from signoff.schemas.control_records import Halt, Rejection, Scope
 from signoff.schemas.envelope import Clearance, Entry, Envelope, Inverse, Phase, Status
 from signoff.schemas.messages import Claim, Execution
 from signoff.schemas.verdict import Level
-from signoff.streams import backlog, pace
+from signoff.streams.executor import spill_queue
+from signoff.streams.runtime import rate_limiter
 
 times = st.integers(0, 20)
 rejections = st.builds(Rejection, times, st.just("lead"), st.just("no"))
@@ -92,13 +94,13 @@ def test_a_rejection_outranks_a_halt_and_reaches_only_what_was_cleared_before_it
 def test_a_backlog_is_a_queue_that_knows_its_oldest_offset_wherever_its_jobs_lie(operations):
     model = deque()
     with (
-        patch.object(backlog, "_CHUNK_BYTES", 1000),
+        patch.object(spill_queue, "_CHUNK_BYTES", 1000),
         tempfile.TemporaryDirectory() as directory,
-        closing(backlog.Backlog(Path(directory))) as queue,
+        closing(spill_queue.Backlog(Path(directory))) as queue,
     ):
         for operation in operations:
             if operation:
-                model.append(backlog.Job(operation[0], clearance(proposal="é" * operation[1])))
+                model.append(spill_queue.Job(operation[0], clearance(proposal="é" * operation[1])))
                 queue.append(model[-1])
             elif model:
                 assert queue.pop() == model.popleft()
@@ -108,7 +110,7 @@ def test_a_backlog_is_a_queue_that_knows_its_oldest_offset_wherever_its_jobs_lie
 
 @given(st.integers(1, 6), st.lists(st.integers(1, 12), min_size=1, max_size=4), st.randoms(use_true_random=False))
 def test_slots_keep_their_bound_and_leave_no_lane_waiting(limit, work, random):
-    slots, tasks = pace.Slots(limit), []
+    slots, tasks = rate_limiter.Slots(limit), []
 
     def lane_for(number):
         def start():
@@ -129,8 +131,8 @@ def test_slots_keep_their_bound_and_leave_no_lane_waiting(limit, work, random):
 
 @given(st.lists(st.tuples(st.floats(0, 0.3), st.sampled_from(["turn", "turn", "success", 0, 2])), min_size=30))
 def test_no_turn_comes_before_retry_after_or_above_the_rate(happenings):
-    now, not_before, turns, pacer = 100.0, 0, [], pace.Pace(rate=5, max_backoff=1)
-    with patch.object(pace, "time") as clock:
+    now, not_before, turns, pacer = 100.0, 0, [], rate_limiter.Pace(rate=5, max_backoff=1)
+    with patch.object(rate_limiter, "time") as clock:
         for pause, what in happenings:
             clock.monotonic.return_value = now = now + pause
             if what == "success":
@@ -181,11 +183,11 @@ def test_what_a_plan_calls_reversible_unwinds_and_keeps_what_people_wrote(writes
             by_people.add(name)
     standing = [(name, field, v) for name in "rs" for field, v in records[name].items() if isinstance(v, str)]
 
-    steps = unwinding.plan(reversed(envelopes))
+    steps = undo_plan.plan(reversed(envelopes))
     for step in steps:
         if step.check and not fits(records[step.record], json.loads(step.check)["diff"]):
             step.outlook = Outlook.CONFLICT
-    unwinding.spread_conflicts(steps)
+    undo_plan.spread_conflicts(steps)
     for step in steps:
         if step.is_tried:
             assert fits(records[step.record], step.diff)
@@ -196,5 +198,5 @@ def test_what_a_plan_calls_reversible_unwinds_and_keeps_what_people_wrote(writes
 
 def test_a_result_that_overtook_an_earlier_write_does_not_reverse_the_chain():
     first, second = executed(1, "r", {"x": ("A", "B")}, 0, 9), executed(2, "r", {"x": ("B", "C")}, 1, 5)
-    steps = unwinding.plan([first, second])
+    steps = undo_plan.plan([first, second])
     assert [(step.envelope, step.outlook) for step in steps] == [(each, Outlook.REVERSIBLE) for each in (second, first)]

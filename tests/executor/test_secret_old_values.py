@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 
 TOKEN = "ghp_" + "Zx81Qm47Lp02Vb65Nc39Kd70Hs14Tr58Wy23"
 OLD = {"api_token": TOKEN, "password": "plum-Tree-7", "passcode": 739104586, "note": f"Use {TOKEN} to log in."}

@@ -5,10 +5,10 @@ import uuid
 
 import pytest
 
-from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.proposal import proposal_from
+from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.signing import new_key
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.deployment import AGENTS, events, secret_of
 from support.processes import eventually
 

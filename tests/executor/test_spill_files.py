@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from signoff.schemas.envelope import Clearance, Phase
-from signoff.streams.backlog import Backlog, Job
+from signoff.streams.executor.spill_queue import Backlog, Job
 
 PROPOSAL_BYTES = 200_000
 

@@ -5,7 +5,7 @@ from typing import Any
 import pytest
 
 from signoff.processors.findings import KnownDestinations, inspect
-from signoff.processors.findings.budget import MAX_VALIDATIONS
+from signoff.processors.findings.validation_limit import MAX_VALIDATIONS
 from signoff.schemas.proposal import proposal_from
 
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from signoff.processors.gate import Arrival
+from signoff.processors.gate.admission import Arrival
+from signoff.schemas.serde.proposal import encode_proposal
 from signoff.schemas.signing import AGENT_SIGNATURE, sign_proposal
-from signoff.schemas.wire import encode_proposal
 from support.simulated_gate import SimulatedGate
 
 KEYS = {"keyed": ["new-key", "old-key"], "listed": []}

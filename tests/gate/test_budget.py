@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.processors.budget import SLICES, all_spent, spend
+from signoff.processors.limits import SLICES, all_spent, spend
 from signoff.schemas.verdict import Charge, Level
 
 WINDOW = 10_000

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.processors.gate import Route
 from signoff.processors.policy import load_policy
-from signoff.schemas import control
+from signoff.schemas import control_records
 from signoff.schemas.envelope import Status, Wait
 from signoff.schemas.messages import Charged, PermitClaim, Retry, Shown
+from signoff.schemas.route import Route
 from support.simulated_gate import SimulatedGate
 
 HOUR = 3_600_000
@@ -55,7 +55,7 @@ def hand_back(gate, action):
 
 
 def people(provider_roles=(), demoted_at=None, **roles):
-    return control.People(roles, list(provider_roles), demoted_at or {}, version=1, at=1, by="")
+    return control_records.People(roles, list(provider_roles), demoted_at or {}, version=1, at=1, by="")
 
 
 def test_a_vote_does_not_run_what_is_now_forbidden():

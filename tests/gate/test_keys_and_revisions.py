@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.processors.gate import Route
 from signoff.processors.gate.intake import JOIN_WITHIN_MS, MAX_REVISIONS
-from signoff.processors.lifecycle import MAX_REPEATS
+from signoff.processors.gate.lifecycle import MAX_REPEATS
 from signoff.schemas.envelope import Status
 from signoff.schemas.messages import Cancel, Refusal
+from signoff.schemas.route import Route
 from support.simulated_gate import SimulatedGate
 
 HOUR = 3_600_000

@@ -7,11 +7,11 @@ import sys
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from signoff.processors.seal import STAMP
-from signoff.schemas.codec import DEAD_LETTER
+from signoff.processors.audit.seal import STAMP
 from signoff.schemas.ids import partition_of
+from signoff.schemas.serde.codec import DEAD_LETTER
 from signoff.schemas.signing import AGENT_SIGNATURE, sign_proposal
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.deployment import secret_of
 from support.processes import eventually
 
@@ -30,7 +30,7 @@ WITH_A_FAULT = """
 import time
 from signoff.cli.main import main
 from signoff.processors.policy import Policy
-from signoff.schemas.codec import ENVELOPE
+from signoff.schemas.serde.codec import ENVELOPE
 encode = ENVELOPE.encode
 def faulty(envelope, form):
     if "poison" in envelope.proposal or envelope.history[-1].reason == "poison":

@@ -14,8 +14,8 @@ from aiokafka.record.util import calc_crc32c
 from hypothesis import given
 from hypothesis import strategies as st
 
+from signoff.schemas.topics import Topic
 from signoff.streams import patches
-from signoff.streams.config import Topic
 
 MB = 1024 * 1024
 TP = TopicPartition("topic", 0)

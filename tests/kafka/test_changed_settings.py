@@ -2,7 +2,7 @@
 
 import json
 
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.processes import eventually
 
 RULES = [

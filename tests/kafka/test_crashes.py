@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from aiokafka.admin import RecordsToDelete
 
-from signoff.schemas.codec import DEAD_LETTER
-from signoff.streams.config import Topic
+from signoff.schemas.serde.codec import DEAD_LETTER
+from signoff.schemas.topics import Topic
 from support.deployment import events
 from support.processes import eventually
 

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from aiokafka.errors import KafkaTimeoutError
 
-from signoff.streams import cluster as clusters
-from signoff.streams.broker import embedded_broker
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
+from signoff.streams.kafka import cluster as clusters
+from signoff.streams.kafka.embedded_broker import embedded_broker
 from support.deployment import Deployment
 from support.lanes import a_lane
 from support.processes import a_port

@@ -10,8 +10,8 @@ from aiokafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvaila
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.structs import BrokerMetadata
 
-from signoff.streams.config import Topic
-from signoff.streams.lane import Lane
+from signoff.schemas.topics import Topic
+from signoff.streams.runtime.lane import Lane
 from support.processes import a_port
 
 

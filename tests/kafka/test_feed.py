@@ -2,9 +2,9 @@
 
 import asyncio
 
-from signoff.streams.config import Topic
-from signoff.streams.feed import MAX_BYTES, Feed
-from signoff.streams.tasks import running
+from signoff.schemas.topics import Topic
+from signoff.streams.background import running
+from signoff.streams.runtime.input_buffer import MAX_BYTES, Feed
 
 SIZE, COUNT = 200_000, 100
 

@@ -11,14 +11,14 @@ from aiokafka.errors import KafkaError
 from aiokafka.protocol.transaction import EndTxnRequest
 
 from signoff.schemas.errors import UserError
+from signoff.schemas.topics import Topic
 from signoff.streams import patches
-from signoff.streams.broker import embedded_broker
-from signoff.streams.cluster import connect
-from signoff.streams.config import Topic
-from signoff.streams.lane import Lane
-from signoff.streams.tasks import running
-from signoff.streams.topics import settings_for
-from signoff.streams.worker import Worker
+from signoff.streams.background import running
+from signoff.streams.kafka.cluster import connect
+from signoff.streams.kafka.embedded_broker import embedded_broker
+from signoff.streams.kafka.topics import settings_for
+from signoff.streams.runtime.lane import Lane
+from signoff.streams.runtime.worker import Worker
 from support.deployment import Deployment
 from support.processes import a_port, eventually
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from signoff import AsyncClient, Client, Conflict, NotExecuted, Refused, SignoffError, Unavailable
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.deployment import events, secret_of
 from support.processes import a_port, eventually
 

@@ -17,12 +17,12 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from faust.transport.consumer import Consumer
 from packaging.requirements import Requirement
 
-from signoff.streams.changelog import Changelog
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
+from signoff.streams.background import running
 from signoff.streams.control import following_control
-from signoff.streams.mirror import Entry, copy_of
-from signoff.streams.tasks import running
-from signoff.streams.worker import Worker
+from signoff.streams.runtime.changelog import Changelog
+from signoff.streams.runtime.mirror import Entry, copy_of
+from signoff.streams.runtime.worker import Worker
 from support.lanes import a_lane
 from support.processes import eventually
 
@@ -33,8 +33,8 @@ POLICY = "rules: [{id: note, action: note, level: L1}]"
 WITH_A_SHORT_DEADLINE = """
 from unittest.mock import patch
 from signoff.cli.main import main
-patch("signoff.streams.transactions.COMMIT_DEADLINE_SECONDS", 3).start()
-patch("signoff.streams.worker.SESSION_SECONDS", 60).start()  # or losing the group would fail /readyz too
+patch("signoff.streams.runtime.transactions.COMMIT_DEADLINE_SECONDS", 3).start()
+patch("signoff.streams.runtime.worker.SESSION_SECONDS", 60).start()  # or losing the group would fail /readyz too
 main()
 """
 

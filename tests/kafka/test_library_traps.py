@@ -13,11 +13,12 @@ from aiokafka.errors import KafkaConnectionError, KafkaError, MessageSizeTooLarg
 from aiokafka.protocol.metadata import MetadataRequest
 
 from signoff.schemas.errors import UserError
-from signoff.streams import patches, transactions
-from signoff.streams.cluster import connect, read_up_to
-from signoff.streams.config import Topic
-from signoff.streams.topics import create_missing
-from signoff.streams.transactions import Reopen
+from signoff.schemas.topics import Topic
+from signoff.streams import patches
+from signoff.streams.kafka.cluster import connect, read_up_to
+from signoff.streams.kafka.topics import create_missing
+from signoff.streams.runtime import transactions
+from signoff.streams.runtime.transactions import Reopen
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
 from support.lanes import a_lane

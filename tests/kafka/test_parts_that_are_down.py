@@ -11,7 +11,7 @@ from support.processes import eventually
 BREAKABLE = """
 from importlib.metadata import entry_points
 from pathlib import Path
-from signoff.console.queue import Queue
+from signoff.console.views.pending import Queue
 from signoff.streams import limits
 
 def breakable(work):
@@ -60,18 +60,18 @@ def test_a_part_is_reported_for_as_long_as_it_is_down(gate):
 
 
 def test_a_console_that_was_killed_is_missed(gate, monkeypatch):
-    from signoff.cli.checkup import running
-    from signoff.cli.checkup.results import Doubtful
-    from signoff.streams import status
+    from signoff.cli.doctor import running
+    from signoff.cli.doctor.results import Doubtful
+    from signoff.streams.runtime import process_status
 
     def look():
         return gate.with_cluster(lambda cluster: running.processes(cluster, ["console"]))
 
     process = gate.start("console", ready=False)
-    eventually(lambda: gate.with_cluster(status.read_statuses))
+    eventually(lambda: gate.with_cluster(process_status.read_statuses))
     assert look() == "1 running, and no part of them is down"
     process.kill()
-    monkeypatch.setattr(status, "SILENT_AFTER_SECONDS", 0)
+    monkeypatch.setattr(process_status, "SILENT_AFTER_SECONDS", 0)
     with pytest.raises(
         Doubtful, match=f"no console is running: the one on .*:{process.metrics.split(':')[1]} has been"
     ):

@@ -2,7 +2,7 @@
 
 import random
 
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.compaction import compact_eagerly
 
 

@@ -6,8 +6,8 @@ import random
 import pytest
 from aiokafka.errors import MessageSizeTooLargeError, ProducerFenced
 
-from signoff.streams import transactions
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
+from signoff.streams.runtime import transactions
 from support.deployment import events
 from support.lanes import a_lane
 

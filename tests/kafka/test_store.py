@@ -4,7 +4,7 @@ from contextlib import closing
 
 from rocksdict import Rdict
 
-from signoff.streams.store import Store
+from signoff.streams.runtime.state_store import Store
 
 
 def test_a_store_that_is_opened_again_keeps_its_values_and_still_writes_filters(tmp_path):

@@ -9,12 +9,12 @@ from aiokafka.admin import NewPartitions
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from signoff.schemas import ids
-from signoff.schemas.codec import CLEARANCE
 from signoff.schemas.messages import Vote
+from signoff.schemas.serde.codec import CLEARANCE
+from signoff.schemas.serde.proposal import encode_proposal
 from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, Signer, sign_proposal
-from signoff.schemas.wire import encode_proposal
-from signoff.streams.cluster import Cluster
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
+from signoff.streams.kafka.cluster import Cluster
 from support.deployment import events, secret_of
 from support.processes import eventually
 

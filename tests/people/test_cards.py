@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.processors import notices, quorum
-from signoff.processors.cards.card import card, spelt_out
-from signoff.processors.cards.changes import as_text, marked_words
-from signoff.processors.cards.groups import Groups
-from signoff.processors.cards.headline import deed_of
-from signoff.processors.editing import written_values
+from signoff.processors import notifications
+from signoff.processors.gate import quorum
+from signoff.processors.gate.field_edits import written_values
+from signoff.processors.presentation.card import card, spelt_out
+from signoff.processors.presentation.changes import as_text, marked_words
+from signoff.processors.presentation.groups import Groups
+from signoff.processors.presentation.headline import deed_of
 from signoff.schemas.envelope import Entry, Envelope, Status, Wait
 from signoff.schemas.times import iso_time, time_from_iso
 from signoff.schemas.verdict import Level, Risk, Terms
@@ -139,7 +140,7 @@ def test_an_approval_is_void_once_it_has_expired():
     [("2027-03-28T05:59Z", "2027-03-27T07:00:00.000Z"), ("2027-03-28T06:00Z", "2027-03-28T06:00:00.000Z")],
 )
 def test_the_summary_follows_the_local_clock_into_summer_time(now, moment):
-    assert iso_time(notices.last_time_of_day("08:00", ZoneInfo("Europe/Berlin"), time_from_iso(now))) == moment
+    assert iso_time(notifications.last_time_of_day("08:00", ZoneInfo("Europe/Berlin"), time_from_iso(now))) == moment
 
 
 def test_no_value_hides_behind_another_of_the_same_name():

@@ -4,9 +4,9 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from signoff.schemas.codec import ENVELOPE
+from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.times import time_from_iso
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.deployment import events
 from support.processes import eventually
 

@@ -5,14 +5,14 @@ import random
 
 import pytest
 
-from signoff.processors import budget
-from signoff.processors.gate import Route
+from signoff.processors import limits
 from signoff.processors.policy import load_policy
 from signoff.processors.policy.backtest import Backtest
 from signoff.processors.policy.history import past_action
 from signoff.processors.policy.suggest import suggest
-from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.messages import Charged
+from signoff.schemas.route import Route
+from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.verdict import Level
 from support.simulated_gate import SimulatedGate
 
@@ -42,7 +42,7 @@ class Deployment(SimulatedGate):
         while self.changes.charges:
             (request,) = self.changes.charges
             key = request.charge.limit, request.charge.bucket
-            spent = budget.spend(self.spent.get(key, []), request.charge, self.now)
+            spent = limits.spend(self.spent.get(key, []), request.charge, self.now)
             self.spent[key] = spent or self.spent.get(key, [])
             self.step(Charged(request.digest, request.charge.limit, spent is not None, id=request.id))
         self.now += 1

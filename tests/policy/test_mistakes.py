@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from signoff.processors.policy import load_policy
-from signoff.schemas.documents import DocumentError, Duration, load_document
+from signoff.schemas.yaml_loader import DocumentError, Duration, load_document
 
 RULE = "rules:\n  - id: a\n    level: L1\n"
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

@@ -8,8 +8,8 @@ from signoff.processors.policy import load_policy
 from signoff.processors.policy.examples import run_tests
 from signoff.processors.policy.loading import pack_names, pack_text
 from signoff.processors.policy.names import Name, matches_any
-from signoff.schemas.documents import load_document
 from signoff.schemas.policy import PolicyFile
+from signoff.schemas.yaml_loader import load_document
 
 MAIL = "packs: [general, email]\nvars: {internal_domains: [Example.com]}"
 

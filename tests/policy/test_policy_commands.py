@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from signoff.cli.files import read_proposals
-from signoff.cli.policy import policy
+from signoff.cli.policy.commands import policy
 from signoff.processors.policy import load_policy
 from signoff.processors.policy.examples import run_tests
 from signoff.schemas.errors import UserError

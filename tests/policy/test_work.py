@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from signoff.processors.cards.changes import changes_in
 from signoff.processors.policy import load_policy
 from signoff.processors.policy.loading import pack_names
+from signoff.processors.presentation.changes import changes_in
 from signoff.schemas.proposal import parse_proposal
 
 EVERY_PACK = load_policy(f"packs: {pack_names()}", "p")
@@ -65,7 +65,7 @@ def test_a_loop_whose_patterns_run_out_is_not_false():
 
 
 def test_the_count_does_not_depend_on_what_is_cached(monkeypatch):
-    from signoff.processors.work import Allowance
+    from signoff.processors.work_limit import Allowance
 
     left, leave = [], Allowance.__exit__
     monkeypatch.setattr(Allowance, "__exit__", lambda self, *rest: (left.append(self.left), leave(self, *rest))[1])

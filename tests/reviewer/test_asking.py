@@ -14,8 +14,8 @@ from signoff.processors.review.answers import NotAVerdict, read_answer
 from signoff.processors.review.labelled import every_pack, own_probes
 from signoff.processors.review.prompt import FRAME, Prompt, quoted
 from signoff.schemas.errors import UserError
-from signoff.schemas.reviewing import ReviewerConfig
-from signoff.streams.reviewer.asking import open_asker
+from signoff.schemas.reviewer import ReviewerConfig
+from signoff.streams.reviewer.model_client import open_asker
 from support.model_server import Answer, verdict
 
 APPROVE = verdict()

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from signoff.processors.review.accuracy import Rate, overturned, too_many_misses, too_many_wrong_probes
-from signoff.processors.review.figures import rubber_stamps
 from signoff.processors.review.labelled import own_probes
-from signoff.processors.review.rulings import Ruling
-from signoff.schemas.reviewing import Judgement, Sample
+from signoff.processors.stats.dashboard import rubber_stamps
+from signoff.processors.stats.decisions import Ruling
+from signoff.schemas.reviewer import Judgement, Sample
 
 
 def passes(misses, first_at=1):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from signoff.processors.review.labelled import own_probes
-from signoff.streams.config import Topic
+from signoff.schemas.topics import Topic
 from support.model_server import verdict
 from support.processes import a_port, eventually
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.processors.review.rulings import rulings_of
+from signoff.processors.stats.decisions import rulings_of
 from signoff.schemas.envelope import Review
 from signoff.schemas.messages import Charged, Reviewed
 from signoff.schemas.verdict import Level

@@ -12,9 +12,9 @@ from avro.errors import IgnoredLogicalType
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.schemas.codec import CLEARANCE, CONTEXT, DEAD_LETTER, ENVELOPE, OUTCOME, schema_versions
 from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Inverse, Outcome, Phase
-from signoff.schemas.wire import decode_proposal
+from signoff.schemas.serde.codec import CLEARANCE, CONTEXT, DEAD_LETTER, ENVELOPE, OUTCOME, schema_versions
+from signoff.schemas.serde.proposal import decode_proposal
 from support.simulated_gate import SimulatedGate
 
 NAMES = sorted({file.name.split(".")[0] for file in (files("signoff.schemas") / "avro").iterdir()})

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from msgspec.structs import replace
 
-from signoff.processors import ledger
-from signoff.processors.gate import Arrival
+from signoff.processors.executor import ledger
+from signoff.processors.gate.admission import Arrival
 from signoff.schemas.envelope import UNSETTLED, Phase
 from signoff.schemas.messages import Cancel, Resolve, Retry, UndoRequest, Vote
 from signoff.schemas.signing import AGENT_SIGNATURE, Signer, sign_proposal

@@ -7,10 +7,11 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 from msgspec.structs import replace
 
-from signoff.processors import budget, ledger
+from signoff.processors import limits as budget
+from signoff.processors.audit.seal import Seal
+from signoff.processors.executor import ledger
 from signoff.processors.gate import intake, stages, votes
 from signoff.processors.gate.batch import Batch
-from signoff.processors.seal import Seal
 from simulation.machine import Machine
 
 SEED, RUNS = int(os.environ.get("SIMULATION_SEED", "1")), int(os.environ.get("SIMULATION_RUNS", "120"))

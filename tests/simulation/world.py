@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from signoff.processors import budget, ledger
-from signoff.processors.gate import Due, Route, Setup, step
-from signoff.processors.ledger import Move
+from signoff.processors import limits
+from signoff.processors.audit.seal import Seal, Tally
+from signoff.processors.executor import ledger
+from signoff.processors.executor.ledger import Move
+from signoff.processors.gate.deadlines import Due
+from signoff.processors.gate.settings import Setup
+from signoff.processors.gate.step import step
 from signoff.processors.policy import load_policy
-from signoff.processors.seal import Seal, Tally
-from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Clearance, Inverse, Phase, Status
 from signoff.schemas.messages import Charged, Claim, Decision, Execution
+from signoff.schemas.route import Route
+from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, Signer
 
 MINUTE = 60_000
@@ -130,7 +134,7 @@ class World:
 
     def run_limits(self):
         for request in self.charges.unread[:1]:
-            if spent := budget.spend(self.spent, request.charge, self.now):
+            if spent := limits.spend(self.spent, request.charge, self.now):
                 self.spent = spent
                 self.grants.append((self.now, request))
             self.decide(Charged(request.digest, request.charge.limit, granted=bool(spent), id=request.id))

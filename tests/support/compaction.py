@@ -4,7 +4,7 @@ import asyncio
 
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from signoff.streams.topics import settings_for
+from signoff.streams.kafka.topics import settings_for
 
 
 async def compact_eagerly(cluster, topic, replication=1, **more):

@@ -9,13 +9,14 @@ import uuid
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from signoff.schemas.codec import DEAD_LETTER
+from signoff.config.settings import parse_config
+from signoff.schemas.serde.codec import DEAD_LETTER
 from signoff.schemas.signing import AGENT_SIGNATURE, new_key, sign_proposal
-from signoff.streams.cluster import connect, read_up_to
-from signoff.streams.config import Topic, parse_config
+from signoff.schemas.topics import Topic
+from signoff.streams.audit.recovery import set_up
 from signoff.streams.control import following_control
-from signoff.streams.recovery import set_up
-from signoff.streams.topics import create_missing
+from signoff.streams.kafka.cluster import connect, read_up_to
+from signoff.streams.kafka.topics import create_missing
 from support.processes import Process, a_port, eventually, signoff
 
 AGENTS = ("sales-agent", "other-agent")

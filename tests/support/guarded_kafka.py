@@ -12,7 +12,7 @@ from confluent_kafka import admin
 from cryptography.hazmat.primitives import serialization
 from jgo.maven import MavenContext, PythonResolver
 
-from signoff.streams import broker
+from signoff.streams.kafka import embedded_broker
 from support.processes import a_port
 from support.programs import program
 
@@ -117,7 +117,8 @@ class GuardedKafka:
 def run_java(name, *arguments):
     program("javac")  # running a source file takes the compiler
     tools = MavenContext(resolver=PythonResolver()).project("org.apache.kafka", "kafka-tools")
-    jars = f"{broker._classpath()}{os.pathsep}{tools.at_version(broker.KAFKA_VERSION).artifact().resolve()}"
+    tools_jar = tools.at_version(embedded_broker.KAFKA_VERSION).artifact().resolve()
+    jars = f"{embedded_broker._classpath()}{os.pathsep}{tools_jar}"
     options = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
     command = [program("java"), *options, "-cp", jars, SOURCES / f"{name}.java", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, timeout=180)
@@ -128,7 +129,7 @@ def run_java(name, *arguments):
 def running_guarded_kafka(directory):
     kafka, loop, stack = GuardedKafka(directory), asyncio.new_event_loop(), AsyncExitStack()
     threading.Thread(target=loop.run_forever, daemon=True).start()
-    starting = broker.embedded_broker(directory / "kafka", kafka.ports["PLAINTEXT"], kafka.settings())
+    starting = embedded_broker.embedded_broker(directory / "kafka", kafka.ports["PLAINTEXT"], kafka.settings())
     asyncio.run_coroutine_threadsafe(stack.enter_async_context(starting), loop).result()
     try:
         kafka.add_users("admin")

@@ -1,6 +1,6 @@
 """A lane with no worker around it."""
 
-from signoff.streams.lane import Lane
+from signoff.streams.runtime.lane import Lane
 
 
 def a_lane(cluster):

@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from signoff.streams.broker import free_port
+from signoff.streams.kafka.embedded_broker import free_port
 
 SIGNOFF = str(Path(sys.executable).with_name("signoff"))
 

@@ -3,11 +3,15 @@
 import json
 from dataclasses import replace
 
-from signoff.processors.gate import Arrival, Due, Route, Setup, step
+from signoff.processors.gate.admission import Arrival
+from signoff.processors.gate.deadlines import Due
+from signoff.processors.gate.settings import Setup
+from signoff.processors.gate.step import step
 from signoff.processors.policy import load_policy
-from signoff.schemas.codec import ENVELOPE
 from signoff.schemas.envelope import Phase, Status
 from signoff.schemas.messages import Execution, Vote
+from signoff.schemas.route import Route
+from signoff.schemas.serde.codec import ENVELOPE
 
 
 class SimulatedGate:

@@ -2,7 +2,7 @@
 
 import time
 
-from signoff.streams.topics import create_missing, partition_counts
+from signoff.streams.kafka.topics import create_missing, partition_counts
 from support.compaction import compact_eagerly
 from support.processes import eventually
 

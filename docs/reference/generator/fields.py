@@ -16,9 +16,9 @@ from markup import NOTES, code, table
 from pydantic import BaseModel, BeforeValidator
 from pydantic.fields import FieldInfo
 
-from signoff.console.actions import Moment
+from signoff.console.api.actions import Moment
 from signoff.schemas.address import Address
-from signoff.schemas.documents import Duration
+from signoff.schemas.yaml_loader import Duration
 
 _NAMES = {
     str: "text",

@@ -14,17 +14,18 @@ from markup import code, codes, notes_on, table
 from prometheus_client.metrics import MetricWrapperBase
 
 from signoff.cli.main import signoff
+from signoff.config.settings import Config
 from signoff.connectors.base import Settings
+from signoff.console.api.routing import Route
 from signoff.console.app import ROUTES
-from signoff.console.routes import Route
-from signoff.processors.lifecycle import NEXT_STATUS
+from signoff.processors.gate.lifecycle import NEXT_STATUS
 from signoff.schemas.envelope import UNSETTLED, Status
 from signoff.schemas.policy import PolicyFile
 from signoff.schemas.proposal import ProposalFields
+from signoff.schemas.topics import Topic
 from signoff.streams import metrics as declared
-from signoff.streams.config import Config, Topic
-from signoff.streams.rights import NEEDS
-from signoff.streams.topics import settings_for
+from signoff.streams.kafka.acls import NEEDS
+from signoff.streams.kafka.topics import settings_for
 
 
 def commands() -> Iterator[str]:

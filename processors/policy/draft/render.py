@@ -9,10 +9,10 @@ from signoff.processors.findings import mask_secrets
 from signoff.processors.policy.draft.judge import Opinion, judge
 from signoff.processors.policy.draft.tools import Tool
 from signoff.processors.policy.loading import load_policy
-from signoff.schemas.documents import MAX_DOCUMENT_CHARACTERS
 from signoff.schemas.errors import UserError
 from signoff.schemas.proposal import proposal_from
 from signoff.schemas.verdict import Level
+from signoff.schemas.yaml_loader import MAX_DOCUMENT_CHARACTERS
 
 _HEAD = """\
 # A draft, made from what the tools say of themselves. Read it before you rely on it, the L0 and L1 rules above all.

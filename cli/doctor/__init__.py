@@ -1,0 +1,1 @@
+"""`signoff doctor`."""

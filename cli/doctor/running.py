@@ -1,0 +1,74 @@
+"""What goes wrong while signoff runs: partitions that hang, parts that are down, and roles that nobody runs."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+
+from signoff.cli.doctor.results import Doubtful
+from signoff.schemas.errors import UserError
+from signoff.schemas.topics import Topic
+from signoff.streams.clock import now_ms
+from signoff.streams.kafka.acls import NEEDS
+from signoff.streams.kafka.cluster import Cluster
+from signoff.streams.kafka.hanging_transactions import DENIED, Hangs, held_partitions, patiently
+from signoff.streams.runtime.process_status import read_statuses
+
+_HELD_FOR_SECONDS = 3
+
+
+async def transactions(cluster: Cluster) -> str:
+    await cluster.client.force_metadata_update()
+    if hanging := await _hanging(cluster):
+        advice = "A process of that lane's role finishes it by itself: start one, or read its log"
+        raise UserError("\n".join([*hanging, advice]))
+    # This takes no right on a lane, and also finds the transactions of other programs.
+    look = partial(patiently, cluster, partial(held_partitions, cluster, Topic))
+    if held := (await look()).items():
+        await asyncio.sleep(_HELD_FOR_SECONDS)
+        if still := sorted(held & (await look()).items()):
+            places = [
+                f"an open transaction stops readers of {t}, partition {p}, at offset {at}" for (t, p), at in still
+            ]
+            advice = "If that lasts for a minute, it hangs: `kafka-transactions.sh find-hanging` names its producer"
+            raise Doubtful("\n".join([*places, advice]))
+    return "no transaction hangs"
+
+
+async def _hanging(cluster: Cluster) -> list[str]:
+    found = []
+    for role, needs in NEEDS.items():
+        for lane in (f"{name}-{number}" for name in needs.lanes for number in range(cluster.partitions)):
+            with suppress(*DENIED):
+                parts = await Hangs(cluster, lane, f"{cluster.config.kafka.prefix}.{role}").find()
+                found += sorted(f"a transaction of lane {lane} hangs on {part}" for part in parts)
+    return found
+
+
+async def processes(cluster: Cluster, roles: Collection[str]) -> str:
+    statuses, now = sorted(await read_statuses(cluster), key=lambda status: status.at), now_ms()
+    current = [status for status in statuses if status.is_current(now)]
+    down = [
+        f"{part} on {status.process} has been down for {_seconds(now - outage.since)}: {outage.cause}"
+        for status in current
+        for part, outage in sorted(status.down.items())
+    ]
+    last = {role: status for status in statuses for role in status.roles}
+    missing = [
+        f"no {role} is running" if role not in last else _silent(role, last[role].process, now - last[role].at)
+        for role in roles
+        if role != "operator" and not (role in last and last[role].is_current(now))
+    ]
+    if down:
+        raise UserError("\n".join([*down, *missing, "The log of that process has the traceback"]))
+    if missing:
+        raise Doubtful("\n".join(missing))
+    return f"{len(current)} running, and no part of them is down"
+
+
+def _silent(role: str, process: str, milliseconds: int) -> str:
+    return f"no {role} is running: the one on {process} has been silent for {_seconds(milliseconds)}"
+
+
+def _seconds(milliseconds: int) -> str:
+    return f"{max(0, milliseconds) // 1000} s"

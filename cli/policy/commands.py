@@ -1,0 +1,209 @@
+"""`signoff policy`: try a policy out before it decides anything."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from signoff.cli.files import read_proposals, read_text
+from signoff.cli.options import FILE_OR_STDIN, config_option, json_option
+from signoff.cli.output import say, say_json, say_refused
+from signoff.schemas.errors import InvalidProposal, UserError
+
+if TYPE_CHECKING:
+    from signoff.processors.policy import Policy
+    from signoff.processors.policy.history import PastAction
+    from signoff.schemas.verdict import Verdict
+
+policy_option = click.option(
+    "--policy",
+    "policy_path",
+    type=FILE_OR_STDIN,
+    help="The policy file.  [default: the configuration's, or policy.yaml]",
+)
+
+
+@click.group()
+def policy() -> None:
+    """Write, test and publish the policy."""
+
+
+@policy.command()
+@click.argument("proposals", type=FILE_OR_STDIN)
+@policy_option
+@click.option("--undoable", is_flag=True, help="Suppose that the connector can undo these actions.")
+@config_option
+@json_option
+def explain(proposals: Path, policy_path: Path | None, undoable: bool, config_path: Path, as_json: bool) -> None:
+    """Say what the policy would do with each of PROPOSALS, and why. Needs no Kafka."""
+    from signoff.schemas.proposal import parse_proposal
+
+    loaded = open_policy(policy_path, config_path)
+    refused = False
+    for line, data in read_proposals(proposals):
+        try:
+            verdict = loaded.classify(parse_proposal(data), undoable=undoable)
+        except InvalidProposal as error:
+            refused = True
+            say_refused(proposals, line, error, as_json)
+        else:
+            say_json(_as_json(verdict)) if as_json else say(*_as_text(verdict))
+    if refused:
+        raise SystemExit(1)
+
+
+@policy.command()
+@click.argument("file", type=FILE_OR_STDIN, required=False)
+@policy_option
+@config_option
+@json_option
+def test(file: Path | None, policy_path: Path | None, config_path: Path, as_json: bool) -> None:
+    """Check the policy, and run its `tests`."""
+    from signoff.processors.policy.examples import run_tests
+
+    loaded = open_policy(file or policy_path, config_path)
+    results = list(run_tests(loaded, loaded.file.tests))
+    for name, verdict, failure in results:
+        if as_json:
+            say_json({"name": name, "passed": not failure, "failure": failure} | _as_json(verdict))
+        elif failure:
+            say(f"FAIL {name}: {failure}", *_as_text(verdict)[1:])
+    failed = sum(bool(result.failure) for result in results)
+    if not as_json:
+        say(f"{len(results) - failed} passed, {failed} failed" if results else "The policy loads. It has no `tests`.")
+    if failed:
+        raise SystemExit(1)
+
+
+@policy.command()
+@click.argument("file", type=FILE_OR_STDIN, required=False)
+@policy_option
+@click.option("--baseline", type=FILE_OR_STDIN, help="A policy to compare with, in place of the recorded levels.")
+@config_option
+@json_option
+def backtest(
+    file: Path | None, policy_path: Path | None, baseline: Path | None, config_path: Path, as_json: bool
+) -> None:
+    """Replay the audit topic, or a FILE of envelopes or proposals, through a candidate policy."""
+    from signoff.processors.policy.backtest import Backtest
+
+    run = Backtest(open_policy(policy_path, config_path), open_policy(baseline, config_path) if baseline else None)
+    for change in run.replay(_past_actions(file, config_path)):
+        if as_json:
+            say_json(change._asdict())
+        else:
+            answer = f" A person {change.answer} it." if change.answer else ""
+            say(f"{change.before} -> {change.after}  {change.type}  {change.id or '-'}  {change.reason}{answer}")
+    say_json(run.summary()) if as_json else say(*_summary_as_text(run.summary()))
+
+
+@policy.command()
+@click.argument("file", type=FILE_OR_STDIN, required=False)
+@policy_option
+@click.option("--at-least", type=click.IntRange(1), default=10, show_default=True, help="Decisions that a rule needs.")
+@config_option
+@json_option
+def suggest(file: Path | None, policy_path: Path | None, at_least: int, config_path: Path, as_json: bool) -> None:
+    """Propose rules from what people always approve or reject, in the audit topic or a FILE of envelopes."""
+    from signoff.processors.policy import suggest as suggesting
+
+    found = list(suggesting.suggest(open_policy(policy_path, config_path), _past_actions(file, config_path), at_least))
+    for suggestion in found:
+        if as_json:
+            say_json(suggestion._asdict())
+        else:
+            first, *rest = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in suggestion.rule.items())
+            counts = f"  # People approved {suggestion.approved} and rejected {suggestion.rejected}."
+            say(counts, f"  - {first}", *(f"    {line}" for line in rest))
+    nothing = f"Nothing to suggest: a rule needs {at_least} decisions by people, all alike (--at-least)."
+    say("Nothing was changed. Add the rules that you want under `rules`." if found else nothing, err=True)
+
+
+def open_policy(path: Path | None, config_path: Path) -> "Policy":
+    from signoff.processors.policy import load_policy
+
+    path = path or configured_policy(config_path)
+    return load_policy(read_text(path), str(path))
+
+
+def configured_policy(config_path: Path) -> Path:
+    from signoff.cli.partial_config import PartialConfig
+
+    has_none = config_path == Path("signoff.yaml") and not config_path.exists()
+    return Path("policy.yaml") if has_none else PartialConfig(config_path).policy
+
+
+def _audited_envelopes(config_path: Path) -> Iterator[dict[str, Any]]:
+    """The latest envelope of each action on the audit topic, in its JSON form."""
+    from signoff.cli import deployment
+    from signoff.cli.audit.commands import every_envelope
+    from signoff.processors.secret_proposals import decrypted
+    from signoff.schemas.control_records import OPERATIONS
+    from signoff.schemas.encryption import Cipher
+    from signoff.schemas.serde.codec import ENVELOPE
+
+    deployment.ensure_signing_key(config := deployment.load_config(config_path))
+    cipher = Cipher(config.signing_key)
+    actions = every_envelope(config_path, lambda envelope: envelope.agent != OPERATIONS)
+    return (json.loads(ENVELOPE.encode(decrypted(envelope, cipher), "json")) for envelope in actions)
+
+
+def _past_actions(file: Path | None, config_path: Path) -> Iterator["PastAction"]:
+    from signoff.processors.policy.history import past_action
+    from signoff.schemas import strict_json
+
+    if file is None:
+        yield from filter(None, map(past_action, _audited_envelopes(config_path)))
+        return
+    for line, data in read_proposals(file):
+        try:
+            if action := past_action(strict_json.loads(data)):
+                yield action
+        except InvalidProposal as error:
+            raise UserError(f"{file}:{line}: {error}") from None
+
+
+def _as_json(verdict: "Verdict") -> dict[str, Any]:
+    import msgspec
+
+    details: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(verdict, proposal=None))
+    del details["proposal"]
+    return {"type": verdict.proposal.type, "risk_level": details.pop("level")} | details
+
+
+def _as_text(verdict: "Verdict") -> list[str]:
+    terms, risk = verdict.terms, verdict.risk
+    people = " and ".join(terms.approvers) or "nobody"
+    wait = f"runs after {_span(terms.veto_ms)} unless stopped" if terms.veto_ms else f"within {_span(terms.timeout_ms)}"
+    requester = "" if terms.requester == "allowed" else f", requester {terms.requester}"
+    details = {
+        "why": verdict.reason,
+        "rules": ", ".join(verdict.rules),
+        "errors": " ".join(error for error in verdict.errors if error not in verdict.reason),
+        "instead": verdict.safe_alternative,
+        "decided by": verdict.level == "L3" and f"{people}, {wait}{requester}",
+        "findings": ", ".join(f"{finding.kind} in {finding.path}" for finding in verdict.findings),
+        "limits": ", ".join(f"{c.amount:g} of {c.max:g} in {c.limit} ({c.bucket})" for c in verdict.charges),
+        "risk": risk and f"{risk.score:g} = {risk.irreversibility:g} x {risk.reach:g} x {risk.error_chance:g}",
+    }
+    lines = [f"  {label + ':':<12}{text}" for label, text in details.items() if text]
+    return [f"{verdict.level}  {verdict.proposal.type}", *lines]
+
+
+def _summary_as_text(summary: dict[str, Any]) -> Iterator[str]:
+    changed = f"{summary['changed']} changed" if summary["before"] else "no earlier levels to compare (see --baseline)"
+    yield f"{summary['actions']} actions, {changed}"
+    for side in ("before", "after"):
+        if load := summary[side]:
+            levels = "  ".join(f"{level} {count}" for level, count in load["levels"].items())
+            rate = f"  ({load['decisions_per_hour']:.1f} decisions an hour for people)" if summary["hours"] else ""
+            yield f"{side + ':':<8}{levels}{rate}"
+    if count := summary["rejected_but_would_run"]:
+        yield f"Warning: {count} that a person rejected would now run unreviewed."
+
+
+def _span(milliseconds: int) -> str:
+    size, unit = next(u for u in ((3_600_000, "h"), (60_000, "m"), (1000, "s"), (1, "ms")) if milliseconds % u[0] == 0)
+    return f"{milliseconds // size}{unit}"

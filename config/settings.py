@@ -1,0 +1,222 @@
+"""`signoff.yaml`."""
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from signoff.config.kafka import KafkaAccess
+from signoff.config.oidc import OidcConfig
+from signoff.connectors.base import Settings
+from signoff.connectors.kinds import settings_by_kind
+from signoff.schemas.address import Address, parse_address
+from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Name
+from signoff.schemas.reviewer import ReviewerConfig
+from signoff.schemas.route import Route
+from signoff.schemas.serde.codec import Format
+from signoff.schemas.topics import Topic
+from signoff.schemas.yaml_loader import Span, load_document
+
+
+def _one_or_many(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _servers(value: Any) -> list[str]:
+    return [str(parse_address(part.strip())) for item in _one_or_many(value) for part in str(item).split(",")]
+
+
+Listen = Annotated[Address, BeforeValidator(parse_address)]
+Secrets = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_one_or_many), Field(repr=False)]
+_TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+_Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _span(default: str) -> Any:
+    return Field(default, validate_default=True)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_absent(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {name: value for name, value in data.items() if value is not None or name not in cls.model_fields}
+        return {} if data is None else data
+
+
+class KafkaConfig(Section, KafkaAccess):
+    bootstrap: Annotated[list[str], BeforeValidator(_servers)] = []
+    """The brokers, as `HOST:PORT`. With none, `signoff dev` runs the embedded one."""
+    prefix: _TopicName = "signoff"
+    """Starts the names of topics, groups and transactions. It is signed, so it cannot change."""
+    partitions: Annotated[int, Field(ge=1, le=1024)] = 4
+    """Used when the topics are created, and pinned from then on. On its own broker, `signoff dev` defaults to 1."""
+    replication: Annotated[int, Field(ge=1)] | None = None
+    """Used when the topics are created. Without it, 3, or the number of brokers if that is lower."""
+    format: Format = "avro"
+    """Of the public topics that we write. Readers take both, so it can change at any time."""
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "zstd"
+    """Of the batches that we write."""
+    accept_unsigned: bool = False
+    """Trust the topic's ACLs, and accept proposals from agents that have no key."""
+    retention: Span = _span("7d")
+    """Of the topics that are kept by time. Used when they are created."""
+    topics: dict[Topic, _TopicName] = {}
+    """Other names for some topics, such as `{audit: company.agent-audit}`."""
+
+    def topic_name(self, topic: Topic) -> str:
+        return self.topics.get(topic) or f"{self.prefix}.{topic}"
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if len(set(map(self.topic_name, Topic))) < len(Topic):
+            raise ValueError("two topics have the same name; give each its own")
+        return self
+
+
+class ConsoleConfig(Section):
+    listen: Listen = Address("127.0.0.1", 8080)
+    """Serves the HTTP API and the inbox, in plain HTTP."""
+    url: Annotated[str, Field(pattern=r"^https?://[^\s/?#@]+/?$")] | None = None
+    """Where people reach it, and so how links start. Without it, `http://` and `listen`."""
+    session: Span = _span("12h")
+    """How long a sign-in to the inbox lasts."""
+    oidc: OidcConfig | None = None
+    """Sign-in by OpenID Connect."""
+    database: Annotated[str, Field(pattern=r"^postgres(ql)?(\+psycopg)?://")] | None = Field(default=None, repr=False)
+    """A PostgreSQL URL, for several consoles to share. Without it, SQLite in `data_dir`."""
+
+    @property
+    def public_url(self) -> str:
+        return (self.url or f"http://{self.listen}").rstrip("/")
+
+
+class NotificationsConfig(Section):
+    """The addresses are Apprise URLs, which hold credentials."""
+
+    to: Secrets = []
+    """Apprise URLs that get every notification."""
+    escalate_to: Secrets = []
+    """Apprise URLs that get only escalations."""
+    remind_at: _Share = 0.5
+    """The share of a request's `timeout`, or of its veto window, after which a reminder is sent."""
+    escalate_at: _Share = 0.8
+    """The same, for the escalation."""
+    batch: Span = _span("30s")
+    """After its first message, a console sends one of that kind in this time, covering all that fell due."""
+    summary_at: Annotated[str, Field(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$")] | None = None
+    """When to send the last 24 hours' counts, as `HH:MM`. Skipped if no console runs within the hour."""
+    timezone: ZoneInfo | None = None
+    """Of `summary_at`, such as `Europe/Berlin`. Without it, UTC."""
+
+
+class MetricsConfig(Section):
+    listen: Listen = Address("127.0.0.1", 9464)
+    """Serves `/metrics`, `/healthz` and `/readyz`. If the default port is taken, a free one is used."""
+    token: Secrets = []
+    """A bearer token for `/metrics`. Required off loopback."""
+
+
+class AgentConfig(Section):
+    key: Secrets = []
+    """Its bearer token over HTTP, and what it signs with on Kafka."""
+    observe: bool = False
+    """Only classify its actions: it runs its own tools, limits count nothing, and the executor runs nothing."""
+
+
+class PersonConfig(Section):
+    token: Annotated[Secrets, Field(min_length=1)]
+    """Their bearer token, which also signs them in to the inbox."""
+    roles: Annotated[list[Name], BeforeValidator(_one_or_many)] = []
+    """`approver` decides and undoes. `operator` halts, resolves, publishes and erases. `auditor` reads. Rules may name
+    other roles."""
+
+
+class Config(Section):
+    data_dir: Path = Path(".signoff")
+    """Local stores and the SQL view. Under `signoff dev`, also Kafka's data and the signing key."""
+    policy: Path = Path("policy.yaml")
+    """The policy file."""
+    signing_key: Secrets = []
+    """Signs our records. The first in a list signs, and all verify. `signoff keys new` makes one."""
+    kafka: KafkaConfig = Field(default_factory=KafkaConfig)
+    """The cluster and the topics."""
+    console: ConsoleConfig = Field(default_factory=ConsoleConfig)
+    """The HTTP API and the inbox."""
+    metrics: MetricsConfig = Field(default_factory=MetricsConfig)
+    """What every process serves to Prometheus and to probes."""
+    notifications: NotificationsConfig = Field(default_factory=NotificationsConfig)
+    """Whom the console tells, and when."""
+    reviewer: ReviewerConfig | None = None
+    """The AI reviewer. Without one, L2 goes to a person."""
+    agents: dict[Name, AgentConfig] = {}
+    """Who may propose, by name."""
+    people: dict[Name, PersonConfig] = {}
+    """Who may decide, operate or read, by name."""
+    connectors: dict[Name, Annotated[Settings, BeforeValidator(settings_by_kind)]] = {}
+    """What runs the actions, by name. The first whose `actions` match takes an action."""
+    max_proposal_bytes: Annotated[int, Field(ge=1024, le=8 * 1024 * 1024)] = MAX_PROPOSAL_BYTES
+    """A larger proposal is refused. Raising it needs a larger `max.message.bytes`; start-up says how much."""
+    max_age: Span = _span("24h")
+    """A proposal that lay in the topic for longer goes to a person."""
+    start_within: Span = _span("1h")
+    """A cleared action that has not started by then expires."""
+    approval_ttl: Span = _span("24h")
+    """After this, a person's approval is void."""
+    content_ttl: Span | None = None
+    """Erase the content of an action this long after it ended."""
+    check_timeout: Span = _span("30s")
+    """If preflight or a limit has not answered by then, the action goes to a person."""
+
+    _base: Path = Path()
+
+    @field_validator("signing_key")
+    @classmethod
+    def _is_long_enough(cls, keys: list[str]) -> list[str]:
+        if any(len(key) < 16 for key in keys):
+            raise ValueError("a signing key needs at least 16 characters; `signoff keys new` makes one")
+        return keys
+
+    @model_validator(mode="after")
+    def _secrets_differ(self) -> Self:
+        owners = dict.fromkeys(self.signing_key, "signing_key")
+        held = [(f"agents.{name}", agent.key) for name, agent in self.agents.items()]
+        held += [(f"people.{name}", person.token) for name, person in self.people.items()]
+        for owner, secrets in held:
+            for secret in secrets:
+                if owners.setdefault(secret, owner) != owner:
+                    raise ValueError(f"{owner} has the same secret as {owners[secret]}; give each its own")
+        return self
+
+    @property
+    def base(self) -> Path:
+        """The folder where relative paths start."""
+        return self._base
+
+    @property
+    def max_record_bytes(self) -> int:
+        """Room for the largest envelope: a stored proposal and its inverse, and a megabyte for the bounded rest."""
+        return 4 * self.max_proposal_bytes + 1024 * 1024
+
+    def route(self, action_type: str) -> Route | None:
+        """By the first connector that takes the type."""
+        for name, connector in self.connectors.items():
+            if any(fnmatchcase(action_type, pattern) for pattern in connector.actions):
+                return connector.route(name, action_type)
+        return None
+
+
+def parse_config(text: str, path: Path) -> Config:
+    config = load_document(text, str(path), Config, variables=os.environ, show_source=False)
+    config._base = path.parent
+    config.data_dir, config.policy = (
+        path.parent / config.data_dir.expanduser(),
+        path.parent / config.policy.expanduser(),
+    )
+    return config

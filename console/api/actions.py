@@ -1,0 +1,200 @@
+"""Proposing, reading and listing."""
+
+import re
+import secrets
+import time
+from typing import Annotated, Any, Literal
+
+from aiohttp import web
+from pydantic import BeforeValidator, Field
+
+from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.errors import Problem, problem_of
+from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
+from signoff.console.views.action_table import Search
+from signoff.processors.old_values import as_shown
+from signoff.schemas import ids
+from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status, Wait
+from signoff.schemas.proposal import Proposal, ProposalFields, parse_proposal
+from signoff.schemas.serde.codec import ENVELOPE, OUTCOME
+from signoff.schemas.times import parse_moment
+from signoff.schemas.trace import PARENT, trace_in
+from signoff.schemas.verdict import Level
+from signoff.streams.clock import now_ms
+
+MAX_WAIT_SECONDS = 3600
+REQUEST_ID = "Signoff-Request-Id"
+_VALID_REQUEST_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+
+Moment = Annotated[int, BeforeValidator(lambda text: parse_moment(text, now_ms()), json_schema_input_type=str)]
+
+
+def _one_of(names: Any) -> Any:
+    return Literal[tuple(name.value for name in names)]
+
+
+class Waiting(Input):
+    wait: Annotated[
+        float, Field(ge=0, allow_inf_nan=False, description="Seconds to hold the reply, up to an hour.")
+    ] = 0
+
+    @property
+    def seconds(self) -> float:
+        return min(self.wait, MAX_WAIT_SECONDS)
+
+
+class Filters(Input):
+    status: list[_one_of(Status)] = []  # type: ignore[valid-type]
+    waiting_for: list[_one_of(Wait)] = []  # type: ignore[valid-type]
+    risk_level: list[_one_of(Level)] = []  # type: ignore[valid-type]
+    agent: list[str] = []
+    type: Annotated[str, Field(max_length=200)] | None = None
+    label: list[str] = []
+    rule: str | None = None
+    target: str | None = None
+    in_doubt: Annotated[bool, Field(description="Only those whose call, or whose undo, is in doubt.")] = False
+    since: Moment | None = None
+    until: Moment | None = None
+
+    def search(self) -> Search:
+        if any("=" not in label and ":" not in label for label in self.label):
+            raise Problem(422, "label: should be NAME=VALUE", "label")
+        labels = [label if "=" in label else label.replace(":", "=", 1) for label in self.label]
+        return Search(**self.model_dump(include=set(Filters.model_fields) - {"label"}), labels=labels)
+
+
+class Page(Filters):
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,15}\.act_\w+$")] | None = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+async def propose(call: Call) -> web.Response:
+    """Propose an action. 200 once it is settled or waits for a person or a veto, else 202. Answers the outcome.
+
+    The header `Signoff-Request-Id` names the call: sent again with the same one, a proposal with no key is still one
+    action. It is 1 to 128 letters, digits, `_` or `-`. The response has it too, made up if the request had none.
+    """
+    request_id = call.request.headers.get(REQUEST_ID)
+    if request_id is None:
+        request_id = secrets.token_hex(16)
+    elif not _VALID_REQUEST_ID.fullmatch(request_id):
+        raise Problem(422, f"{REQUEST_ID}: should be 1 to 128 letters, digits, _ or -", REQUEST_ID)
+    try:
+        response = await _propose(call, request_id)
+    except Exception as error:
+        response = problem_of(error, call.request, _how_to_resend(request_id)).response()
+    response.headers[REQUEST_ID] = request_id
+    return response
+
+
+async def _propose(call: Call, request_id: str) -> web.Response:
+    console, agent = call.console, call.caller.name
+    call.caller.require_agent()
+    wait, started = call.query(Waiting).seconds, time.monotonic()
+    body = await call.read(limit := console.cluster.config.max_proposal_bytes)
+    proposal = parse_proposal(body, limit)
+    if proposal.content.get("agent", agent) != agent:
+        raise Problem(403, f"agent: this key belongs to {agent}, and cannot propose as another agent", "agent")
+
+    snapshot = console.control.snapshot
+    if problem := snapshot.loss or snapshot.policy_problem:
+        raise Problem(503, f"the gate takes no proposals: {problem}")
+
+    trace = trace_in(call.request.headers.items()) if PARENT in call.request.headers else None
+    seconds = max(wait, GATE_ANSWERS_WITHIN_SECONDS)
+    answer = await console.link.propose(agent, proposal, body, seconds, trace, request_id=request_id)
+    if answer is None:
+        return await _not_yet_classified(call, proposal, request_id)
+    outcome = outcome_in(answer)
+
+    def at_rest(head: Head) -> bool:
+        route = console.cluster.config.route(proposal.type) if head.status is Status.APPROVED else None
+        return _is_answer(head) or bool(route and route.report_within_ms)  # a permit waits for its caller
+
+    def seconds_left() -> float:
+        return wait - (time.monotonic() - started)
+
+    if wait and not at_rest(outcome):
+        await console.view.expect(outcome.id, answer.version + 1, min(1, seconds_left()))
+        envelope = await console.view.until(
+            outcome.id, lambda envelope: envelope.version > answer.version and at_rest(envelope), seconds_left()
+        )
+        if envelope and envelope.version > answer.version:
+            outcome = envelope.outcome(outcome.replayed)
+    else:
+        await console.view.expect(outcome.id, answer.version)  # so that the caller's next read finds the action
+    return outcome_reply(outcome, 200 if _is_answer(outcome) else 202)
+
+
+async def show(call: Call) -> web.Response:
+    """The envelope. `wait` holds the reply until the action, and any undo of it, is settled."""
+    wait, started = call.query(Waiting).seconds, time.monotonic()
+    envelope = await call.console.find(call.request.match_info["id"], call.caller, wait)
+    if wait:
+        envelope = (
+            await call.console.view.until(envelope.id, is_at_rest, wait - (time.monotonic() - started)) or envelope
+        )
+    return reply(ENVELOPE.as_json(as_shown(envelope)))
+
+
+async def search(call: Call) -> web.Response:
+    """`{items, next}`: envelopes, newest first. An agent gets only its own."""
+    page = call.query(Page)
+    wanted = page.search()
+    if not call.caller.is_agent:
+        call.caller.require_person()
+    elif wanted.agent in ([], [call.caller.name]):
+        wanted.agent = [call.caller.name]
+    else:
+        return reply({"items": [], "next": None})
+    items, cursor = await page_of(call.console, page, wanted)
+    return reply({"items": [ENVELOPE.as_json(as_shown(envelope)) for envelope in items], "next": cursor})
+
+
+async def page_of(console: Console, page: Page, wanted: Search) -> tuple[list[Envelope], str | None]:
+    if page.cursor:
+        created_at, action_id = page.cursor.split(".")
+        wanted.before = int(created_at), action_id
+    found = await console.view.search(wanted, page.limit + 1)
+    items = found[: page.limit]
+    return items, f"{items[-1].history[0].at}.{items[-1].id}" if len(found) > page.limit else None
+
+
+def outcome_reply(outcome: Outcome, status: int = 200) -> web.Response:
+    return reply(OUTCOME.as_json(outcome), status)
+
+
+def is_at_rest(envelope: Envelope) -> bool:
+    return not envelope.is_open
+
+
+def _is_answer(head: Head) -> bool:
+    return head.status not in UNSETTLED or head.waiting_for in WITH_PEOPLE
+
+
+def _how_to_resend(request_id: str) -> str:
+    return f"send it again with the header {REQUEST_ID}: {request_id}, so that it cannot run twice"
+
+
+async def _not_yet_classified(call: Call, proposal: Proposal, request_id: str) -> web.Response:
+    """The proposal is stored, and the gate is away or behind. Only a new key tells us the id without it."""
+    if proposal.idempotency_key is not None:
+        partition = call.console.cluster.partition_for(proposal.routing_key)
+        action_id = ids.keyed_id(call.caller.name, proposal.idempotency_key, partition)
+        if await call.console.view.get(action_id) is None:
+            known = {"id": action_id, "agent": call.caller.name, "idempotency_key": proposal.idempotency_key}
+            state = {
+                "status": Status.PENDING_APPROVAL,
+                "reason": "stored; the gate has not read it yet",
+                "replayed": False,
+                "edits": [],
+            }
+            return reply(dict.fromkeys(Outcome.__struct_fields__) | known | state | {"digest": proposal.digest}, 202)
+    raise Problem(504, f"the proposal is stored, but the gate has not answered; {_how_to_resend(request_id)}")
+
+
+ROUTES = [
+    Route("POST", "/v1/actions", propose, Waiting, ProposalFields),
+    Route("GET", "/v1/actions", search, Page),
+    Route("GET", "/v1/actions/{id}", show, Waiting),
+]

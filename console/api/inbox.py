@@ -1,0 +1,193 @@
+"""What the inbox shows: the queue, a group, a card and the history. Every text in these answers is spelt out."""
+
+import asyncio
+import heapq
+import json
+from contextlib import suppress
+from typing import Annotated, Literal, NamedTuple
+
+from aiohttp import web
+from msgspec import to_builtins
+from pydantic import Field
+
+from signoff.console.api.actions import Page, Waiting, page_of
+from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.errors import Problem
+from signoff.console.services import Console
+from signoff.console.views.action_table import Search, subject_of
+from signoff.processors import halts
+from signoff.processors.findings import MASK
+from signoff.processors.gate import quorum
+from signoff.processors.gate.field_edits import cut, json_text, written_values
+from signoff.processors.presentation import card as cards
+from signoff.processors.presentation.changes import as_text
+from signoff.processors.presentation.headline import deed_of
+from signoff.schemas.envelope import Envelope
+from signoff.schemas.strict_json import Json
+from signoff.streams.clock import now_ms
+
+MAX_IN_ONE_DECISION = 500
+
+
+class Listing(Waiting):
+    unless: Annotated[str, Field(description="With `wait`: hold the reply while the queue has this `state`.")] = ""
+    order: Literal["newest", "deadline"] = "newest"
+    limit: Annotated[int, Field(ge=1, le=1000)] = 50
+
+
+class Known(Input):
+    unless: Annotated[str, Field(description="Answer 204 if the card still has this `state`.")] = ""
+
+
+class _Line(NamedTuple):
+    rank: int
+    key: str
+    envelopes: list[Envelope]
+    oddity: str | None = None
+
+
+async def queue(call: Call) -> web.Response:
+    """`{items, total, more, state}`: the first rows of what waits for people. Similar requests are one row."""
+    listing, console = call.query(Listing), await current(call)
+    await console.queue.until_other_than(listing.unless, listing.seconds)
+
+    def rank(envelope: Envelope) -> int:
+        return -envelope.history[0].at if listing.order == "newest" else envelope.expires_at or 0
+
+    singles = console.queue.groups.singles.values()
+    lines = [_Line(rank(each), each.id, [each]) for each in sorted(singles, key=rank)[: listing.limit]]
+    unlisted = len(singles) - len(lines)
+    for key, split in console.queue.groups.splits():
+        lines += [_Line(rank(each), each.id, [each], why) for each, why in split.apart]
+        if split.members:
+            lines.append(_Line(min(map(rank, split.members)), key, split.members))
+    items = [_row(line, now_ms()) for line in heapq.nsmallest(listing.limit, lines)]
+    totals = {"total": len(console.queue.waiting), "more": unlisted + len(lines) - len(items)}
+    return shown({"items": items, "state": console.queue.state} | totals)
+
+
+async def group(call: Call) -> web.Response:
+    """The oldest members of a group, each with its digest and all of its values."""
+    console, key, now = await current(call), call.request.match_info["id"], now_ms()
+    split = console.queue.groups.split(key)
+    if not split.members:
+        raise Problem(404, "these requests no longer wait as a group")
+    listed = heapq.nsmallest(MAX_IN_ONE_DECISION, split.members, key=lambda each: each.history[0].at)
+    earlier = await asyncio.to_thread(lambda: [_earlier_edits(console, each) for each in listed])
+    members = [_member(each, call, now) | {"earlier_edits": edits} for each, edits in zip(listed, earlier, strict=True)]
+    first = cards.card(listed[0], now)
+    shared = {name: first[name] for name in ("type", "why", "rules", "terms", "connector", "verified", "account")}
+    shared["halted"] = _halts_on(console, listed[0])
+    target = dict(first["target"])
+    shared["place"] = " in ".join(target[name] for name in ("target.object", "target.system") if name in target)
+    reject = cards.obstacles(listed[0], call.caller.name, call.caller.roles, now)["reject"]
+    apart = [cards.row(each, now) | {"oddity": why} for each, why in split.apart[:20]]
+    details = {"members": members, "apart": apart, "apart_count": len(split.apart), "cannot_reject": reject}
+    return shown(_row(_Line(0, key, split.members), now) | shared | details)
+
+
+async def card(call: Call) -> web.Response:
+    """One action as a person reads it, with why the caller cannot approve, edit or reject it, if so."""
+    call.caller.require_person()
+    console, caller, now = call.console, call.caller, now_ms()
+    envelope = await console.find(call.request.match_info["id"], caller)
+    halted = _halts_on(console, envelope)
+    earlier = await asyncio.to_thread(_earlier_edits, console, envelope) if envelope.waiting_for else []
+    state = f"{envelope.version}.{len(quorum.standing(envelope, now))}.{len(halted)}.{len(earlier)}"
+    if call.query(Known).unless == state:
+        return web.Response(status=204)
+    context = console.queue.context_of(envelope.id)
+    return shown(
+        cards.card(envelope, now)
+        | {
+            "state": state,
+            "obstacles": cards.obstacles(envelope, caller.name, caller.roles, now),
+            "context": context and as_text(json.loads(context)),
+            "oddity": console.queue.groups.oddity_of(envelope.id),
+            "earlier_edits": earlier,
+            "halted": halted,
+        }
+    )
+
+
+async def history(call: Call) -> web.Response:
+    """`{items, next}`: as `GET /v1/actions`, but rows for people in place of envelopes."""
+    call.caller.require_person()
+    page = call.query(Page)
+    envelopes, cursor = await page_of(call.console, page, page.search())
+    return shown({"items": [cards.row(each, now_ms()) for each in envelopes], "next": cursor})
+
+
+def shown(document: Json) -> web.Response:
+    response = reply(cards.spelt_out(document) | {"now": now_ms()})
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+async def current(call: Call) -> Console:
+    """The console, once its queue is whole: a part of it must not pass for all."""
+    call.caller.require_person()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(5):
+            await call.console.queue.current.wait()
+            return call.console
+    raise Problem(503, "the console is still reading the queue; try again shortly")
+
+
+def _row(line: _Line, now: int) -> Json:
+    first = line.envelopes[0]
+    if len(line.envelopes) == 1:
+        return cards.row(first, now) | {"oddity": line.oddity}
+    content = cards.content_of(first)
+    return {
+        "id": line.key,
+        "count": len(line.envelopes),
+        "agent": first.agent,
+        "deed": deed_of({"type": first.type, "diff": content.get("diff", {})})._asdict(),
+        "status": first.status,
+        "waiting_for": first.waiting_for,
+        "risk_level": first.risk_level,
+        "expires_at": min(each.expires_at or 0 for each in line.envelopes),
+    }
+
+
+def _member(envelope: Envelope, call: Call, now: int) -> Json:
+    content = cards.content_of(envelope)
+    target = content.get("target")
+    return {
+        "id": envelope.id,
+        "digest": envelope.digest,
+        "target": as_text(target.get("id", "no id") if isinstance(target, dict) else target or "no target"),
+        "changes": cards.changes_of(envelope, content),
+        "arguments": cards.brief({"args": content.get("args")}),
+        "review": to_builtins(envelope.review),
+        "obstacle": cards.obstacles(envelope, call.caller.name, call.caller.roles, now)["approve"],
+    }
+
+
+def _halts_on(console: Console, envelope: Envelope) -> list[str]:
+    subject = envelope.agent, envelope.type, envelope.connector
+    return [
+        str(halt.scope) for halt in console.control.snapshot.halts if halt.active and halts.covers(halt.scope, *subject)
+    ]
+
+
+def _earlier_edits(console: Console, envelope: Envelope) -> list[Json]:
+    """Where people took a value that this action proposes out of another action on the same thing. It blocks."""
+    content = json.loads(envelope.proposal)
+    values = {(cut(field), cut(json_text(value))) for field, value in written_values(content).items()}
+    search = Search(edited_subject=subject_of(envelope, content.get("target")))
+    return [
+        {"id": other.id, "by": edit.by, "field": edit.field, "before": edit.before, "after": edit.after}
+        for other in console.view.table.search(search, 20)
+        for edit in other.edits
+        if other.id != envelope.id and (edit.field, edit.before) in values and MASK not in edit.before
+    ][:3]
+
+
+ROUTES = [
+    Route("GET", "/v1/queue", queue, Listing),
+    Route("GET", "/v1/groups/{id}", group),
+    Route("GET", "/v1/cards", history, Page),
+    Route("GET", "/v1/cards/{id}", card, Known),
+]

@@ -1,0 +1,56 @@
+"""What the policy would say of a proposal, without proposing it."""
+
+from aiohttp import web
+
+from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.errors import Problem
+from signoff.processors.findings.masking import masked
+from signoff.schemas.proposal import ProposalFields, parse_proposal
+from signoff.schemas.verdict import Level
+
+
+class Proposer(Input):
+    agent: str
+
+
+async def whose_key(call: Call) -> web.Response:
+    """`{name, observe}`: the agent that this key belongs to, and whether it is in observe mode."""
+    call.caller.require_agent()
+    name = call.caller.name
+    return reply({"name": name, "observe": call.console.cluster.config.agents[name].observe})
+
+
+async def preview(call: Call) -> web.Response:
+    """The level that this agent's proposal would get. For people: it leaves no record, so an agent could probe."""
+    call.caller.require_person()
+    config, agent = call.console.cluster.config, call.query(Proposer).agent
+    proposal = parse_proposal(await call.read(config.max_proposal_bytes), config.max_proposal_bytes)
+    if proposal.content.get("agent", agent) != agent:
+        raise Problem(422, f"agent: it would be proposed by {agent}, and names another agent", "agent")
+    proposal.agent, route = agent, config.route(proposal.type)
+    undoable = route is not None and route.can_undo(proposal.content)
+    snapshot = await call.console.control.refresh()
+    if (policy := snapshot.policy) is None:
+        raise Problem(503, snapshot.policy_problem or "no gate has started yet, so there is no policy")
+    verdict = policy.classify(proposal, undoable=undoable, agent_listed=agent in config.agents)
+    level, reason = verdict.level, verdict.reason
+    if route is None and level is not Level.FORBIDDEN:
+        reason = f"no connector takes actions of type {proposal.type}"
+    elif route and level < route.least_level:
+        level, reason = Level.L3, f"connector {route.connector} runs this only with a person's approval"
+    has_secret = any(finding.kind == "secret" for finding in verdict.findings)
+    return reply(
+        {
+            "risk_level": level,
+            "blocked": route is None or level is Level.FORBIDDEN,
+            "reason": reason,
+            "safe_alternative": verdict.safe_alternative,
+            "rules": verdict.rules,
+            "policy_version": policy.version,
+            "digest": verdict.proposal.digest,
+            "proposal": masked(verdict.proposal.content) if has_secret else verdict.proposal.content,
+        }
+    )
+
+
+ROUTES = [Route("GET", "/v1/agent", whose_key), Route("POST", "/v1/preview", preview, Proposer, ProposalFields)]

@@ -1,0 +1,1 @@
+"""Who is calling: keys, tokens, sessions and single sign-on."""

@@ -1,0 +1,54 @@
+"""Who is calling: an agent by its key, or a person by their token."""
+
+import hashlib
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from signoff.config.settings import Config
+from signoff.console.errors import Problem
+from signoff.streams.http_server import bearer_token
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    is_agent: bool
+    roles: tuple[str, ...] = ()
+
+    def require_agent(self) -> None:
+        if not self.is_agent:
+            raise Problem(403, "this takes an agent's key, not a person's token")
+
+    def require_person(self, *roles: str) -> None:
+        if self.is_agent:
+            raise Problem(403, "an agent decides nothing; this takes a person's token")
+        if not self.roles or (roles and set(roles).isdisjoint(self.roles)):
+            raise Problem(403, f"this takes the role {' or '.join(roles or ['auditor'])}, which {self.name} lacks")
+
+
+class Callers:
+    def __init__(self, config: Config) -> None:
+        # Looked up by hash, so that the time taken says nothing of a secret.
+        self._by_hash = {
+            _hash(key.encode()): Caller(name, is_agent=True)
+            for name, agent in config.agents.items()
+            for key in agent.key
+        } | {
+            _hash(token.encode()): Caller(name, is_agent=False, roles=tuple(person.roles))
+            for name, person in config.people.items()
+            for token in person.token
+        }
+
+    def by_secret(self, secret: bytes) -> Caller | None:
+        return self._by_hash.get(_hash(secret))
+
+    def of(self, request: web.Request) -> Caller:
+        token = bearer_token(request)
+        if caller := self.by_secret(token):
+            return caller
+        raise Problem(401, "unknown key or token" if token else "send `Authorization: Bearer` with a key or a token")
+
+
+def _hash(secret: bytes) -> bytes:
+    return hashlib.sha256(secret).digest()

@@ -1,0 +1,126 @@
+"""The console's line to the gate: a signed record out, and the gate's reply back."""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from signoff.console.producer import NO_ANSWER, KafkaAway, Outlet
+from signoff.processors.findings import mask_secrets
+from signoff.processors.findings.scan import may_hold_findings
+from signoff.processors.gate.admission import kept_trace
+from signoff.schemas import ids
+from signoff.schemas.messages import Message, Ping, Reply, UndoCheck
+from signoff.schemas.proposal import Proposal
+from signoff.schemas.serde import console_records
+from signoff.schemas.signing import BadSignature
+from signoff.schemas.topics import Topic
+from signoff.schemas.trace import Trace
+from signoff.streams.clock import now_ms
+from signoff.streams.kafka.cluster import Cluster
+
+_REPLY = msgspec.json.Decoder(Reply)
+
+
+class GateLink:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self.outlet = cluster, Outlet(cluster)
+        self._prefix, self._numbers = secrets.token_hex(6), itertools.count()
+        self._waiting: dict[bytes, asyncio.Future[Reply]] = {}
+        self._listening = asyncio.Event()
+
+    async def propose(
+        self,
+        agent: str,
+        proposal: Proposal,
+        body: bytes,
+        seconds: float,
+        trace: Trace | None = None,
+        request_id: str | None = None,
+    ) -> Reply | None:
+        """None if it is stored and the gate has not answered in time. Keyless calls with one `request_id` are one."""
+        key = proposal.routing_key
+        partition = self._cluster.partition_for(key)
+        if _may_hold_a_secret(proposal):
+            body = console_records.encrypt_proposal(self._cluster.cipher, body)
+            key = key if mask_secrets(text := key.decode()) == text else b""
+
+        def send(request: str) -> Awaitable[None]:
+            state = console_records.Vouched(agent, request, request_id, trace and kept_trace(trace)).as_state()
+            return self.outlet.send(Topic.PROPOSED, partition, key, body, state)
+
+        return await self._exchange(send, seconds)
+
+    async def tell(self, message: Message, seconds: float, partition: int | None = None) -> Reply | None:
+        def send(request: str) -> Awaitable[None]:
+            message.request = request
+            return self.send(message, partition)
+
+        return await self._exchange(send, seconds)
+
+    async def send(self, message: Message, partition: int | None = None) -> None:
+        partition = partition or ids.partition_of(message.id) or 0
+        message.at = now_ms()
+        value = console_records.encode_decision(self._cluster.cipher, message)
+        await self.outlet.send(Topic.DECISIONS, partition, message.id.encode(), value)
+
+    async def store(self, topic: Topic, partition: int, key: bytes, value: bytes | None, seconds: float = 10) -> None:
+        """A record that nobody answers."""
+        try:
+            async with asyncio.timeout(seconds):
+                await self.outlet.send(topic, partition, key, value)
+        except TimeoutError:
+            raise KafkaAway(NO_ANSWER) from None
+
+    async def ask_executor(self, check: UndoCheck, seconds: float) -> Reply | None:
+        def send(request: str) -> Awaitable[None]:
+            check.request, partition = request, ids.partition_of(check.id) or 0
+            value = msgspec.json.encode(check)
+            return self.outlet.send(Topic.UNDO_CHECKS, partition, check.id.encode(), value)
+
+        return await self._exchange(send, seconds)
+
+    async def gate_answers(self, seconds: float) -> bool:
+        pings = (self.tell(Ping(id="ping"), seconds, partition) for partition in range(self._cluster.partitions))
+        return all(isinstance(reply, Reply) for reply in await asyncio.gather(*pings, return_exceptions=True))
+
+    async def follow(self) -> None:
+        cluster = self._cluster
+        async with cluster.reader(await cluster.ends(cluster.every_partition(Topic.REPLIES))) as consumer:
+            self._listening.set()
+            try:
+                while True:
+                    fetched = await consumer.getmany(timeout_ms=60_000)
+                    for record in itertools.chain.from_iterable(fetched.values()):
+                        if (reply := self._waiting.get(record.key)) and not reply.done():
+                            try:
+                                cluster.verify(Topic.REPLIES, record)
+                            except BadSignature:
+                                continue
+                            reply.set_result(_REPLY.decode(record.value))
+            finally:
+                self._listening.clear()
+
+    async def _exchange(self, send: Callable[[str], Awaitable[None]], seconds: float) -> Reply | None:
+        request, stored = f"{self._prefix}{next(self._numbers)}", False
+        reply = self._waiting[request.encode()] = asyncio.Future[Reply]()
+        try:
+            async with asyncio.timeout(seconds):
+                await self._listening.wait()
+                await send(request)
+                stored = True
+                return await reply
+        except TimeoutError:
+            if not stored:
+                raise KafkaAway(NO_ANSWER) from None
+            return None
+        finally:
+            del self._waiting[request.encode()]
+
+
+def _may_hold_a_secret(proposal: Proposal) -> bool:
+    """By the quick scan that comes before every search for findings, so it errs towards yes."""
+    rest = msgspec.json.encode([proposal.idempotency_key, proposal.labels, proposal.context])
+    return may_hold_findings(proposal.canonical + rest, len(proposal.content.get("diff", ())))

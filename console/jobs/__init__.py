@@ -1,0 +1,1 @@
+"""What the console does in the background."""

@@ -1,0 +1,74 @@
+"""What every endpoint works with."""
+
+from dataclasses import dataclass
+
+from signoff.console.auth.principals import Caller
+from signoff.console.auth.sessions import Sessions
+from signoff.console.errors import Problem
+from signoff.console.gate_client import GateLink
+from signoff.console.views.actions import View
+from signoff.console.views.outcomes import Tail
+from signoff.console.views.pending import Queue
+from signoff.schemas import ids
+from signoff.schemas.envelope import Envelope, Outcome
+from signoff.schemas.messages import Message, Refusal, Reply
+from signoff.streams.control import Control
+from signoff.streams.kafka.cluster import Cluster
+from signoff.streams.samples import Measures
+
+GATE_ANSWERS_WITHIN_SECONDS = 15  # long enough for a dead gate's partitions to move
+_STATUS_OF = {
+    Refusal.NOT_FOUND: 404,
+    Refusal.NOT_ALLOWED: 403,
+    Refusal.CONFLICT: 409,
+    Refusal.HALTED: 423,
+    Refusal.INVALID: 422,
+}
+
+
+@dataclass
+class Console:
+    cluster: Cluster
+    control: Control
+    view: View
+    link: GateLink
+    queue: Queue
+    sessions: Sessions
+    measures: Measures
+    tail: Tail
+
+    async def find(self, action_id: str, caller: Caller, seconds: float = 0) -> Envelope:
+        """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""
+        if not caller.is_agent:
+            caller.require_person()
+        partition, envelope = ids.partition_of(action_id), None
+        if partition is not None and partition < self.cluster.partitions:
+            queued = self.queue.waiting.get(action_id)  # under a flood it is ahead of the view
+            envelope = await self.view.until(action_id, lambda _: True, 0 if queued else seconds)
+            if queued and (envelope is None or queued.version > envelope.version):
+                envelope = queued
+            if envelope is None and not await self.view.catch_up(5, action_id):
+                raise Problem(503, "the console is still reading the audit topic; try again shortly")
+            envelope = envelope or await self.view.get(action_id)
+        if envelope is None or (caller.is_agent and envelope.agent != caller.name):
+            raise Problem(404, "no action has this id")
+        return envelope
+
+    async def current_measures(self) -> Measures:
+        if not await self.measures.catch_up(10):
+            raise Problem(503, "the console is still reading the reviews topic; try again shortly")
+        return self.measures
+
+    async def tell(self, message: Message) -> Outcome:
+        reply = await self.link.tell(message, GATE_ANSWERS_WITHIN_SECONDS)
+        if reply is None:
+            raise Problem(504, "it is stored, but the gate has not answered; read the action to see whether it counted")
+        outcome = outcome_in(reply)
+        await self.view.expect(outcome.id, reply.version)  # for the next read
+        return outcome
+
+
+def outcome_in(reply: Reply) -> Outcome:
+    if reply.outcome is None:
+        raise Problem(_STATUS_OF[reply.refusal or Refusal.NOT_FOUND], reply.detail)
+    return reply.outcome

@@ -1,0 +1,1 @@
+"""What the console holds of the topics. Each can be rebuilt from Kafka."""

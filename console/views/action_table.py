@@ -1,0 +1,310 @@
+"""The audit topic as one SQL table, for search. If it is damaged or deleted, it is rebuilt from the topic."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sql
+
+from signoff.config.settings import Config
+from signoff.console.errors import Problem
+from signoff.console.views.sql_dialects import Postgres, Sqlite
+from signoff.processors.gate.lifecycle import last_moved_at
+from signoff.processors.stats.decisions import Rulings, rulings_of
+from signoff.schemas.control_records import OPERATIONS
+from signoff.schemas.envelope import Envelope
+from signoff.schemas.serde.codec import ENVELOPE
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+FILE_NAME = "view-3.sqlite"  # another layout gets another name, and is built afresh
+
+_IS_EDITED = sql.text("edited_subject IS NOT NULL")
+_tables = sql.MetaData()
+_actions = sql.Table(
+    "actions",
+    _tables,
+    sql.Column("id", sql.Text, primary_key=True),
+    sql.Column("version", sql.BigInteger),
+    sql.Column("created_at", sql.BigInteger),
+    sql.Column("moved_at", sql.BigInteger),
+    sql.Column("agent", sql.Text),
+    sql.Column("type", sql.Text),
+    sql.Column("status", sql.Text),
+    sql.Column("waiting_for", sql.Text),
+    sql.Column("risk_level", sql.Text),
+    sql.Column("tags", sql.Text),
+    sql.Column("in_doubt", sql.Boolean),
+    sql.Column("erased", sql.Boolean),
+    sql.Column("reviewed", sql.Boolean),
+    sql.Column("edited_subject", sql.Text),
+    sql.Column("rulings", sql.LargeBinary),
+    sql.Column("envelope", sql.LargeBinary),
+    sql.Index("by_time", "created_at", "id"),
+    sql.Index("by_status", "status", "created_at"),
+    # Partial, so that the many ordinary rows cost them nothing.
+    sql.Index(
+        "doubts", "created_at", "id", sqlite_where=sql.text("in_doubt = 1"), postgresql_where=sql.text("in_doubt")
+    ),
+    sql.Index("edited", "edited_subject", "created_at", "id", sqlite_where=_IS_EDITED, postgresql_where=_IS_EDITED),
+)
+_positions = sql.Table(
+    "positions",
+    _tables,
+    sql.Column("partition", sql.Integer, primary_key=True),
+    sql.Column("topic_id", sql.Text),
+    sql.Column("offset", sql.BigInteger),
+)
+
+
+class Rebuilding(Problem):
+    def __init__(self) -> None:
+        super().__init__(503, "the console is rebuilding its view of the audit topic; try again shortly")
+
+    def __repr__(self) -> str:
+        return "finding that its table or the audit topic is not as it left them"
+
+
+@dataclass
+class Search:
+    """Values of one list are alternatives, except that every label must be there."""
+
+    status: list[str] = field(default_factory=list)
+    waiting_for: list[str] = field(default_factory=list)
+    risk_level: list[str] = field(default_factory=list)
+    agent: list[str] = field(default_factory=list)
+    type: str | None = None  # a pattern
+    labels: list[str] = field(default_factory=list)  # NAME=VALUE
+    rule: str | None = None
+    target: str | None = None
+    in_doubt: bool = False
+    reviewed: bool = False
+    edited_subject: str | None = None
+    erased: bool | None = None
+    moved_since: int | None = None
+    moved_until: int | None = None
+    since: int | None = None
+    until: int | None = None
+    before: tuple[int, str] | None = None  # where the last page ended
+
+
+class _Targeted(msgspec.Struct):
+    target: Any = None
+
+
+_TARGET = msgspec.json.Decoder(_Targeted)
+_RULINGS = msgspec.json.Decoder(Rulings)
+
+
+def _tag(kind: str, text: object) -> str:
+    """A hash, so that a search needs no escaping and minds the case."""
+    return hashlib.blake2b(f"{kind} {text}".encode(errors="replace"), digest_size=9).hexdigest() + " "
+
+
+def subject_of(envelope: Envelope, target: Any) -> str:
+    """The same for all that one agent does, of one type, to one target."""
+    return _tag("subject", (envelope.agent, envelope.type, target))
+
+
+def _row(value: bytes) -> dict[str, Any]:
+    envelope = ENVELOPE.decode(value)
+    target = _TARGET.decode(envelope.proposal).target
+    tags = [_tag("label", f"{name}={text}") for name, text in envelope.labels.items()]
+    tags += [_tag("rule", rule) for rule in envelope.rules]
+    tags.append(_tag("target", target.get("id") if isinstance(target, dict) else target))
+    return {
+        "id": envelope.id,
+        "version": envelope.version,
+        "created_at": envelope.history[0].at,
+        "moved_at": last_moved_at(envelope),
+        "agent": envelope.agent,
+        "type": envelope.type,
+        "status": envelope.status.value,
+        "waiting_for": envelope.waiting_for and envelope.waiting_for.value,
+        "risk_level": envelope.risk_level.value,
+        "tags": "".join(tags),
+        "in_doubt": envelope.is_in_doubt,
+        "erased": envelope.erased,
+        "reviewed": envelope.review is not None,
+        "edited_subject": subject_of(envelope, target) if envelope.edits else None,
+        "rulings": msgspec.json.encode(rulings) if (rulings := rulings_of(envelope)) else None,
+        "envelope": value,
+    }
+
+
+class Table:
+    """Every method blocks. Once one has met damage, all raise Rebuilding until `positions` has emptied the table."""
+
+    def __init__(self, config: Config, directory: Path) -> None:
+        url = config.console.database
+        self.database = Postgres(url, config.kafka.prefix, FILE_NAME) if url else Sqlite(directory / FILE_NAME)
+        self._engine, self._saved, self._source = self.database.engine, dict[int, int](), ""
+        self.newest = 0  # no action that has a row was created later
+        self.damage: str | None = None
+        with suppress(Rebuilding), self._noting_damage():
+            self.database.create(_tables, afresh=False)
+
+    def positions(self, source: str) -> dict[int, int]:
+        """How far each partition is read. A table that is damaged, or was made from another log, is emptied."""
+        with suppress(Rebuilding):
+            self.damage = self.damage or self.database.flaw()
+            with self._noting_damage():
+                self.database.create(_tables, afresh=False)
+            with self._connection() as connection:
+                rows = connection.execute(sql.select(_positions).order_by("partition").with_for_update()).all()
+                self._saved, self.newest = {row.partition: row.offset for row in rows}, _newest(connection)
+            if any(row.topic_id != source for row in rows):
+                self.damage = "the audit topic was made again or resealed"
+        if self.damage:
+            log.warning("the SQL view is rebuilt: %s", self.damage)
+            self.database.create(_tables, afresh=True)
+            self._saved, self.newest, self.damage = {}, 0, None
+        self._source = source
+        return dict(self._saved)
+
+    def check(self) -> None:
+        """Raises Rebuilding if what was saved is no longer there."""
+        with self._connection() as connection:
+            self._check(connection)
+
+    def save(self, values: Iterable[bytes], positions: Mapping[int, int]) -> None:
+        """Consoles that share the table write in one order, so that they never deadlock, and the newest row stands."""
+        rows = sorted((row for row in map(_row, values) if row["agent"] != OPERATIONS), key=lambda row: row["id"])
+        marks = [{"partition": p, "topic_id": self._source, "offset": positions[p]} for p in sorted(positions)]
+        with self._connection() as connection:
+            self._check(connection)
+            for table, records in ((_actions, rows), (_positions, marks)):
+                new, order = self.database.insert(table), "version" if table is _actions else "offset"
+                changes = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}
+                newer = new.excluded[order] >= table.c[order]
+                if records:
+                    upsert = new.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=newer)
+                    self.database.write(connection, upsert, records)
+            connection.commit()
+        self._saved |= positions
+        self.newest = max([self.newest, *(row["created_at"] for row in rows)])
+        if isinstance(self.database, Sqlite) and any(row["erased"] for row in rows):
+            with self._connection() as connection:  # the write-ahead log still holds the old pages
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def get(self, action_id: str) -> Envelope | None:
+        with self._connection() as connection:
+            row = connection.execute(sql.select(_actions.c.envelope).where(_actions.c.id == action_id)).first()
+        return self._decoded(ENVELOPE.decode, row.envelope) if row else None
+
+    def search(self, search: Search, limit: int) -> list[Envelope]:
+        """Newest first."""
+        newest_first = _actions.c.created_at.desc(), _actions.c.id.desc()
+        query = (
+            sql.select(_actions.c.envelope)
+            .where(*_conditions(search, self.database))
+            .order_by(*newest_first)
+            .limit(limit)
+        )
+        with self._connection() as connection:
+            return [self._decoded(ENVELOPE.decode, value) for value in connection.scalars(query)]
+
+    def count(self, search: Search) -> int:
+        with self._connection() as connection:
+            return (
+                connection.scalar(
+                    sql.select(sql.func.count()).select_from(_actions).where(*_conditions(search, self.database))
+                )
+                or 0
+            )
+
+    def erased_among(self, action_ids: Collection[str]) -> set[str]:
+        query = sql.select(_actions.c.id).where(_actions.c.id.in_(action_ids), _actions.c.erased == sql.true())
+        with self._connection() as connection:
+            return set(connection.scalars(query))
+
+    def unattended(self, since: int, step: int) -> dict[int, int]:
+        """How many actions with no rulings were proposed in each step of time."""
+        number = ((_actions.c.created_at - since) // step).label("number")
+        query = sql.select(number, sql.func.count()).where(_actions.c.created_at >= since, _actions.c.rulings.is_(None))
+        with self._connection() as connection:
+            return {int(each): count for each, count in connection.execute(query.group_by("number"))}
+
+    def rulings(self, since: int) -> Iterator[Rulings]:
+        query = sql.select(_actions.c.rulings).where(_actions.c.created_at >= since, _actions.c.rulings.is_not(None))
+        with self._connection() as connection:
+            yield from (self._decoded(_RULINGS.decode, value) for value in connection.scalars(query))
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _check(self, connection: sql.Connection) -> None:
+        stored = {row.partition: row for row in connection.execute(sql.select(_positions))}
+        if any(row.topic_id != self._source for row in stored.values()) or any(
+            partition not in stored or stored[partition].offset < offset for partition, offset in self._saved.items()
+        ):
+            raise Rebuilding  # the view starts again from the stored positions; another console may have reset them
+        if _newest(connection) < self.newest:
+            raise self._damaged("it has lost rows")
+
+    @contextmanager
+    def _connection(self) -> Iterator[sql.Connection]:
+        if flaw := self.database.flaw():
+            raise self._damaged(flaw)
+        with self._noting_damage(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        if self.damage:
+            raise Rebuilding
+        try:
+            yield
+        except sql.exc.DBAPIError as error:
+            if self.database.is_damage(error.orig):
+                raise self._damaged(str(error.orig).splitlines()[0]) from None
+            raise
+        except UnicodeDecodeError:  # SQLite's message quotes the garbage
+            raise self._damaged("its schema cannot be read") from None
+
+    def _decoded(self, decode: Callable[[bytes], T], value: bytes) -> T:
+        try:
+            return decode(value)
+        except Exception as error:  # garbage can make a decoder raise anything
+            raise self._damaged(f"a row does not decode ({type(error).__name__})") from None
+
+    def _damaged(self, why: str) -> Rebuilding:
+        self.damage = self.damage or why
+        return Rebuilding()
+
+
+def _newest(connection: sql.Connection) -> int:
+    return connection.scalar(sql.select(sql.func.max(_actions.c.created_at))) or 0
+
+
+def _conditions(search: Search, database: Sqlite | Postgres) -> Iterable[sql.ColumnElement[bool]]:
+    columns = _actions.c
+    for name in ("status", "waiting_for", "risk_level", "agent"):
+        if values := getattr(search, name):
+            yield columns[name].in_([value for value in values if "\0" not in value])  # PostgreSQL refuses a NUL
+    if search.type:
+        yield database.matches(columns.type, search.type)
+    tagged = [*(("label", label) for label in search.labels), ("rule", search.rule), ("target", search.target)]
+    yield from (columns.tags.contains(_tag(kind, text)) for kind, text in tagged if text)
+    yield from (columns[name] == sql.true() for name in ("in_doubt", "reviewed") if getattr(search, name))
+    if search.edited_subject:
+        yield columns.edited_subject == search.edited_subject
+    if search.erased is not None:
+        yield columns.erased == search.erased
+    if search.moved_until is not None:
+        yield columns.moved_at < search.moved_until
+    if search.moved_since is not None:
+        yield columns.moved_at >= search.moved_since
+    if search.since is not None:
+        yield columns.created_at >= search.since
+    if search.until is not None:
+        yield columns.created_at < search.until
+    if search.before:
+        yield sql.tuple_(columns.created_at, columns.id) < search.before

@@ -1,0 +1,1 @@
+"""The audit log's seal, its filters and its export."""

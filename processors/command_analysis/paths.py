@@ -1,0 +1,89 @@
+"""What a path or a variable's name gives away."""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+from functools import cache
+
+from signoff.processors.command_analysis.syntax import Word
+from signoff.processors.command_analysis.tables import table, words
+from signoff.processors.work_limit import spend
+
+MAX_NAME = 255
+_MAX_ALTERNATIVES = 64
+_braces = re.compile(r"\{([^{}]*)\}")
+
+
+def holds_credentials(word: Word) -> bool:
+    spend(4 + len(word.text) / 4)
+    path = posixpath.normpath(word.text.lower())
+    if _pattern("credential_paths").search(path) and not _pattern("samples").search(path):
+        return True
+    if word.literal:
+        return False
+    # A wildcard or a brace can spell a name without showing it. `*` alone skips hidden files and means nothing special.
+    globs = [
+        re.sub(r"\{.*", "*", name[:MAX_NAME])
+        for name in path.split("/")
+        if re.match(r"[\w.].*[*?\[{]", name[:MAX_NAME])
+    ]
+    return any(map(_matches_credentials, globs))
+
+
+def globs_in(text: str) -> list[tuple[str, bool]]:
+    """Each pattern in `*.{ts,env} !dist`, and whether it singles out credentials. What is too much to read may."""
+    unread, globs = [text], list[str]()
+    while unread:
+        spend(3)
+        if len(text) > MAX_NAME or len(unread) + len(globs) > _MAX_ALTERNATIVES:
+            return [(text, True)]
+        if braces := _braces.search(glob := unread.pop()):
+            unread += [glob[: braces.start()] + choice + glob[braces.end() :] for choice in braces[1].split(",")]
+        else:
+            globs += re.findall(r"[^\s,]+", glob)
+    return [(glob, _picks_credentials(glob)) for glob in globs if not glob.startswith("!")]
+
+
+def _picks_credentials(glob: str) -> bool:
+    """Unlike a shell's, a search's wildcard matches a leading dot. One with no letter beside it singles out nothing."""
+    wild = [part for part in glob.lower().split("/") if re.search(r"[*?\[]", part) and re.search(r"\w", part)]
+    spelt = any(holds_credentials(Word(text)) for text in {glob, glob.replace("*", ""), glob.rstrip("*")})
+    return spelt or any(map(_matches_credentials, wild))
+
+
+def _matches_credentials(glob: str) -> bool:
+    spend(100 + 8 * len(glob))  # to compile it
+    return any(fnmatchcase(name, glob) for name in words(table("names.toml")["credential_names"]))
+
+
+def is_wide(path: str) -> bool:
+    return bool(_pattern("wide_folders").fullmatch(path.lower()))
+
+
+def shows_files(program: str) -> bool:
+    return program in words(table("names.toml")["show_files"])
+
+
+def is_system_or_startup(path: str) -> bool:
+    return bool(_pattern("system_or_startup").search(path.lower()))
+
+
+def is_beyond_project(path: str) -> bool:
+    return not _pattern("scratch").match(path) and bool(_pattern("beyond_project").search(path))
+
+
+def is_discarded(path: str) -> bool:
+    return path in ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty")
+
+
+def is_secret_variable(name: str) -> bool:
+    return bool(_pattern("secret_variables").search(name.lower()))
+
+
+def is_harmless_variable(name: str) -> bool:
+    return bool(_pattern("harmless_variables").fullmatch(name))
+
+
+@cache
+def _pattern(name: str) -> re.Pattern[str]:
+    return re.compile(table("names.toml")[name], re.VERBOSE)

@@ -1,0 +1,50 @@
+"""Git."""
+
+import re
+
+from signoff.processors.command_analysis.effects import Effect
+from signoff.processors.command_analysis.program import Arguments
+from signoff.processors.command_analysis.readers.reading import Reading, unless
+from signoff.processors.command_analysis.syntax import Call
+
+
+def git(arguments: Arguments, call: Call) -> Reading:
+    return Reading(folders=arguments.values("-C"))
+
+
+def git_checkout(arguments: Arguments, call: Call) -> Reading:
+    if arguments.has("-b --orphan"):
+        return Reading()
+    # One name may be a branch, or a file whose changes are thrown away; only the repository knows.
+    names_files = len(arguments.operands) > 1 or any(re.search(r"[.*:]\D*$|/$", w.text) for w in arguments.operands)
+    return Reading({Effect.DESTROYS if names_files else Effect.EDITS})
+
+
+def git_fetch(arguments: Arguments, call: Call) -> Reading:
+    """With a colon, an operand is a URL or a local branch to overwrite."""
+    return unless(not any(":" in word.text for word in arguments.operands), Effect.OUTSIDE)
+
+
+def git_config(arguments: Arguments, call: Call) -> Reading:
+    """One operand is a key to show, unless it is a subcommand."""
+    return unless(all("." in word.text or word.text == "list" for word in arguments.operands[:1]))
+
+
+def git_push(arguments: Arguments, call: Call) -> Reading:
+    reading = unless(all(word.literal for word in arguments.operands))
+    remote, *refspecs = [word.text for word in arguments.operands] or [""]
+    if arguments.may_have("--all --branches --mirror"):
+        reading.pushed.append("*")
+    if remote not in ("", "origin", "upstream"):
+        reading.effects.add(Effect.OUTSIDE)
+    for refspec in refspecs or ["HEAD"]:
+        branch = refspec.lstrip("+").rpartition(":")[2].removeprefix("refs/").removeprefix("heads/")
+        if refspec.startswith(("+", ":")):
+            reading.effects.add(Effect.DESTROYS)
+        if branch.upper() == "HEAD" or branch.startswith("@"):
+            reading.effects.add(Effect.UNKNOWN)  # the current branch, which may be main
+        elif re.match(r"tags?(/|$)|v?\d+\.\d", branch):
+            reading.effects.add(Effect.OUTSIDE)  # a tag often starts a release
+        else:
+            reading.pushed.append("*" if "*" in branch or not branch else branch)
+    return reading

@@ -1,0 +1,99 @@
+"""Programs that run another, or set the scene for the next."""
+
+import re
+from itertools import takewhile
+
+from signoff.processors.command_analysis.effects import Effect
+from signoff.processors.command_analysis.program import Arguments
+from signoff.processors.command_analysis.readers.reading import Reading, unless
+from signoff.processors.command_analysis.syntax import Call, Word
+
+_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_FIND_NAMES = ("-name", "-iname", "-path", "-ipath", "-wholename", "-iwholename")
+_FIND_WRITES = ("-fls", "-fprint", "-fprint0", "-fprintf")
+
+
+def find(arguments: Arguments, call: Call) -> Reading:
+    reading, rest = unless(not arguments.unsure), iter(call.words)
+    reading.listed = [*takewhile(lambda word: not re.match(r"-\w\w", word.text), call.words), Word(".")]
+    for before, test, pattern in zip([Word(""), *call.words], call.words, call.words[1:], strict=False):
+        if test.text in _FIND_NAMES and before.text not in ("!", "-not"):
+            reading.listed.append(pattern)
+    for word in rest:
+        if word.text in _FIND_RUNS:
+            inner: list[Word] = []
+            for part in rest:
+                if part.text == ";" or (part.text == "+" and inner and inner[-1].text == "{}"):
+                    break
+                inner.append(part)
+            reading.calls.append(Call(_filled(inner, "{}", "./$found")))
+            if any(part.text.startswith(("-exec", "-ok", "-delete", "-fprint", "-fls")) for part in inner):
+                reading.effects.add(Effect.UNKNOWN)  # this -exec may be the value of a test: -name -exec
+        elif word.text == "-delete":
+            reading.effects.add(Effect.DESTROYS)
+            reading.deleted += takewhile(lambda start: not start.text.startswith("-"), call.words)
+        elif word.text in _FIND_WRITES:
+            reading.effects.add(Effect.OUTSIDE)
+    return reading
+
+
+def xargs(arguments: Arguments, call: Call) -> Reading:
+    inner = arguments.operands or [Word("echo")]
+    for marker in arguments.values("-I"):
+        inner = _filled(inner, marker.text or "{}", "$input")
+    return Reading(calls=[Call([*inner, Word("$input", literal=False, loose=True)])])
+
+
+def env(arguments: Arguments, call: Call) -> Reading:
+    settings = list(takewhile(lambda word: "=" in word.text, arguments.operands))
+    inner = arguments.operands[len(settings) :]
+    reading = unless(not any(word.loose for word in settings))
+    reading.assigned = [(word.text.partition("=")[0], word) for word in settings]
+    reading.calls = [Call(inner or [Word("printenv")], call.stdin)]
+    return reading
+
+
+def shell(arguments: Arguments, call: Call) -> Reading:
+    script = arguments.operands[:1]
+    if arguments.has("-c") and script and script[0].literal and not script[0].text.startswith("+"):
+        return Reading(scripts=[script[0].text])
+    return Reading({Effect.UNKNOWN})
+
+
+def joined(arguments: Arguments, call: Call) -> Reading:
+    """The operands, with spaces between, go to a shell."""
+    reading = unless(all(word.literal for word in arguments.operands))
+    reading.scripts = [" ".join(word.text for word in arguments.operands)]
+    return reading
+
+
+def command(arguments: Arguments, call: Call) -> Reading:
+    only_looks_up = arguments.has("-v -V") or not arguments.operands
+    return Reading(calls=[] if only_looks_up else [Call(arguments.operands, call.stdin)])
+
+
+def python(arguments: Arguments, call: Call) -> Reading:
+    if not arguments.has("-m") or not arguments.operands:
+        return unless(arguments.has("-V"))
+    # `-m pytest` is pytest, though a file of that name in the project would be run in its place.
+    return Reading({Effect.BUILDS}, calls=[Call(arguments.operands)])
+
+
+def cd(arguments: Arguments, call: Call) -> Reading:
+    return Reading(folders=[word if word.text != "-" else Word("~") for word in arguments.operands] or [Word("~")])
+
+
+def read(arguments: Arguments, call: Call) -> Reading:
+    return Reading(assigned=[(word.text, Word("")) for word in arguments.operands])
+
+
+def shell_options(arguments: Arguments, call: Call) -> Reading:
+    """Some options change how the rest is read: with `keyword`, any argument can set a variable."""
+    named = {word.text for word in arguments.values("-o")}
+    return unless(named <= {"pipefail", "errexit", "nounset"} and not arguments.operands)
+
+
+def _filled(words: list[Word], marker: str, filling: str) -> list[Word]:
+    return [
+        Word(word.text.replace(marker, filling), False, word.loose) if marker in word.text else word for word in words
+    ]

@@ -1,0 +1,66 @@
+"""What operators do to the whole gate goes in the audit log too, each deed as an envelope of its own."""
+
+from msgspec import Struct, to_builtins
+
+from signoff.processors.gate.batch import Batch
+from signoff.schemas import ids
+from signoff.schemas.control_records import OPERATIONS, POLICY, AnySetting, Halt, Reseal, ReviewerService
+from signoff.schemas.envelope import Entry, Envelope, Status
+from signoff.schemas.proposal import digest_of
+from signoff.schemas.strict_json import canonical
+from signoff.schemas.verdict import Level
+
+
+class Operation(Struct):
+    """A setting was written on `control`. Being told again changes nothing."""
+
+    key: str
+    setting: AnySetting
+
+
+def is_operation(key: str, setting: AnySetting) -> bool:
+    """Whether it is something that an operator did, and not a note that a process left."""
+    return key == POLICY or isinstance(setting, Halt | Reseal | ReviewerService)
+
+
+def on_operation(batch: Batch, operation: Operation) -> None:
+    setting = operation.setting
+    action_id = ids.operation_id(operation.key, setting.version, batch.partition)
+    if batch.find(action_id):
+        return
+    details = {name: value for name, value in to_builtins(setting).items() if name not in _NOT_DETAILS}
+    deed, reason = _deed(setting), details.pop("reason", "")
+    proposal = canonical({"type": deed, "args": details})
+    envelope = Envelope(
+        id=action_id,
+        agent=OPERATIONS,
+        idempotency_key=None,
+        digest=digest_of(proposal),
+        status=Status.EXECUTED,
+        waiting_for=None,
+        expires_at=None,
+        risk_level=Level.L0,
+        reason=reason,
+        safe_alternative=None,
+        result=None,
+        verified=True,
+        rules=[],
+        policy_version=batch.setup.policy.version,
+        proposal=proposal.decode(),
+        labels={},
+        type=deed,
+        connector=None,
+        history=[Entry(setting.at, "executed", setting.by, reason)],
+    )
+    batch.keep(envelope)
+
+
+_NOT_DETAILS = ("type", "version", "at", "by", "text")  # a policy's text stays on `control`, under its version
+
+
+def _deed(setting: AnySetting) -> str:
+    if isinstance(setting, Halt):
+        return "signoff.halt" if setting.active else "signoff.resume"
+    if isinstance(setting, ReviewerService):
+        return "signoff.restore_reviewer" if setting.in_service else "signoff.suspend_reviewer"
+    return f"signoff.{setting.cause}" if isinstance(setting, Reseal) else "signoff.publish_policy"

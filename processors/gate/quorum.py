@@ -1,0 +1,100 @@
+"""Seats and people: each seat needs a role, and each person takes one seat."""
+
+import json
+import unicodedata
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from signoff.schemas.control_records import People
+from signoff.schemas.envelope import Approval, Envelope
+from signoff.schemas.messages import Refusal
+from signoff.schemas.verdict import Terms
+
+
+class Barred(Exception):
+    """Why this person's vote would not count. The gate refuses with it, and the inbox explains with it."""
+
+    def __init__(self, detail: str, refusal: Refusal = Refusal.NOT_ALLOWED) -> None:
+        self.detail, self.refusal = detail, refusal
+
+
+def require_role(terms: Terms, roles: Sequence[str], decision: str) -> None:
+    # Saying no is safe, so any approver may; saying yes takes a role that the rule names.
+    wanted = {*terms.approvers, "approver"} if decision == "reject" else set(terms.approvers)
+    if wanted.isdisjoint(roles):
+        raise Barred(
+            f"it takes the role {' or '.join(sorted(wanted))}" if wanted else "the policy lets nobody approve it"
+        )
+
+
+def require_eligible(envelope: Envelope, person: str, roles: Sequence[str]) -> None:
+    """What holds of a person whatever the votes so far. It bars an edit too, which could lead to a milder rule."""
+    require_role(envelope.terms, roles, "approve")
+    requester = json.loads(envelope.proposal).get("task", {}).get("requested_by") or ""
+    if envelope.terms.requester == "excluded" and not _bare(requester):
+        raise Barred("whoever asked for this may not approve it, and task.requested_by does not say who did")
+    if envelope.terms.requester == "excluded" and _bare(person) == _bare(requester):
+        raise Barred("you asked for this, so someone else must approve it")
+
+
+def _bare(name: str) -> str:
+    """So that no spelling of the requester's name, nor their mail address, passes for someone else."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold().partition("@")[0]))
+
+
+def standing(envelope: Envelope, now: int) -> list[Approval]:
+    return [approval for approval in envelope.approvals if approval.expires_at > now]
+
+
+def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: int, ttl_ms: int) -> list[Approval]:
+    """The approvals that stand once this person has added theirs."""
+    terms, task = envelope.terms, json.loads(envelope.proposal).get("task", {})
+    require_eligible(envelope, person, roles)
+    approvals = standing(envelope, now)
+    if any(approval.approver == person for approval in approvals):
+        raise Barred("you have already approved this; it needs another person", Refusal.CONFLICT)
+    task_id = None if task.get("id") is None else str(task["id"])[:200]
+    approvals.append(Approval(person, "", list(roles), task_id, envelope.digest, now, now + ttl_ms))
+    requester = task.get("requested_by") or ""
+    choices = [approvals]
+    if terms.requester == "required" and person == requester:  # they take their seat from whoever came first
+        choices += [approvals[:index] + approvals[index + 1 :] for index in range(len(approvals) - 1)]
+    for approvals in choices:
+        if seated := seat_everyone(terms.approvers, {approval.approver: approval.roles for approval in approvals}):
+            break
+    else:
+        raise Barred("your role has already approved this; it needs another role")
+    if terms.requester == "required" and requester not in seated and len(seated) == len(terms.approvers):
+        raise Barred("the person who asked for this (task.requested_by) must approve it")
+    return [replace(approval, role=seated[approval.approver]) for approval in approvals]
+
+
+def still_valid(envelope: Envelope, people: People | None) -> list[Approval]:
+    """The approvals that would count if they were given again, under the envelope's terms and by today's roles."""
+    replayed = replace(envelope, approvals=[])
+    for approval in envelope.approvals:
+        held = people.roles_of(approval.approver, approval.at) if people else approval.roles
+        with suppress(Barred):
+            roles, ttl_ms = [role for role in approval.roles if role in held], approval.expires_at - approval.at
+            replayed.approvals = approvals_with(replayed, approval.approver, roles, approval.at, ttl_ms)
+    return replayed.approvals
+
+
+def seat_everyone(seats: Sequence[str], roles: Mapping[str, Sequence[str]]) -> dict[str, str] | None:
+    """The role in which each person sits, or None if they cannot all sit at once."""
+    taken: dict[int, str] = {}
+
+    def sit(person: str, tried: set[int]) -> bool:
+        for seat, role in enumerate(seats):
+            if role in roles[person] and seat not in tried:
+                tried.add(seat)
+                if seat not in taken or sit(taken[seat], tried):
+                    taken[seat] = person
+                    return True
+        return False
+
+    if all(sit(person, set()) for person in roles):
+        return {person: seats[seat] for seat, person in taken.items()}
+    return None

@@ -1,0 +1,40 @@
+"""What the gate knows of its deployment while it handles one batch."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from signoff.processors.policy import Policy
+from signoff.schemas.control_records import Agents, Halt, People
+from signoff.schemas.proposal import MAX_PROPOSAL_BYTES
+from signoff.schemas.route import Route
+
+_HOUR_MS = 3_600_000
+
+
+@dataclass(frozen=True)
+class Setup:
+    policy: Policy
+    route: Callable[[str], Route | None]  # by action type
+    partition_for: Callable[[bytes], int]
+    agent_keys: Mapping[str, Sequence[str]]  # every listed agent; one may have no key
+    accept_unsigned: bool
+    observed_agents: Collection[str] = ()
+    halts: Sequence[Halt] = ()
+    max_proposal_bytes: int = MAX_PROPOSAL_BYTES
+    max_age_ms: int = 24 * _HOUR_MS
+    start_within_ms: int = _HOUR_MS
+    approval_ttl_ms: int = 24 * _HOUR_MS
+    check_timeout_ms: int = 30_000  # for preflight and limits; after it, a person is asked
+    review_within_ms: int | None = None  # None where there is no AI reviewer
+    reviewer_in_service: bool = True
+    agents: Agents | None = None  # as all gates know them; another gate may have a newer configuration than this one
+    people: People | None = None
+    settings_version: int = 1  # rises with each change of the policy, the agents or the people
+    policy_problem: str | None = None  # why nothing can be classified now
+    recovered_at: int = 0  # when an operator last went on after the loss of a topic
+
+    damaged_at: int = 0  # when an operator last accepted that this partition of the audit log had lost records
+
+    def admits(self, agent: str, verified: bool) -> bool:
+        listed = self.agents.names if self.agents else self.agent_keys
+        return (verified and agent in listed) or (self.agents or self).accept_unsigned

@@ -1,0 +1,1 @@
+"""Records as bytes: Avro, JSON and Confluent's framing."""

@@ -1,0 +1,1 @@
+"""`signoff mcp`: the gate in front of an MCP server."""

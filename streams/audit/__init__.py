@@ -1,0 +1,1 @@
+"""What an operator does with the topics: verify, reseal, recover, and read dead letters."""

@@ -1,0 +1,207 @@
+"""Queues each clearance for its own target, so that no target holds up another."""
+
+import asyncio
+import time
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+
+from signoff.processors.executor import ledger
+from signoff.processors.executor.ledger import Move
+from signoff.processors.secret_proposals import decrypted
+from signoff.schemas.control_records import Halt
+from signoff.schemas.envelope import Clearance, Phase, Status
+from signoff.schemas.errors import UserError
+from signoff.schemas.messages import Execution
+from signoff.schemas.serde.codec import CLEARANCE
+from signoff.schemas.signing import BadSignature
+from signoff.schemas.topics import Topic
+from signoff.streams.clock import now_ms, wait_at_most
+from signoff.streams.control import Control
+from signoff.streams.executor.ledger_store import Journal
+from signoff.streams.executor.runner import Caller, Left
+from signoff.streams.executor.spill_queue import Backlog, Job
+from signoff.streams.executor.targets import Target
+from signoff.streams.kafka.cluster import Record
+from signoff.streams.runtime.input_buffer import Feed
+from signoff.streams.runtime.lane import Lane
+
+RECORDS_PER_STEP = 2000
+
+
+FILL_FOR_SECONDS = 0.02
+
+
+WIND_DOWN_SECONDS = 10  # how long a failed lane waits for the answers to its calls
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        lane: Lane,
+        feed: Feed,
+        journal: Journal,
+        control: Control,
+        targets: dict[str, Target],
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._lane, self._feed, self._journal, self._targets, self._tasks = lane, feed, journal, targets, tasks
+        self._control = control
+        self._caller = Caller(lane, journal, control)
+        self._active: dict[bytes, list[Job]] = {}  # a job that has left its queue, then others with its ledger key
+        self._control_changed = self._closed = False
+        self._cleanup = ExitStack()
+        self._held = self._cleanup.enter_context(closing(Backlog(lane.directory)))
+        self._queues = {name: self._cleanup.enter_context(closing(Backlog(lane.directory))) for name in targets}
+        self._starters = {name: partial(self._start_runners, name) for name in targets}
+        control.listeners.add(self._on_control_change)
+        self._cleanup.callback(control.listeners.discard, self._on_control_change)
+        lane.finish_calls = self._caller.finish
+
+    async def keep_stepping(self) -> None:
+        while True:
+            await wait_at_most(self._lane.wake, 1 if self._held else 60)
+            self._step()
+            await asyncio.sleep(0)
+
+    async def wind_down(self) -> None:
+        """Nothing more is committed, but an answer that is heard now saves its action from doubt."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._caller.finish(), WIND_DOWN_SECONDS)
+
+    def _step(self) -> None:
+        self._review_held()
+        for record in self._feed.take(self._lane.tp(Topic.APPROVED), RECORDS_PER_STEP):
+            self._accept(record)
+        for start in self._starters.values():
+            start()
+
+    def oldest_unfinished(self) -> int:
+        """Everything after it is read again after a crash, and the ledger absorbs the repeats."""
+        waiting = (offset for backlog in (self._held, *self._queues.values()) for offset in backlog.offsets())
+        active = (job.offset for jobs in self._active.values() for job in jobs)
+        return min((self._feed.offsets[self._lane.tp(Topic.APPROVED)], *active, *waiting))
+
+    async def let_commit_fill(self) -> None:
+        """While a target has a queue, each answer brings another claim, and one commit can take them all.
+
+        It goes at once when any target in it has no more to come, so that a slow one holds up no other.
+        """
+        writers, give_up_at = self._caller.awaiting_commit, time.monotonic() + FILL_FOR_SECONDS
+        while writers and all(self._queues[name] and self._caller.calls_out[name] for name in writers):
+            if time.monotonic() > give_up_at:
+                break
+            await asyncio.sleep(0.001)
+        writers.clear()
+
+    def close(self) -> None:
+        self._closed = True
+        self._cleanup.close()
+
+    def _accept(self, record: Record) -> None:
+        try:
+            self._lane.cluster.verify(Topic.APPROVED, record)
+            clearance = self._decoded(record)
+            if clearance.phase is Phase.ERASE:
+                self._journal.erase(clearance)
+                return
+            true = decrypted(clearance, self._lane.cluster.cipher)  # the job stays encrypted: it may wait on disk
+            if not (ledger.is_intact(true) or true.encrypted_proposal):  # what cannot be decrypted fails its check
+                raise BadSignature("the proposal does not match the digest that was approved")
+        except BadSignature as error:
+            self._journal.refuse(record, error)
+        else:
+            self._place(Job(record.offset, clearance))
+
+    def _decoded(self, record: Record) -> Clearance:
+        try:
+            return CLEARANCE.decode(record.value)
+        except ValueError as error:
+            if record.offset < self._control.snapshot.accepted_below(Topic.APPROVED, record.partition):
+                raise BadSignature(f"it cannot be read: {error}") from None
+            place = f"{record.topic}, partition {record.partition}, offset {record.offset}"
+            advice = "If a newer release wrote it, upgrade the executor; `signoff audit reseal` sets it aside."
+            raise UserError(f"{place}: a clearance cannot be read ({error}). {advice}") from None
+
+    def _place(self, job: Job) -> None:
+        clearance = job.clearance
+        is_held = isinstance(self._caller.standing(clearance), Halt) and now_ms() < clearance.expires_at
+        if is_held and clearance.cleared_at > self._journal.damaged_at:  # a doubt is no call, so it need not wait
+            self._held.append(job)
+        elif clearance.connector in self._queues:
+            self._queues[clearance.connector].append(job)
+        else:
+            self._end_without_connector(job)
+
+    def _end_without_connector(self, job: Job) -> None:
+        clearance, key = job.clearance, ledger.ledger_key(job.clearance)
+        move = self._caller.next_move(clearance, self._journal.line(key, clearance), honours_key_ms=0)
+        if isinstance(move, Execution):
+            self._journal.write(key, move)
+        elif move is not Move.SKIP:
+            status = Status.IN_DOUBT if move is Move.LOOK_UP else Status.FAILED
+            reason = f"the executor's configuration has no connector {clearance.connector}"
+            self._journal.write(key, ledger.result(clearance, now_ms(), status, reason))
+        self._journal.finished_a_record()
+
+    def _on_control_change(self) -> None:
+        self._control_changed = True
+        self._lane.wake.set()
+
+    def _review_held(self) -> None:
+        if self._control_changed:
+            self._control_changed = False
+            for _ in range(len(self._held)):
+                self._place(self._held.pop())
+        while self._held and self._held.first().clearance.expires_at <= now_ms():
+            self._place(self._held.pop())
+
+    def _start_runners(self, name: str) -> None:
+        slots, me = self._targets[name].slots, self._starters[name]
+        while not self._closed and self._queues[name] and slots.has_room_for(me):
+            try:
+                runner = self._tasks.create_task(self._run_queue(name, self._take(name)))
+            except RuntimeError:  # the lane is ending
+                return
+            slots.hold(runner, me)
+            runner.add_done_callback(slots.give_back)  # even if it is cancelled before it starts
+
+    def _take(self, name: str) -> tuple[bytes, Job] | None:
+        while self._queues[name]:
+            job = self._queues[name].pop()
+            key = ledger.ledger_key(job.clearance)
+            if key not in self._active:
+                self._active[key] = [job]
+                return key, job
+            if all(job.clearance != other.clearance for other in self._active[key]):  # otherwise it is a repeat
+                self._active[key].append(job)
+        return None
+
+    def _put_back(self, key: bytes, job: Job) -> None:
+        if not self._closed:
+            self._place(job)
+            self._release(key)
+            self._lane.wake.set()
+
+    def _release(self, key: bytes) -> None:
+        for job in self._active.pop(key)[1:]:
+            self._place(job)
+            self._lane.wake.set()
+
+    async def _run_queue(self, name: str, taken: tuple[bytes, Job] | None) -> None:
+        """Holds one slot. A result and the next claim share a commit, so a crash leaves one call a slot in doubt."""
+        target, me = self._targets[name], self._starters[name]
+        while taken:
+            key, job = taken
+            left = await self._caller.run(key, job.clearance, target)
+            if left is Left.RESTING and (line := self._journal.line(key, job.clearance)):
+                asyncio.get_running_loop().call_later(target.pace.rest_after(line.failures), self._put_back, key, job)
+            elif left is Left.FINISHED:
+                self._journal.finished_a_record()
+                self._release(key)
+            else:
+                self._put_back(key, job)
+            taken = None if target.slots.is_owed_to_another(me) else self._take(name)
+        target.slots.hold(asyncio.current_task(), None)
+        me()  # asks for a slot again if work is left
+        if not target.honours_key_ms:  # until its result is committed, the last call could still end in doubt
+            await self._journal.committed()

@@ -1,0 +1,117 @@
+"""The executor's second lane. It only reads targets: for pending actions, and for the preview of an undo."""
+
+import asyncio
+
+import msgspec
+
+from signoff.connectors.base import Action, Checked, Setback, Unanswered
+from signoff.processors.executor.ledger import target_key
+from signoff.processors.secret_proposals import for_connector
+from signoff.schemas.envelope import Envelope, Phase, Wait
+from signoff.schemas.messages import Preflighted, Refusal, Reply, UndoCheck
+from signoff.schemas.serde.codec import ENVELOPE
+from signoff.schemas.signing import BadSignature, unverified_state
+from signoff.schemas.strict_json import canonical
+from signoff.schemas.topics import Topic
+from signoff.streams.background import running
+from signoff.streams.clock import now_ms, wait_at_most
+from signoff.streams.executor.targets import Target
+from signoff.streams.kafka.cluster import Record
+from signoff.streams.runtime.lane import Lane
+
+MAX_WAITING = 5000  # for one target; past it, the gate's deadline takes an action to a person unchecked
+_RECORDS_PER_STEP = 2000
+_UNDO_CHECK = msgspec.json.Decoder(UndoCheck)
+
+
+async def serve(lane: Lane, targets: dict[str, Target]) -> None:
+    feed = await lane.feed(Topic.PENDING, Topic.UNDO_CHECKS)
+    async with running() as tasks:
+        checker = _Checker(lane, targets, tasks)
+        lane.ready = True
+        while True:
+            await wait_at_most(lane.wake, 60)
+            for record in feed.take(lane.tp(Topic.PENDING), _RECORDS_PER_STEP):
+                if unverified_state(record.headers) == Wait.PREFLIGHT.encode() and _is_ours(
+                    lane, Topic.PENDING, record
+                ):
+                    checker.start_preflight(record.offset, ENVELOPE.decode(record.value))
+            for record in feed.take(lane.tp(Topic.UNDO_CHECKS), _RECORDS_PER_STEP):
+                if _is_ours(lane, Topic.UNDO_CHECKS, record):
+                    checker.start_undo_check(_UNDO_CHECK.decode(record.value))
+            if checker.outbox.batches:
+                # A preflight under way is read again after a crash. An undo check is not: its preview says so.
+                tp, outbox, checker.outbox = lane.tp(Topic.PENDING), checker.outbox, lane.outbox()
+                oldest = min({feed.offsets[tp]}.union(*checker.under_way.values()))
+                await lane.commit(outbox, feed.offsets | {tp: oldest})
+            await asyncio.sleep(0)
+
+
+class _Checker:
+    def __init__(self, lane: Lane, targets: dict[str, Target], tasks: asyncio.TaskGroup) -> None:
+        self._lane, self._targets, self._tasks = lane, targets, tasks
+        self.outbox = lane.outbox()
+        self.under_way: dict[str, set[int]] = {name: set() for name in targets}
+
+    def start_preflight(self, offset: int, envelope: Envelope) -> None:
+        target = self._targets.get(envelope.connector or "")
+        if target and len(self.under_way[target.name]) < MAX_WAITING and now_ms() < (envelope.expires_at or 0):
+            self.under_way[target.name].add(offset)
+            self._tasks.create_task(self._preflight(offset, envelope, target))
+
+    def start_undo_check(self, check: UndoCheck) -> None:
+        if check.connector in self._targets and now_ms() < check.expires_at:
+            self._tasks.create_task(self._undo_check(check, self._targets[check.connector]))
+
+    async def _preflight(self, offset: int, envelope: Envelope, target: Target) -> None:
+        key = target_key(envelope.id, Phase.DO, envelope.revision)
+        action = Action(envelope.id, key, envelope.agent, for_connector(envelope), trace=envelope.trace)
+        if found := await _check(action, target, envelope.expires_at or 0):
+            if isinstance(found, Checked):
+                report = Preflighted(envelope.digest, None, canonical(found.observed).decode(), id=envelope.id)
+            else:
+                report = Preflighted(envelope.digest, f"preflight: {target.reason(found)}", "{}", id=envelope.id)
+            self._send(Topic.DECISIONS, envelope.id, report)
+        self.under_way[target.name].remove(offset)
+
+    async def _undo_check(self, check: UndoCheck, target: Target) -> None:
+        key = target_key(check.id, Phase.UNDO, check.attempt)
+        action = Action(check.id, key, check.agent, check.proposal, inverse=check.inverse)
+        if found := await _check(action, target, check.expires_at):
+            reply = Reply(check.request)
+            if isinstance(found, Setback):
+                reply.refusal, reply.detail = Refusal.CONFLICT, target.reason(found)
+            self._send(Topic.REPLIES, check.request, reply)
+
+    def _send(self, topic: Topic, key: str, message: msgspec.Struct) -> None:
+        self.outbox.add(topic, key.encode(), msgspec.json.encode(message))
+        self._lane.wake.set()
+
+
+async def _check(action: Action, target: Target, expires_at: int) -> Checked | Setback | None:
+    """None if the target does not answer in time."""
+    failures = 0
+    while (seconds_left := (expires_at - now_ms()) / 1000) > 0:
+        found: Checked | Setback | None = None
+        async with target.preflights:
+            pace = target.pace
+            if pace.is_free or (failures and not pace.is_limited) or await pace.turn(seconds_left):
+                try:
+                    found = await target.ask(target.connector.check(action), is_retry=failures > 0)
+                except Unanswered:
+                    failures += 1
+                except Setback as setback:
+                    found = setback
+        if found:
+            pace.succeeded()
+            return found
+        await asyncio.sleep(pace.rest_after(failures))
+    return None
+
+
+def _is_ours(lane: Lane, topic: Topic, record: Record) -> bool:
+    try:
+        lane.cluster.verify(topic, record)
+    except BadSignature:
+        return False
+    return True

@@ -1,0 +1,85 @@
+"""An open connector, with what one process keeps about it: its slots, its pace and its locks."""
+
+import asyncio
+import json
+import logging
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from signoff.config.settings import Config
+from signoff.connectors.base import MAX_RESULT_BYTES, Connector, Setback, Settings, Unanswered
+from signoff.processors.executor import redaction
+from signoff.processors.executor.target_id import record_of
+from signoff.processors.gate.lifecycle import MAX_REASON
+from signoff.schemas.envelope import Clearance
+from signoff.streams import metrics
+from signoff.streams.executor.encryption import Encrypting
+from signoff.streams.executor.slots import Slots
+from signoff.streams.runtime.rate_limiter import Pace
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Target:
+    def __init__(self, name: str, settings: Settings, connector: Connector) -> None:
+        self.name, self.connector = name, connector
+        self.honours_key_ms = settings.honours_key_ms
+        self.is_read = settings.route(name, "").preflights
+        self.slots = Slots(settings.max_in_flight)
+        self.preflights = asyncio.Semaphore(settings.max_in_flight)
+        self.pace = Pace(settings.rate, settings.max_backoff / 1000)
+        self.call_seconds = metrics.EXECUTION_SECONDS.labels(name)
+        self._timeout, self._route = settings.timeout / 1000, settings.route
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def lock_for(self, clearance: Clearance) -> asyncio.Lock:
+        """Shared by the actions that replace what one record holds. Two mails about a customer are no rivals."""
+        proposal = json.loads(clearance.proposal)
+        replaces = proposal.get("diff") or self._route(self.name, clearance.type).undoes == "everything"
+        record = record_of(proposal) if replaces else None
+        return asyncio.Lock() if record is None else self._locks.setdefault(record, asyncio.Lock())
+
+    async def ask(self, question: Awaitable[T], is_retry: bool = False) -> T:
+        """Raises nothing but a Setback. Whatever was not foreseen may have had an effect."""
+        started_at = time.monotonic()
+        try:
+            if self.connector.answers_at_once:
+                return await question
+            async with asyncio.timeout(self._timeout):
+                return await question
+        except Unanswered as error:
+            setback = error
+        except Setback:
+            raise
+        except TimeoutError:
+            setback = Unanswered(f"the target did not answer within {self._timeout:g} s")
+        except Exception as error:
+            log.warning("connector %s raised %s", self.name, self.reason(repr(error)))
+            setback = Unanswered(f"the connector failed ({type(error).__name__})")
+        if not (is_retry or self.pace.is_backing_off):
+            log.warning("connector %s backs off, and holds its actions: %s", self.name, self.reason(setback))
+        # One action that fails again and again says nothing more about the target.
+        self.pace.failed(-math.inf if is_retry else started_at, setback.retry_after)
+        raise setback
+
+    def reason(self, setback: object) -> str:
+        return redaction.scrubbed(str(setback), self.connector.secrets)[:MAX_REASON]
+
+    def result(self, value: Any) -> str | None:
+        return None if value is None else redaction.storable(value, self.connector.secrets, MAX_RESULT_BYTES)
+
+
+@asynccontextmanager
+async def open_targets(config: Config) -> AsyncIterator[dict[str, Target]]:
+    async with AsyncExitStack() as stack:
+        targets = {}
+        for name, settings in config.connectors.items():
+            targets[name] = Target(name, settings, Encrypting(settings.open(config.base), config))
+            stack.push_async_callback(targets[name].connector.close)
+        yield targets

@@ -1,0 +1,42 @@
+"""The executor's lane: it reads clearances, and queues each for its own target so that none holds up another."""
+
+from collections import defaultdict
+from contextlib import closing
+from functools import partial
+
+from signoff.schemas.topics import Topic
+from signoff.streams.background import running
+from signoff.streams.control import Control
+from signoff.streams.executor import preflight
+from signoff.streams.executor.dispatcher import Dispatcher
+from signoff.streams.executor.ledger_store import Journal, Memory, as_copy
+from signoff.streams.executor.targets import Target
+from signoff.streams.kafka.cluster import Cluster
+from signoff.streams.runtime.changelog import Changelog
+from signoff.streams.runtime.lane import Lane
+from signoff.streams.runtime.worker import Worker
+
+
+def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Target]) -> Worker:
+    work = {"executor": partial(_serve, control=control, targets=targets, memories=defaultdict(Memory))}
+    if any(target.is_read for target in targets.values()):
+        work["preflight"] = partial(preflight.serve, targets=targets)
+    return Worker(cluster, "executor", Topic.APPROVED, work)
+
+
+async def _serve(lane: Lane, control: Control, targets: dict[str, Target], memories: dict[int, Memory]) -> None:
+    changelog = await Changelog.restore(lane, control, Topic.EXECUTIONS, renew=partial(as_copy, lane.cluster.cipher))
+    feed = await lane.feed(Topic.APPROVED)
+    await lane.stand_by_for(Topic.EXECUTIONS, with_offsets=False)
+    with closing(Journal(lane, changelog, memories[lane.partition])) as journal:
+        async with running() as runners:
+            with closing(Dispatcher(lane, feed, journal, control, targets, runners)) as dispatcher:
+                try:
+                    async with running(
+                        journal.keep_committing(dispatcher.oldest_unfinished, dispatcher.let_commit_fill)
+                    ):
+                        lane.ready = True
+                        await dispatcher.keep_stepping()
+                finally:
+                    lane.ready = False
+                    await dispatcher.wind_down()

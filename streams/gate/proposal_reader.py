@@ -1,0 +1,92 @@
+"""Finding the schema of each proposal that names one. While the registry is away, proposals wait in their topic."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from aiokafka import TopicPartition
+
+from signoff.config.settings import Config
+from signoff.schemas.control_records import REGISTERED, Registered
+from signoff.schemas.errors import UserError
+from signoff.schemas.serde.confluent import Framed, Frames, Framing, Writer, framing_of
+from signoff.schemas.topics import Topic
+from signoff.streams.control import Control
+from signoff.streams.kafka.cluster import Record
+from signoff.streams.runtime.input_buffer import Feed
+from signoff.streams.runtime.lane import Lane
+
+if TYPE_CHECKING:
+    from signoff.streams.schema_registry import Registry
+
+log = logging.getLogger(__name__)
+
+_ASK_AGAIN_SECONDS = 2
+
+
+@asynccontextmanager
+async def opened_registry(config: Config) -> AsyncIterator["Registry | None"]:
+    if config.kafka.registry is None:
+        yield None
+        return
+    from signoff.streams.schema_registry import open_registry
+
+    async with open_registry(config, config.kafka.registry) as registry:
+        yield registry
+
+
+def frame_as_registered(config: Config, control: Control) -> None:
+    """From now on, what this process writes names its schema as the gate has noted on `control`."""
+
+    def follow() -> None:
+        stored = control.snapshot.get(REGISTERED, Registered)
+        if settings and stored and stored.url == settings.url:
+            settings.frames = Frames(stored.names, in_header=stored.framing == "header")
+
+    if settings := config.kafka.registry:
+        control.listeners.add(follow)
+        follow()
+
+
+class Proposals:
+    """A feed that stops before a record whose schema is not yet known, and never makes its lane wait."""
+
+    def __init__(self, lane: Lane, feed: Feed, registry: "Registry | None") -> None:
+        self._lane, self._feed, self._registry, self._tp = lane, feed, registry, lane.tp(Topic.PROPOSED)
+        self._held: list[Record] = []
+        self._answers: dict[bytes, Writer] = {}  # a refusal holds only for records that were written before it
+        self._asking: asyncio.Task[None] | None = None
+
+    @property
+    def offsets(self) -> dict[TopicPartition, int]:
+        return {self._tp: self._held[0].offset} if self._held else self._feed.offsets
+
+    def take(self, limit: int, max_bytes: int) -> Iterator[tuple[Record, Framed | None]]:
+        if not self._held:
+            self._answers = {}
+        elif self._asking and not self._asking.done():
+            return
+        else:
+            self._lane.wake.set()  # more may have been fetched meanwhile
+        records = self._held or self._feed.take(self._tp, limit, max_bytes)
+        records, self._held = records[:limit], records[limit:]
+        for index, record in enumerate(records):
+            if not self._registry or not (framing := framing_of(record.value, record.headers)):
+                yield record, None
+            elif writer := self._registry.known(framing) or self._answers.get(framing.name):
+                yield record, Framed(framing, writer)
+            else:
+                self._held = records[index:] + self._held
+                self._asking = asyncio.create_task(self._ask(self._registry, framing))
+                return
+
+    async def _ask(self, registry: "Registry", framing: Framing) -> None:
+        try:
+            self._answers[framing.name] = await registry.look_up(framing)
+        except Exception as error:
+            log.warning("proposals wait on %s: %s", self._lane, error if isinstance(error, UserError) else repr(error))
+            await asyncio.sleep(_ASK_AGAIN_SECONDS)
+        finally:
+            self._lane.wake.set()

@@ -1,0 +1,1 @@
+"""Talking to Kafka: clients, topics, ACLs, diagnosis and the embedded broker."""

@@ -1,0 +1,73 @@
+"""What each role may do on Kafka. `topics acls` prints this table, and `doctor` checks it."""
+
+from typing import Literal, NamedTuple
+
+from signoff.config.settings import KafkaConfig
+from signoff.schemas.topics import Topic as T
+
+
+class _Needs(NamedTuple):
+    reads: tuple[T, ...]
+    writes: tuple[T, ...]
+    lanes: tuple[str, ...] = ()  # a role with lanes has a consumer group, and each lane a transactional id
+
+
+def _lanes(lanes: tuple[str, ...], reads: tuple[T, ...], writes: tuple[T, ...]) -> _Needs:
+    """It takes Read on a topic to see a transaction that hangs there."""
+    return _Needs(tuple(dict.fromkeys((*reads, *writes))), writes, lanes)
+
+
+_SEALED = (T.AUDIT, T.PENDING, T.EXECUTIONS, T.BUDGETS)
+NEEDS = {
+    "gate": _lanes(
+        ("gate", "limits"),
+        reads=(T.EXECUTIONS,),
+        writes=(
+            *(T.PROPOSED, T.PENDING, T.APPROVED, T.AUDIT, T.OUTCOMES, T.DEAD_LETTER),
+            *(T.DECISIONS, T.REPLIES, T.CHARGES, T.BUDGETS, T.CONTROL, T.CHECKPOINTS),
+        ),
+    ),
+    "executor": _lanes(
+        ("executor", "preflight"),
+        reads=(T.APPROVED, T.PENDING, T.UNDO_CHECKS, T.CONTROL),
+        writes=(T.EXECUTIONS, T.DECISIONS, T.REPLIES, T.DEAD_LETTER, T.CHECKPOINTS),
+    ),
+    "reviewer": _lanes(
+        ("reviewer",), reads=(T.PENDING, T.AUDIT), writes=(T.DECISIONS, T.REVIEWS, T.CONTROL, T.CHECKPOINTS)
+    ),
+    "console": _Needs(
+        reads=(T.PENDING, T.AUDIT, T.OUTCOMES, T.REPLIES, T.DECISIONS, T.REVIEWS, T.CONTROL, T.CHECKPOINTS),
+        writes=(T.PROPOSED, T.DECISIONS, T.UNDO_CHECKS, T.REVIEWS, T.CONTROL, T.CHECKPOINTS),
+    ),
+    "operator": _Needs(
+        reads=(T.PROPOSED, *_SEALED, T.DEAD_LETTER, T.REVIEWS, T.CONTROL, T.CHECKPOINTS),
+        writes=(T.PROPOSED, T.REVIEWS, T.CONTROL, T.CHECKPOINTS),
+    ),
+    "agent": _Needs(reads=(), writes=(T.PROPOSED,)),
+}
+
+
+class Grant(NamedTuple):
+    operation: Literal["Read", "Write", "DescribeConfigs", "Describe"]
+    resource: Literal["topic", "group", "transactional-id"]
+    names: list[str]
+    prefixed: bool = False
+
+
+def grants(role: str, kafka: KafkaConfig) -> list[Grant]:
+    needs = NEEDS[role]
+    # Whatever runs signoff checks every topic's settings first. Read and Write imply Describe.
+    checked = [] if role == "agent" else list(T)
+    on_topics = [
+        Grant("Read", "topic", [kafka.topic_name(topic) for topic in needs.reads]),
+        Grant("Write", "topic", [kafka.topic_name(topic) for topic in needs.writes]),
+        Grant("Describe", "topic", [kafka.topic_name(t) for t in checked if t not in needs.reads + needs.writes]),
+        Grant("DescribeConfigs", "topic", [kafka.topic_name(topic) for topic in checked]),
+    ]
+    for_lanes = [
+        Grant("Read", "group", [f"{kafka.prefix}.{role}"] if needs.lanes else []),
+        # Before it adopts the topics of an earlier release, `topics create` makes sure that its workers have stopped.
+        Grant("Describe", "group", [f"{kafka.prefix}.{each}" for each in ("gate", "executor") if role == "operator"]),
+        Grant("Write", "transactional-id", [f"{kafka.prefix}.{lane}-" for lane in needs.lanes], prefixed=True),
+    ]
+    return [grant for grant in on_topics + for_lanes if grant.names]

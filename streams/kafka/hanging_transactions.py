@@ -1,0 +1,186 @@
+"""Finding a lane's hanging transaction, and finishing it as its coordinator ended it. See `processors.hanging`."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+import msgspec
+from aiokafka import TopicPartition, errors
+from aiokafka.client import ConnectionGroup, CoordinationType
+from aiokafka.protocol.transaction import (
+    AddOffsetsToTxnRequest,
+    AddPartitionsToTxnRequest,
+    EndTxnRequest,
+    InitProducerIdRequest,
+)
+
+from signoff.processors import hanging_transactions
+from signoff.processors.hanging_transactions import Part, Repair, Transaction
+from signoff.schemas.errors import UserError
+from signoff.schemas.topics import Topic
+from signoff.streams.kafka import kafka_requests, transaction_log
+from signoff.streams.kafka.acls import NEEDS
+from signoff.streams.kafka.cluster import ANSWER_WITHIN_SECONDS, Cluster, latest_values
+from signoff.streams.kafka.kafka_requests import check
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# A transaction's offsets share one marker, so one input that each lane always commits is enough to see it.
+_INPUT = {"gate": Topic.PROPOSED, "limits": Topic.CHARGES, "executor": Topic.APPROVED, "preflight": Topic.PENDING}
+_WRITES = {lane: needs.writes for needs in NEEDS.values() for lane in needs.lanes}
+DENIED = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
+_RETRY_SECONDS = 0.05
+_NOTHING: frozenset[Part] = frozenset()
+
+
+class Hangs:
+    """Those of one lane, such as `gate-0`."""
+
+    def __init__(self, cluster: Cluster, lane: str, group: str) -> None:
+        self.transactional_id = f"{cluster.config.kafka.prefix}.{lane}"
+        self._cluster, self._client, self._lane, self._group = cluster, cluster.client, lane, group
+        name, _, partition = lane.rpartition("-")
+        self._writes = _WRITES[name]
+        self._inputs = [cluster.tp(_INPUT[name], int(partition))] if name in _INPUT else []
+        self._repair_key = f"repair {lane}".encode()
+
+    async def find(self) -> frozenset[Part]:
+        transaction, open_parts = await patiently(self._cluster, self._look)
+        return hanging_transactions.hanging(transaction, open_parts) if transaction else _NOTHING
+
+    async def fence(self, timeout_ms: int) -> None:
+        """Shuts out the last owner, and returns once none of its records lacks a marker."""
+        await self._client.force_metadata_update()
+
+        async def finish_and_fence() -> None:
+            await self._finish()  # first, because fencing erases how the last transaction ended
+            await self._raise_epoch(timeout_ms)
+
+        await patiently(self._cluster, finish_and_fence)
+        await patiently(self._cluster, self._finish)  # the last owner could commit until it was fenced
+
+    async def _finish(self) -> None:
+        while True:
+            transaction, open_parts = await self._look(heed_repairs=True)
+            if not (transaction and open_parts and (repair := await self._plan(transaction, open_parts))):
+                return
+            parts, how = "; ".join(sorted(map(str, repair.parts))), "commit" if repair.commit else "abort"
+            log.warning("Kafka left a transaction of lane %s hanging on %s; finishing its %s", self._lane, parts, how)
+            async with self._cluster.sending() as producer:
+                await self._cluster.send(producer, Topic.CHECKPOINTS, 0, self._repair_key, msgspec.json.encode(repair))
+            if hanging_transactions.is_in_the_way(transaction, repair):
+                await self._raise_epoch(ANSWER_WITHIN_SECONDS * 1000)
+            else:
+                await self._send_markers(repair)
+
+    async def _look(self, *, heed_repairs: bool = False) -> tuple[Transaction | None, frozenset[Part]]:
+        """The coordinator's state, and what was open while that state held."""
+        try:
+            before = await self._describe()
+        except errors.IncompatibleBrokerVersion:  # before Kafka 3.0, which skips no marker
+            return None, _NOTHING
+        if not before:
+            return None, _NOTHING
+        if before.state.startswith("Prepare"):
+            raise errors.ConcurrentTransactions(f"{self.transactional_id} is still ending a transaction")
+        held = await held_partitions(self._cluster, self._writes)
+        records = kafka_requests.open_records(self._client, held)
+        own = [part async for producer_id, part in records if producer_id == before.producer_id]
+        parts = frozenset([*own, *await self._open_inputs()])
+        if not parts or (after := await self._describe() or before) == before:
+            return before, parts
+        is_another = after.started_at != before.started_at
+        if not is_another or (
+            heed_repairs and hanging_transactions.unfinished(await self._stored_repair(), after, parts)
+        ):
+            raise errors.ConcurrentTransactions(f"{self.transactional_id} is in use")
+        return after, _NOTHING  # a lane that has begun another transaction has seen the markers of the last
+
+    async def _open_inputs(self) -> list[Part]:
+        if not self._inputs:
+            return []
+        coordinator = await self._client.coordinator_lookup(CoordinationType.GROUP, self._group)
+        pending = await kafka_requests.pending_offsets(self._client, coordinator, self._group, self._inputs)
+        committed = await self._cluster.admin.committed(self._group, pending) if pending else {}
+        return [Part(tp.topic, tp.partition, found.offset, None) for tp, found in committed.items()]
+
+    async def _plan(self, transaction: Transaction, open_parts: frozenset[Part]) -> Repair | None:
+        if repair := hanging_transactions.unfinished(await self._stored_repair(), transaction, open_parts):
+            return repair
+        if not (parts := hanging_transactions.hanging(transaction, open_parts)):
+            return None
+        if (commit := hanging_transactions.was_committed(transaction, parts)) is None:
+            parts = frozenset([part := min(parts, key=str)])
+            commit = await transaction_log.was_committed(
+                self._cluster, self.transactional_id, transaction.producer_id, part
+            )
+            if commit is None:  # a guess could lose half of a commit
+                raise UserError(
+                    f"a transaction hangs on {part}, and Kafka no longer tells whether it was committed. Allow this "
+                    f"user to read {transaction_log.TOPIC}, or see SignoffPartDown in the runbook."
+                )
+        return Repair(transaction.producer_id, transaction.epoch, parts, commit)
+
+    async def _stored_repair(self) -> Repair | None:
+        value = (await latest_values(self._cluster, self._repair_key)).get(self._repair_key)
+        return msgspec.json.decode(value, type=Repair) if value else None
+
+    async def _send_markers(self, repair: Repair) -> None:
+        """An empty transaction of the same producer, whose markers end what hangs.
+
+        It keeps the epoch, because raising that would abort a repair that a crash or another process has left open.
+        The requests leave together, so that the coordinator never waits for the last one until it times out.
+        """
+        producer = self.transactional_id, repair.producer_id, repair.epoch
+        records = [(part.topic, [part.partition]) for part in repair.parts if not part.is_input]
+        requests = [AddPartitionsToTxnRequest(*producer, [topic]) for topic in records]
+        if len(records) < len(repair.parts):
+            requests.append(AddOffsetsToTxnRequest(*producer, self._group))
+        requests.append(EndTxnRequest(*producer, repair.commit))
+        coordinator, group = await self._coordinator(), ConnectionGroup.COORDINATION
+        await self._client.ready(coordinator, group=group)
+        *_, ended = await asyncio.gather(*(self._client.send(coordinator, each, group=group) for each in requests))
+        check(ended.error_code, self.transactional_id)
+        await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _raise_epoch(self, timeout_ms: int) -> None:
+        """If a transaction is ongoing, Kafka aborts it and answers ConcurrentTransactions."""
+        request = InitProducerIdRequest(self.transactional_id, timeout_ms)
+        check((await self._client.send(await self._coordinator(), request)).error_code, self.transactional_id)
+
+    async def _describe(self) -> Transaction | None:
+        return await kafka_requests.latest_transaction(self._client, await self._coordinator(), self.transactional_id)
+
+    async def _coordinator(self) -> int:
+        return int(await self._client.coordinator_lookup(CoordinationType.TRANSACTION, self.transactional_id))
+
+
+async def held_partitions(cluster: Cluster, topics: Iterable[Topic]) -> dict[TopicPartition, int]:
+    """The offsets at which open transactions stop the readers of these topics."""
+    client, names = cluster.client, map(cluster.name, topics)
+    partitions = [TopicPartition(name, n) for name in names for n in client.cluster.partitions_for_topic(name) or ()]
+    ends = await kafka_requests.ends(client, partitions, stable=False)
+    stable = await kafka_requests.ends(client, partitions, stable=True)
+    return {tp: offset for tp, offset in stable.items() if offset < ends[tp]}
+
+
+async def patiently(cluster: Cluster, ask: Callable[[], Awaitable[T]]) -> T:
+    """Asks again while leaders and coordinators move. At the deadline it raises the last error."""
+    loop = asyncio.get_running_loop()
+    give_up_at = loop.time() + ANSWER_WITHIN_SECONDS
+    while True:
+        try:
+            return await ask()
+        except errors.KafkaError as error:
+            if isinstance(error, DENIED) or loop.time() > give_up_at:
+                raise
+            if not isinstance(error, errors.ConcurrentTransactions):
+                await cluster.client.force_metadata_update()
+        await asyncio.sleep(_RETRY_SECONDS)

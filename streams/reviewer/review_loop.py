@@ -1,0 +1,108 @@
+"""A lane's reviews. Many are under way at once, so a slow one holds up no other."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from functools import partial
+from random import SystemRandom
+
+from signoff.connectors.models import NoVerdict, Unavailable
+from signoff.processors.gate.stages import OUT_OF_SERVICE
+from signoff.processors.review.cases import case_of
+from signoff.processors.review.prompt import quoted
+from signoff.processors.snapshot import policy_of
+from signoff.schemas.control_records import PolicyText, archive_key
+from signoff.schemas.envelope import Envelope, Review
+from signoff.schemas.errors import UserError
+from signoff.schemas.messages import Reviewed
+from signoff.schemas.reviewer import Sample
+from signoff.schemas.topics import Topic
+from signoff.streams import metrics
+from signoff.streams.clock import now_ms
+from signoff.streams.control import Control
+from signoff.streams.reviewer.model_client import Asker
+from signoff.streams.reviewer.pending import Turn, Waiting
+from signoff.streams.reviewer.task_history import Tasks
+from signoff.streams.runtime.group_commit import Sender
+from signoff.streams.samples import Measures
+
+MAX_UNJUDGED = 1000  # while this many samples wait, no more are drawn
+_draw = SystemRandom().random
+
+
+class Reviewing:
+    def __init__(
+        self, asker: Asker, control: Control, tasks: Tasks, measures: Measures, waiting: Waiting, sender: Sender
+    ) -> None:
+        self._asker, self._control, self._tasks, self._measures = asker, control, tasks, measures
+        self._waiting, self._sender, self._model = waiting, sender, asker.settings.model
+
+    async def run(self, spawn: Callable[..., asyncio.Task[None]]) -> None:
+        slots = self._asker.slots
+        while True:
+            turn = await self._waiting.next()
+            await slots.acquire()
+            try:
+                review = spawn(self._review(turn))
+            except BaseException:  # the lane is closing, and the slots outlive it
+                slots.release()
+                raise
+            review.add_done_callback(lambda _: slots.release())
+
+    async def _review(self, turn: Turn) -> None:
+        if not self._is_wanted(turn):
+            return
+        envelope, context = self._waiting.read(turn)
+        try:
+            earlier, has_more = await self._tasks.before(envelope)
+            case = quoted(case_of(envelope, context, list(earlier.values()), has_more))
+            system = self._asker.system_for(await self._checklist(envelope), case)
+            has_turn = False
+            while self._is_wanted(turn):
+                if has_turn:
+                    self._report(turn, await self._asker.ask(system, case), case, tuple(earlier))
+                    return
+                has_turn = await self._asker.pace.turn(1)
+        except Unavailable:
+            metrics.REVIEWER_ERRORS.labels(self._model, "unavailable").inc()
+            self._waiting.ask_again(turn)
+        except NoVerdict as error:
+            self._give_up(turn, f"no verdict from the AI reviewer: {error}")
+            self._sender.after_commit(metrics.REVIEWER_ERRORS.labels(self._model, error.cause).inc)
+
+    def _is_wanted(self, turn: Turn) -> bool:
+        if not self._waiting.is_current(turn) or now_ms() >= turn.due_at:  # the gate hands over what is overdue
+            return False
+        if not (in_service := self._control.snapshot.reviewer.in_service):
+            self._give_up(turn, OUT_OF_SERVICE)
+        return in_service
+
+    async def _checklist(self, envelope: Envelope) -> list[str]:
+        """Of the very policy that sent the action here."""
+        key = archive_key(envelope.policy_version)
+        text = self._control.snapshot.get(key, PolicyText) or (await self._control.refresh()).get(key, PolicyText)
+        try:
+            if text:
+                return policy_of(text).checklist(envelope.type, envelope.agent)
+        except UserError:
+            pass
+        raise NoVerdict("refused", f"it cannot read the checklists of policy {envelope.policy_version}")
+
+    def _give_up(self, turn: Turn, problem: str) -> None:
+        self._sender.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, None, problem, id=turn.id))
+
+    def _report(self, turn: Turn, review: Review, case: str, quotes: tuple[str, ...]) -> None:
+        """A verdict and its sample are committed together, so that no crash can bias the sample."""
+        self._sender.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, review, id=turn.id))
+        self._sender.after_commit(partial(_count, review))
+        is_drawn = _draw() < self._asker.settings.sample and len(self._measures.unjudged) < MAX_UNJUDGED
+        if is_drawn and (ruling := review.ruling) != "escalate":
+            name, version = secrets.token_hex(12), review.prompt_version
+            sample = Sample(name, turn.id, now_ms(), review.model, version, ruling, case, quotes)
+            self._sender.send(Topic.REVIEWS, sample.key, sample)
+
+
+def _count(review: Review) -> None:
+    metrics.REVIEWER_SECONDS.labels(review.model).observe(review.duration_ms / 1000)
+    metrics.REVIEWER_TOKENS.labels(review.model, "input").inc(review.input_tokens)
+    metrics.REVIEWER_TOKENS.labels(review.model, "output").inc(review.output_tokens)

@@ -1,0 +1,65 @@
+"""The reviewer's worker: a lane for each partition, and what its lanes share."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from signoff.processors.review.labelled import Labelled
+from signoff.schemas.envelope import Wait
+from signoff.schemas.topics import Topic
+from signoff.streams import metrics
+from signoff.streams.background import keep_running, running
+from signoff.streams.clock import now_ms
+from signoff.streams.control import Control
+from signoff.streams.kafka.cluster import Cluster
+from signoff.streams.reviewer.accuracy_monitor import Watch
+from signoff.streams.reviewer.model_client import Asker
+from signoff.streams.reviewer.pending import Waiting
+from signoff.streams.reviewer.review_loop import Reviewing
+from signoff.streams.reviewer.task_history import Tasks
+from signoff.streams.runtime.group_commit import Sender
+from signoff.streams.runtime.lane import Lane
+from signoff.streams.runtime.worker import Worker
+from signoff.streams.samples import Measures
+
+
+class Reviewer:
+    def __init__(self, asker: Asker, probes: Sequence[Labelled]) -> None:
+        self._asker, self._probes = asker, probes
+        self._queues: set[Waiting] = set()
+
+    @asynccontextmanager
+    async def worker(self, cluster: Cluster, control: Control) -> AsyncIterator[Worker]:
+        asker, tasks, measures = self._asker, Tasks(cluster), Measures(control)
+
+        async def serve(lane: Lane) -> None:
+            waiting, sender, caught_up = Waiting(lane), Sender(lane), asyncio.Event()
+            self._queues.add(waiting)
+            asker.take_share(len(self._queues) / cluster.partitions)
+            try:
+                async with running(waiting.follow(caught_up), sender.run()) as group:
+                    await caught_up.wait()
+                    if lane.partition == 0:
+                        watch = Watch(asker, self._probes, control, measures, sender)
+                        group.create_task(watch.follow_judgements())
+                        group.create_task(watch.keep_probing())
+                    lane.ready = True
+                    await Reviewing(asker, control, tasks, measures, waiting, sender).run(group.create_task)
+            finally:
+                self._queues.remove(waiting)
+                asker.take_share(len(self._queues) / cluster.partitions)
+
+        metrics.start_reviewer_at_zero(asker.settings.model)
+        metrics.REVIEWER_IN_SERVICE.labels(asker.settings.model).set_function(
+            lambda: control.snapshot.reviewer.in_service
+        )
+        metrics.QUEUE_DEPTH.labels(Wait.REVIEWER).set_function(lambda: sum(len(each.turns) for each in self._queues))
+        metrics.QUEUE_AGE.labels(Wait.REVIEWER).set_function(self._longest_wait)
+        async with running(
+            keep_running("the reader of tasks", tasks.follow), keep_running("the reader of reviews", measures.follow)
+        ):
+            yield Worker(cluster, "reviewer", Topic.PENDING, {"reviewer": serve})
+
+    def _longest_wait(self) -> float:
+        due = [next(iter(queue.turns.values())).due_at for queue in self._queues if queue.turns]
+        return max(0, now_ms() - min(due) + self._asker.settings.overdue) / 1000 if due else 0

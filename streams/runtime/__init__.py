@@ -1,0 +1,1 @@
+"""What every role's lanes share: group membership, input, transactions and sealed local state."""
