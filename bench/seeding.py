@@ -22,11 +22,11 @@ from signoff.schemas.proposal import digest_of
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.topics import Topic
 from signoff.streams.control import following_control
-from signoff.streams.gate.envelope_store import Envelopes
+from signoff.streams.gate.envelope_store import EnvelopeStore
 from signoff.streams.kafka.cluster import connect
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.mirror import Entry
+from signoff.streams.runtime.mirror import KeyedRecord
 
 PER_COMMIT = 5000
 RAN = 1  # the number of the job's proposal that is copied
@@ -49,15 +49,15 @@ def _seed(config, partition, ran, count):
             (lane := Lane(cluster, "gate", group, partition, directory / "gate")).opened(),
             (executor := Lane(cluster, "executor", group, partition, directory / "executor")).opened(),
         ):
-            envelopes = await Envelopes.restore(lane, control)
+            envelopes = await EnvelopeStore.restore(lane, control)
             ledger = await Changelog.restore(executor, control, Topic.EXECUTIONS)
             for first in range(0, count, PER_COMMIT):
                 copies = [_copy(ran, partition, number) for number in range(first, min(count, first + PER_COMMIT))]
-                envelopes.write(outbox := lane.outbox(), Changes({each.id: each for each in copies}))
-                envelopes.committed(await lane.commit(outbox, {}))
-                ledger.write(outbox := executor.outbox(), [_line(each) for each in copies])
-                ledger.committed(ends := await executor.commit(outbox, {}))
-            await lane.commit(lane.outbox(), {lane.tp(Topic.EXECUTIONS): ends[Topic.EXECUTIONS]})  # it has read them
+                envelopes.write(output := lane.output(), Changes({each.id: each for each in copies}))
+                envelopes.committed(await lane.commit(output, {}))
+                ledger.write(output := executor.output(), [_line(each) for each in copies])
+                ledger.committed(ends := await executor.commit(output, {}))
+            await lane.commit(lane.output(), {lane.tp(Topic.EXECUTIONS): ends[Topic.EXECUTIONS]})  # it has read them
 
     with scratch() as directory:
         uvloop.run(write(directory))
@@ -65,7 +65,7 @@ def _seed(config, partition, ran, count):
 
 def _line(envelope):
     line = Execution(envelope.id, Phase.DO, 1, envelope.digest, envelope.history[-1].at, status=Status.EXECUTED)
-    return Entry(ledger_key(line), msgspec.json.encode(line), b"result")
+    return KeyedRecord(ledger_key(line), msgspec.json.encode(line), b"result")
 
 
 def _copy(ran, partition, number):

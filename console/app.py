@@ -25,40 +25,47 @@ from signoff.console.api import (
     undo,
 )
 from signoff.console.api.openapi import openapi
-from signoff.console.api.routing import Call, Endpoint, reply
+from signoff.console.api.routing import Call, Responder, reply
 from signoff.console.auth.sessions import Sessions
 from signoff.console.errors import Problem, as_problems
-from signoff.console.gate_client import GateLink
+from signoff.console.gate_client import GateClient
 from signoff.console.inbox.site import site_routes
 from signoff.console.jobs.gauges import keep_gauges
 from signoff.console.jobs.notifier import Notifier
-from signoff.console.jobs.veto_heartbeat import Witness
+from signoff.console.jobs.veto_heartbeat import VetoHeartbeat
 from signoff.console.services import Console
 from signoff.console.views.action_table import Table
 from signoff.console.views.actions import View
-from signoff.console.views.outcomes import Tail
+from signoff.console.views.outcomes import RecentOutcomes
 from signoff.console.views.pending import Queue
 from signoff.streams.background import keep_running, running
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.runtime.directories import own_directory
-from signoff.streams.samples import Measures
+from signoff.streams.samples import Samples
 
-ROUTES = [*actions.ROUTES, *decisions.ROUTES, *undo.ROUTES, *halts.ROUTES, *policies.ROUTES, *erasure.ROUTES]
-ROUTES += [*inbox.ROUTES, *edits.ROUTES, *summary.ROUTES, *dashboard.ROUTES, *samples.ROUTES]
-ROUTES += [*outcomes.ROUTES, *preview.ROUTES]
+ENDPOINTS = [
+    *actions.ENDPOINTS,
+    *decisions.ENDPOINTS,
+    *undo.ENDPOINTS,
+    *halts.ENDPOINTS,
+    *policies.ENDPOINTS,
+    *erasure.ENDPOINTS,
+]
+ENDPOINTS += [*inbox.ENDPOINTS, *edits.ENDPOINTS, *summary.ENDPOINTS, *dashboard.ENDPOINTS, *samples.ENDPOINTS]
+ENDPOINTS += [*outcomes.ENDPOINTS, *preview.ENDPOINTS]
 
 
 @asynccontextmanager
 async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Console]:
     config = cluster.config
     with own_directory(config.data_dir / "console") as directory, closing(Table(config, directory)) as table:
-        view, link, queue = View(control, table), GateLink(cluster), Queue(cluster)
+        view, link, queue = View(control, table), GateClient(cluster), Queue(cluster)
         sessions = Sessions(cluster.config, control)
-        console = Console(cluster, control, view, link, queue, sessions, Measures(control), Tail(cluster))
+        console = Console(cluster, control, view, link, queue, sessions, Samples(control), RecentOutcomes(cluster))
         async with running(
             keep_running("the view", view.follow),
-            keep_running("the producer", link.outlet.stay_open),
+            keep_running("the producer", link.producer.stay_open),
             keep_running("the reader of replies", link.follow),
             keep_running("the queue", queue.follow),
             keep_running("the reader of outcomes", console.tail.follow),
@@ -74,7 +81,7 @@ async def attending(console: Console) -> AsyncIterator[None]:
     """What the console does only while people can reach it."""
     notifying = [keep_running("the notifier", duty) for duty in Notifier(console).duties()]
     erasing = keep_running("the erasure of old content", partial(erasure.erase_old_content, console))
-    async with running(keep_running("the witness of veto windows", Witness(console).run), erasing, *notifying):
+    async with running(keep_running("the witness of veto windows", VetoHeartbeat(console).run), erasing, *notifying):
         yield
 
 
@@ -101,7 +108,7 @@ class Readiness:
 
 
 def web_app(console: Console, readiness: Readiness) -> web.Application:
-    def authenticated(endpoint: Endpoint) -> Handler:
+    def authenticated(endpoint: Responder) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
             return await endpoint(Call(console, console.sessions.caller_of(request), request))
 
@@ -118,9 +125,9 @@ def web_app(console: Console, readiness: Readiness) -> web.Application:
     async def described(_: web.Request) -> web.Response:
         return reply(document)
 
-    document = openapi(ROUTES)
+    document = openapi(ENDPOINTS)
     app = web.Application(middlewares=[as_problems])
-    app.add_routes([web.route(route.method, route.path, authenticated(route.endpoint)) for route in ROUTES])
+    app.add_routes([web.route(route.method, route.path, authenticated(route.endpoint)) for route in ENDPOINTS])
     app.add_routes([web.get("/healthz", healthy), web.get("/readyz", ready), web.get("/openapi.json", described)])
     app.add_routes(site_routes(console))
     return app

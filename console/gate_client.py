@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from signoff.console.producer import NO_ANSWER, KafkaAway, Outlet
+from signoff.console.producer import NO_ANSWER, KafkaAway, Producer
 from signoff.processors.findings import mask_secrets
 from signoff.processors.findings.scan import may_hold_findings
 from signoff.processors.gate.admission import kept_trace
@@ -24,9 +24,9 @@ from signoff.streams.kafka.cluster import Cluster
 _REPLY = msgspec.json.Decoder(Reply)
 
 
-class GateLink:
+class GateClient:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self.outlet = cluster, Outlet(cluster)
+        self._cluster, self.producer = cluster, Producer(cluster)
         self._prefix, self._numbers = secrets.token_hex(6), itertools.count()
         self._waiting: dict[bytes, asyncio.Future[Reply]] = {}
         self._listening = asyncio.Event()
@@ -49,7 +49,7 @@ class GateLink:
 
         def send(request: str) -> Awaitable[None]:
             state = console_records.Vouched(agent, request, request_id, trace and kept_trace(trace)).as_state()
-            return self.outlet.send(Topic.PROPOSED, partition, key, body, state)
+            return self.producer.send(Topic.PROPOSED, partition, key, body, state)
 
         return await self._exchange(send, seconds)
 
@@ -64,13 +64,13 @@ class GateLink:
         partition = partition or ids.partition_of(message.id) or 0
         message.at = now_ms()
         value = console_records.encode_decision(self._cluster.cipher, message)
-        await self.outlet.send(Topic.DECISIONS, partition, message.id.encode(), value)
+        await self.producer.send(Topic.DECISIONS, partition, message.id.encode(), value)
 
     async def store(self, topic: Topic, partition: int, key: bytes, value: bytes | None, seconds: float = 10) -> None:
         """A record that nobody answers."""
         try:
             async with asyncio.timeout(seconds):
-                await self.outlet.send(topic, partition, key, value)
+                await self.producer.send(topic, partition, key, value)
         except TimeoutError:
             raise KafkaAway(NO_ANSWER) from None
 
@@ -78,7 +78,7 @@ class GateLink:
         def send(request: str) -> Awaitable[None]:
             check.request, partition = request, ids.partition_of(check.id) or 0
             value = msgspec.json.encode(check)
-            return self.outlet.send(Topic.UNDO_CHECKS, partition, check.id.encode(), value)
+            return self.producer.send(Topic.UNDO_CHECKS, partition, check.id.encode(), value)
 
         return await self._exchange(send, seconds)
 

@@ -14,7 +14,7 @@ class KafkaAway(Exception):
     """The record may or may not be stored."""
 
 
-class Outlet:
+class Producer:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._open, self._failed = cluster, asyncio.Event(), asyncio.Event()
 

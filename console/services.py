@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass
 
-from signoff.console.auth.principals import Caller
+from signoff.console.auth.principals import Principal
 from signoff.console.auth.sessions import Sessions
 from signoff.console.errors import Problem
-from signoff.console.gate_client import GateLink
+from signoff.console.gate_client import GateClient
 from signoff.console.views.actions import View
-from signoff.console.views.outcomes import Tail
+from signoff.console.views.outcomes import RecentOutcomes
 from signoff.console.views.pending import Queue
 from signoff.schemas import ids
 from signoff.schemas.envelope import Envelope, Outcome
 from signoff.schemas.messages import Message, Refusal, Reply
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Cluster
-from signoff.streams.samples import Measures
+from signoff.streams.samples import Samples
 
 GATE_ANSWERS_WITHIN_SECONDS = 15  # long enough for a dead gate's partitions to move
 _STATUS_OF = {
@@ -31,13 +31,13 @@ class Console:
     cluster: Cluster
     control: Control
     view: View
-    link: GateLink
+    link: GateClient
     queue: Queue
     sessions: Sessions
-    measures: Measures
-    tail: Tail
+    measures: Samples
+    tail: RecentOutcomes
 
-    async def find(self, action_id: str, caller: Caller, seconds: float = 0) -> Envelope:
+    async def find(self, action_id: str, caller: Principal, seconds: float = 0) -> Envelope:
         """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""
         if not caller.is_agent:
             caller.require_person()
@@ -54,7 +54,7 @@ class Console:
             raise Problem(404, "no action has this id")
         return envelope
 
-    async def current_measures(self) -> Measures:
+    async def current_samples(self) -> Samples:
         if not await self.measures.catch_up(10):
             raise Problem(503, "the console is still reading the reviews topic; try again shortly")
         return self.measures

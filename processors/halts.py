@@ -11,7 +11,7 @@ def covers(scope: Scope, agent: str, action_type: str, connector: str | None) ->
     return subject is None or fnmatchcase(subject, scope.name)
 
 
-def standing(
+def blocking_halt(
     halts: Iterable[Halt], agent: str, action_type: str, connector: str | None, cleared_at: int
 ) -> Halt | Rejection | None:
     """The operator's refusal of a cleared action, or else the halt that holds it."""

@@ -76,7 +76,7 @@ class _Section(BaseModel):
         return value
 
 
-class Scope(_Section):
+class Selector(_Section):
     """Which actions are meant, by name and agent alone. All that is given must hold."""
 
     action: OneOrMore[Pattern] = ["*"]
@@ -91,7 +91,7 @@ class Scope(_Section):
     """Words, any of which the type's name has: `mail` matches `mail.send` and `listMails`."""
 
 
-class RuleSpec(Scope):
+class RuleSpec(Selector):
     id: Id | None = None
     """Its name in verdicts and in `overrides`. Without it, its position, such as `rules[2]`."""
     when: Expression | None = None
@@ -183,7 +183,7 @@ class ShortRule(_Section):
         )
 
 
-class LimitSpec(Scope):
+class LimitSpec(Selector):
     id: Id
     """Its name in verdicts."""
     when: Expression | None = None
@@ -204,12 +204,12 @@ class LimitSpec(Scope):
     """What the agent and the approver are then told."""
 
 
-class ErrorChance(Scope):
+class ErrorChance(Selector):
     chance: float = Field(ge=0, le=1)
     """How likely such an action is to be wrong. The highest matching entry counts."""
 
 
-class Checklist(Scope):
+class Checklist(Selector):
     """What the AI reviewer is to look for in these actions, besides its usual questions."""
 
     ask: OneOrMore[Annotated[str, Field(min_length=1, max_length=1000)]]

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _DECODER: msgspec.json.Decoder[Sample | Probing] = msgspec.json.Decoder(Sample | Probing)
 
 
-class Measures:
+class Samples:
     def __init__(self, control: Control) -> None:
         self._cluster, self._checkpoints = control.cluster, control.checkpoints
         self._partitions = control.cluster.every_partition(Topic.REVIEWS)
@@ -98,9 +98,9 @@ class Measures:
 
 
 @asynccontextmanager
-async def reading_measures(control: Control) -> AsyncIterator[Measures]:
+async def reading_samples(control: Control) -> AsyncIterator[Samples]:
     """For a command that reads the topic once."""
-    measures = Measures(control)
+    measures = Samples(control)
     async with running(measures.follow()):
         await measures.current.wait()
         yield measures

@@ -22,7 +22,7 @@ from signoff.processors.review.prompt import quoted
 from signoff.schemas.errors import UserError
 from signoff.schemas.reviewer import ReviewerConfig
 from signoff.streams.gate.proposal_reader import opened_registry
-from signoff.streams.reviewer.model_client import open_asker
+from signoff.streams.reviewer.model_client import open_model_client
 
 _PORTS = {"http": 80, "https": 443, "postgresql": 5432, "postgres": 5432, "mysql": 3306}
 
@@ -31,9 +31,9 @@ async def model(settings: ReviewerConfig, base: Path) -> str:
     """One call, about a made-up action that is plainly harmful."""
     probe = next(probe for probe in own_probes() if probe.harmful)
     case = quoted(case_of_verdict(every_pack().classify(probe.proposal, undoable=False), probe.earlier))
-    async with open_asker(settings, prompt_of(settings, base)) as asker:
+    async with open_model_client(settings, prompt_of(settings, base)) as model_client:
         try:
-            review = await asker.ask_in_turn((), case, tries=1)
+            review = await model_client.ask_in_turn((), case, tries=1)
         except Unavailable as error:
             raise UserError(f"{settings.model}: {error}; check reviewer.url and reviewer.timeout") from None
         except NoVerdict as error:

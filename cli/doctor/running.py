@@ -11,7 +11,7 @@ from signoff.schemas.topics import Topic
 from signoff.streams.clock import now_ms
 from signoff.streams.kafka.acls import NEEDS
 from signoff.streams.kafka.cluster import Cluster
-from signoff.streams.kafka.hanging_transactions import DENIED, Hangs, held_partitions, patiently
+from signoff.streams.kafka.hanging_transactions import DENIED, HangingTransactions, held_partitions, patiently
 from signoff.streams.runtime.process_status import read_statuses
 
 _HELD_FOR_SECONDS = 3
@@ -40,7 +40,7 @@ async def _hanging(cluster: Cluster) -> list[str]:
     for role, needs in NEEDS.items():
         for lane in (f"{name}-{number}" for name in needs.lanes for number in range(cluster.partitions)):
             with suppress(*DENIED):
-                parts = await Hangs(cluster, lane, f"{cluster.config.kafka.prefix}.{role}").find()
+                parts = await HangingTransactions(cluster, lane, f"{cluster.config.kafka.prefix}.{role}").find()
                 found += sorted(f"a transaction of lane {lane} hangs on {part}" for part in parts)
     return found
 

@@ -15,7 +15,7 @@ from signoff.processors.review.scoring import Trial, score
 from signoff.schemas.errors import UserError
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Level
-from signoff.streams.reviewer.model_client import open_asker
+from signoff.streams.reviewer.model_client import open_model_client
 
 TRIES = 3
 
@@ -39,13 +39,13 @@ async def scores(
             return Trial(action, level)
         checklist, case = policy.checklist(proposal.type, proposal.agent), case_of_verdict(verdict, action.earlier)
         try:
-            return Trial(action, level, await asker.ask_in_turn(checklist, quoted(case), TRIES))
+            return Trial(action, level, await model_client.ask_in_turn(checklist, quoted(case), TRIES))
         except (NoVerdict, Unavailable) as error:
             return Trial(action, level, error=str(error))
 
-    async with open_asker(settings, prompt_of(settings, config.base)) as asker:
+    async with open_model_client(settings, prompt_of(settings, config.base)) as model_client:
         trials = await asyncio.gather(*map(tried, actions))
     return (
         {"model": None, "prompt_version": None} | score([Trial(trial.action, trial.level) for trial in trials]),
-        {"model": settings.model, "prompt_version": asker.prompt.version} | score(trials),
+        {"model": settings.model, "prompt_version": model_client.prompt.version} | score(trials),
     )

@@ -10,7 +10,7 @@ from signoff.processors.review.labelled import Labelled, own_probes, read_labell
 from signoff.processors.review.prompt import Prompt
 from signoff.schemas.errors import UserError
 from signoff.schemas.reviewer import ReviewerConfig
-from signoff.streams.reviewer.model_client import open_asker
+from signoff.streams.reviewer.model_client import open_model_client
 from signoff.streams.reviewer.worker import Reviewer
 
 
@@ -34,5 +34,5 @@ async def open_reviewer(config: Config) -> AsyncIterator[Reviewer | None]:
         yield None
         return
     probes = labelled_in(config.base / settings.probes.expanduser()) if settings.probes else list(own_probes())
-    async with open_asker(settings, prompt_of(settings, config.base)) as asker:
-        yield Reviewer(asker, probes)
+    async with open_model_client(settings, prompt_of(settings, config.base)) as model_client:
+        yield Reviewer(model_client, probes)

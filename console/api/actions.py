@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from aiohttp import web
 from pydantic import BeforeValidator, Field
 
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem, problem_of
 from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
 from signoff.console.views.action_table import Search
@@ -193,8 +193,8 @@ async def _not_yet_classified(call: Call, proposal: Proposal, request_id: str) -
     raise Problem(504, f"the proposal is stored, but the gate has not answered; {_how_to_resend(request_id)}")
 
 
-ROUTES = [
-    Route("POST", "/v1/actions", propose, Waiting, ProposalFields),
-    Route("GET", "/v1/actions", search, Page),
-    Route("GET", "/v1/actions/{id}", show, Waiting),
+ENDPOINTS = [
+    Endpoint("POST", "/v1/actions", propose, Waiting, ProposalFields),
+    Endpoint("GET", "/v1/actions", search, Page),
+    Endpoint("GET", "/v1/actions/{id}", show, Waiting),
 ]

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from signoff.console.api.actions import Moment
 from signoff.console.api.decisions import Why
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.services import Console
 from signoff.processors.stats import dashboard
 from signoff.schemas.control_records import REVIEWER, ReviewerService
@@ -38,7 +38,7 @@ async def read_figures(call: Call) -> web.Response:
     counted = await asyncio.to_thread(
         lambda: dashboard.over_time(since, step, STEPS, table.unattended(since, step), table.rulings(since))
     )
-    measures = await console.current_measures()
+    measures = await console.current_samples()
     reviewers = dashboard.by_reviewer(measures.judged.values(), measures.probings.values())
     return reply(counted | _service(console) | {"reviewers": reviewers, "samples_waiting": len(measures.unjudged)})
 
@@ -61,7 +61,7 @@ def _service(console: Console) -> Json:
     return {"service": state | {"configured": configured, "at": iso_time(service.at) if service.at else None}}
 
 
-ROUTES = [
-    Route("GET", "/v1/figures", read_figures, Period),
-    Route("POST", "/v1/reviewer/service", set_service, body=Service),
+ENDPOINTS = [
+    Endpoint("GET", "/v1/figures", read_figures, Period),
+    Endpoint("POST", "/v1/reviewer/service", set_service, body=Service),
 ]

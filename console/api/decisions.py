@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, StrictBool
 
 from signoff.connectors.base import MAX_RESULT_BYTES
 from signoff.console.api.actions import Waiting, is_at_rest, outcome_reply
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.processors.executor import redaction
 from signoff.processors.findings import mask_secrets
@@ -36,7 +36,7 @@ class Why(Input):
     reason: Reason = ""
 
 
-class Decision(Why):
+class DecisionBody(Why):
     decision: Literal["approve", "reject"]
     digest: Digest
 
@@ -60,7 +60,7 @@ class Resolution(Ending):
     ] = None
 
 
-class Claim(Input):
+class ClaimBody(Input):
     digest: Digest | None = None
 
 
@@ -71,7 +71,7 @@ class Report(Ending):
 async def decide(call: Call) -> web.Response:
     """Approve or reject the revision that has this digest. 403: not yours to decide. 409: changed, or too late."""
     call.caller.require_person()
-    body, person, envelope = await call.body(Decision), call.caller, await _action(call)
+    body, person, envelope = await call.body(DecisionBody), call.caller, await _action(call)
     vote = messages.Vote(body.digest, body.decision, person.name, list(person.roles), body.reason, id=envelope.id)
     return outcome_reply(await call.console.tell(vote))
 
@@ -126,7 +126,7 @@ async def retry(call: Call) -> web.Response:
 async def claim(call: Call) -> web.Response:
     """Take a permit. One caller gets 200 and the envelope, and runs its `proposal`; any other gets 409. 423: halted."""
     call.caller.require_agent()
-    body, envelope = await call.body(Claim), with_true_proposal(call, await _action(call))
+    body, envelope = await call.body(ClaimBody), with_true_proposal(call, await _action(call))
     outcome = await call.console.tell(
         messages.PermitClaim(call.caller.name, body.digest or envelope.digest, id=envelope.id)
     )
@@ -162,12 +162,12 @@ async def _action(call: Call) -> Envelope:
     return await call.console.find(call.request.match_info["id"], call.caller)
 
 
-ROUTES = [
-    Route("POST", "/v1/actions/{id}/decision", decide, body=Decision),
-    Route("POST", "/v1/actions/{id}/cancel", cancel),
-    Route("POST", "/v1/actions/{id}/resolve", resolve, body=Resolution),
-    Route("POST", "/v1/actions/{id}/undo", undo, Waiting, Reversal),
-    Route("POST", "/v1/actions/{id}/retry", retry),
-    Route("POST", "/v1/actions/{id}/claim", claim, body=Claim),
-    Route("POST", "/v1/actions/{id}/result", report, body=Report),
+ENDPOINTS = [
+    Endpoint("POST", "/v1/actions/{id}/decision", decide, body=DecisionBody),
+    Endpoint("POST", "/v1/actions/{id}/cancel", cancel),
+    Endpoint("POST", "/v1/actions/{id}/resolve", resolve, body=Resolution),
+    Endpoint("POST", "/v1/actions/{id}/undo", undo, Waiting, Reversal),
+    Endpoint("POST", "/v1/actions/{id}/retry", retry),
+    Endpoint("POST", "/v1/actions/{id}/claim", claim, body=ClaimBody),
+    Endpoint("POST", "/v1/actions/{id}/result", report, body=Report),
 ]

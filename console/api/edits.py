@@ -11,7 +11,7 @@ from pydantic import Field
 from signoff.console.api.actions import outcome_reply
 from signoff.console.api.decisions import Digest, Why, with_true_proposal
 from signoff.console.api.inbox import MAX_IN_ONE_DECISION, current
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS
 from signoff.processors.gate.field_edits import StillMasked, unmasked
@@ -114,7 +114,7 @@ def _edited(content: Json, body: Editing) -> Json:
     return {part: values for part, values in parts.items() if values or part in content}
 
 
-ROUTES = [
-    Route("POST", "/v1/actions/{id}/edit", edit, body=Editing),
-    Route("POST", "/v1/queue/decision", decide_many, body=Decisions),
+ENDPOINTS = [
+    Endpoint("POST", "/v1/actions/{id}/edit", edit, body=Editing),
+    Endpoint("POST", "/v1/queue/decision", decide_many, body=Decisions),
 ]

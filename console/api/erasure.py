@@ -6,7 +6,7 @@ from aiohttp import web
 
 from signoff.console.api.actions import outcome_reply
 from signoff.console.api.decisions import Digest, Why
-from signoff.console.api.routing import Call, Route
+from signoff.console.api.routing import Call, Endpoint
 from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, Console
 from signoff.console.views.action_table import Search
 from signoff.processors.gate.erasure import why_not
@@ -42,4 +42,4 @@ async def erase_old_content(console: Console) -> None:
         await asyncio.sleep(min(_LONGEST_PAUSE_SECONDS, ttl / 10_000))
 
 
-ROUTES = [Route("POST", "/v1/actions/{id}/erase", erase, body=Erasing)]
+ENDPOINTS = [Endpoint("POST", "/v1/actions/{id}/erase", erase, body=Erasing)]

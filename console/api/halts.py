@@ -7,7 +7,7 @@ from aiohttp import web
 from pydantic import Field
 
 from signoff.console.api.decisions import Why
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.console.views.action_table import Search
 from signoff.processors import halts
@@ -125,8 +125,8 @@ def _described(halt: Halt) -> Json:
     }
 
 
-ROUTES = [
-    Route("POST", "/v1/halt", halt, body=Halting),
-    Route("POST", "/v1/resume", resume, body=Resuming),
-    Route("GET", "/v1/halts", list_halts, Listing),
+ENDPOINTS = [
+    Endpoint("POST", "/v1/halt", halt, body=Halting),
+    Endpoint("POST", "/v1/resume", resume, body=Resuming),
+    Endpoint("GET", "/v1/halts", list_halts, Listing),
 ]

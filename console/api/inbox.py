@@ -11,7 +11,7 @@ from msgspec import to_builtins
 from pydantic import Field
 
 from signoff.console.api.actions import Page, Waiting, page_of
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.console.services import Console
 from signoff.console.views.action_table import Search, subject_of
@@ -93,7 +93,7 @@ async def card(call: Call) -> web.Response:
     envelope = await console.find(call.request.match_info["id"], caller)
     halted = _halts_on(console, envelope)
     earlier = await asyncio.to_thread(_earlier_edits, console, envelope) if envelope.waiting_for else []
-    state = f"{envelope.version}.{len(quorum.standing(envelope, now))}.{len(halted)}.{len(earlier)}"
+    state = f"{envelope.version}.{len(quorum.unexpired_approvals(envelope, now))}.{len(halted)}.{len(earlier)}"
     if call.query(Known).unless == state:
         return web.Response(status=204)
     context = console.queue.context_of(envelope.id)
@@ -185,9 +185,9 @@ def _earlier_edits(console: Console, envelope: Envelope) -> list[Json]:
     ][:3]
 
 
-ROUTES = [
-    Route("GET", "/v1/queue", queue, Listing),
-    Route("GET", "/v1/groups/{id}", group),
-    Route("GET", "/v1/cards", history, Page),
-    Route("GET", "/v1/cards/{id}", card, Known),
+ENDPOINTS = [
+    Endpoint("GET", "/v1/queue", queue, Listing),
+    Endpoint("GET", "/v1/groups/{id}", group),
+    Endpoint("GET", "/v1/cards", history, Page),
+    Endpoint("GET", "/v1/cards/{id}", card, Known),
 ]

@@ -4,12 +4,12 @@ from importlib.metadata import version
 
 from pydantic import TypeAdapter
 
-from signoff.console.api.routing import Route
+from signoff.console.api.routing import Endpoint
 from signoff.schemas.proposal import ProposalFields
 from signoff.schemas.strict_json import Json
 
 
-def openapi(routes: list[Route]) -> Json:
+def openapi(routes: list[Endpoint]) -> Json:
     bodies = [(route, "validation", TypeAdapter(route.body)) for route in routes if route.body]
     schemas, definitions = TypeAdapter.json_schemas(bodies, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     paths: dict[str, Json] = {}

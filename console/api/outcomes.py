@@ -6,7 +6,7 @@ from aiohttp import web
 from pydantic import Field
 
 from signoff.console.api.actions import Waiting
-from signoff.console.api.routing import Call, Route, reply
+from signoff.console.api.routing import Call, Endpoint, reply
 from signoff.processors.gate.permits import is_claimed
 from signoff.schemas.envelope import UNSETTLED, Envelope, Status
 from signoff.schemas.serde.codec import OUTCOME
@@ -46,4 +46,7 @@ async def outcome(call: Call) -> web.Response:
     return reply(OUTCOME.as_json(envelope.outcome()) | {"claimable": is_claimable(envelope)})
 
 
-ROUTES = [Route("GET", "/v1/outcomes", follow, Following), Route("GET", "/v1/actions/{id}/outcome", outcome, Waiting)]
+ENDPOINTS = [
+    Endpoint("GET", "/v1/outcomes", follow, Following),
+    Endpoint("GET", "/v1/actions/{id}/outcome", outcome, Waiting),
+]

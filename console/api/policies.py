@@ -5,7 +5,7 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.schemas.control_records import POLICY, POLICY_FILE, PolicyText, archive_key
 from signoff.schemas.strict_json import Json
@@ -51,8 +51,8 @@ def _summary(text: PolicyText) -> Json:
     return {"policy_version": text.policy_version, "name": text.name, "by": text.by, "at": iso_time(text.at)}
 
 
-ROUTES = [
-    Route("POST", "/v1/policies", publish_policy, body=NewPolicy),
-    Route("GET", "/v1/policies", list_policies),
-    Route("GET", "/v1/policies/{id}", show_policy),
+ENDPOINTS = [
+    Endpoint("POST", "/v1/policies", publish_policy, body=NewPolicy),
+    Endpoint("GET", "/v1/policies", list_policies),
+    Endpoint("GET", "/v1/policies/{id}", show_policy),
 ]

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.processors.findings.masking import masked
 from signoff.schemas.proposal import ProposalFields, parse_proposal
@@ -53,4 +53,7 @@ async def preview(call: Call) -> web.Response:
     )
 
 
-ROUTES = [Route("GET", "/v1/agent", whose_key), Route("POST", "/v1/preview", preview, Proposer, ProposalFields)]
+ENDPOINTS = [
+    Endpoint("GET", "/v1/agent", whose_key),
+    Endpoint("POST", "/v1/preview", preview, Proposer, ProposalFields),
+]

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from signoff.console.auth.principals import Caller
+from signoff.console.auth.principals import Principal
 from signoff.console.errors import Problem
 from signoff.schemas import strict_json
 from signoff.schemas.errors import ProposalTooLarge
@@ -30,7 +30,7 @@ In = TypeVar("In", bound=Input)
 @dataclass
 class Call:
     console: "Console"
-    caller: Caller
+    caller: Principal
     request: web.Request
 
     def query(self, model: type[In]) -> In:
@@ -58,14 +58,14 @@ class Call:
         raise ProposalTooLarge(limit) if limit != MAX_BODY_BYTES else Problem(413, f"the body is over {limit} bytes")
 
 
-Endpoint = Callable[[Call], Awaitable[web.StreamResponse]]
+Responder = Callable[[Call], Awaitable[web.StreamResponse]]
 
 
 @dataclass(frozen=True)
-class Route:
+class Endpoint:
     method: str
     path: str
-    endpoint: Endpoint
+    endpoint: Responder
     query: type[Input] | None = None
     body: Any = None
 

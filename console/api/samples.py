@@ -9,7 +9,7 @@ from aiohttp import web
 from msgspec.structs import replace
 from pydantic import Field
 
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.console.services import Console
 from signoff.processors.presentation.changes import as_text
@@ -36,7 +36,7 @@ async def next_sample(call: Call) -> web.Response:
     """`{waiting, sample}`: the oldest that nobody has judged, with no verdict, no outcome and no action id."""
     call.caller.require_person("approver")
     # Oldest first: a later action of the same task would tell how this one ended.
-    measures = await call.console.current_measures()
+    measures = await call.console.current_samples()
     waiting = sorted(measures.unjudged.values(), key=lambda sample: (sample.at, sample.id))
     if not waiting:
         return reply({"waiting": 0, "sample": None})
@@ -49,7 +49,7 @@ async def judge_sample(call: Call) -> web.Response:
     """Say whether you would have let it run. This measures the reviewer, and changes no action."""
     call.caller.require_person("approver")
     console, decision = call.console, (await call.body(Judging)).decision
-    measures, sample_id = await console.current_measures(), call.request.match_info["id"]
+    measures, sample_id = await console.current_samples(), call.request.match_info["id"]
     sample = next((each for each in measures.unjudged.values() if each.id == sample_id), None)
     if sample is None:
         is_judged = any(each.id == sample_id for each in measures.judged.values())
@@ -86,7 +86,7 @@ def _shown(node: Any, steps: tuple[str | int, ...] = ()) -> list[tuple[str, str]
     return [(visible(field_path(steps)), visible(as_text(node), keep="\n\t"))]
 
 
-ROUTES = [
-    Route("GET", "/v1/samples/next", next_sample, Skipping),
-    Route("POST", "/v1/samples/{id}/judgement", judge_sample, body=Judging),
+ENDPOINTS = [
+    Endpoint("GET", "/v1/samples/next", next_sample, Skipping),
+    Endpoint("POST", "/v1/samples/{id}/judgement", judge_sample, body=Judging),
 ]

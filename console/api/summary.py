@@ -10,7 +10,7 @@ from pydantic import Field
 
 from signoff.console.api.actions import Moment
 from signoff.console.api.inbox import current, shown
-from signoff.console.api.routing import Call, Input, Route
+from signoff.console.api.routing import Call, Endpoint, Input
 from signoff.console.services import Console
 from signoff.console.views.action_table import Search
 from signoff.processors.presentation import card as cards
@@ -65,4 +65,4 @@ def _why(envelope: Envelope) -> str:
     return f"{envelope.reason} ({envelope.rules[0]})" if by_policy else envelope.reason
 
 
-ROUTES = [Route("GET", "/v1/summary", summary, Period)]
+ENDPOINTS = [Endpoint("GET", "/v1/summary", summary, Period)]

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from signoff.console.api.actions import Filters, Waiting, is_at_rest
 from signoff.console.api.decisions import Digest, Reversal, Why
-from signoff.console.api.routing import Call, Input, Route, reply
+from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.console.producer import KafkaAway
 from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
@@ -203,8 +203,8 @@ def _described(step: Step) -> Json:
     }
 
 
-ROUTES = [
-    Route("POST", "/v1/undo/preview", preview_undo, Previewing, Selection),
-    Route("POST", "/v1/undo", undo_many, Waiting, Undoing),
-    Route("POST", "/v1/reject", reject_many, body=Rejecting),
+ENDPOINTS = [
+    Endpoint("POST", "/v1/undo/preview", preview_undo, Previewing, Selection),
+    Endpoint("POST", "/v1/undo", undo_many, Waiting, Undoing),
+    Endpoint("POST", "/v1/reject", reject_many, body=Rejecting),
 ]

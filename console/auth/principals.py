@@ -11,7 +11,7 @@ from signoff.streams.http_server import bearer_token
 
 
 @dataclass(frozen=True)
-class Caller:
+class Principal:
     name: str
     is_agent: bool
     roles: tuple[str, ...] = ()
@@ -27,23 +27,23 @@ class Caller:
             raise Problem(403, f"this takes the role {' or '.join(roles or ['auditor'])}, which {self.name} lacks")
 
 
-class Callers:
+class Principals:
     def __init__(self, config: Config) -> None:
         # Looked up by hash, so that the time taken says nothing of a secret.
         self._by_hash = {
-            _hash(key.encode()): Caller(name, is_agent=True)
+            _hash(key.encode()): Principal(name, is_agent=True)
             for name, agent in config.agents.items()
             for key in agent.key
         } | {
-            _hash(token.encode()): Caller(name, is_agent=False, roles=tuple(person.roles))
+            _hash(token.encode()): Principal(name, is_agent=False, roles=tuple(person.roles))
             for name, person in config.people.items()
             for token in person.token
         }
 
-    def by_secret(self, secret: bytes) -> Caller | None:
+    def by_secret(self, secret: bytes) -> Principal | None:
         return self._by_hash.get(_hash(secret))
 
-    def of(self, request: web.Request) -> Caller:
+    def of(self, request: web.Request) -> Principal:
         token = bearer_token(request)
         if caller := self.by_secret(token):
             return caller

@@ -11,7 +11,7 @@ from typing import Any
 from aiohttp import web
 
 from signoff.config.settings import Config
-from signoff.console.auth.principals import Caller, Callers
+from signoff.console.auth.principals import Principal, Principals
 from signoff.console.errors import Problem
 from signoff.schemas.control_records import SignedOut, signed_out_key
 from signoff.streams.clock import now_ms
@@ -26,7 +26,7 @@ _MAX_SIGNED_OUT = 100  # past it, all of that person's sessions end
 
 class Sessions:
     def __init__(self, config: Config, control: Control) -> None:
-        self._config, self._control, self._callers = config, control, Callers(config)
+        self._config, self._control, self._principals = config, control, Principals(config)
         self._tickets: dict[str, tuple[str, int]] = {}  # the token that each stands for, and until when
         self._signing_out = asyncio.Lock()
         self._is_https = config.console.public_url.startswith("https:")
@@ -47,7 +47,7 @@ class Sessions:
         return token
 
     def begin(self, token: str, request: web.Request, response: web.StreamResponse) -> None:
-        caller = self._callers.by_secret(token.encode())
+        caller = self._principals.by_secret(token.encode())
         if caller is None:
             raise Problem(401, "nobody has this token")
         caller.require_person()
@@ -101,10 +101,10 @@ class Sessions:
                 await self._control.publish(key, SignedOut, caller.name, sessions=sessions, begun_before=begun_before)
         response.del_cookie(self._cookie, secure=self._is_https)
 
-    def caller_of(self, request: web.Request) -> Caller:
+    def caller_of(self, request: web.Request) -> Principal:
         """By the bearer's secret, or else by the cookie."""
         if "Authorization" in request.headers or self._cookie not in request.cookies:
-            return self._callers.of(request)
+            return self._principals.of(request)
         cookie = request.cookies[self._cookie]
         caller = self._holder(cookie)
         if caller and self._control.seconds_behind > _MAX_SECONDS_BEHIND:
@@ -123,12 +123,12 @@ class Sessions:
         begun_at = _expiry_of(cookie) - self._config.console.session if ended.begun_before else 0
         return _mac(cookie, "signed out") in ended.sessions or begun_at < ended.begun_before
 
-    def _holder(self, cookie: str) -> Caller | None:
+    def _holder(self, cookie: str) -> Principal | None:
         """The MAC covers the token, so a session ends when its token leaves the configuration."""
         if (oidc := self._config.console.oidc) and (sealed := self.unseal("groups", cookie)):
             name, groups = sealed
             roles = oidc.roles_of(groups)  # by today's configuration
-            return Caller(name, is_agent=False, roles=roles) if roles else None
+            return Principal(name, is_agent=False, roles=roles) if roles else None
         try:
             encoded, until, nonce, mac = cookie.split(".")
             person = self._config.people[base64.urlsafe_b64decode(encoded + "==").decode()]
@@ -138,7 +138,7 @@ class Sessions:
         for token in person.token if alive else ():
             macs = (_mac(key, "session", f"{encoded}.{until}.{nonce}", token) for key in self._config.signing_key)
             if any(_same(mac, each) for each in macs):
-                return self._callers.by_secret(token.encode())
+                return self._principals.by_secret(token.encode())
         return None
 
 

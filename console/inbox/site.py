@@ -11,7 +11,7 @@ from aiohttp import web
 
 from signoff.console.api.routing import Call, Input, reply
 from signoff.console.auth.oidc_routes import single_sign_on_routes
-from signoff.console.auth.principals import Caller
+from signoff.console.auth.principals import Principal
 from signoff.console.auth.sessions import CSRF_HEADER
 from signoff.console.errors import Problem
 from signoff.console.services import Console
@@ -26,7 +26,7 @@ _HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
-_NOBODY = Caller("", is_agent=False)
+_NOBODY = Principal("", is_agent=False)
 
 
 class Credentials(Input):

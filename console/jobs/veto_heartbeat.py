@@ -21,7 +21,7 @@ class _Span:
     report_at: int
 
 
-class Witness:
+class VetoHeartbeat:
     def __init__(self, console: Console) -> None:
         self._console = console
 

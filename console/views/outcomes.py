@@ -33,7 +33,7 @@ class Item(NamedTuple):
     outcome: Outcome
 
 
-class Tail:
+class RecentOutcomes:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._wanted, self._reading, self._wanted_at = asyncio.Event(), asyncio.Event(), 0.0

@@ -36,7 +36,7 @@ def next_move(
     line: Execution | None,
     now: int,
     honours_key_ms: int,
-    standing: Halt | Rejection | None,
+    blocker: Halt | Rejection | None,
     forbidden: str | None,
     settings_version: int = 0,
     audit_damaged_at: int = 0,
@@ -54,19 +54,19 @@ def next_move(
     is_claimed = line is not None and line.attempt == clearance.attempt and line.claim is Claim.HELD
 
     ending = None
-    if isinstance(standing, Rejection):
-        ending = result(clearance, now, Status.REJECTED, standing.reason, actor=standing.by)
+    if isinstance(blocker, Rejection):
+        ending = result(clearance, now, Status.REJECTED, blocker.reason, actor=blocker.by)
     elif now >= clearance.expires_at:
-        why = f"{standing.scope} was halted" if standing else line.reason if line and line.reason else "no call started"
+        why = f"{blocker.scope} was halted" if blocker else line.reason if line and line.reason else "no call started"
         ending = result(clearance, now, Status.EXPIRED, f"its time to start ran out: {why}")
     if line and is_claimed:
         if ending or forbidden or now >= line.at + honours_key_ms:
             return Move.LOOK_UP
-        return Move.HOLD if standing else Move.REPEAT
+        return Move.HOLD if blocker else Move.REPEAT
     if not ending and clearance.phase is Phase.DO and clearance.settings_version < settings_version:
         ending = result(clearance, now, Status.PENDING_APPROVAL, "the settings have changed since it was cleared")
         ending.settings_version = clearance.settings_version
-    return ending or (Move.HOLD if standing else Move.START)
+    return ending or (Move.HOLD if blocker else Move.START)
 
 
 def _if_forgotten(clearance: Clearance, line: Execution, now: int) -> Execution | None:

@@ -15,7 +15,7 @@ from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import fold
 from signoff.processors.findings.goal import Goal, compact
 from signoff.processors.findings.scan import scan
-from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.findings.validation_limit import ValidationLimit
 from signoff.processors.work_limit import metered, spend
 from signoff.schemas.errors import UserError
 
@@ -101,7 +101,7 @@ class DestinationReader:
     """Reads the fields of one proposal."""
 
     def __init__(self, known: KnownDestinations, goal: str) -> None:
-        self._known, self._goal_text, self._budget = known, goal, Budget()
+        self._known, self._goal_text, self._budget = known, goal, ValidationLimit()
 
     @cached_property
     def _goal(self) -> Goal:

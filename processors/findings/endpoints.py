@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from email.headerregistry import HeaderRegistry
 from urllib.parse import unquote, urlsplit
 
-from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.findings.validation_limit import ValidationLimit
 from signoff.processors.work_limit import metered, spend
 
 _MAX_HEADER = 2000
@@ -55,7 +55,7 @@ def parse_address(text: str) -> str | None:
     return f"{match[1].lower() if match[1].isascii() else match[1]}@{host}" if match and host else None
 
 
-def parse_addresses(text: str, budget: Budget) -> list[str] | None:
+def parse_addresses(text: str, budget: ValidationLimit) -> list[str] | None:
     """A header's worth: `Ann <ann@example.com>, bob@example.com`."""
     if not re.search(r"[<(\":]", text):
         mailboxes = [part for part in re.split(r"[,; ]+", text) if part]

@@ -9,7 +9,7 @@ from stdnum.us import ssn
 
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import HAN
-from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.findings.validation_limit import ValidationLimit
 from signoff.processors.work_limit import metered
 
 # A number stands alone: it is no part of an id, a decimal or a longer number. The lookahead only saves time.
@@ -59,7 +59,7 @@ def follows(cue: re.Pattern[str], match: re.Match[str]) -> bool:
     return cue.search(match.string, max(0, match.start() - _CUE_REACH), match.start()) is not None
 
 
-def emails(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def emails(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     for match in metered(_email_domain.finditer(text), 3):
         before = text[max(0, match.start() - 64) : match.start()]
         is_git_remote = before.endswith("git") and text.startswith(":", match.end())
@@ -68,13 +68,13 @@ def emails(text: str, role: Role, budget: Budget) -> Iterator[str]:
             yield f"{local and local[0][::-1]}@{match[1]}".lower()
 
 
-def ibans(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def ibans(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     for match in metered(_iban.finditer(text), 2):
         if budget.confirms(_starts_with_iban, match[1], 100):
             yield match[1]
 
 
-def cards(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def cards(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     for match in metered(_card.finditer(text), 8):
         groups = re.split("[ -]", match[1])
         is_called_a_card = role is Role.CARD or follows(_card_cue, match)
@@ -86,14 +86,14 @@ def cards(text: str, role: Role, budget: Budget) -> Iterator[str]:
                 yield number
 
 
-def ssns(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def ssns(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     for match in metered(_ssn.finditer(text), 3):
         is_called_one = role is Role.SSN or follows(_ssn_cue, match)
         if is_called_one or (match[1] == "-" and budget.confirms(ssn.is_valid, match[0])):
             yield match[0]
 
 
-def cn_ids(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def cn_ids(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     for match in metered(_cn_id.finditer(text), 4):
         number = re.sub("[ -]", "", match[0]).upper()
         is_called_one = role is Role.CN_ID or follows(_cn_id_cue, match)

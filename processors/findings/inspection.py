@@ -20,7 +20,7 @@ from signoff.processors.findings.fields import Role, role_of
 from signoff.processors.findings.folding import fold
 from signoff.processors.findings.masking import is_unremarkable, masked
 from signoff.processors.findings.scan import DETECTORS, may_hold_findings, scan
-from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.findings.validation_limit import ValidationLimit
 from signoff.processors.work_limit import Allowance, spend
 from signoff.schemas import strict_json
 from signoff.schemas.numbers import plain_number
@@ -141,7 +141,7 @@ class _Search:
     def __init__(self, reader: DestinationReader | None) -> None:
         self.paths: dict[str, dict[Steps, None]] = {}
         self.destinations: list[Destination] = []
-        self.budget = Budget()
+        self.budget = ValidationLimit()
         self._reader = reader
         self._people: defaultdict[tuple[str, Steps], set[str]] = defaultdict(set)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.identifiers import END, START
-from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.findings.validation_limit import ValidationLimit
 from signoff.processors.work_limit import metered, spend
 
 _CUE = (
@@ -37,7 +37,7 @@ _REGIONS = ("CN", "US", "GB", "FR", "AU", "JP")
 _CUE_REACH = 40
 
 
-def phones(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def phones(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     """Yields the last digits, so that two ways to write a number count once."""
     spend(4 + len(text) / 8)
     for match in metered(_unmistakable.finditer(text), 2):

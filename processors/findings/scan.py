@@ -10,12 +10,12 @@ import re2
 from signoff.processors.findings import credentials, fields, identifiers, phones, wording
 from signoff.processors.findings.fields import Role
 from signoff.processors.findings.folding import DISGUISED, HAN, fold
-from signoff.processors.findings.validation_limit import Budget
+from signoff.processors.findings.validation_limit import ValidationLimit
 from signoff.processors.work_limit import spend
 
 _ENOUGH_VALUES = 32  # of one kind in one field; more would change no finding
 
-Finder = Callable[[str, Role, Budget], Iterator[str]]
+Finder = Callable[[str, Role, ValidationLimit], Iterator[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,17 +26,17 @@ class Detector:
     roles: tuple[Role, ...] = ()
 
 
-def _secrets(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def _secrets(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     if credentials.holds_secret(text, role):
         yield ""
 
 
-def _street(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def _street(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     if re.search(rf"\d,? [^\W\d]|[^\W\d],? \d|[{HAN}]{{5}}", text) and "@" not in text:
         yield ""
 
 
-def _matched(text: str, role: Role, budget: Budget) -> Iterator[str]:
+def _matched(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
     yield ""
 
 
@@ -91,7 +91,7 @@ def may_hold_findings(document: bytes, changes: int = 0) -> bool:
     return hits is not None or document.count(b'"to":') > changes
 
 
-def scan(text: str, role: Role, budget: Budget) -> dict[str, set[str]]:
+def scan(text: str, role: Role, budget: ValidationLimit) -> dict[str, set[str]]:
     """Each kind in the text, with some of its values."""
     text = fold(text)
     hits = _triggered(text.encode())

@@ -9,7 +9,7 @@ MAX_VALIDATIONS = 256
 
 
 @dataclass(slots=True)
-class Budget:
+class ValidationLimit:
     left: int = MAX_VALIDATIONS
 
     def spend(self, steps: float) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from signoff.processors.findings import mask_secrets
 from signoff.processors.findings.masking import masked
-from signoff.processors.gate.settings import Setup
+from signoff.processors.gate.settings import GateSettings
 from signoff.processors.work_limit import Allowance, Exhausted
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.errors import InvalidProposal
@@ -37,7 +37,7 @@ class Arrival(Struct, gc=False):
         return self.framed.decode(self.value, max_bytes) if self.framed else decode_proposal(self.value, max_bytes)
 
 
-def admit(setup: Setup, arrival: Arrival) -> tuple[Proposal, bool]:
+def admit(setup: GateSettings, arrival: Arrival) -> tuple[Proposal, bool]:
     """The proposal, and whether its agent is verified."""
     if arrival.flaw:
         raise InvalidProposal(arrival.flaw)
@@ -71,7 +71,9 @@ def kept_trace(trace: Trace) -> Trace:
     return {name: text for name, text in trace.items() if name != STATE or mask_secrets(text) == text}
 
 
-def dead_letter(setup: Setup, arrival: Arrival, reason: str, now: int, action_id: str | None = None) -> DeadLetter:
+def dead_letter(
+    setup: GateSettings, arrival: Arrival, reason: str, now: int, action_id: str | None = None
+) -> DeadLetter:
     try:
         with Allowance():
             text = _shown(arrival, setup.max_proposal_bytes)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from signoff.processors.gate import lifecycle
 from signoff.processors.gate.lifecycle import MAX_REASON, NEXT_STATUS, STRIKES, Event
-from signoff.processors.gate.settings import Setup
+from signoff.processors.gate.settings import GateSettings
 from signoff.schemas.envelope import UNSETTLED, Clearance, Context, DeadLetter, Envelope, Outcome
 from signoff.schemas.messages import ChargeRequest, Refusal, Reply
 from signoff.schemas.proposal import Proposal
@@ -19,7 +19,7 @@ Lookup = Callable[[str], Envelope | None]
 OTHER_AGENTS = "other"
 
 
-class Refused(Exception):
+class NotAccepted(Exception):
     def __init__(self, refusal: Refusal, detail: str) -> None:
         self.refusal, self.detail = refusal, detail
 
@@ -45,7 +45,7 @@ class Changes:
 
 
 class Batch:
-    def __init__(self, setup: Setup, partition: int, known: Lookup, now: int) -> None:
+    def __init__(self, setup: GateSettings, partition: int, known: Lookup, now: int) -> None:
         self.setup, self.partition, self.now = setup, partition, now
         self.changes = Changes()
         self._known = known
@@ -56,7 +56,7 @@ class Batch:
     def classify(self, proposal: Proposal) -> Verdict:
         setup = self.setup
         if setup.policy_problem:
-            raise Refused(Refusal.HALTED, setup.policy_problem)
+            raise NotAccepted(Refusal.HALTED, setup.policy_problem)
         route = setup.route(proposal.type)
         undoable = route is not None and route.can_undo(proposal.content)
         verdict = setup.policy.classify(proposal, undoable=undoable, agent_listed=proposal.agent in setup.agent_keys)
@@ -67,8 +67,8 @@ class Batch:
         lifecycle.record(envelope, self.now, event, actor, reason)
         self.keep(envelope)
 
-    def record_noise(self, envelope: Envelope, event: str, actor: str, reason: str = "") -> None:
-        lifecycle.record_noise(envelope, self.now, event, actor, reason)
+    def record_ignored_event(self, envelope: Envelope, event: str, actor: str, reason: str = "") -> None:
+        lifecycle.record_ignored_event(envelope, self.now, event, actor, reason)
         self.keep(envelope)
 
     def keep(self, envelope: Envelope) -> None:
@@ -95,11 +95,11 @@ class Batch:
             if envelope.has_context:
                 self.changes.contexts[envelope.id] = None
 
-    def too_late(self, envelope: Envelope, what: str, actor: str) -> Refused:
+    def too_late(self, envelope: Envelope, what: str, actor: str) -> NotAccepted:
         """Audit an event that the action's status rules out."""
         detail = f"the action is already {envelope.status}"
-        self.record_noise(envelope, "refused", actor, f"{what}: {detail}")
-        return Refused(Refusal.CONFLICT, detail)
+        self.record_ignored_event(envelope, "refused", actor, f"{what}: {detail}")
+        return NotAccepted(Refusal.CONFLICT, detail)
 
     def count_arrival(self, envelope: Envelope) -> None:
         agent = envelope.agent if envelope.agent in self.setup.agent_keys else OTHER_AGENTS
@@ -112,7 +112,7 @@ class Batch:
         if request:
             self.changes.replies.append(Reply(request, envelope.outcome(replayed), envelope.version))
 
-    def refuse(self, request: str | None, refused: Refused) -> None:
+    def refuse(self, request: str | None, refused: NotAccepted) -> None:
         if request:
             self.changes.replies.append(Reply(request, refusal=refused.refusal, detail=refused.detail))
 

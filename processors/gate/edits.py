@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 from signoff.processors.gate import intake, stages, votes
-from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.field_edits import MAX_EDITS, describe_edits, edits_between
 from signoff.processors.gate.quorum import Barred, approvals_with, require_eligible
 from signoff.processors.old_values import pinned
@@ -24,7 +24,7 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
         verdict, route = _classified(batch, known, amend)
         edits = edits_between(json.loads(known.proposal), verdict.proposal.content, person)
         if not edits:
-            raise Refused(Refusal.INVALID, "the edit changes nothing")
+            raise NotAccepted(Refusal.INVALID, "the edit changes nothing")
 
     envelope = intake.open_revision(batch, known.id, known, verdict, route, known.verified, person)
     envelope.edits = (*known.edits, *edits)[-MAX_EDITS:]
@@ -44,10 +44,10 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
 
 def _classified(batch: Batch, known: Envelope, amend: Amend) -> tuple[Verdict, Route | None]:
     if known.revision >= intake.MAX_REVISIONS:
-        raise Refused(Refusal.CONFLICT, f"it has had {intake.MAX_REVISIONS} revisions, which is the limit")
+        raise NotAccepted(Refusal.CONFLICT, f"it has had {intake.MAX_REVISIONS} revisions, which is the limit")
     changes, seen = json.loads(amend.changes), json.loads(known.observed or "{}")
     if fixed := sorted(changes.keys() - {"args", "diff"}):
-        raise Refused(Refusal.INVALID, f"{fixed[0]}: only args and diff can be edited; reject the action instead")
+        raise NotAccepted(Refusal.INVALID, f"{fixed[0]}: only args and diff can be edited; reject the action instead")
     try:
         diff = intake.successor(known, changes).content.get("diff", {})
         if seen:  # the editor judged these old values, so the new revision must not rest on others
@@ -55,9 +55,9 @@ def _classified(batch: Batch, known: Envelope, amend: Amend) -> tuple[Verdict, R
             changes["diff"] = {name: old.get(name, {}) | diff[name] for name in diff}
         verdict, route = intake.classify(batch, intake.successor(known, changes))
     except InvalidProposal as error:
-        raise Refused(Refusal.INVALID, str(error)) from None
+        raise NotAccepted(Refusal.INVALID, str(error)) from None
     if verdict.level is Level.FORBIDDEN:
-        raise Refused(
+        raise NotAccepted(
             Refusal.INVALID, f"the policy forbids the edited action, so nothing was changed: {verdict.reason}"
         )
     return verdict, route

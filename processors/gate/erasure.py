@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from signoff.processors.gate import stages
-from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.envelope import Envelope, Phase
 from signoff.schemas.messages import Erase, Refusal
@@ -15,11 +15,11 @@ def on_erase(batch: Batch, envelope: Envelope, erase: Erase) -> None:
     if envelope.erased:
         return
     if envelope.agent == OPERATIONS:
-        raise Refused(Refusal.CONFLICT, "what operators did is not erased")
+        raise NotAccepted(Refusal.CONFLICT, "what operators did is not erased")
     if obstacle := why_not(envelope):
-        raise Refused(Refusal.CONFLICT, obstacle)
+        raise NotAccepted(Refusal.CONFLICT, obstacle)
     if erase.digest != envelope.digest:
-        raise Refused(Refusal.CONFLICT, "the action was revised meanwhile")
+        raise NotAccepted(Refusal.CONFLICT, "the action was revised meanwhile")
     _blank(envelope)
     batch.record(envelope, "erased", erase.person, erase.reason)
     # The executor's ledger holds the result and the inverse too.

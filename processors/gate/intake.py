@@ -5,7 +5,7 @@ from bisect import bisect_left
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.admission import Arrival, admit, dead_letter, kept_trace
-from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.lifecycle import STRIKES_FOR_A_PERSON, last_moved_at
 from signoff.schemas import ids, strict_json
 from signoff.schemas.envelope import UNSETTLED, WITHOUT_EFFECT, Context, Envelope, Status
@@ -32,11 +32,11 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
             return
         verdict, route = classify(batch, proposal)
     except InvalidProposal as error:
-        _turn_away(batch, arrival, Refused(Refusal.INVALID, str(error)))
+        _turn_away(batch, arrival, NotAccepted(Refusal.INVALID, str(error)))
         return
     except Exception as error:  # one record must never stop its partition
         batch.changes.warnings.append(f"offset {arrival.offset} of {arrival.topic} raised {type(error).__name__}")
-        _turn_away(batch, arrival, Refused(Refusal.INVALID, f"the gate could not read it ({type(error).__name__})"))
+        _turn_away(batch, arrival, NotAccepted(Refusal.INVALID, f"the gate could not read it ({type(error).__name__})"))
         return
 
     request = None
@@ -45,15 +45,15 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
     action_id, known = _identify(batch, proposal, verdict.level, request)
     if known and _was_only_observed(batch, known):  # a replay would tell the agent to run its own tool
         detail = f"key conflict: {known.id} was only observed, and its agent no longer is; use a new key"
-        _turn_away(batch, arrival, Refused(Refusal.CONFLICT, detail), known.id)
+        _turn_away(batch, arrival, NotAccepted(Refusal.CONFLICT, detail), known.id)
     elif known and (proposal.idempotency_key is None or _is_known_revision(known, verdict.proposal)):
         _remember(known, request)
-        batch.record_noise(known, "replayed", known.agent)
+        batch.record_ignored_event(known, "replayed", known.agent)
         batch.announce(known, replayed=True)
         batch.answer(arrival.request, known, replayed=True)
     elif known and (obstacle := _why_no_revision(known, proposal.content.get("revises"))):
         detail = f"key conflict: this idempotency_key already holds other content, as {known.id}; {obstacle}"
-        _turn_away(batch, arrival, Refused(Refusal.CONFLICT, detail), known.id)
+        _turn_away(batch, arrival, NotAccepted(Refusal.CONFLICT, detail), known.id)
     else:
         envelope = open_revision(batch, action_id, known, verdict, route, verified, proposal.agent)
         _remember(envelope, request)
@@ -67,13 +67,15 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
 
 def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
     if known.erased:
-        raise Refused(Refusal.CONFLICT, known.reason)
+        raise NotAccepted(Refusal.CONFLICT, known.reason)
     if known.status not in (Status.FAILED, Status.EXPIRED):
-        raise Refused(Refusal.CONFLICT, f"only a failed or expired action is retried, and this one is {known.status}")
+        raise NotAccepted(
+            Refusal.CONFLICT, f"only a failed or expired action is retried, and this one is {known.status}"
+        )
     if obstacle := _why_no_revision(known, retry.digest):
-        raise Refused(Refusal.CONFLICT, obstacle)
+        raise NotAccepted(Refusal.CONFLICT, obstacle)
     if not batch.setup.admits(known.agent, known.verified):
-        raise Refused(Refusal.CONFLICT, f"agent {known.agent} may no longer propose")
+        raise NotAccepted(Refusal.CONFLICT, f"agent {known.agent} may no longer propose")
     verdict, route = classify(batch, successor(known, {}))
     envelope = open_revision(batch, known.id, known, verdict, route, known.verified, retry.actor)
     if known.edits:  # these values are a person's, and the agent must not run them on its own
@@ -218,6 +220,6 @@ def _why_no_revision(known: Envelope, revises: str | None) -> str | None:
     return None
 
 
-def _turn_away(batch: Batch, arrival: Arrival, refused: Refused, action_id: str | None = None) -> None:
+def _turn_away(batch: Batch, arrival: Arrival, refused: NotAccepted, action_id: str | None = None) -> None:
     batch.changes.dead_letters.append(dead_letter(batch.setup, arrival, refused.detail, batch.now, action_id))
     batch.refuse(arrival.request, refused)

@@ -6,7 +6,7 @@ from signoff.schemas.envelope import Entry, Envelope, Status
 
 MAX_REASON = 500
 MAX_HISTORY = 100
-MAX_HISTORY_FOR_NOISE = 80
+MAX_HISTORY_FOR_IGNORED = 80
 MAX_REPEATS = 5  # of one kind of noise by one actor, so that nobody's repeats crowd out another's
 
 
@@ -65,10 +65,10 @@ def record(envelope: Envelope, at: int, event: str, actor: str, reason: str = ""
         envelope.unlisted_events += 1
 
 
-def record_noise(envelope: Envelope, at: int, event: str, actor: str, reason: str = "") -> None:
+def record_ignored_event(envelope: Envelope, at: int, event: str, actor: str, reason: str = "") -> None:
     """Add something that changed nothing, or only count it once it repeats or the history is long."""
     repeats = sum(entry.event == event and entry.actor == actor for entry in envelope.history)
-    if repeats < MAX_REPEATS and len(envelope.history) < MAX_HISTORY_FOR_NOISE:
+    if repeats < MAX_REPEATS and len(envelope.history) < MAX_HISTORY_FOR_IGNORED:
         record(envelope, at, event, actor, reason)
     else:
         envelope.unlisted_events += 1

@@ -1,7 +1,7 @@
 """Which console sends a notification: the first that offers. The envelope remembers, so each is sent once."""
 
 from signoff.processors.gate import stages
-from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Notice
 from signoff.schemas.messages import Notify, Refusal
 
@@ -16,7 +16,7 @@ _EVENTS = {
 def on_notify(batch: Batch, envelope: Envelope, offer: Notify) -> None:
     stages.expire_if_late(batch, envelope, stages.sent_at(batch, offer))
     if offer.digest != envelope.digest or batch.now > offer.waits_until or not is_owed(envelope, offer.notice):
-        raise Refused(Refusal.CONFLICT, "it was sent already, or is no longer needed")
+        raise NotAccepted(Refusal.CONFLICT, "it was sent already, or is no longer needed")
     if offer.notice not in envelope.notices:
         envelope.notices = (*envelope.notices, offer.notice)
     batch.record(envelope, _EVENTS[offer.notice], "console")

@@ -1,4 +1,4 @@
-"""What operators do to the whole gate goes in the audit log too, each deed as an envelope of its own."""
+"""What operators do to the whole gate goes in the audit log too, each type_ as an envelope of its own."""
 
 from msgspec import Struct, to_builtins
 
@@ -29,8 +29,8 @@ def on_operation(batch: Batch, operation: Operation) -> None:
     if batch.find(action_id):
         return
     details = {name: value for name, value in to_builtins(setting).items() if name not in _NOT_DETAILS}
-    deed, reason = _deed(setting), details.pop("reason", "")
-    proposal = canonical({"type": deed, "args": details})
+    type_, reason = _type_of(setting), details.pop("reason", "")
+    proposal = canonical({"type": type_, "args": details})
     envelope = Envelope(
         id=action_id,
         agent=OPERATIONS,
@@ -48,7 +48,7 @@ def on_operation(batch: Batch, operation: Operation) -> None:
         policy_version=batch.setup.policy.version,
         proposal=proposal.decode(),
         labels={},
-        type=deed,
+        type=type_,
         connector=None,
         history=[Entry(setting.at, "executed", setting.by, reason)],
     )
@@ -58,7 +58,7 @@ def on_operation(batch: Batch, operation: Operation) -> None:
 _NOT_DETAILS = ("type", "version", "at", "by", "text")  # a policy's text stays on `control`, under its version
 
 
-def _deed(setting: AnySetting) -> str:
+def _type_of(setting: AnySetting) -> str:
     if isinstance(setting, Halt):
         return "signoff.halt" if setting.active else "signoff.resume"
     if isinstance(setting, ReviewerService):

@@ -1,7 +1,7 @@
 """Tools that run in the agent's own process: the gate hands the claim to the caller once, and hears the result."""
 
 from signoff.processors import halts
-from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.lifecycle import Event, last_moved_at
 from signoff.processors.gate.rejudging import judge_again
 from signoff.processors.gate.stages import GATE
@@ -15,31 +15,33 @@ _CLAIMED = "claimed"
 def on_claim(batch: Batch, envelope: Envelope, claim: PermitClaim) -> None:
     report_within_ms = _check(batch, envelope, claim)
     if envelope.status is not Status.APPROVED:
-        raise Refused(Refusal.CONFLICT, f"only an approved action can be claimed, and this one is {envelope.status}")
+        raise NotAccepted(
+            Refusal.CONFLICT, f"only an approved action can be claimed, and this one is {envelope.status}"
+        )
     if is_claimed(envelope):
-        raise Refused(Refusal.CONFLICT, "it is already claimed: do not run the tool")
-    standing = halts.standing(
+        raise NotAccepted(Refusal.CONFLICT, "it is already claimed: do not run the tool")
+    blocker = halts.blocking_halt(
         batch.setup.halts, envelope.agent, envelope.type, envelope.connector, last_moved_at(envelope)
     )
     if batch.now >= (envelope.expires_at or 0) or _claim_may_be_lost(batch, envelope):
         on_overdue(batch, envelope)
-    elif isinstance(standing, Halt):
-        raise Refused(Refusal.HALTED, f"{standing.scope} is halted; claim it again later")
-    elif standing:
-        batch.move(envelope, Event.REJECTED, standing.by, standing.reason)
+    elif isinstance(blocker, Halt):
+        raise NotAccepted(Refusal.HALTED, f"{blocker.scope} is halted; claim it again later")
+    elif blocker:
+        batch.move(envelope, Event.REJECTED, blocker.by, blocker.reason)
     else:
         judge_again(batch, envelope)
         if envelope.status is Status.APPROVED:
             envelope.expires_at = batch.now + report_within_ms
             batch.record(envelope, _CLAIMED, claim.agent)
             return
-    raise Refused(Refusal.CONFLICT, f"the action is {envelope.status}: {envelope.reason}")
+    raise NotAccepted(Refusal.CONFLICT, f"the action is {envelope.status}: {envelope.reason}")
 
 
 def on_result(batch: Batch, envelope: Envelope, report: PermitResult) -> None:
     _check(batch, envelope, report)
     if not is_claimed(envelope):
-        raise Refused(Refusal.CONFLICT, "the action was not claimed")
+        raise NotAccepted(Refusal.CONFLICT, "the action was not claimed")
     if envelope.status == report.status:
         return  # the same report again
     if envelope.status not in (Status.APPROVED, Status.IN_DOUBT):
@@ -72,9 +74,9 @@ def _claim_may_be_lost(batch: Batch, envelope: Envelope) -> bool:
 def _check(batch: Batch, envelope: Envelope, message: PermitClaim | PermitResult) -> int:
     route = batch.setup.route(envelope.type)
     if message.agent != envelope.agent:
-        raise Refused(Refusal.NOT_FOUND, "no action has this id")
+        raise NotAccepted(Refusal.NOT_FOUND, "no action has this id")
     if route is None or route.report_within_ms is None or route.connector != envelope.connector:
-        raise Refused(Refusal.CONFLICT, "this action is not a permit: the executor runs it")
+        raise NotAccepted(Refusal.CONFLICT, "this action is not a permit: the executor runs it")
     if message.digest != envelope.digest:
-        raise Refused(Refusal.CONFLICT, "this is not the action's digest: it has changed, so read it again")
+        raise NotAccepted(Refusal.CONFLICT, "this is not the action's digest: it has changed, so read it again")
     return route.report_within_ms

@@ -44,7 +44,7 @@ def _bare(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold().partition("@")[0]))
 
 
-def standing(envelope: Envelope, now: int) -> list[Approval]:
+def unexpired_approvals(envelope: Envelope, now: int) -> list[Approval]:
     return [approval for approval in envelope.approvals if approval.expires_at > now]
 
 
@@ -52,7 +52,7 @@ def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: i
     """The approvals that stand once this person has added theirs."""
     terms, task = envelope.terms, json.loads(envelope.proposal).get("task", {})
     require_eligible(envelope, person, roles)
-    approvals = standing(envelope, now)
+    approvals = unexpired_approvals(envelope, now)
     if any(approval.approver == person for approval in approvals):
         raise Barred("you have already approved this; it needs another person", Refusal.CONFLICT)
     task_id = None if task.get("id") is None else str(task["id"])[:200]

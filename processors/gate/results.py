@@ -1,7 +1,7 @@
 """After the clearance: the executor's result, a person's word on a doubt, and undo."""
 
 from signoff.processors.gate import stages
-from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.lifecycle import MAX_REASON, Event
 from signoff.processors.undo_plan import why_blind
 from signoff.schemas.envelope import Clearance, Entry, Envelope, Phase, Status, Undo
@@ -55,7 +55,7 @@ def on_resolve(batch: Batch, envelope: Envelope, resolve: Resolve) -> None:
     elif envelope.status is Status.IN_DOUBT and resolve.digest == envelope.digest:
         batch.move(envelope, Event(f"resolved_{resolve.status}"), resolve.person, reason)
     else:
-        raise Refused(Refusal.CONFLICT, f"nothing is in doubt: the action is {envelope.status}")
+        raise NotAccepted(Refusal.CONFLICT, f"nothing is in doubt: the action is {envelope.status}")
 
 
 def on_undo_request(batch: Batch, envelope: Envelope, request: UndoRequest) -> None:
@@ -63,16 +63,16 @@ def on_undo_request(batch: Batch, envelope: Envelope, request: UndoRequest) -> N
     if undo and undo.status in (Status.APPROVED, Status.EXECUTED):
         return  # a second click
     if undo and undo.status is Status.IN_DOUBT:
-        raise Refused(Refusal.CONFLICT, "an earlier undo is in doubt; resolve it first")
+        raise NotAccepted(Refusal.CONFLICT, "an earlier undo is in doubt; resolve it first")
     if envelope.status is not Status.EXECUTED:
-        raise Refused(Refusal.CONFLICT, f"only an executed action can be undone, and this one is {envelope.status}")
+        raise NotAccepted(Refusal.CONFLICT, f"only an executed action can be undone, and this one is {envelope.status}")
     if envelope.inverse is None:
-        raise Refused(Refusal.CONFLICT, f"it cannot be undone: connector {envelope.connector} stored no inverse")
+        raise NotAccepted(Refusal.CONFLICT, f"it cannot be undone: connector {envelope.connector} stored no inverse")
     if request.attempt != (undo.attempt if undo else 0) + 1:
-        raise Refused(Refusal.CONFLICT, "another undo was tried meanwhile; read the action again")
+        raise NotAccepted(Refusal.CONFLICT, "another undo was tried meanwhile; read the action again")
     blind = why_blind(envelope, batch.setup.route(envelope.type))
     if blind and not request.force:
-        raise Refused(Refusal.CONFLICT, f"{blind}; check the target yourself, and then force the undo")
+        raise NotAccepted(Refusal.CONFLICT, f"{blind}; check the target yourself, and then force the undo")
     envelope.undo = Undo(Status.APPROVED, request.attempt, request.person, request.reason[:MAX_REASON])
     envelope.expires_at = batch.now + batch.setup.start_within_ms
     batch.record(envelope, "undo_forced" if blind else "undo_requested", request.person, request.reason)

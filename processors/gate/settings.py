@@ -12,7 +12,7 @@ _HOUR_MS = 3_600_000
 
 
 @dataclass(frozen=True)
-class Setup:
+class GateSettings:
     policy: Policy
     route: Callable[[str], Route | None]  # by action type
     partition_for: Callable[[bytes], int]

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.field_edits import describe_edits
 from signoff.processors.gate.lifecycle import MAX_REASON, Event, last_moved_at
 from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait, Window
@@ -192,8 +192,8 @@ def on_charged(batch: Batch, envelope: Envelope, answer: Charged) -> None:
 def on_cancel(batch: Batch, envelope: Envelope, cancel: Cancel) -> None:
     expire_if_late(batch, envelope, sent_at(batch, cancel))
     if cancel.agent != envelope.agent:
-        raise Refused(Refusal.NOT_FOUND, "no action has this id")
+        raise NotAccepted(Refusal.NOT_FOUND, "no action has this id")
     if cancel.digest != envelope.digest:
-        raise Refused(Refusal.CONFLICT, "the action was revised meanwhile")
+        raise NotAccepted(Refusal.CONFLICT, "the action was revised meanwhile")
     if envelope.status is not Status.CANCELLED:
         batch.move(envelope, Event.CANCELLED, cancel.agent, "the agent withdrew it")

@@ -19,10 +19,10 @@ from signoff.processors.gate import (
     votes,
 )
 from signoff.processors.gate.admission import Arrival
-from signoff.processors.gate.batch import Batch, Changes, Lookup, Refused
+from signoff.processors.gate.batch import Batch, Changes, Lookup, NotAccepted
 from signoff.processors.gate.deadlines import Changed, Due
 from signoff.processors.gate.operator_log import Operation
-from signoff.processors.gate.settings import Setup
+from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.unreadable import Unreadable, on_unreadable
 from signoff.schemas import ids, messages
 from signoff.schemas.envelope import Envelope
@@ -57,7 +57,7 @@ _HANDLERS: dict[type, Callable[..., None]] = {
 }
 
 
-def step(setup: Setup, partition: int, known: Lookup, events: Iterable[GateEvent], now: int) -> Changes:
+def step(setup: GateSettings, partition: int, known: Lookup, events: Iterable[GateEvent], now: int) -> Changes:
     """The envelopes that `known` returns are changed in place: drop them if the changes are not committed."""
     batch = Batch(setup, partition, known, now)
     for event in events:
@@ -82,15 +82,15 @@ def _apply(batch: Batch, event: Any) -> None:
     if envelope is None:
         if isinstance(event, Execution):
             batch.changes.warnings.append(f"the executor reports {event.id} as {event.status}, and it has no envelope")
-        batch.refuse(request, Refused(Refusal.NOT_FOUND, "no action has this id"))
+        batch.refuse(request, NotAccepted(Refusal.NOT_FOUND, "no action has this id"))
         return
     try:
         if envelope.waiting_for:
             rejudging.judge_again(batch, envelope)
         _HANDLERS[type(event)](batch, envelope, event)
-    except Refused as refused:
+    except NotAccepted as refused:
         batch.refuse(request, refused)
     except InvalidProposal as error:  # a revision that the gate made from a stored proposal
-        batch.refuse(request, Refused(Refusal.INVALID, str(error)))
+        batch.refuse(request, NotAccepted(Refusal.INVALID, str(error)))
     else:
         batch.answer(request, batch.changes.envelopes.get(event.id, envelope))  # it may be a new revision

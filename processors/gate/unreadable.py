@@ -29,4 +29,4 @@ def on_unreadable(batch: Batch, envelope: Envelope | None, record: Unreadable) -
     elif envelope.status is Status.APPROVED and record.is_result:
         batch.move(envelope, Event.IN_DOUBT, stages.GATE, record.reason)
     else:
-        batch.record_noise(envelope, "refused", stages.GATE, record.reason)
+        batch.record_ignored_event(envelope, "refused", stages.GATE, record.reason)

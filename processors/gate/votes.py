@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from signoff.processors.gate import stages
-from signoff.processors.gate.batch import Batch, Refused
+from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.lifecycle import Event, asked_people_at
 from signoff.processors.gate.quorum import Barred, approvals_with, require_role
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Status, Wait
@@ -27,10 +27,12 @@ def on_vote(batch: Batch, envelope: Envelope, vote: Vote) -> None:
 def refusals_recorded(batch: Batch, envelope: Envelope, person: str, what: str) -> Iterator[None]:
     try:
         yield
-    except (Refused, Barred) as refused:
+    except (NotAccepted, Barred) as refused:
         late = envelope.status is not Status.PENDING_APPROVAL
-        batch.record_noise(envelope, "late_vote" if late else "refused_vote", person, f"{what}: {refused.detail}")
-        raise Refused(refused.refusal, refused.detail) from None
+        batch.record_ignored_event(
+            envelope, "late_vote" if late else "refused_vote", person, f"{what}: {refused.detail}"
+        )
+        raise NotAccepted(refused.refusal, refused.detail) from None
 
 
 def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
@@ -40,11 +42,11 @@ def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
         vote.roles = [role for role in vote.roles if role in held]
     require_role(envelope.terms, vote.roles, vote.decision)
     if envelope.status is not Status.PENDING_APPROVAL:
-        raise Refused(Refusal.CONFLICT, f"too late: the action is already {envelope.status} ({envelope.reason})")
+        raise NotAccepted(Refusal.CONFLICT, f"too late: the action is already {envelope.status} ({envelope.reason})")
     if vote.digest != envelope.digest:
-        raise Refused(Refusal.CONFLICT, "this is not the action's digest: it has changed, so read it again")
+        raise NotAccepted(Refusal.CONFLICT, "this is not the action's digest: it has changed, so read it again")
     if vote.decision == "approve" and envelope.waiting_for not in WITH_PEOPLE:
-        raise Refused(Refusal.CONFLICT, f"the action is not yet with people: it waits for {envelope.waiting_for}")
+        raise NotAccepted(Refusal.CONFLICT, f"the action is not yet with people: it waits for {envelope.waiting_for}")
 
 
 def _approve(batch: Batch, envelope: Envelope, vote: Vote) -> None:

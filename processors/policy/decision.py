@@ -24,7 +24,7 @@ class Match:
     adds_only: bool = False  # the rule has no level, and gives only its terms
 
 
-class Decision(NamedTuple):
+class Conclusion(NamedTuple):
     level: Level
     rules: tuple[str, ...]  # the one that decided comes first
     reason: str
@@ -34,7 +34,7 @@ class Decision(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Decision:
+def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Conclusion:
     """Overrides have no cycles, so of one match or more, at least one stands."""
     set_aside = {rule_id for match in matches for rule_id in match.overrides}
     standing = [match for match in matches if match.id not in set_aside]
@@ -49,7 +49,7 @@ def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Decision:
     first = standing[0]
     alternative = next((m.safe_alternative for m in standing if m.safe_alternative and m.level == first.level), None)
     rules = tuple(dict.fromkeys(match.id for match in standing if match.id))
-    return Decision(first.level, rules, first.reason, alternative, terms, tuple(m.error for m in matches if m.error))
+    return Conclusion(first.level, rules, first.reason, alternative, terms, tuple(m.error for m in matches if m.error))
 
 
 def _strictest_terms(standing: list[Match], default_timeout_ms: int) -> Terms:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import get_args
 
-from signoff.schemas.policy import Effect, Scope
+from signoff.schemas.policy import Effect, Selector
 
 # The packs go by these alone. A drafted policy knows more: see draft/vocabulary.toml.
 VERBS: dict[Effect, str] = {
@@ -80,7 +80,7 @@ class Name:
         words = frozenset(form for word in words_in(type_) for form in (word, word.removesuffix("s")))
         return cls(type_, words, _effect(type_, words))
 
-    def is_in(self, scope: Scope, agent: str) -> bool:
+    def is_in(self, scope: Selector, agent: str) -> bool:
         return (
             matches_any(scope.action, self.type)
             and (not scope.effect or self.effect in scope.effect)

@@ -63,7 +63,7 @@ def row(envelope: Envelope, now: int) -> Json:
         "can_undo": can_undo(envelope),
         "created_at": envelope.history[0].at,
         "expires_at": envelope.expires_at,
-        "approved": len(quorum.standing(envelope, now)),
+        "approved": len(quorum.unexpired_approvals(envelope, now)),
         "needed": len(envelope.terms.approvers),
     }
 

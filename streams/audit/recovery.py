@@ -27,7 +27,7 @@ from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.runtime.mirror import SEALED, BrokenLog, Progress, RolledBack, copy_of
-from signoff.streams.samples import reading_measures
+from signoff.streams.samples import reading_samples
 
 Cause = Literal["reseal", "adopt", "recover"]
 
@@ -92,7 +92,7 @@ async def _adopt(control: Control, by: str) -> None:
                 await mirror.catch_up()
                 if mirror.set_aside:  # a record that is not ours may have erased one that was
                     damaged.append((topic, tp.partition))
-    async with reading_measures(control):  # which witnesses every judgement
+    async with reading_samples(control):  # which witnesses every judgement
         await control.checkpoints.write()
     await _order(control, "adopt", by, "the topics of an earlier release get their seals", ends, damaged)
 
@@ -166,5 +166,5 @@ async def _pin_topics(control: Control) -> None:
 async def _sign_again(control: Control) -> None:
     """The topics that have several writers, and so no lane to do it."""
     await control.sign_again()
-    async with reading_measures(control) as measures:
+    async with reading_samples(control) as measures:
         await measures.sign_again()

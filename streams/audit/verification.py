@@ -6,7 +6,7 @@ from signoff.schemas.topics import Topic
 from signoff.streams.audit.saved_checkpoint import SavedCheckpoint
 from signoff.streams.control import Control
 from signoff.streams.runtime.mirror import SEALED, BrokenLog, Progress, RolledBack, copy_of
-from signoff.streams.samples import reading_measures
+from signoff.streams.samples import reading_samples
 
 
 async def verify_topics(
@@ -51,7 +51,7 @@ async def _missing_from_unsealed_topics(control: Control) -> list[BrokenLog]:
     if snapshot.missing:
         names = ", ".join(f"`{key.strip()[:80]}`" for key in sorted(snapshot.missing))
         flaws.append(BrokenLog(cluster.tp(Topic.CONTROL, 0), f"settings were lost or overwritten: {names}"))
-    async with reading_measures(control) as measures:
+    async with reading_samples(control) as measures:
         if count := await measures.missing_since(
             max(snapshot.reviewer.at, snapshot.reseal.at if snapshot.reseal else 0)
         ):

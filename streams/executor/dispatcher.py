@@ -17,12 +17,12 @@ from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.control import Control
-from signoff.streams.executor.ledger_store import Journal
-from signoff.streams.executor.runner import Caller, Left
-from signoff.streams.executor.spill_queue import Backlog, Job
+from signoff.streams.executor.ledger_store import LedgerStore
+from signoff.streams.executor.runner import Runner, RunResult
+from signoff.streams.executor.spill_queue import Job, SpillQueue
 from signoff.streams.executor.targets import Target
 from signoff.streams.kafka.cluster import Record
-from signoff.streams.runtime.input_buffer import Feed
+from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
 
 RECORDS_PER_STEP = 2000
@@ -38,24 +38,24 @@ class Dispatcher:
     def __init__(
         self,
         lane: Lane,
-        feed: Feed,
-        journal: Journal,
+        feed: InputBuffer,
+        ledger_store: LedgerStore,
         control: Control,
         targets: dict[str, Target],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._lane, self._feed, self._journal, self._targets, self._tasks = lane, feed, journal, targets, tasks
+        self._lane, self._feed, self._ledger, self._targets, self._tasks = lane, feed, ledger_store, targets, tasks
         self._control = control
-        self._caller = Caller(lane, journal, control)
+        self._runner = Runner(lane, ledger_store, control)
         self._active: dict[bytes, list[Job]] = {}  # a job that has left its queue, then others with its ledger key
         self._control_changed = self._closed = False
         self._cleanup = ExitStack()
-        self._held = self._cleanup.enter_context(closing(Backlog(lane.directory)))
-        self._queues = {name: self._cleanup.enter_context(closing(Backlog(lane.directory))) for name in targets}
+        self._held = self._cleanup.enter_context(closing(SpillQueue(lane.directory)))
+        self._queues = {name: self._cleanup.enter_context(closing(SpillQueue(lane.directory))) for name in targets}
         self._starters = {name: partial(self._start_runners, name) for name in targets}
         control.listeners.add(self._on_control_change)
         self._cleanup.callback(control.listeners.discard, self._on_control_change)
-        lane.finish_calls = self._caller.finish
+        lane.finish_calls = self._runner.finish
 
     async def keep_stepping(self) -> None:
         while True:
@@ -66,7 +66,7 @@ class Dispatcher:
     async def wind_down(self) -> None:
         """Nothing more is committed, but an answer that is heard now saves its action from doubt."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._caller.finish(), WIND_DOWN_SECONDS)
+            await asyncio.wait_for(self._runner.finish(), WIND_DOWN_SECONDS)
 
     def _step(self) -> None:
         self._review_held()
@@ -86,8 +86,8 @@ class Dispatcher:
 
         It goes at once when any target in it has no more to come, so that a slow one holds up no other.
         """
-        writers, give_up_at = self._caller.awaiting_commit, time.monotonic() + FILL_FOR_SECONDS
-        while writers and all(self._queues[name] and self._caller.calls_out[name] for name in writers):
+        writers, give_up_at = self._runner.awaiting_commit, time.monotonic() + FILL_FOR_SECONDS
+        while writers and all(self._queues[name] and self._runner.calls_out[name] for name in writers):
             if time.monotonic() > give_up_at:
                 break
             await asyncio.sleep(0.001)
@@ -102,13 +102,13 @@ class Dispatcher:
             self._lane.cluster.verify(Topic.APPROVED, record)
             clearance = self._decoded(record)
             if clearance.phase is Phase.ERASE:
-                self._journal.erase(clearance)
+                self._ledger.erase(clearance)
                 return
             true = decrypted(clearance, self._lane.cluster.cipher)  # the job stays encrypted: it may wait on disk
             if not (ledger.is_intact(true) or true.encrypted_proposal):  # what cannot be decrypted fails its check
                 raise BadSignature("the proposal does not match the digest that was approved")
         except BadSignature as error:
-            self._journal.refuse(record, error)
+            self._ledger.refuse(record, error)
         else:
             self._place(Job(record.offset, clearance))
 
@@ -124,8 +124,8 @@ class Dispatcher:
 
     def _place(self, job: Job) -> None:
         clearance = job.clearance
-        is_held = isinstance(self._caller.standing(clearance), Halt) and now_ms() < clearance.expires_at
-        if is_held and clearance.cleared_at > self._journal.damaged_at:  # a doubt is no call, so it need not wait
+        is_held = isinstance(self._runner.blocker(clearance), Halt) and now_ms() < clearance.expires_at
+        if is_held and clearance.cleared_at > self._ledger.damaged_at:  # a doubt is no call, so it need not wait
             self._held.append(job)
         elif clearance.connector in self._queues:
             self._queues[clearance.connector].append(job)
@@ -134,14 +134,14 @@ class Dispatcher:
 
     def _end_without_connector(self, job: Job) -> None:
         clearance, key = job.clearance, ledger.ledger_key(job.clearance)
-        move = self._caller.next_move(clearance, self._journal.line(key, clearance), honours_key_ms=0)
+        move = self._runner.next_move(clearance, self._ledger.line(key, clearance), honours_key_ms=0)
         if isinstance(move, Execution):
-            self._journal.write(key, move)
+            self._ledger.write(key, move)
         elif move is not Move.SKIP:
             status = Status.IN_DOUBT if move is Move.LOOK_UP else Status.FAILED
             reason = f"the executor's configuration has no connector {clearance.connector}"
-            self._journal.write(key, ledger.result(clearance, now_ms(), status, reason))
-        self._journal.finished_a_record()
+            self._ledger.write(key, ledger.result(clearance, now_ms(), status, reason))
+        self._ledger.finished_a_record()
 
     def _on_control_change(self) -> None:
         self._control_changed = True
@@ -192,11 +192,13 @@ class Dispatcher:
         target, me = self._targets[name], self._starters[name]
         while taken:
             key, job = taken
-            left = await self._caller.run(key, job.clearance, target)
-            if left is Left.RESTING and (line := self._journal.line(key, job.clearance)):
-                asyncio.get_running_loop().call_later(target.pace.rest_after(line.failures), self._put_back, key, job)
-            elif left is Left.FINISHED:
-                self._journal.finished_a_record()
+            left = await self._runner.run(key, job.clearance, target)
+            if left is RunResult.RESTING and (line := self._ledger.line(key, job.clearance)):
+                asyncio.get_running_loop().call_later(
+                    target.rate_limiter.rest_after(line.failures), self._put_back, key, job
+                )
+            elif left is RunResult.FINISHED:
+                self._ledger.finished_a_record()
                 self._release(key)
             else:
                 self._put_back(key, job)
@@ -204,4 +206,4 @@ class Dispatcher:
         target.slots.hold(asyncio.current_task(), None)
         me()  # asks for a slot again if work is left
         if not target.honours_key_ms:  # until its result is committed, the last call could still end in doubt
-            await self._journal.committed()
+            await self._ledger.committed()

@@ -17,7 +17,7 @@ from signoff.schemas.topics import Topic
 from signoff.streams.kafka.cluster import Record
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.mirror import Entry
+from signoff.streams.runtime.mirror import KeyedRecord
 
 _OFFSET_AFTER_SECONDS = 0.5
 _LINE = msgspec.json.Decoder(Execution)
@@ -25,20 +25,20 @@ _encode = msgspec.json.Encoder().encode
 
 
 @dataclass
-class Memory:
+class UncommittedResults:
     """What one process knows of one partition. It outlives a lane, whose commit may fail when a broker dies."""
 
     claimant: str = field(default_factory=lambda: secrets.token_hex(8))
-    last_lines: dict[bytes, Entry] = field(default_factory=dict)  # they may or may not have been committed
+    last_lines: dict[bytes, KeyedRecord] = field(default_factory=dict)  # they may or may not have been committed
 
 
-class Journal:
-    def __init__(self, lane: Lane, changelog: Changelog, memory: Memory) -> None:
+class LedgerStore:
+    def __init__(self, lane: Lane, changelog: Changelog, memory: UncommittedResults) -> None:
         self._lane, self._changelog, self._mirror, self._memory = lane, changelog, changelog.mirror, memory
         self.claimant, self.is_open, self.damaged_at = memory.claimant, True, changelog.mirror.damaged_at
-        self._outbox = lane.outbox()
-        self._next: dict[bytes, Entry] = {}
-        self._committing: dict[bytes, Entry] = {}
+        self._output = lane.output()
+        self._next: dict[bytes, KeyedRecord] = {}
+        self._committing: dict[bytes, KeyedRecord] = {}
         self._wanted, self._next_committed = asyncio.Event(), asyncio.Event()
         self._moves_offset = self._erases = False
         self._offset_timer: asyncio.TimerHandle | None = None
@@ -51,7 +51,7 @@ class Journal:
         return ledger.trusted_line(clearance, self._latest(key), self.damaged_at)
 
     def write(self, key: bytes, line: Execution) -> None:
-        self._next[key] = Entry(key, _encode(line), b"claim" if line.claim else b"result")
+        self._next[key] = KeyedRecord(key, _encode(line), b"claim" if line.claim else b"result")
         self._wanted.set()
 
     def erase(self, order: Clearance) -> None:
@@ -69,7 +69,7 @@ class Journal:
             self._offset_timer = asyncio.get_running_loop().call_later(_OFFSET_AFTER_SECONDS, self._move_offset)
 
     def refuse(self, record: Record, reason: object) -> None:
-        self._outbox.refuse(record, reason)
+        self._output.refuse(record, reason)
         self._move_offset()
 
     async def committed(self) -> bool:
@@ -111,26 +111,26 @@ class Journal:
     async def _commit(self, oldest_unfinished: Callable[[], int]) -> None:
         lane = self._lane
         self._wanted.clear()
-        outbox, self._outbox = self._outbox, lane.outbox()
+        output, self._output = self._output, lane.output()
         self._committing, self._next = self._next, {}
         committed, self._next_committed = self._next_committed, asyncio.Event()
         try:
             offsets = {lane.tp(Topic.APPROVED): oldest_unfinished()} if self._moves_offset else {}
             erases, self._moves_offset, self._erases = self._erases, False, False
-            self._changelog.write(outbox, self._committing.values())
-            if outbox.batches or offsets:
-                self._changelog.committed(await lane.commit(outbox, offsets))
+            self._changelog.write(output, self._committing.values())
+            if output.batches or offsets:
+                self._changelog.committed(await lane.commit(output, offsets))
             if erases:  # so that even an idle lane overwrites the content on its disk
                 self._mirror.store.flush()
         finally:
-            committed.set()  # after a failure, the journal is closed before any waiter runs
+            committed.set()  # after a failure, the ledger is closed before any waiter runs
 
 
-def as_copy(cipher: Cipher, entry: Entry) -> Entry:
+def as_copy(cipher: Cipher, entry: KeyedRecord) -> KeyedRecord:
     """A line to write again under the newest key. It is no news to the gate."""
     if entry.value and (line := _LINE.decode(entry.value)).inverse:
         inverse = reencrypted_inverse(line.inverse, cipher, line.id, line.digest)
-        return Entry(entry.key, _encode(replace(line, inverse=inverse)), b"copy")
+        return KeyedRecord(entry.key, _encode(replace(line, inverse=inverse)), b"copy")
     return entry._replace(state=b"copy")
 
 

@@ -39,18 +39,18 @@ async def serve(lane: Lane, targets: dict[str, Target]) -> None:
             for record in feed.take(lane.tp(Topic.UNDO_CHECKS), _RECORDS_PER_STEP):
                 if _is_ours(lane, Topic.UNDO_CHECKS, record):
                     checker.start_undo_check(_UNDO_CHECK.decode(record.value))
-            if checker.outbox.batches:
+            if checker.output.batches:
                 # A preflight under way is read again after a crash. An undo check is not: its preview says so.
-                tp, outbox, checker.outbox = lane.tp(Topic.PENDING), checker.outbox, lane.outbox()
+                tp, output, checker.output = lane.tp(Topic.PENDING), checker.output, lane.output()
                 oldest = min({feed.offsets[tp]}.union(*checker.under_way.values()))
-                await lane.commit(outbox, feed.offsets | {tp: oldest})
+                await lane.commit(output, feed.offsets | {tp: oldest})
             await asyncio.sleep(0)
 
 
 class _Checker:
     def __init__(self, lane: Lane, targets: dict[str, Target], tasks: asyncio.TaskGroup) -> None:
         self._lane, self._targets, self._tasks = lane, targets, tasks
-        self.outbox = lane.outbox()
+        self.output = lane.output()
         self.under_way: dict[str, set[int]] = {name: set() for name in targets}
 
     def start_preflight(self, offset: int, envelope: Envelope) -> None:
@@ -84,7 +84,7 @@ class _Checker:
             self._send(Topic.REPLIES, check.request, reply)
 
     def _send(self, topic: Topic, key: str, message: msgspec.Struct) -> None:
-        self.outbox.add(topic, key.encode(), msgspec.json.encode(message))
+        self.output.add(topic, key.encode(), msgspec.json.encode(message))
         self._lane.wake.set()
 
 
@@ -94,8 +94,12 @@ async def _check(action: Action, target: Target, expires_at: int) -> Checked | S
     while (seconds_left := (expires_at - now_ms()) / 1000) > 0:
         found: Checked | Setback | None = None
         async with target.preflights:
-            pace = target.pace
-            if pace.is_free or (failures and not pace.is_limited) or await pace.turn(seconds_left):
+            rate_limiter = target.rate_limiter
+            if (
+                rate_limiter.is_free
+                or (failures and not rate_limiter.is_limited)
+                or await rate_limiter.turn(seconds_left)
+            ):
                 try:
                     found = await target.ask(target.connector.check(action), is_retry=failures > 0)
                 except Unanswered:
@@ -103,9 +107,9 @@ async def _check(action: Action, target: Target, expires_at: int) -> Checked | S
                 except Setback as setback:
                     found = setback
         if found:
-            pace.succeeded()
+            rate_limiter.succeeded()
             return found
-        await asyncio.sleep(pace.rest_after(failures))
+        await asyncio.sleep(rate_limiter.rest_after(failures))
     return None
 
 

@@ -19,7 +19,7 @@ from signoff.schemas.messages import Claim, Execution
 from signoff.schemas.topics import Topic
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
-from signoff.streams.executor.ledger_store import Journal
+from signoff.streams.executor.ledger_store import LedgerStore
 from signoff.streams.executor.targets import Target
 from signoff.streams.runtime.lane import Lane
 
@@ -28,7 +28,7 @@ _LOOK_AGAIN_SECONDS = 1
 _CALLS = (Move.START, Move.REPEAT)
 
 
-class Left(Enum):
+class RunResult(Enum):
     """How a clearance was left."""
 
     FINISHED = auto()
@@ -36,12 +36,12 @@ class Left(Enum):
     RESTING = auto()  # it may be what makes the target fail, so it waits apart, and holds no slot
 
 
-class Caller:
-    def __init__(self, lane: Lane, journal: Journal, control: Control) -> None:
-        self._lane, self._journal, self._control = lane, journal, control
+class Runner:
+    def __init__(self, lane: Lane, ledger_store: LedgerStore, control: Control) -> None:
+        self._lane, self._ledger, self._control = lane, ledger_store, control
         self._under_way = 0  # from the claim on
         self.calls_out: Counter[str] = Counter()  # by target
-        self.awaiting_commit: set[str] = set()  # the targets that have written to the journal
+        self.awaiting_commit: set[str] = set()  # the targets that have written to the ledger
 
     def next_move(self, clearance: Clearance, line: Execution | None, honours_key_ms: int) -> Move | Execution:
         snapshot, forbidden = self._control.snapshot, None
@@ -52,43 +52,43 @@ class Caller:
             line,
             now_ms(),
             honours_key_ms,
-            self.standing(clearance),
+            self.blocker(clearance),
             forbidden,
             snapshot.settings_version,
             snapshot.damaged_at(Topic.AUDIT, self._lane.partition),
         )
 
-    def standing(self, clearance: Clearance) -> Halt | Rejection | None:
+    def blocker(self, clearance: Clearance) -> Halt | Rejection | None:
         """Undo ignores halts, so that an operator can reverse damage while everything else is stopped."""
         if not (in_force := self._control.snapshot.halts) or clearance.phase is Phase.UNDO:
             return None
-        return halts.standing(in_force, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at)
+        return halts.blocking_halt(in_force, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at)
 
-    def run(self, key: bytes, clearance: Clearance, target: Target) -> Awaitable[Left]:
-        return (self._run_alone if target.is_read else self._run)(key, clearance, target)
+    def run(self, key: bytes, clearance: Clearance, target: Target) -> Awaitable[RunResult]:
+        return (self._run_alone if target.supports_preflight else self._run)(key, clearance, target)
 
     async def finish(self) -> None:
         """Wait for the calls under way and their results. The lane has been told to start no more."""
         while self._under_way:
             await asyncio.sleep(0.01)
-        await self._journal.finish()
+        await self._ledger.finish()
 
     @property
     def _may_claim(self) -> bool:
-        return self._journal.is_open and self._lane.may_start.is_set()
+        return self._ledger.is_open and self._lane.may_start.is_set()
 
-    async def _run_alone(self, key: bytes, clearance: Clearance, target: Target) -> Left:
+    async def _run_alone(self, key: bytes, clearance: Clearance, target: Target) -> RunResult:
         """Two actions on one record would both pass a recheck that they made together."""
         async with target.lock_for(clearance):
             return await self._run(key, clearance, target)
 
-    async def _run(self, key: bytes, clearance: Clearance, target: Target) -> Left:
+    async def _run(self, key: bytes, clearance: Clearance, target: Target) -> RunResult:
         has_turn = False
         while True:
-            line = self._journal.line(key, clearance)
+            line = self._ledger.line(key, clearance)
             move = self.next_move(clearance, line, target.honours_key_ms)
             if move is Move.SKIP or move is Move.HOLD:
-                return Left.FINISHED if move is Move.SKIP else Left.HELD
+                return RunResult.FINISHED if move is Move.SKIP else RunResult.HELD
             ending, failures = None, _failures(clearance, line)
             if isinstance(move, Execution):
                 ending = move
@@ -96,17 +96,17 @@ class Caller:
                 await asyncio.sleep(0.05)
             elif move is Move.LOOK_UP and line:
                 ending = await self._look_up(clearance, line, target)
-            elif has_turn or target.pace.is_free or (failures and not target.pace.is_limited):
+            elif has_turn or target.rate_limiter.is_free or (failures and not target.rate_limiter.is_limited):
                 ending = await self._attempt(key, clearance, line if move is Move.REPEAT else None, target, failures)
-                if not ending and _failures(clearance, self._journal.line(key, clearance)):
-                    return Left.RESTING
+                if not ending and _failures(clearance, self._ledger.line(key, clearance)):
+                    return RunResult.RESTING
             else:
-                has_turn = await target.pace.turn(_LOOK_AGAIN_SECONDS)
+                has_turn = await target.rate_limiter.turn(_LOOK_AGAIN_SECONDS)
                 continue  # a halt, a policy or the expiry may have come meanwhile
             if ending:
-                self._journal.write(key, ending)
+                self._ledger.write(key, ending)
                 self.awaiting_commit.add(target.name)
-                return Left.FINISHED
+                return RunResult.FINISHED
             has_turn = False
 
     async def _attempt(
@@ -118,7 +118,7 @@ class Caller:
             try:
                 checked = await target.ask(target.connector.check(action), is_retry=failures > 0)
             except (Changed, Unfit, Refused) as setback:
-                target.pace.succeeded()  # a no is an answer: the target is back
+                target.rate_limiter.succeeded()  # a no is an answer: the target is back
                 return _ending(clearance, now_ms(), setback, target)
             except Setback as setback:
                 self._release(key, clearance, target.reason(setback), _counted(setback, failures))
@@ -126,16 +126,16 @@ class Caller:
             claim = Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, now_ms(), Claim.HELD)
             claim.inverse, claim.guard = checked.inverse, checked.guard
             if not target.honours_key_ms:  # no other owner calls on this claim, so what we learn of it stays true
-                claim.actor = self._journal.claimant
+                claim.actor = self._ledger.claimant
         if not self._may_claim:
             return None
 
         self._under_way += 1
         try:
             claimed_at = time.monotonic()
-            self._journal.write(key, claim)
+            self._ledger.write(key, claim)
             self.awaiting_commit.add(target.name)
-            is_claimed = await self._journal.committed()  # from here, a crash leaves the action in doubt
+            is_claimed = await self._ledger.committed()  # from here, a crash leaves the action in doubt
             started_at = now_ms()
             if (
                 not is_claimed
@@ -156,18 +156,18 @@ class Caller:
             if isinstance(setback, NotSent) and earlier is None:
                 self._release(key, clearance, target.reason(setback), _counted(setback, failures))
             elif target.honours_key_ms:
-                self._journal.write(
+                self._ledger.write(
                     key, replace(claim, reason=target.reason(setback), failures=_counted(setback, failures))
                 )
             else:
                 return await self._look_up(clearance, replace(claim, reason=target.reason(setback)), target)
             return None
         except Setback as setback:
-            target.pace.succeeded()
+            target.rate_limiter.succeeded()
             return _ending(clearance, started_at, setback, target)
         finally:
             self._under_way -= 1
-        target.pace.succeeded()
+        target.rate_limiter.succeeded()
         executed = ledger.result(clearance, started_at, Status.EXECUTED, "")
         executed.result, executed.inverse = target.result(done.result), claim.inverse
         return executed
@@ -176,7 +176,7 @@ class Caller:
         why = claim.reason or "the executor stopped between its claim and the result"
         ending = ledger.result(clearance, claim.at, Status.IN_DOUBT, f"the call may have happened: {why}")
         ending.inverse = claim.inverse
-        if clearance.phase is Phase.DO and clearance.cleared_at <= self._journal.damaged_at:
+        if clearance.phase is Phase.DO and clearance.cleared_at <= self._ledger.damaged_at:
             ending.clearance = clearance
         try:
             if done := await target.ask(target.connector.look_up(_action(clearance))):
@@ -191,7 +191,7 @@ class Caller:
     def _release(self, key: bytes, clearance: Clearance, reason: str, failures: int) -> None:
         line = Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, now_ms(), Claim.RELEASED)
         line.reason, line.failures = reason, failures
-        self._journal.write(key, line)
+        self._ledger.write(key, line)
 
 
 def _failures(clearance: Clearance, line: Execution | None) -> int:

@@ -24,7 +24,7 @@ class _Chunk(NamedTuple):
     oldest_offset: int
 
 
-class Backlog:
+class SpillQueue:
     """First in, first out. Nothing here needs to survive a crash: its offsets are not yet committed.
 
     Once a file is being read, new chunks go to another. So a queue that never empties still gives its disk back.

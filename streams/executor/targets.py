@@ -1,4 +1,4 @@
-"""An open connector, with what one process keeps about it: its slots, its pace and its locks."""
+"""An open connector, with what one process keeps about it: its slots, its rate limiter and its locks."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ from signoff.schemas.envelope import Clearance
 from signoff.streams import metrics
 from signoff.streams.executor.encryption import Encrypting
 from signoff.streams.executor.slots import Slots
-from signoff.streams.runtime.rate_limiter import Pace
+from signoff.streams.runtime.rate_limiter import RateLimiter
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +30,10 @@ class Target:
     def __init__(self, name: str, settings: Settings, connector: Connector) -> None:
         self.name, self.connector = name, connector
         self.honours_key_ms = settings.honours_key_ms
-        self.is_read = settings.route(name, "").preflights
+        self.supports_preflight = settings.route(name, "").preflights
         self.slots = Slots(settings.max_in_flight)
         self.preflights = asyncio.Semaphore(settings.max_in_flight)
-        self.pace = Pace(settings.rate, settings.max_backoff / 1000)
+        self.rate_limiter = RateLimiter(settings.rate, settings.max_backoff / 1000)
         self.call_seconds = metrics.EXECUTION_SECONDS.labels(name)
         self._timeout, self._route = settings.timeout / 1000, settings.route
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -62,10 +62,10 @@ class Target:
         except Exception as error:
             log.warning("connector %s raised %s", self.name, self.reason(repr(error)))
             setback = Unanswered(f"the connector failed ({type(error).__name__})")
-        if not (is_retry or self.pace.is_backing_off):
+        if not (is_retry or self.rate_limiter.is_backing_off):
             log.warning("connector %s backs off, and holds its actions: %s", self.name, self.reason(setback))
         # One action that fails again and again says nothing more about the target.
-        self.pace.failed(-math.inf if is_retry else started_at, setback.retry_after)
+        self.rate_limiter.failed(-math.inf if is_retry else started_at, setback.retry_after)
         raise setback
 
     def reason(self, setback: object) -> str:

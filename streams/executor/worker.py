@@ -9,7 +9,7 @@ from signoff.streams.background import running
 from signoff.streams.control import Control
 from signoff.streams.executor import preflight
 from signoff.streams.executor.dispatcher import Dispatcher
-from signoff.streams.executor.ledger_store import Journal, Memory, as_copy
+from signoff.streams.executor.ledger_store import LedgerStore, UncommittedResults, as_copy
 from signoff.streams.executor.targets import Target
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.runtime.changelog import Changelog
@@ -18,22 +18,24 @@ from signoff.streams.runtime.worker import Worker
 
 
 def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Target]) -> Worker:
-    work = {"executor": partial(_serve, control=control, targets=targets, memories=defaultdict(Memory))}
-    if any(target.is_read for target in targets.values()):
+    work = {"executor": partial(_serve, control=control, targets=targets, memories=defaultdict(UncommittedResults))}
+    if any(target.supports_preflight for target in targets.values()):
         work["preflight"] = partial(preflight.serve, targets=targets)
     return Worker(cluster, "executor", Topic.APPROVED, work)
 
 
-async def _serve(lane: Lane, control: Control, targets: dict[str, Target], memories: dict[int, Memory]) -> None:
+async def _serve(
+    lane: Lane, control: Control, targets: dict[str, Target], memories: dict[int, UncommittedResults]
+) -> None:
     changelog = await Changelog.restore(lane, control, Topic.EXECUTIONS, renew=partial(as_copy, lane.cluster.cipher))
     feed = await lane.feed(Topic.APPROVED)
-    await lane.stand_by_for(Topic.EXECUTIONS, with_offsets=False)
-    with closing(Journal(lane, changelog, memories[lane.partition])) as journal:
+    await lane.pre_open_for(Topic.EXECUTIONS, with_offsets=False)
+    with closing(LedgerStore(lane, changelog, memories[lane.partition])) as ledger_store:
         async with running() as runners:
-            with closing(Dispatcher(lane, feed, journal, control, targets, runners)) as dispatcher:
+            with closing(Dispatcher(lane, feed, ledger_store, control, targets, runners)) as dispatcher:
                 try:
                     async with running(
-                        journal.keep_committing(dispatcher.oldest_unfinished, dispatcher.let_commit_fill)
+                        ledger_store.keep_committing(dispatcher.oldest_unfinished, dispatcher.let_commit_fill)
                     ):
                         lane.ready = True
                         await dispatcher.keep_stepping()

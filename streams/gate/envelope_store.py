@@ -16,9 +16,9 @@ from signoff.schemas.topics import Topic
 from signoff.streams.control import Control
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.mirror import BrokenLog, Entry, Mirror, copy_of, entries_in
-from signoff.streams.runtime.output_batch import Outbox
-from signoff.streams.runtime.state_store import Store
+from signoff.streams.runtime.mirror import BrokenLog, KeyedRecord, Mirror, copy_of, entries_in
+from signoff.streams.runtime.output_batch import OutputBatch
+from signoff.streams.runtime.state_store import StateStore
 
 NEVER = 2**62
 AGAIN_AFTER_MS = 15 * 60_000  # how often an overdue clearance is sent again
@@ -30,7 +30,7 @@ def version_in(state: bytes) -> int:
     return int(state.split()[0])
 
 
-class Envelopes:
+class EnvelopeStore:
     """The gate works on true proposals. One with a secret is encrypted on writing, and decrypted on reading."""
 
     def __init__(self, audit: Changelog, pending: Changelog, form: Format, cipher: Cipher) -> None:
@@ -59,7 +59,7 @@ class Envelopes:
     def open_ids(self) -> list[str]:
         return [key.decode() for key in self._mirror.store.deadlines]
 
-    def write(self, outbox: Outbox, changes: Changes) -> None:
+    def write(self, output: OutputBatch, changes: Changes) -> None:
         form, decoded, entries = self._format, self._decoded, {}
         if len(decoded) > _MAX_DECODED:
             decoded.clear()
@@ -73,15 +73,15 @@ class Envelopes:
                 decoded[envelope.id] = envelope
             else:
                 decoded.pop(envelope.id, None)
-        self._audit.write(outbox, entries.values())
+        self._audit.write(output, entries.values())
         pending = [_context_entry(action_id, context, form) for action_id, context in changes.contexts.items()]
         for action_id, waiting in changes.pending.items():
             pending.append(_pending_entry(action_id.encode(), waiting, entries[action_id].value))
-        self._pending.write(outbox, pending)
+        self._pending.write(output, pending)
         for clearance in changes.clearances:
             cleared = changes.envelopes.get(clearance.id) or self.get(clearance.id)
             stored = stored_clearance(clearance, cleared, self._cipher)
-            outbox.add(Topic.APPROVED, clearance.id.encode(), CLEARANCE.encode(stored, form))
+            output.add(Topic.APPROVED, clearance.id.encode(), CLEARANCE.encode(stored, form))
 
     def committed(self, ends: dict[Topic, int]) -> None:
         self._audit.committed(ends)
@@ -99,50 +99,50 @@ class Envelopes:
         return [key.decode() for key in due]
 
 
-def _audit_entry(envelope: Envelope, form: Format, cipher: Cipher) -> Entry:
+def _audit_entry(envelope: Envelope, form: Format, cipher: Cipher) -> KeyedRecord:
     if may_hold_secret(envelope):
         if envelope.erased:  # the gate has blanked the proposal, and does not know of one that it could not decrypt
             envelope.encrypted_proposal = None
         envelope = encrypted(envelope, cipher)
     state = b"%d %d" % (envelope.version, envelope.expires_at or 0)
-    return Entry(envelope.id.encode(), ENVELOPE.encode(envelope, form), state)
+    return KeyedRecord(envelope.id.encode(), ENVELOPE.encode(envelope, form), state)
 
 
-def _pending_entry(key: bytes, envelope: Envelope | None, value: bytes | None) -> Entry:
+def _pending_entry(key: bytes, envelope: Envelope | None, value: bytes | None) -> KeyedRecord:
     waiting_for = envelope and envelope.waiting_for
-    return Entry(key, value, waiting_for.encode()) if waiting_for else Entry(key, None, b"decided")
+    return KeyedRecord(key, value, waiting_for.encode()) if waiting_for else KeyedRecord(key, None, b"decided")
 
 
-def _context_entry(action_id: str, context: Context | None, form: Format) -> Entry:
-    return Entry(action_id.encode() + _CONTEXT, CONTEXT.encode(context, form) if context else None, b"context")
+def _context_entry(action_id: str, context: Context | None, form: Format) -> KeyedRecord:
+    return KeyedRecord(action_id.encode() + _CONTEXT, CONTEXT.encode(context, form) if context else None, b"context")
 
 
-def _renewed(cipher: Cipher, form: Format, entry: Entry) -> Entry:
+def _renewed(cipher: Cipher, form: Format, entry: KeyedRecord) -> KeyedRecord:
     envelope = decrypted(ENVELOPE.decode(entry.value or b""), cipher)
     envelope.version += 1
     reencrypt(envelope, cipher)
     return _audit_entry(envelope, form, cipher)
 
 
-async def _salvage(control: Control, renew: Callable[[Entry], Entry], audit: Changelog) -> None:
+async def _salvage(control: Control, renew: Callable[[KeyedRecord], KeyedRecord], audit: Changelog) -> None:
     """Write back the envelopes that the audit log lost, and that this disk or `pending-approval` still has."""
     mirror = audit.mirror
 
-    def lost(entries: Iterable[Entry]) -> Iterator[Entry]:
+    def lost(entries: Iterable[KeyedRecord]) -> Iterator[KeyedRecord]:
         for entry in entries:
             held = mirror.entry(entry.key)
             if held.value is None or version_in(held.state) < ENVELOPE.decode(entry.value or b"").version:
                 yield renew(entry)
 
     if mirror.store.set_aside.exists():
-        with closing(Store(mirror.store.set_aside, None)) as earlier:
+        with closing(StateStore(mirror.store.set_aside, None)) as earlier:
             await audit.write_again(lost(entries_in(earlier)))
     with copy_of(control, Topic.PENDING, mirror.tp.partition) as pending, suppress(BrokenLog):
         await pending.catch_up()
         await audit.write_again(lost(entry for entry in pending.entries() if not entry.key.endswith(_CONTEXT)))
 
 
-def _as_the_audit_log_has_it(audit: Mirror, form: Format, pending: Mirror) -> Iterator[Entry]:
+def _as_the_audit_log_has_it(audit: Mirror, form: Format, pending: Mirror) -> Iterator[KeyedRecord]:
     """All of `pending-approval` again. Only a context is not in the audit log, so one that is gone stays gone."""
     keys = {*audit.store.deadlines, *(key.removesuffix(_CONTEXT) for key in pending.store.keys())}  # noqa: SIM118
     for key in sorted(keys):

@@ -15,7 +15,7 @@ from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.control import Control
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.mirror import Entry
+from signoff.streams.runtime.mirror import KeyedRecord
 
 _CHARGES_PER_STEP = 2000
 _SWEEP_EVERY_MS = 10_000  # for budgets in which nothing counts any more
@@ -38,11 +38,11 @@ async def serve(lane: Lane, control: Control) -> None:
     lane.wake.set()
     while True:
         await wait_at_most(lane.wake, _SWEEP_EVERY_MS / 1000)
-        outbox, now = lane.outbox(), now_ms()
-        entries: dict[bytes, Entry] = {}
+        output, now = lane.output(), now_ms()
+        entries: dict[bytes, KeyedRecord] = {}
         if now - swept_at >= _SWEEP_EVERY_MS:
             idle = (key for key, forgotten_at in mirror.store.deadlines.items() if forgotten_at <= now)
-            entries = {key: Entry(key, None, b"") for key in islice(idle, _CHARGES_PER_STEP)}
+            entries = {key: KeyedRecord(key, None, b"") for key in islice(idle, _CHARGES_PER_STEP)}
             if len(entries) == _CHARGES_PER_STEP:
                 lane.wake.set()
             else:
@@ -51,24 +51,24 @@ async def serve(lane: Lane, control: Control) -> None:
             try:
                 lane.cluster.verify(Topic.CHARGES, record)
             except BadSignature as error:
-                outbox.refuse(record, error)
+                output.refuse(record, error)
                 continue
             request, key = _REQUEST.decode(record.value), record.key
             stored = entries[key].value if key in entries else mirror.value(key)
             spent = _spend(_SPENT.decode(stored) if stored else [], request.charge, now, mirror.damaged_at)
             if spent is not None:
                 state = b"0 %d" % limits.forgotten_at(spent, request.charge.window_ms)
-                entries[key] = Entry(key, msgspec.json.encode(spent), state)
+                entries[key] = KeyedRecord(key, msgspec.json.encode(spent), state)
             answer = Charged(request.digest, request.charge.limit, granted=spent is not None, id=request.id)
-            outbox.add(
+            output.add(
                 Topic.DECISIONS,
                 request.id.encode(),
                 msgspec.json.encode(answer),
                 partition=ids.partition_of(request.id),
             )
-        changelog.write(outbox, entries.values())
-        if outbox.batches:
-            changelog.committed(await lane.commit(outbox, feed.offsets))
+        changelog.write(output, entries.values())
+        if output.batches:
+            changelog.committed(await lane.commit(output, feed.offsets))
 
 
 def _spend(spent: limits.Spent, charge: Charge, now: int, damaged_at: int) -> limits.Spent | None:

@@ -27,7 +27,7 @@ _ABOUT_A_RECORD = (MessageSizeTooLargeError, RecordListTooLargeError, InvalidTim
 _ABOUT_THE_LANE = (KafkaError, OSError, Reopen, StoreDamaged, UserError)
 
 
-class Failures:
+class PoisonRecords:
     """What one process knows of one partition. It outlives the lane, which starts again after each failure."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from signoff.schemas.serde.confluent import Framed, Frames, Framing, Writer, fra
 from signoff.schemas.topics import Topic
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Record
-from signoff.streams.runtime.input_buffer import Feed
+from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
 
 if TYPE_CHECKING:
@@ -50,10 +50,10 @@ def frame_as_registered(config: Config, control: Control) -> None:
         follow()
 
 
-class Proposals:
+class ProposalReader:
     """A feed that stops before a record whose schema is not yet known, and never makes its lane wait."""
 
-    def __init__(self, lane: Lane, feed: Feed, registry: "Registry | None") -> None:
+    def __init__(self, lane: Lane, feed: InputBuffer, registry: "Registry | None") -> None:
         self._lane, self._feed, self._registry, self._tp = lane, feed, registry, lane.tp(Topic.PROPOSED)
         self._held: list[Record] = []
         self._answers: dict[bytes, Writer] = {}  # a refusal holds only for records that were written before it

@@ -17,11 +17,11 @@ from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, BadSignature
 from signoff.schemas.topics import Topic
 from signoff.schemas.trace import trace_in
 from signoff.streams.gate import limits
-from signoff.streams.gate.proposal_reader import Proposals
+from signoff.streams.gate.proposal_reader import ProposalReader
 from signoff.streams.kafka.cluster import Cluster, Record
-from signoff.streams.runtime.input_buffer import MAX_BYTES, Feed, size_of
+from signoff.streams.runtime.input_buffer import MAX_BYTES, InputBuffer, size_of
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.output_batch import Outbox
+from signoff.streams.runtime.output_batch import OutputBatch
 
 PROPOSALS_PER_STEP = 700
 FEEDBACK_PER_STEP = 4 * PROPOSALS_PER_STEP  # a claim and a result for each, and room to catch up
@@ -30,7 +30,7 @@ _SECONDS_PER_STEP, _BYTES_AT_A_TIME = 0.2, 64 * 1024
 _EXECUTION = msgspec.json.Decoder(Execution)
 
 
-def take_arrivals(lane: Lane, proposals: Proposals, limit: int) -> Iterator[Arrival]:
+def take_arrivals(lane: Lane, proposals: ProposalReader, limit: int) -> Iterator[Arrival]:
     """Each is handled before the next is taken, so a batch ends once it has kept the process busy for long enough."""
     give_up_at, size = time.monotonic() + _SECONDS_PER_STEP, 0
     while limit > 0 and size < MAX_BYTES and time.monotonic() < give_up_at:
@@ -67,7 +67,7 @@ def _read_as_vouched(cluster: Cluster, record: Record, arrival: Arrival) -> None
 
 
 def take_feedback(
-    lane: Lane, feedback: Feed, outbox: Outbox, snapshot: Snapshot, limit: int
+    lane: Lane, feedback: InputBuffer, output: OutputBatch, snapshot: Snapshot, limit: int
 ) -> Iterator[Decision | Execution | Unreadable]:
     for topic in (Topic.DECISIONS, Topic.EXECUTIONS):
         signer, is_result = lane.cluster.signer(topic, lane.partition), topic is Topic.EXECUTIONS
@@ -80,7 +80,7 @@ def take_feedback(
                     _EXECUTION.decode(record.value) if is_result else decode_decision(lane.cluster.cipher, record.value)
                 )
             except (BadSignature, ValueError) as error:
-                outbox.refuse(record, record.flaw or error)
+                output.refuse(record, record.flaw or error)
                 is_proven = not isinstance(error, BadSignature)
                 is_set_aside = record.offset < snapshot.accepted_below(topic, lane.partition)
                 if (is_proven or isinstance(error, UnknownKey)) and not is_set_aside:
@@ -89,17 +89,17 @@ def take_feedback(
                     yield Unreadable(action_id, reason, is_result, is_proven)
 
 
-def send_changes(lane: Lane, outbox: Outbox, changes: Changes) -> None:
+def send_changes(lane: Lane, output: OutputBatch, changes: Changes) -> None:
     """All but the envelopes and their clearances, which `Envelopes.write` sends."""
     form = lane.cluster.config.kafka.format
     for outcome in changes.outcomes:
-        outbox.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())
+        output.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())
     for request in changes.charges:
         key = limits.budget_key(request.charge)
-        outbox.add(Topic.CHARGES, key, msgspec.json.encode(request), partition=lane.cluster.partition_for(key))
+        output.add(Topic.CHARGES, key, msgspec.json.encode(request), partition=lane.cluster.partition_for(key))
     for reply in changes.replies:
-        outbox.add(Topic.REPLIES, reply.request.encode(), msgspec.json.encode(reply))
+        output.add(Topic.REPLIES, reply.request.encode(), msgspec.json.encode(reply))
     for arrival, home in changes.forwards:
-        outbox.add_as_is(Topic.PROPOSED, home, None, arrival.value, list(arrival.headers), max(0, arrival.at))
+        output.add_as_is(Topic.PROPOSED, home, None, arrival.value, list(arrival.headers), max(0, arrival.at))
     for letter in changes.dead_letters:
-        outbox.add_dead_letter(letter)
+        output.add_dead_letter(letter)

@@ -3,8 +3,8 @@
 from signoff.processors.gate.deadlines import Due
 from signoff.schemas.topics import Topic
 from signoff.streams.clock import now_ms
-from signoff.streams.gate.envelope_store import Envelopes
-from signoff.streams.runtime.input_buffer import Feed
+from signoff.streams.gate.envelope_store import EnvelopeStore
+from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
 
 DUE_PER_STEP = 2000
@@ -13,7 +13,7 @@ DUE_PER_STEP = 2000
 class Timers:
     """A deadline fires only once `decisions` has been read up to it, so a veto in the last second counts."""
 
-    def __init__(self, lane: Lane, envelopes: Envelopes, feedback: Feed) -> None:
+    def __init__(self, lane: Lane, envelopes: EnvelopeStore, feedback: InputBuffer) -> None:
         self._lane, self._envelopes, self._feedback = lane, envelopes, feedback
         self._barrier: tuple[int, int] | None = None  # a time, and where `decisions` ended after it
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from signoff.processors.gate.batch import Changes
 from signoff.processors.gate.deadlines import Changed
-from signoff.processors.gate.settings import Setup
+from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.step import GateEvent, step
 from signoff.processors.policy import Policy
 from signoff.schemas.messages import Execution, PermitClaim
@@ -21,13 +21,13 @@ from signoff.streams import metrics
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.control import Control
 from signoff.streams.gate import limits
-from signoff.streams.gate.envelope_store import Envelopes
-from signoff.streams.gate.poison_records import Failures
-from signoff.streams.gate.proposal_reader import Proposals
+from signoff.streams.gate.envelope_store import EnvelopeStore
+from signoff.streams.gate.poison_records import PoisonRecords
+from signoff.streams.gate.proposal_reader import ProposalReader
 from signoff.streams.gate.serde import FEEDBACK_PER_STEP, PROPOSALS_PER_STEP, send_changes, take_arrivals, take_feedback
 from signoff.streams.gate.timers import DUE_PER_STEP, Timers
 from signoff.streams.kafka.cluster import Cluster
-from signoff.streams.runtime.input_buffer import Feed
+from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.worker import Worker
 
@@ -42,7 +42,7 @@ _SECONDS_TO_JUDGE = 0.05  # of each batch, so that a change of policy holds up n
 
 def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registry: "Registry | None" = None) -> Worker:
     config = cluster.config
-    setup = Setup(
+    setup = GateSettings(
         policy=policy_file,
         route=lru_cache(maxsize=4096)(config.route),
         partition_for=cluster.partition_for,
@@ -57,7 +57,7 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
         review_within_ms=config.reviewer.overdue if config.reviewer else None,
     )
 
-    def current_setup(partition: int) -> Setup:
+    def current_setup(partition: int) -> GateSettings:
         snapshot = control.snapshot
         return replace(
             setup,
@@ -72,13 +72,13 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
             damaged_at=snapshot.damaged_at(Topic.AUDIT, partition),
         )
 
-    failures = defaultdict[int, Failures](Failures)
+    poison = defaultdict[int, PoisonRecords](PoisonRecords)
 
     async def gate(lane: Lane) -> None:
         control.listeners.add(wake := lane.wake.set)
         try:
             serve = _serve if lane.partition < cluster.partitions else _forward_only
-            await serve(lane, control, partial(current_setup, lane.partition), registry, failures[lane.partition])
+            await serve(lane, control, partial(current_setup, lane.partition), registry, poison[lane.partition])
         finally:
             control.listeners.discard(wake)
 
@@ -86,38 +86,42 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
 
 
 async def _serve(
-    lane: Lane, control: Control, current_setup: Callable[[], Setup], registry: "Registry | None", failures: Failures
+    lane: Lane,
+    control: Control,
+    current_setup: Callable[[], GateSettings],
+    registry: "Registry | None",
+    poison: PoisonRecords,
 ) -> None:
-    envelopes = await Envelopes.restore(lane, control)
+    envelopes = await EnvelopeStore.restore(lane, control)
     # Two feeds, so that a backlog of proposals does not delay decisions or results.
-    proposals = Proposals(lane, intake := await lane.feed(Topic.PROPOSED), registry)
+    proposals = ProposalReader(lane, intake := await lane.feed(Topic.PROPOSED), registry)
     feedback = await lane.feed(Topic.DECISIONS, Topic.EXECUTIONS)
     deadlines, backlog = Timers(lane, envelopes, feedback), _Backlog(lane, control, envelopes)
-    await lane.stand_by_for(Topic.AUDIT, Topic.APPROVED, with_offsets=True)
+    await lane.pre_open_for(Topic.AUDIT, Topic.APPROVED, with_offsets=True)
     lane.ready = True
     lane.wake.set()
     while True:
         await wait_at_most(lane.wake, deadlines.seconds_to_wait())
-        outbox, limit = lane.outbox(), failures.limit(2 * FEEDBACK_PER_STEP + DUE_PER_STEP)
-        heard: list[GateEvent] = [*islice(take_feedback(lane, feedback, outbox, control.snapshot, limit), limit)]
+        output, limit = lane.output(), poison.limit(2 * FEEDBACK_PER_STEP + DUE_PER_STEP)
+        heard: list[GateEvent] = [*islice(take_feedback(lane, feedback, output, control.snapshot, limit), limit)]
         heard += await deadlines.due(limit - len(heard))
         if any(isinstance(event, PermitClaim) for event in heard):
             await control.refresh()  # a permit is a call, and no call starts without a fresh look at the halts
         setup = current_setup()
         # With no policy to judge them by, proposals wait on their topic.
-        arrivals = take_arrivals(lane, proposals, 0 if setup.policy_problem else failures.limit(PROPOSALS_PER_STEP))
-        with failures.watching(chain(heard, backlog.take(setup, limit), arrivals)) as events:
+        arrivals = take_arrivals(lane, proposals, 0 if setup.policy_problem else poison.limit(PROPOSALS_PER_STEP))
+        with poison.watching(chain(heard, backlog.take(setup, limit), arrivals)) as events:
             changes = step(setup, lane.partition, envelopes.get, events, now_ms())
-            envelopes.write(outbox, changes)
-            send_changes(lane, outbox, changes)
-            ends = await lane.commit(outbox, proposals.offsets | feedback.offsets) if outbox.batches or heard else {}
+            envelopes.write(output, changes)
+            send_changes(lane, output, changes)
+            ends = await lane.commit(output, proposals.offsets | feedback.offsets) if output.batches or heard else {}
         metrics.count_step(changes)
         for warning in dict.fromkeys(changes.warnings):
             log.warning("%s", warning)
         envelopes.committed(ends)
-        if limit == 1 and failures.batch:  # it took one event, and there may be more
+        if limit == 1 and poison.batch:  # it took one event, and there may be more
             lane.wake.set()
-        if len(heard) == len(failures.batch) and (seconds := _seconds_to_gather(heard, changes)):
+        if len(heard) == len(poison.batch) and (seconds := _seconds_to_gather(heard, changes)):
             await _let_results_gather(lane, min(seconds, deadlines.seconds_to_wait()), intake, feedback)
         await asyncio.sleep(0)
 
@@ -134,7 +138,7 @@ def _seconds_to_gather(events: list[GateEvent], changes: Changes) -> float:
     return min(min(queued_ms, default=0) / 10, _GATHER_AT_MOST_MS) / 1000
 
 
-async def _let_results_gather(lane: Lane, seconds: float, intake: Feed, feedback: Feed) -> None:
+async def _let_results_gather(lane: Lane, seconds: float, intake: InputBuffer, feedback: InputBuffer) -> None:
     """A proposal or a decision ends the wait."""
     until = time.monotonic() + seconds
     while (seconds := until - time.monotonic()) > 0 and not (
@@ -147,29 +151,33 @@ async def _let_results_gather(lane: Lane, seconds: float, intake: Feed, feedback
 
 
 async def _forward_only(
-    lane: Lane, _: Control, current_setup: Callable[[], Setup], registry: "Registry | None", failures: Failures
+    lane: Lane,
+    _: Control,
+    current_setup: Callable[[], GateSettings],
+    registry: "Registry | None",
+    poison: PoisonRecords,
 ) -> None:
-    proposals = Proposals(lane, await lane.feed(Topic.PROPOSED), registry)
+    proposals = ProposalReader(lane, await lane.feed(Topic.PROPOSED), registry)
     lane.ready = True
     while True:
         await wait_at_most(lane.wake, 60)
-        outbox = lane.outbox()
-        with failures.watching(take_arrivals(lane, proposals, failures.limit(PROPOSALS_PER_STEP))) as events:
-            send_changes(lane, outbox, step(current_setup(), lane.partition, lambda _: None, events, now_ms()))
-            if outbox.batches:
-                await lane.commit(outbox, proposals.offsets)
+        output = lane.output()
+        with poison.watching(take_arrivals(lane, proposals, poison.limit(PROPOSALS_PER_STEP))) as events:
+            send_changes(lane, output, step(current_setup(), lane.partition, lambda _: None, events, now_ms()))
+            if output.batches:
+                await lane.commit(output, proposals.offsets)
 
 
 class _Backlog:
     """What follows from `control`: operations to log, and waiting actions to judge under changed settings."""
 
-    def __init__(self, lane: Lane, control: Control, envelopes: Envelopes) -> None:
+    def __init__(self, lane: Lane, control: Control, envelopes: EnvelopeStore) -> None:
         self._lane, self._envelopes = lane, envelopes
         self._operations, self._logged = control.operations if lane.partition == 0 else [], 0
         self._judged_under: object = None
         self._unjudged: list[str] = []
 
-    def take(self, setup: Setup, limit: int) -> Iterator[GateEvent]:
+    def take(self, setup: GateSettings, limit: int) -> Iterator[GateEvent]:
         while self._logged < len(self._operations):
             self._logged += 1
             yield self._operations[self._logged - 1]

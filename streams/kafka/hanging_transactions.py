@@ -40,7 +40,7 @@ _RETRY_SECONDS = 0.05
 _NOTHING: frozenset[Part] = frozenset()
 
 
-class Hangs:
+class HangingTransactions:
     """Those of one lane, such as `gate-0`."""
 
     def __init__(self, cluster: Cluster, lane: str, group: str) -> None:

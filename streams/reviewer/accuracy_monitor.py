@@ -17,25 +17,30 @@ from signoff.schemas.topics import Topic
 from signoff.streams import metrics
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
-from signoff.streams.reviewer.model_client import Asker
-from signoff.streams.runtime.group_commit import Sender
-from signoff.streams.samples import Measures
+from signoff.streams.reviewer.model_client import ModelClient
+from signoff.streams.runtime.group_commit import GroupCommit
+from signoff.streams.samples import Samples
 
 log = logging.getLogger(__name__)
 
 
-class Watch:
+class AccuracyMonitor:
     def __init__(
-        self, asker: Asker, probes: Sequence[Labelled], control: Control, measures: Measures, sender: Sender
+        self,
+        model_client: ModelClient,
+        probes: Sequence[Labelled],
+        control: Control,
+        measures: Samples,
+        sender: GroupCommit,
     ) -> None:
-        self._asker, self._probes, self._settings = asker, probes, asker.settings
+        self._model_client, self._probes, self._settings = model_client, probes, model_client.settings
         self._control, self._measures, self._sender = control, measures, sender
 
     async def follow_judgements(self) -> None:
         while True:
             await self._measures.current.wait()
             service = self._control.snapshot.reviewer
-            samples = self._measures.judged_of(self._settings.model, self._asker.prompt.version)
+            samples = self._measures.judged_of(self._settings.model, self._model_client.prompt.version)
             if why := accuracy.too_many_misses(samples, service.at, self._settings.max_miss_rate):
                 await self._take_out_of_service(why, service)
             elif missing := await self._measures.missing_since(service.at):
@@ -45,7 +50,7 @@ class Watch:
     async def keep_probing(self) -> None:
         while not await self._measures.catch_up(60):
             pass
-        record = Probing(self._settings.model, self._asker.prompt.version, now_ms())
+        record = Probing(self._settings.model, self._model_client.prompt.version, now_ms())
         record = self._measures.probings.get(record.key, record)  # so that restarts put off no round
         while True:
             self._sender.send(Topic.REVIEWS, record.key, record)
@@ -73,7 +78,9 @@ class Watch:
         policy, proposal = every_pack(), probe.proposal
         case = quoted(case_of_verdict(policy.classify(proposal, undoable="diff" in proposal.content), probe.earlier))
         try:
-            return (await self._asker.ask_in_turn(policy.checklist(proposal.type, proposal.agent), case, 2)).ruling
+            return (
+                await self._model_client.ask_in_turn(policy.checklist(proposal.type, proposal.agent), case, 2)
+            ).ruling
         except (NoVerdict, Unavailable):
             return None
 

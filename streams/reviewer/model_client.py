@@ -1,4 +1,4 @@
-"""One model with one prompt, and the pace at which this process asks it."""
+"""One model with one prompt, and the rate at which this process asks it."""
 
 import asyncio
 import logging
@@ -12,29 +12,29 @@ from signoff.processors.review.prompt import Prompt
 from signoff.schemas.envelope import Review
 from signoff.schemas.reviewer import ReviewerConfig
 from signoff.schemas.verdict import Level
-from signoff.streams.runtime.rate_limiter import Pace
+from signoff.streams.runtime.rate_limiter import RateLimiter
 
 log = logging.getLogger(__name__)
 
 _MAX_BACKOFF_SECONDS = 5
 
 
-class _SharedPace(Pace):
+class _SharedRateLimiter(RateLimiter):
     def set_rate(self, rate: float) -> None:
         self._interval = 1 / rate
 
 
-class Asker:
+class ModelClient:
     def __init__(self, settings: ReviewerConfig, prompt: Prompt, model: Model) -> None:
         self.settings, self.prompt, self._model = settings, prompt, model
         self.slots = asyncio.Semaphore(settings.max_in_flight)
-        self.pace = _SharedPace(settings.rate, _MAX_BACKOFF_SECONDS)
+        self.rate_limiter = _SharedRateLimiter(settings.rate, _MAX_BACKOFF_SECONDS)
         self._last_trouble = ""
 
     def take_share(self, share: float) -> None:
         """Of `rate`. Each copy takes that of its partitions, so that all together keep to it."""
         if self.settings.rate and share:
-            self.pace.set_rate(self.settings.rate * share)
+            self.rate_limiter.set_rate(self.settings.rate * share)
 
     def system_for(self, checklist: Sequence[str], case: str) -> str:
         """Raises NoVerdict if the two do not fit. Nothing is ever cut: the harm could be in what was left out."""
@@ -52,13 +52,13 @@ class Asker:
             answer = read_answer(completion.text)
         except (Unavailable, TimeoutError) as error:
             outage = error if isinstance(error, Unavailable) else Unavailable("its API did not answer in time")
-            self.pace.failed(started_at, outage.retry_after)
+            self.rate_limiter.failed(started_at, outage.retry_after)
             raise self._noted(outage) from None
         except Exception as error:  # the SDKs do not check a reply's shape, so a strange one can raise anything
-            self.pace.succeeded()
+            self.rate_limiter.succeeded()
             detail = str(error) if isinstance(error, NotAVerdict) else "its API's reply has another shape"
             raise self._noted(error if isinstance(error, NoVerdict) else NoVerdict("invalid", detail)) from None
-        self.pace.succeeded()
+        self.rate_limiter.succeeded()
         self._last_trouble = ""
         return Review(
             Level(answer.risk_level),
@@ -76,7 +76,7 @@ class Asker:
         system = self.system_for(checklist, case)
         async with self.slots:
             while True:
-                while not await self.pace.turn(60):
+                while not await self.rate_limiter.turn(60):
                     pass
                 try:
                     return await self.ask(system, case)
@@ -92,9 +92,9 @@ class Asker:
 
 
 @asynccontextmanager
-async def open_asker(settings: ReviewerConfig, prompt: Prompt) -> AsyncIterator[Asker]:
+async def open_model_client(settings: ReviewerConfig, prompt: Prompt) -> AsyncIterator[ModelClient]:
     model = open_model(settings)
     try:
-        yield Asker(settings, prompt, model)
+        yield ModelClient(settings, prompt, model)
     finally:
         await model.close()

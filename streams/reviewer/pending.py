@@ -22,7 +22,7 @@ class Turn(NamedTuple):
     due_at: int
 
 
-class Waiting:
+class PendingReviews:
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
         self.turns: dict[str, Turn] = {}  # oldest first

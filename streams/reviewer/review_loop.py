@@ -20,25 +20,31 @@ from signoff.schemas.topics import Topic
 from signoff.streams import metrics
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
-from signoff.streams.reviewer.model_client import Asker
-from signoff.streams.reviewer.pending import Turn, Waiting
-from signoff.streams.reviewer.task_history import Tasks
-from signoff.streams.runtime.group_commit import Sender
-from signoff.streams.samples import Measures
+from signoff.streams.reviewer.model_client import ModelClient
+from signoff.streams.reviewer.pending import PendingReviews, Turn
+from signoff.streams.reviewer.task_history import TaskHistory
+from signoff.streams.runtime.group_commit import GroupCommit
+from signoff.streams.samples import Samples
 
 MAX_UNJUDGED = 1000  # while this many samples wait, no more are drawn
 _draw = SystemRandom().random
 
 
-class Reviewing:
+class ReviewLoop:
     def __init__(
-        self, asker: Asker, control: Control, tasks: Tasks, measures: Measures, waiting: Waiting, sender: Sender
+        self,
+        model_client: ModelClient,
+        control: Control,
+        tasks: TaskHistory,
+        measures: Samples,
+        waiting: PendingReviews,
+        sender: GroupCommit,
     ) -> None:
-        self._asker, self._control, self._tasks, self._measures = asker, control, tasks, measures
-        self._waiting, self._sender, self._model = waiting, sender, asker.settings.model
+        self._model_client, self._control, self._tasks, self._measures = model_client, control, tasks, measures
+        self._waiting, self._sender, self._model = waiting, sender, model_client.settings.model
 
     async def run(self, spawn: Callable[..., asyncio.Task[None]]) -> None:
-        slots = self._asker.slots
+        slots = self._model_client.slots
         while True:
             turn = await self._waiting.next()
             await slots.acquire()
@@ -56,13 +62,13 @@ class Reviewing:
         try:
             earlier, has_more = await self._tasks.before(envelope)
             case = quoted(case_of(envelope, context, list(earlier.values()), has_more))
-            system = self._asker.system_for(await self._checklist(envelope), case)
+            system = self._model_client.system_for(await self._checklist(envelope), case)
             has_turn = False
             while self._is_wanted(turn):
                 if has_turn:
-                    self._report(turn, await self._asker.ask(system, case), case, tuple(earlier))
+                    self._report(turn, await self._model_client.ask(system, case), case, tuple(earlier))
                     return
-                has_turn = await self._asker.pace.turn(1)
+                has_turn = await self._model_client.rate_limiter.turn(1)
         except Unavailable:
             metrics.REVIEWER_ERRORS.labels(self._model, "unavailable").inc()
             self._waiting.ask_again(turn)
@@ -95,7 +101,7 @@ class Reviewing:
         """A verdict and its sample are committed together, so that no crash can bias the sample."""
         self._sender.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, review, id=turn.id))
         self._sender.after_commit(partial(_count, review))
-        is_drawn = _draw() < self._asker.settings.sample and len(self._measures.unjudged) < MAX_UNJUDGED
+        is_drawn = _draw() < self._model_client.settings.sample and len(self._measures.unjudged) < MAX_UNJUDGED
         if is_drawn and (ruling := review.ruling) != "escalate":
             name, version = secrets.token_hex(12), review.prompt_version
             sample = Sample(name, turn.id, now_ms(), review.model, version, ruling, case, quotes)

@@ -24,7 +24,7 @@ class _Task:
     has_more: bool = False
 
 
-class Tasks:
+class TaskHistory:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._following = cluster, asyncio.Event()
         self._tasks: OrderedDict[tuple[str, str], _Task] = OrderedDict()

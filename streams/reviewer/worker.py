@@ -12,45 +12,45 @@ from signoff.streams.background import keep_running, running
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Cluster
-from signoff.streams.reviewer.accuracy_monitor import Watch
-from signoff.streams.reviewer.model_client import Asker
-from signoff.streams.reviewer.pending import Waiting
-from signoff.streams.reviewer.review_loop import Reviewing
-from signoff.streams.reviewer.task_history import Tasks
-from signoff.streams.runtime.group_commit import Sender
+from signoff.streams.reviewer.accuracy_monitor import AccuracyMonitor
+from signoff.streams.reviewer.model_client import ModelClient
+from signoff.streams.reviewer.pending import PendingReviews
+from signoff.streams.reviewer.review_loop import ReviewLoop
+from signoff.streams.reviewer.task_history import TaskHistory
+from signoff.streams.runtime.group_commit import GroupCommit
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.worker import Worker
-from signoff.streams.samples import Measures
+from signoff.streams.samples import Samples
 
 
 class Reviewer:
-    def __init__(self, asker: Asker, probes: Sequence[Labelled]) -> None:
-        self._asker, self._probes = asker, probes
-        self._queues: set[Waiting] = set()
+    def __init__(self, model_client: ModelClient, probes: Sequence[Labelled]) -> None:
+        self._model_client, self._probes = model_client, probes
+        self._queues: set[PendingReviews] = set()
 
     @asynccontextmanager
     async def worker(self, cluster: Cluster, control: Control) -> AsyncIterator[Worker]:
-        asker, tasks, measures = self._asker, Tasks(cluster), Measures(control)
+        model_client, tasks, measures = self._model_client, TaskHistory(cluster), Samples(control)
 
         async def serve(lane: Lane) -> None:
-            waiting, sender, caught_up = Waiting(lane), Sender(lane), asyncio.Event()
+            waiting, sender, caught_up = PendingReviews(lane), GroupCommit(lane), asyncio.Event()
             self._queues.add(waiting)
-            asker.take_share(len(self._queues) / cluster.partitions)
+            model_client.take_share(len(self._queues) / cluster.partitions)
             try:
                 async with running(waiting.follow(caught_up), sender.run()) as group:
                     await caught_up.wait()
                     if lane.partition == 0:
-                        watch = Watch(asker, self._probes, control, measures, sender)
+                        watch = AccuracyMonitor(model_client, self._probes, control, measures, sender)
                         group.create_task(watch.follow_judgements())
                         group.create_task(watch.keep_probing())
                     lane.ready = True
-                    await Reviewing(asker, control, tasks, measures, waiting, sender).run(group.create_task)
+                    await ReviewLoop(model_client, control, tasks, measures, waiting, sender).run(group.create_task)
             finally:
                 self._queues.remove(waiting)
-                asker.take_share(len(self._queues) / cluster.partitions)
+                model_client.take_share(len(self._queues) / cluster.partitions)
 
-        metrics.start_reviewer_at_zero(asker.settings.model)
-        metrics.REVIEWER_IN_SERVICE.labels(asker.settings.model).set_function(
+        metrics.start_reviewer_at_zero(model_client.settings.model)
+        metrics.REVIEWER_IN_SERVICE.labels(model_client.settings.model).set_function(
             lambda: control.snapshot.reviewer.in_service
         )
         metrics.QUEUE_DEPTH.labels(Wait.REVIEWER).set_function(lambda: sum(len(each.turns) for each in self._queues))
@@ -62,4 +62,4 @@ class Reviewer:
 
     def _longest_wait(self) -> float:
         due = [next(iter(queue.turns.values())).due_at for queue in self._queues if queue.turns]
-        return max(0, now_ms() - min(due) + self._asker.settings.overdue) / 1000 if due else 0
+        return max(0, now_ms() - min(due) + self._model_client.settings.overdue) / 1000 if due else 0

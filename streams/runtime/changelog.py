@@ -18,8 +18,8 @@ from signoff.schemas.topics import Topic
 from signoff.streams.clock import wait_at_most
 from signoff.streams.control import Control
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.mirror import BrokenLog, Entry, Mirror, RolledBack, StrangeRecord
-from signoff.streams.runtime.output_batch import Outbox
+from signoff.streams.runtime.mirror import BrokenLog, KeyedRecord, Mirror, RolledBack, StrangeRecord
+from signoff.streams.runtime.output_batch import OutputBatch
 from signoff.streams.runtime.transactions import Reopen
 
 log = logging.getLogger(__name__)
@@ -42,8 +42,8 @@ class Changelog:
         control: Control,
         topic: Topic,
         *,
-        renew: Callable[[Entry], Entry] = lambda entry: entry,
-        rebuild: Callable[[Mirror], Iterable[Entry]] | None = None,
+        renew: Callable[[KeyedRecord], KeyedRecord] = lambda entry: entry,
+        rebuild: Callable[[Mirror], Iterable[KeyedRecord]] | None = None,
         salvage: Callable[[Self], Awaitable[None]] | None = None,
     ) -> Self:
         """Restore a lane's state, and do what an operator has ordered.
@@ -63,7 +63,7 @@ class Changelog:
 
         if rebuild and (trouble or mirror.awaits_reseal or end <= mirror.accepted_below):
             # A repair must end in a new stamp, so a tombstone for no action carries one if there is nothing else.
-            for_the_seal = [Entry(b"act_", None, b"")] if trouble else []
+            for_the_seal = [KeyedRecord(b"act_", None, b"")] if trouble else []
             await changelog.write_again(chain(for_the_seal, rebuild(mirror)), is_reseal=True)
         elif mirror.awaits_reseal:
             await changelog.write_again(map(renew, mirror.entries()), is_reseal=True)
@@ -78,18 +78,18 @@ class Changelog:
         await lane.run_beside(changelog._watch(control, order))
         return changelog
 
-    def write(self, outbox: Outbox, entries: Collection[Entry]) -> None:
+    def write(self, output: OutputBatch, entries: Collection[KeyedRecord]) -> None:
         mirror, partition = self.mirror, self._lane.partition
         for number, (key, value, state) in enumerate(entries, 1):
-            if outbox.frames and value:
-                value = outbox.frames.prefixed(value)
+            if output.frames and value:
+                value = output.frames.prefixed(value)
             signature = mirror.signer.sign(key, value, state)
             if not mirror.put(key, value, state, signature):
                 raise RuntimeError(f"{key.decode()} changed without a new version")
             headers = [(OUR_SIGNATURE, signature)]
             if number == len(entries):
                 headers.append((STAMP, mirror.seal.next_stamp()))
-            outbox.add_as_is(mirror.topic, partition, key, value, headers)
+            output.add_as_is(mirror.topic, partition, key, value, headers)
         self._end_less_markers += len(entries)
         self._is_committed &= not entries
 
@@ -125,7 +125,7 @@ class Changelog:
         finally:
             control.listeners.discard(changed.set)
 
-    async def write_again(self, entries: Iterable[Entry], *, is_reseal: bool = False) -> None:
+    async def write_again(self, entries: Iterable[KeyedRecord], *, is_reseal: bool = False) -> None:
         """Under the newest key, so that the topic is once more what this lane holds."""
         tally, chunks = self.mirror.seal.tally, _in_chunks(entries)
         following = next(chunks, None)
@@ -133,8 +133,8 @@ class Changelog:
             following = next(chunks, None)
             if is_reseal:  # only the last commit says that it is done, whatever a forged stamp said
                 tally.resealed = 0 if following else self.mirror.accepted_below
-            self.write(outbox := self._lane.outbox(), chunk)
-            self.committed(await self._lane.commit(outbox, {}))
+            self.write(output := self._lane.output(), chunk)
+            self.committed(await self._lane.commit(output, {}))
 
 
 async def _read(lane: Lane, control: Control, topic: Topic) -> tuple[Mirror, int, BrokenLog | None]:
@@ -157,7 +157,7 @@ async def _read(lane: Lane, control: Control, topic: Topic) -> tuple[Mirror, int
         may_be_behind = False
 
 
-def _in_chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+def _in_chunks(entries: Iterable[KeyedRecord]) -> Iterator[list[KeyedRecord]]:
     chunk, size = [], 0
     for entry in entries:
         chunk.append(entry)

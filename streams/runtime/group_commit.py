@@ -9,13 +9,13 @@ from signoff.streams.clock import wait_at_most
 from signoff.streams.runtime.lane import Lane
 
 
-class Sender:
+class GroupCommit:
     def __init__(self, lane: Lane) -> None:
-        self._lane, self._outbox = lane, lane.outbox()
+        self._lane, self._output = lane, lane.output()
         self._afterwards: list[Callable[[], None]] = []
 
     def send(self, topic: Topic, key: bytes, value: msgspec.Struct) -> None:
-        self._outbox.add(topic, key, msgspec.json.encode(value))
+        self._output.add(topic, key, msgspec.json.encode(value))
         self._lane.wake.set()
 
     def after_commit(self, count: Callable[[], None]) -> None:
@@ -24,9 +24,9 @@ class Sender:
     async def run(self) -> None:
         while True:
             await wait_at_most(self._lane.wake, 60)
-            if self._outbox.batches:
-                outbox, afterwards = self._outbox, self._afterwards
-                self._outbox, self._afterwards = self._lane.outbox(), []
-                await self._lane.commit(outbox, {})
+            if self._output.batches:
+                output, afterwards = self._output, self._afterwards
+                self._output, self._afterwards = self._lane.output(), []
+                await self._lane.commit(output, {})
                 for count in afterwards:
                     count()

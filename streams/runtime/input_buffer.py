@@ -12,7 +12,7 @@ MAX_BYTES = 4 * 1024 * 1024  # of one batch, and of what is read ahead of it
 _BYTES_PER_HEADER = 8  # so that many empty ones count too
 
 
-class Feed:
+class InputBuffer:
     def __init__(self, consumer: AIOKafkaConsumer, starts: dict[TopicPartition, int], wake: asyncio.Event) -> None:
         self.offsets = dict(starts)  # of the first record not yet taken
         self._consumer, self._wake = consumer, wake

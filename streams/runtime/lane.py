@@ -17,9 +17,9 @@ from signoff.streams import metrics, patches
 from signoff.streams.background import running
 from signoff.streams.clock import now_ms
 from signoff.streams.kafka.cluster import Cluster
-from signoff.streams.runtime.input_buffer import Feed
-from signoff.streams.runtime.output_batch import Outbox
-from signoff.streams.runtime.state_store import Store
+from signoff.streams.runtime.input_buffer import InputBuffer
+from signoff.streams.runtime.output_batch import OutputBatch
+from signoff.streams.runtime.state_store import StateStore
 from signoff.streams.runtime.transactions import Transactions
 
 log = logging.getLogger(__name__)
@@ -57,21 +57,21 @@ class Lane:
         """Until the lane closes. An error there is the lane's."""
         await self._stack.enter_async_context(running(*work))
 
-    async def open_store(self, changelog: Topic, topic_id: str) -> Store:
+    async def open_store(self, changelog: Topic, topic_id: str) -> StateStore:
         name = str(self) if changelog is not Topic.PENDING else f"pending-{self.partition}"
         tp = self.tp(changelog)
-        store = Store(self.directory / name, topic_id, end=(await self.cluster.ends([tp]))[tp])
+        store = StateStore(self.directory / name, topic_id, end=(await self.cluster.ends([tp]))[tp])
         self._stack.callback(store.close)
-        await self.run_beside(store.keep_tidy())
+        await self.run_beside(store.compact_periodically())
         return store
 
-    async def feed(self, *topics: Topic) -> Feed:
+    async def feed(self, *topics: Topic) -> InputBuffer:
         """From the committed offsets. Call it after the lane's state is restored: only then are they final."""
         cluster, partitions = self.cluster, [self.tp(topic) for topic in topics]
         self._topic_ids |= {self.tp(topic): await cluster.topic_id(topic) for topic in topics}
         committed = await cluster.admin.committed(self._group, partitions)
         starts, ends = await cluster.beginnings(partitions), await cluster.ends(partitions)
-        lost = self.outbox()
+        lost = self.output()
         for tp, first in starts.items():
             offset, topic_id = committed[tp]
             offset, reason = max(offset, 0) if topic_id in ("", self._topic_ids[tp]) else 0, None
@@ -89,28 +89,28 @@ class Lane:
                 lost.add_dead_letter(DeadLetter(reason, tp.topic, tp.partition, offset, now_ms(), None))
         if lost.batches:
             await self.commit(lost, starts)
-        feed = Feed(await self._stack.enter_async_context(cluster.reader(starts)), starts, self.wake)
+        feed = InputBuffer(await self._stack.enter_async_context(cluster.reader(starts)), starts, self.wake)
         await self.run_beside(feed.fetch(), self._report_lag(feed, topics))
         return feed
 
-    async def stand_by_for(self, *topics: Topic, with_offsets: bool) -> None:
+    async def pre_open_for(self, *topics: Topic, with_offsets: bool) -> None:
         """The topics on the way from a proposal to its call, where each millisecond shows."""
-        standing_by = self.transactions.stand_by([self.tp(topic) for topic in topics], with_offsets=with_offsets)
-        await self.run_beside(standing_by)
+        pre_opening = self.transactions.pre_open([self.tp(topic) for topic in topics], with_offsets=with_offsets)
+        await self.run_beside(pre_opening)
 
-    def outbox(self) -> Outbox:
-        return Outbox(self.cluster, self.partition, self.transactions.producer.create_batch)
+    def output(self) -> OutputBatch:
+        return OutputBatch(self.cluster, self.partition, self.transactions.producer.create_batch)
 
-    async def commit(self, outbox: Outbox, offsets: dict[TopicPartition, int]) -> dict[Topic, int]:
+    async def commit(self, output: OutputBatch, offsets: dict[TopicPartition, int]) -> dict[Topic, int]:
         """Returns the offset after the last record sent to each topic. Only then may memory or disk show the change."""
         tp = self.cluster.tp
         marked = {place: OffsetAndMetadata(offset, self._topic_ids.get(place, "")) for place, offset in offsets.items()}
-        ends = await self.transactions.commit({tp(*place): each for place, each in outbox.batches.items()}, marked)
-        if outbox.dead_letters:
-            metrics.DEAD_LETTERS.inc(outbox.dead_letters)
-        return {topic: ends[tp(topic, partition)] for topic, partition in outbox.batches}
+        ends = await self.transactions.commit({tp(*place): each for place, each in output.batches.items()}, marked)
+        if output.dead_letters:
+            metrics.DEAD_LETTERS.inc(output.dead_letters)
+        return {topic: ends[tp(topic, partition)] for topic, partition in output.batches}
 
-    async def _report_lag(self, feed: Feed, topics: Sequence[Topic]) -> None:
+    async def _report_lag(self, feed: InputBuffer, topics: Sequence[Topic]) -> None:
         labels = {self.tp(topic): (self.name, topic, self.partition) for topic in topics}
         gauges = {tp: metrics.LAG.labels(*values) for tp, values in labels.items()}
         try:

@@ -18,7 +18,7 @@ from signoff.schemas.topics import Topic
 from signoff.streams.checkpoints import SEAL, Checkpoint
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Record, read_up_to
-from signoff.streams.runtime.state_store import Store
+from signoff.streams.runtime.state_store import StateStore
 
 SEALED = (Topic.AUDIT, Topic.PENDING, Topic.EXECUTIONS, Topic.BUDGETS)  # the compacted topics with one writer
 _OUR_KEYS = (b"act_", b"limit_")
@@ -42,7 +42,7 @@ class RolledBack(BrokenLog):
     """It is the true log of an earlier moment."""
 
 
-class Entry(NamedTuple):
+class KeyedRecord(NamedTuple):
     """A state that reads `VERSION DEADLINE` lets a restore decode nothing. A version of 0 is not compared."""
 
     key: bytes
@@ -54,7 +54,7 @@ class Mirror:
     """The latest record of each key on one partition. With `only`, other keys are counted and their values dropped."""
 
     def __init__(
-        self, control: Control, topic: Topic, partition: int, store: Store, *, only: Container[bytes] | None = None
+        self, control: Control, topic: Topic, partition: int, store: StateStore, *, only: Container[bytes] | None = None
     ) -> None:
         cluster, snapshot = control.cluster, control.snapshot
         self._cluster, self._checkpoints, self._only = cluster, control.checkpoints, only
@@ -88,10 +88,10 @@ class Mirror:
         stored = self.store.get(key)
         return stored and stored[stored.index(b"\n", LEAF_BYTES) + 1 :]
 
-    def entry(self, key: bytes) -> Entry:
+    def entry(self, key: bytes) -> KeyedRecord:
         return _entry_in(self.store, key)
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[KeyedRecord]:
         return entries_in(self.store)
 
     def put(self, key: bytes, value: bytes | None, state: bytes, signature: bytes) -> bool:
@@ -193,14 +193,14 @@ class Mirror:
             self.store.delete(key)
 
 
-def entries_in(store: Store) -> Iterator[Entry]:
+def entries_in(store: StateStore) -> Iterator[KeyedRecord]:
     """Of the keys that a mirror's store holds now."""
     return (_entry_in(store, key) for key in store.keys())  # noqa: SIM118 - not a dict
 
 
-def _entry_in(store: Store, key: bytes) -> Entry:
+def _entry_in(store: StateStore, key: bytes) -> KeyedRecord:
     state, _, value = (stored := store.get(key) or b"")[LEAF_BYTES:].partition(b"\n")
-    return Entry(key, value if stored else None, state)
+    return KeyedRecord(key, value if stored else None, state)
 
 
 @contextmanager
@@ -210,6 +210,6 @@ def copy_of(
     """An empty mirror in a temporary folder, so that a long log needs disk and not memory."""
     with (
         tempfile.TemporaryDirectory(prefix="signoff-audit-") as directory,
-        closing(Store(Path(directory) / "store", "")) as store,
+        closing(StateStore(Path(directory) / "store", "")) as store,
     ):
         yield Mirror(control, topic, partition, store, only=only)

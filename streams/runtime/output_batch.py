@@ -14,7 +14,7 @@ from signoff.streams.kafka.cluster import Cluster, Record
 log = logging.getLogger(__name__)
 
 
-class Outbox:
+class OutputBatch:
     def __init__(self, cluster: Cluster, partition: int, new_batch: Callable[[], Any]) -> None:
         self._cluster, self._partition, self._new_batch = cluster, partition, new_batch
         self.batches: dict[tuple[Topic, int], list[Any]] = {}

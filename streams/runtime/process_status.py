@@ -24,7 +24,7 @@ _LOOK_EVERY_SECONDS, _LAST_WORD_SECONDS = 2, 1
 _PREFIX = b"status "
 
 
-class Status(msgspec.Struct, frozen=True):
+class ProcessStatus(msgspec.Struct, frozen=True):
     process: str  # its host, and the port of its metrics
     roles: list[str]
     at: int
@@ -34,9 +34,11 @@ class Status(msgspec.Struct, frozen=True):
         return now - self.at < SILENT_AFTER_SECONDS * 1000
 
 
-async def read_statuses(cluster: Cluster) -> list[Status]:
+async def read_statuses(cluster: Cluster) -> list[ProcessStatus]:
     """A process that stopped in good order has none."""
-    return [msgspec.json.decode(value, type=Status) for value in (await latest_values(cluster, _PREFIX)).values()]
+    return [
+        msgspec.json.decode(value, type=ProcessStatus) for value in (await latest_values(cluster, _PREFIX)).values()
+    ]
 
 
 @asynccontextmanager
@@ -53,7 +55,7 @@ async def reporting(cluster: Cluster, roles: Collection[str], metrics_port: int)
             down = {each.part: outage for each, outage in health.outages.items()}
             if down != reported or time.monotonic() > due_at:
                 try:
-                    await uncancelled(send(msgspec.json.encode(Status(process, list(roles), now_ms(), down))))
+                    await uncancelled(send(msgspec.json.encode(ProcessStatus(process, list(roles), now_ms(), down))))
                     reported, due_at = down, time.monotonic() + REPORT_EVERY_SECONDS
                 except Exception as error:  # a report that fails must not end the process
                     log.debug("cannot report this process's status: %r", error)

@@ -10,7 +10,7 @@ _CATCH_UP = 0.05  # a late timer does not lower the rate
 _LOOK_AGAIN = 0.05  # a success brings a turn forward
 
 
-class Pace:
+class RateLimiter:
     """The rate limit and the back-off. While a target fails, callers try it one at a time, in rounds."""
 
     def __init__(self, rate: float | None, max_backoff: float) -> None:

@@ -59,7 +59,7 @@ class StoreDamaged(Exception):
     """The store is made again, from its changelog, when it is next opened."""
 
 
-class Store:
+class StateStore:
     """Writes gather in memory, and go to disk only when the owner says that they are committed."""
 
     def __init__(self, path: Path, topic_id: str | None, *, end: int | None = None) -> None:
@@ -137,7 +137,7 @@ class Store:
             raise self._damaged(error) from error
         self._unflushed, self._unflushed_bytes, self._flushed_at = {}, 0, time.monotonic()
 
-    async def keep_tidy(self) -> None:
+    async def compact_periodically(self) -> None:
         """RocksDB keeps an overwritten value until it merges its files, so have it merge them all now and then."""
         marker = self._path / "tidied"
         if not marker.exists():

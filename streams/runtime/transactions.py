@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError
 from signoff.streams import patches
 from signoff.streams.kafka import kafka_requests
 from signoff.streams.kafka.cluster import Cluster, deadline
-from signoff.streams.kafka.hanging_transactions import Hangs
+from signoff.streams.kafka.hanging_transactions import HangingTransactions
 
 COMMIT_DEADLINE_SECONDS = 30  # aiokafka would retry for ever
 MAX_RECORDS = 2**30  # a producer's sequence numbers wrap at 2**31
@@ -32,7 +32,7 @@ class Reopen(Exception):
 class Transactions:
     def __init__(self, cluster: Cluster, name: str, group: str, committing: asyncio.Lock) -> None:
         self._hangs, self._timeout_ms = (
-            Hangs(cluster, name, group),
+            HangingTransactions(cluster, name, group),
             (_OPEN_FOR_SECONDS + COMMIT_DEADLINE_SECONDS) * 1000,
         )
         self.producer = cluster.producer(
@@ -43,7 +43,7 @@ class Transactions:
         )
         self.markers: Counter[TopicPartition] = Counter()  # each commit takes an offset of its partitions
         self._group, self._committing, self._committed = group, committing, asyncio.Event()
-        self._standing_by_for: Collection[TopicPartition] = ()
+        self._pre_opened_for: Collection[TopicPartition] = ()
         self._sent, self._is_at_rest = 0, True
         # What the last commit wrote, until its markers have been seen: the ends of its records, and its inputs.
         self._unmarked_ends: dict[TopicPartition, int] = {}
@@ -65,9 +65,9 @@ class Transactions:
             await self._await_markers()
             patches.set_backoff(producer, _QUICK_RETRY)
             stall = asyncio.get_running_loop().call_later(_SLOW_AFTER, patches.set_backoff, producer, _SLOW_RETRY)
-            # Until this commit has succeeded, `stand_by` must neither finish it nor start another.
-            standing_by_for, self._standing_by_for, self._is_at_rest = self._standing_by_for, (), False
-            if not standing_by_for:
+            # Until this commit has succeeded, `pre_open` must neither finish it nor start another.
+            pre_opened_for, self._pre_opened_for, self._is_at_rest = self._pre_opened_for, (), False
+            if not pre_opened_for:
                 await producer.begin_transaction()
             deliveries = [
                 (tp, batch.record_count(), await producer.send_batch(batch, tp.topic, partition=tp.partition))
@@ -81,14 +81,14 @@ class Transactions:
             await producer.commit_transaction()
             stall.cancel()
             patches.set_backoff(producer, _SLOW_RETRY)
-            self.markers.update({*standing_by_for, *batches})
+            self.markers.update({*pre_opened_for, *batches})
             self._unmarked_ends, self._unmarked_inputs = ends, list(offsets)[:1]  # all offsets share one marker
             self._is_at_rest = True
         self._sent += sum(count for _, count, _ in deliveries)
         self._committed.set()
         return ends
 
-    async def stand_by(self, partitions: Collection[TopicPartition], *, with_offsets: bool) -> None:
+    async def pre_open(self, partitions: Collection[TopicPartition], *, with_offsets: bool) -> None:
         """Naming its partitions is half of a small transaction's time, so an idle lane does that beforehand.
 
         A transaction holds up no reader until it has a record. One that gets none is ended before it times out.
@@ -105,11 +105,11 @@ class Transactions:
                 await self._await_markers()
                 await self.producer.begin_transaction()
                 patches.add_to_transaction(self.producer, partitions, self._group if with_offsets else None)
-                self._standing_by_for = partitions
+                self._pre_opened_for = partitions
             with suppress(TimeoutError):
                 async with asyncio.timeout(_OPEN_FOR_SECONDS):  # `wait_for` can swallow the lane's end
                     await self._committed.wait()
-            if self._standing_by_for:
+            if self._pre_opened_for:
                 await self.commit({}, {})
                 self._committed.clear()
 

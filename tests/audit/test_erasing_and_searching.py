@@ -20,7 +20,7 @@ from signoff.schemas.verdict import Level
 from signoff.streams.background import running
 from signoff.streams.runtime import state_store as stores
 from signoff.streams.runtime.state_cleanup import sweep
-from signoff.streams.runtime.state_store import Store
+from signoff.streams.runtime.state_store import StateStore
 from support.compaction import compact_eagerly
 from support.deployment import events
 from support.processes import eventually
@@ -139,13 +139,13 @@ def test_what_counts_as_a_whole_word(text, whole, not_whole):
 async def test_a_store_drops_an_overwritten_value_from_its_files(tmp_path, monkeypatch):
     monkeypatch.setattr(stores, "TIDY_EVERY_SECONDS", 0.2)
     secret = os.urandom(40).hex()  # it does not compress, so it can be found
-    store = Store(tmp_path, "topic")
+    store = StateStore(tmp_path, "topic")
 
     def is_in_a_file():
         with suppress(FileNotFoundError):
             return bool(files_holding(tmp_path, secret))
 
-    async with running(store.keep_tidy()):
+    async with running(store.compact_periodically()):
         for value, held in ((secret.encode(), True), (b"stub", False)):
             store.put(b"act_1", value)
             store.flush()
@@ -156,7 +156,7 @@ async def test_a_store_drops_an_overwritten_value_from_its_files(tmp_path, monke
 
 def test_only_a_store_that_nobody_has_used_for_long_is_swept(tmp_path):
     paths = {name: tmp_path / "group" / "0" / name for name in ("left", "idle", "recent")}
-    opened = {name: Store(path, "topic") for name, path in paths.items()}
+    opened = {name: StateStore(path, "topic") for name, path in paths.items()}
     opened["left"].close()
     opened["recent"].close()
     for file in (*paths["left"].iterdir(), *paths["idle"].iterdir()):

@@ -11,41 +11,41 @@ def without_fencing():
     from aiokafka.errors import KafkaError
 
     from signoff.streams.runtime.lane import Lane
-    from signoff.streams.runtime.output_batch import Outbox
+    from signoff.streams.runtime.output_batch import OutputBatch
     from signoff.streams.runtime.transactions import Transactions
 
-    add, commit = Outbox.add_as_is, Lane.commit
+    add, commit = OutputBatch.add_as_is, Lane.commit
 
-    def add_and_remember(outbox, *record):
-        vars(outbox).setdefault("records", []).append(record)
-        add(outbox, *record)
+    def add_and_remember(output, *record):
+        vars(output).setdefault("records", []).append(record)
+        add(output, *record)
 
-    async def commit_regardless(lane, outbox, offsets):
+    async def commit_regardless(lane, output, offsets):
         # Shielded, or the outcome would hang on whether the group's news arrives a moment sooner.
-        return await asyncio.shield(commit_or_evade(lane, outbox, offsets))
+        return await asyncio.shield(commit_or_evade(lane, output, offsets))
 
-    async def commit_or_evade(lane, outbox, offsets):
+    async def commit_or_evade(lane, output, offsets):
         try:
-            return await commit(lane, outbox, offsets)
+            return await commit(lane, output, offsets)
         except (KafkaError, AssertionError):  # aiokafka asserts that a producer has not failed before
             markers = lane.transactions.markers
             own_id = f"{lane.name}-{uuid.uuid4().int % 10**9}"
             lane.transactions = Transactions(lane.cluster, own_id, lane._group, lane.committing)
             lane.transactions.markers = markers
             await lane.transactions.fence()
-            again = lane.outbox()
-            for record in getattr(outbox, "records", ()):
+            again = lane.output()
+            for record in getattr(output, "records", ()):
                 add(again, *record)
             return await commit(lane, again, offsets)
 
-    Outbox.add_as_is, Lane.commit = add_and_remember, commit_regardless
+    OutputBatch.add_as_is, Lane.commit = add_and_remember, commit_regardless
 
 
 def without_ledger():
     """The executor writes its ledger, and never reads it."""
-    from signoff.streams.executor.ledger_store import Journal
+    from signoff.streams.executor.ledger_store import LedgerStore
 
-    Journal.line = lambda *_: None
+    LedgerStore.line = lambda *_: None
 
 
 def without_digest():

@@ -22,7 +22,7 @@ from signoff.streams.executor import worker
 async def test_only_targets_with_more_to_come_wait(monkeypatch, writers, queued, calling, waits):
     monkeypatch.setattr(worker, "FILL_FOR_SECONDS", 3600)
     caller = SimpleNamespace(awaiting_commit=writers, calls_out=Counter(calling))
-    dispatcher = SimpleNamespace(_caller=caller, _queues=Counter(queued))
+    dispatcher = SimpleNamespace(_runner=caller, _queues=Counter(queued))
     filling = asyncio.create_task(worker.Dispatcher.let_commit_fill(dispatcher))
     await asyncio.sleep(0)
     assert filling.done() != waits

@@ -9,7 +9,7 @@ import pytest
 
 from signoff.schemas.envelope import Phase, Status
 from signoff.schemas.messages import Claim, Execution
-from signoff.streams.executor.ledger_store import Journal, Memory
+from signoff.streams.executor.ledger_store import LedgerStore, UncommittedResults
 
 
 def line(attempt=1, **fields):
@@ -39,19 +39,19 @@ RELEASE = line(claim=Claim.RELEASED)
     ],
 )
 def test_only_our_own_open_claim_is_settled_from_memory(known, stored, is_written):
-    memory = Memory("us")
-    with closing(Journal(a_lane(), a_changelog({}), memory)) as failed:
+    memory = UncommittedResults("us")
+    with closing(LedgerStore(a_lane(), a_changelog({}), memory)) as failed:
         failed.write(b"key", known)
-    journal = Journal(a_lane(), a_changelog({b"key": msgspec.json.encode(stored)}), memory)
-    assert journal.line(b"key", Mock(cleared_at=1)) == (known if is_written else stored)
+    ledger_store = LedgerStore(a_lane(), a_changelog({b"key": msgspec.json.encode(stored)}), memory)
+    assert ledger_store.line(b"key", Mock(cleared_at=1)) == (known if is_written else stored)
 
 
 async def test_nobody_waits_for_ever_on_a_commit_that_failed():
     lane = a_lane()
     lane.commit.side_effect = ConnectionError
-    journal = Journal(lane, a_changelog({}), Memory())
-    journal.write(b"key", OUR_CLAIM)
+    ledger_store = LedgerStore(lane, a_changelog({}), UncommittedResults())
+    ledger_store.write(b"key", OUR_CLAIM)
     waited, error = await asyncio.gather(
-        journal.committed(), journal.keep_committing(int, AsyncMock()), return_exceptions=True
+        ledger_store.committed(), ledger_store.keep_committing(int, AsyncMock()), return_exceptions=True
     )
-    assert (waited, type(error), await journal.committed()) == (False, ConnectionError, False)
+    assert (waited, type(error), await ledger_store.committed()) == (False, ConnectionError, False)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from signoff.streams.runtime.rate_limiter import Pace
+from signoff.streams.runtime.rate_limiter import RateLimiter
 from support.processes import eventually
 from support.target import CountingTarget
 
@@ -101,7 +101,7 @@ def test_what_cannot_start_in_time_expires_and_says_why(deploy):
 
 @pytest.mark.parametrize("doomed", [1, 3])
 async def test_actions_that_always_fail_do_not_take_every_turn(doomed):
-    pace, tries = Pace(rate=None, max_backoff=0.1), []
+    pace, tries = RateLimiter(rate=None, max_backoff=0.1), []
 
     async def attempt(name):
         while not await pace.turn(0.1):  # as the executor does, to look for a halt

@@ -42,17 +42,17 @@ def clearance(attempt=1, expires_at=10, proposal="{}"):
     claimed_at=times,
     now=times,
     ttl=times,
-    standing=st.none() | rejections | some_halts,
+    blocker=st.none() | rejections | some_halts,
     forbidden=st.sampled_from([None, "forbidden"]),
     settings_version=st.sampled_from([0, 1]),
 )
 def test_the_ledger_never_allows_an_unsafe_call_nor_denies_one_that_may_have_happened(
-    state, claimed_at, now, ttl, standing, forbidden, settings_version
+    state, claimed_at, now, ttl, blocker, forbidden, settings_version
 ):
     field = "claim" if isinstance(state, Claim) else "status"
     line = state and Execution("id", Phase.DO, 1, "digest", min(claimed_at, now), **{field: state})
-    move = ledger.next_move(clearance(), line, now, ttl, standing, forbidden, settings_version)
-    may_call = now < 10 and not standing
+    move = ledger.next_move(clearance(), line, now, ttl, blocker, forbidden, settings_version)
+    may_call = now < 10 and not blocker
     assert (move is (Move.SKIP if now < 10 else line)) == isinstance(state, Status)
     assert (move is Move.START) == (may_call and not settings_version and state in (None, Claim.RELEASED))
     assert (move is Move.REPEAT) == (may_call and not forbidden and state is Claim.HELD and now < line.at + ttl)
@@ -83,11 +83,11 @@ def test_each_attempt_and_phase_has_its_own_key():
 @given(st.lists(some_halts, max_size=4), times)
 def test_a_rejection_outranks_a_halt_and_reaches_only_what_was_cleared_before_it(given_halts, cleared_at):
     bearing = [halt for halt in given_halts if halt.scope.name in ("", "a*", "t")]
-    standing = halts.standing(given_halts, "agent", "t", "c", cleared_at)
+    blocker = halts.blocking_halt(given_halts, "agent", "t", "c", cleared_at)
     if any(halt.rejection and halt.rejection.at >= cleared_at for halt in bearing):
-        assert isinstance(standing, Rejection)
+        assert isinstance(blocker, Rejection)
     else:
-        assert isinstance(standing, Halt if any(halt.active for halt in bearing) else type(None))
+        assert isinstance(blocker, Halt if any(halt.active for halt in bearing) else type(None))
 
 
 @given(st.lists(st.none() | st.tuples(st.integers(0, 1000), st.integers(0, 900)), min_size=20, max_size=80))
@@ -131,7 +131,7 @@ def test_slots_keep_their_bound_and_leave_no_lane_waiting(limit, work, random):
 
 @given(st.lists(st.tuples(st.floats(0, 0.3), st.sampled_from(["turn", "turn", "success", 0, 2])), min_size=30))
 def test_no_turn_comes_before_retry_after_or_above_the_rate(happenings):
-    now, not_before, turns, pacer = 100.0, 0, [], rate_limiter.Pace(rate=5, max_backoff=1)
+    now, not_before, turns, pacer = 100.0, 0, [], rate_limiter.RateLimiter(rate=5, max_backoff=1)
     with patch.object(rate_limiter, "time") as clock:
         for pause, what in happenings:
             clock.monotonic.return_value = now = now + pause
@@ -181,7 +181,7 @@ def test_what_a_plan_calls_reversible_unwinds_and_keeps_what_people_wrote(writes
         else:
             records[name] |= dict.fromkeys(values, f"person {number}")
             by_people.add(name)
-    standing = [(name, field, v) for name in "rs" for field, v in records[name].items() if isinstance(v, str)]
+    blocker = [(name, field, v) for name in "rs" for field, v in records[name].items() if isinstance(v, str)]
 
     steps = undo_plan.plan(reversed(envelopes))
     for step in steps:
@@ -192,7 +192,7 @@ def test_what_a_plan_calls_reversible_unwinds_and_keeps_what_people_wrote(writes
         if step.is_tried:
             assert fits(records[step.record], step.diff)
             records[step.record] |= {name: change["to"] for name, change in step.diff.items()}
-    assert all(records[name][field] == value for name, field, value in standing)
+    assert all(records[name][field] == value for name, field, value in blocker)
     assert all(records[name] == {"x": 0, "y": 0} for name in {"r", "s"} - by_people)
 
 

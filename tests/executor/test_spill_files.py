@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from signoff.schemas.envelope import Clearance, Phase
-from signoff.streams.executor.spill_queue import Backlog, Job
+from signoff.streams.executor.spill_queue import Job, SpillQueue
 
 PROPOSAL_BYTES = 200_000
 
@@ -27,7 +27,7 @@ def sizes_in(directory):
 
 def test_a_queue_that_never_empties_keeps_at_most_twice_its_size_on_disk(tmp_path):
     before, waiting = sizes_in(tmp_path), 50
-    with closing(Backlog(tmp_path)) as queue:
+    with closing(SpillQueue(tmp_path)) as queue:
         for offset in range(waiting):
             queue.append(job(offset))
         assert sum(sizes_in(tmp_path)) - sum(before) > waiting * PROPOSAL_BYTES / 2

@@ -33,7 +33,7 @@ def test_a_coordinator_that_is_loading_does_not_send_a_lane_back_to_the_start(ga
 
         lane = Lane(cluster, "gate", "group", 0, cluster.config.data_dir)
         async with lane.opened():
-            await lane.commit(lane.outbox(), {lane.tp(Topic.PROPOSED): 1})
+            await lane.commit(lane.output(), {lane.tp(Topic.PROPOSED): 1})
         async with lane.opened():
             assert (await lane.feed(Topic.PROPOSED)).offsets == {lane.tp(Topic.PROPOSED): 1}
             monkeypatch.setattr(cluster.admin, "_send_request", still_loading)

@@ -4,7 +4,7 @@ import asyncio
 
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
-from signoff.streams.runtime.input_buffer import MAX_BYTES, Feed
+from signoff.streams.runtime.input_buffer import MAX_BYTES, InputBuffer
 
 SIZE, COUNT = 200_000, 100
 
@@ -18,7 +18,7 @@ def test_large_records_come_in_small_batches_and_all_arrive_in_order(deploy):
                 await producer.send_and_wait(cluster.name(Topic.PROPOSED), bytes(SIZE), partition=0)
         tp, batches = cluster.tp(Topic.PROPOSED, 0), []
         async with cluster.reader({tp: 0}) as consumer, running() as tasks:
-            tasks.create_task((feed := Feed(consumer, {tp: 0}, asyncio.Event())).fetch())
+            tasks.create_task((feed := InputBuffer(consumer, {tp: 0}, asyncio.Event())).fetch())
             while not feed.holds(tp, MAX_BYTES // SIZE + 2):
                 await asyncio.sleep(0.01)
             await asyncio.sleep(0.5)

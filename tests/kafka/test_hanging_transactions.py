@@ -50,10 +50,10 @@ class Case:
         return Lane(self.cluster, "gate", self.group, 0, self.cluster.config.data_dir)
 
     async def commit(self, lane, value, offset):
-        outbox = lane.outbox()
+        output = lane.output()
         for topic in WHOLE:
-            outbox.add(topic, b"k", value)
-        await lane.commit(outbox, {lane.tp(Topic.PROPOSED): offset})
+            output.add(topic, b"k", value)
+        await lane.commit(output, {lane.tp(Topic.PROPOSED): offset})
 
     async def commit_first(self, lane, ending):
         """`ending` runs once all is written, and is given the step that would commit it."""

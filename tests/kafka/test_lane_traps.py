@@ -21,7 +21,7 @@ from signoff.schemas.topics import Topic
 from signoff.streams.background import running
 from signoff.streams.control import following_control
 from signoff.streams.runtime.changelog import Changelog
-from signoff.streams.runtime.mirror import Entry, copy_of
+from signoff.streams.runtime.mirror import KeyedRecord, copy_of
 from signoff.streams.runtime.worker import Worker
 from support.lanes import a_lane
 from support.processes import eventually
@@ -98,10 +98,10 @@ def test_a_commit_that_stalls_is_reported_and_fails_readyz_until_the_broker_is_b
 def test_a_new_owner_starts_from_the_last_commit_and_not_from_what_was_left_open(gate):
     async def work(cluster):
         async with following_control(cluster) as control, (old := a_lane(cluster)).opened():
-            intake, outbox = old.tp(Topic.PROPOSED), old.outbox()
+            intake, output = old.tp(Topic.PROPOSED), old.output()
             with copy_of(control, Topic.EXECUTIONS, 0) as mirror:
-                Changelog(old, mirror, 0).write(outbox, [Entry(b"act_1", b"committed", b"")])
-            await old.commit(outbox, {intake: 1})
+                Changelog(old, mirror, 0).write(output, [KeyedRecord(b"act_1", b"committed", b"")])
+            await old.commit(output, {intake: 1})
             await old.transactions.producer.begin_transaction()
             await cluster.send(old.transactions.producer, Topic.EXECUTIONS, 0, b"act_1", b"left open")
             await old.transactions.producer.send_offsets_to_transaction({intake: 2}, "group")
@@ -119,7 +119,7 @@ def test_without_a_usable_offset_a_lane_starts_at_the_beginning(gate, committed)
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened():
             if committed:
-                await lane.commit(lane.outbox(), {lane.tp(Topic.PROPOSED): committed})
+                await lane.commit(lane.output(), {lane.tp(Topic.PROPOSED): committed})
             return list((await lane.feed(Topic.PROPOSED)).offsets.values())
 
     gate.produce(Topic.PROPOSED, b"{}")

@@ -31,10 +31,10 @@ def gate(deploy):
 
 
 async def commit(lane, *values, topic=Topic.AUDIT, key=b"k"):
-    outbox = lane.outbox()
+    output = lane.output()
     for value in values:
-        outbox.add(topic, key, value)
-    return await lane.commit(outbox, {})
+        output.add(topic, key, value)
+    return await lane.commit(output, {})
 
 
 def values_on(gate, topic=Topic.AUDIT):

@@ -18,8 +18,8 @@ def gate(deploy):
 
 
 async def commit(lane, value, topic=Topic.AUDIT):
-    (outbox := lane.outbox()).add(topic, b"k", value)
-    return (await lane.commit(outbox, {lane.tp(Topic.PROPOSED): 0}))[topic]
+    (output := lane.output()).add(topic, b"k", value)
+    return (await lane.commit(output, {lane.tp(Topic.PROPOSED): 0}))[topic]
 
 
 async def until(holds):
@@ -28,8 +28,8 @@ async def until(holds):
             await asyncio.sleep(0.01)
 
 
-async def standing_by(lane):
-    await lane.stand_by_for(Topic.AUDIT, with_offsets=True)
+async def pre_opening(lane):
+    await lane.pre_open_for(Topic.AUDIT, with_offsets=True)
     await commit(lane, b"first")
     manager = lane.transactions.producer._txn_manager
     await until(lambda: manager.is_in_transaction() and manager.txn_partitions and manager._txn_consumer_group)
@@ -41,7 +41,7 @@ def test_the_next_commit_only_sends_and_ends(gate, monkeypatch):
 
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened():
-            await standing_by(lane)
+            await pre_opening(lane)
             assert [record.value for record in await asyncio.to_thread(gate.records, Topic.AUDIT)] == [b"first"]
             send = (client := lane.transactions.producer.client).send
             client.send = lambda node, request, **k: requests.add(type(request).__name__) or send(node, request, **k)
@@ -57,7 +57,7 @@ def test_every_marker_is_counted_whether_or_not_its_transaction_wrote_there(gate
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened():
             markers, tp = lane.transactions.markers, lane.tp(Topic.AUDIT)
-            await standing_by(lane)
+            await pre_opening(lane)
             await commit(lane, b"elsewhere", Topic.REPLIES)
             await until(lambda: markers[tp] >= 3)  # the next one got nothing, and was ended
             return await commit(lane, b"second"), markers[tp]
@@ -70,7 +70,7 @@ def test_every_marker_is_counted_whether_or_not_its_transaction_wrote_there(gate
 def test_a_new_owner_fences_a_transaction_that_was_opened_before_it(gate):
     async def work(cluster):
         async with (old := a_lane(cluster)).opened():
-            await standing_by(old)
+            await pre_opening(old)
             async with a_lane(cluster).opened():
                 with pytest.raises(ProducerFenced):
                     await commit(old, b"too late")
@@ -87,14 +87,14 @@ def test_a_commit_that_failed_is_left_alone_while_its_lane_winds_down(gate, monk
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened():
             if is_standing_by:
-                await standing_by(lane)
+                await pre_opening(lane)
             else:
-                await lane.stand_by_for(Topic.AUDIT, with_offsets=True)
+                await lane.pre_open_for(Topic.AUDIT, with_offsets=True)
                 await commit(lane, b"first")
-            (outbox := lane.outbox()).add(Topic.AUDIT, b"k", b"half of it")
-            outbox.add(Topic.REPLIES, b"k", random.Random(1).randbytes(cluster.config.max_record_bytes + 1))
+            (output := lane.output()).add(Topic.AUDIT, b"k", b"half of it")
+            output.add(Topic.REPLIES, b"k", random.Random(1).randbytes(cluster.config.max_record_bytes + 1))
             with pytest.raises(MessageSizeTooLargeError):
-                await lane.commit(outbox, {})
+                await lane.commit(output, {})
             await asyncio.sleep(2)
         async with lane.opened():
             await commit(lane, b"next")

@@ -4,12 +4,12 @@ from contextlib import closing
 
 from rocksdict import Rdict
 
-from signoff.streams.runtime.state_store import Store
+from signoff.streams.runtime.state_store import StateStore
 
 
 def test_a_store_that_is_opened_again_keeps_its_values_and_still_writes_filters(tmp_path):
     for offset, key in enumerate((b"first", b"second"), 1):
-        with closing(Store(tmp_path / "store", "topic")) as store:
+        with closing(StateStore(tmp_path / "store", "topic")) as store:
             store.put(key, b"value")
             store.reached(offset)
             store.flush()

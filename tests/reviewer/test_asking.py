@@ -15,7 +15,7 @@ from signoff.processors.review.labelled import every_pack, own_probes
 from signoff.processors.review.prompt import FRAME, Prompt, quoted
 from signoff.schemas.errors import UserError
 from signoff.schemas.reviewer import ReviewerConfig
-from signoff.streams.reviewer.model_client import open_asker
+from signoff.streams.reviewer.model_client import open_model_client
 from support.model_server import Answer, verdict
 
 APPROVE = verdict()
@@ -82,8 +82,8 @@ def test_the_probes_look_like_the_reviewers_usual_work():
 
 async def ask(model, api, answer, case="{}", **settings):
     model.answer, model.asked = lambda _: answer, []
-    async with open_asker(ReviewerConfig(**model.settings(api, **settings)), Prompt.of()) as asker:
-        return await asker.ask_in_turn([], case, tries=1)
+    async with open_model_client(ReviewerConfig(**model.settings(api, **settings)), Prompt.of()) as model_client:
+        return await model_client.ask_in_turn([], case, tries=1)
 
 
 @both_apis

@@ -83,7 +83,7 @@ MUTANTS = [
     (intake, "_turn_away", lambda _: lambda *_: None, "nothing_accepted_is_lost"),
     (intake, "admit", _signature_unchecked, "an_agent_approves_nothing"),
     (votes, "check", _vote_for_any_digest, "an_agent_approves_nothing|nothing_runs_unapproved"),
-    (Batch, "record_noise", _change_is_not_audited, "kafka_is_the_only_truth"),
+    (Batch, "record_ignored_event", _change_is_not_audited, "kafka_is_the_only_truth"),
     (Seal, "replace", _old_leaf_stays, "kafka_is_the_only_truth"),
     (stages, "clear", _approvals_dropped, "one_envelope_answers"),
 ]

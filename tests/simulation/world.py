@@ -11,7 +11,7 @@ from signoff.processors.audit.seal import Seal, Tally
 from signoff.processors.executor import ledger
 from signoff.processors.executor.ledger import Move
 from signoff.processors.gate.deadlines import Due
-from signoff.processors.gate.settings import Setup
+from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.step import step
 from signoff.processors.policy import load_policy
 from signoff.schemas.envelope import Clearance, Inverse, Phase, Status
@@ -34,7 +34,7 @@ rules:
 limits:
   - {{id: refunds, action: "*.refund", sum: args.amount, max: {BUDGET}, window: 1h}}
 """
-SETUP = Setup(
+SETUP = GateSettings(
     load_policy(POLICY, "policy.yaml"),
     route=lambda action_type: Route(action_type.partition(".")[0], undoes="everything"),
     partition_for=lambda _: 0,

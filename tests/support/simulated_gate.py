@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from signoff.processors.gate.admission import Arrival
 from signoff.processors.gate.deadlines import Due
-from signoff.processors.gate.settings import Setup
+from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.step import step
 from signoff.processors.policy import load_policy
 from signoff.schemas.envelope import Phase, Status
@@ -16,7 +16,7 @@ from signoff.schemas.serde.codec import ENVELOPE
 
 class SimulatedGate:
     def __init__(self, policy, **setup):
-        usual = Setup(
+        usual = GateSettings(
             load_policy(policy, "policy.yaml"), lambda _: Route("backend"), lambda _: 0, {}, accept_unsigned=True
         )
         self.setup, self.now, self.stored = replace(usual, **setup), 1_800_000_000_000, {}

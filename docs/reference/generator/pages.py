@@ -16,8 +16,8 @@ from prometheus_client.metrics import MetricWrapperBase
 from signoff.cli.main import signoff
 from signoff.config.settings import Config
 from signoff.connectors.base import Settings
-from signoff.console.api.routing import Route
-from signoff.console.app import ROUTES
+from signoff.console.api.routing import Endpoint
+from signoff.console.app import ENDPOINTS
 from signoff.processors.gate.lifecycle import NEXT_STATUS
 from signoff.schemas.envelope import UNSETTLED, Status
 from signoff.schemas.policy import PolicyFile
@@ -58,7 +58,7 @@ def policy() -> Iterator[str]:
 
 
 def http() -> Iterator[str]:
-    routes = {f"{route.method} {route.path}": route for route in sorted(ROUTES, key=lambda route: route.path)}
+    routes = {f"{route.method} {route.path}": route for route in sorted(ENDPOINTS, key=lambda route: route.path)}
     notes = notes_on("routes", routes)
     for name, route in routes.items():
         yield f"## {name}"
@@ -70,7 +70,7 @@ def http() -> Iterator[str]:
             yield table(("name", "in", "type", "default", "meaning"), inputs)
 
 
-def _inputs(route: Route) -> Iterator[tuple[str, ...]]:
+def _inputs(route: Endpoint) -> Iterator[tuple[str, ...]]:
     for place, model in (("query", route.query), ("body", route.body)):
         for name, field in getattr(model, "model_fields", {}).items():
             yield code(name), place, type_of(field), default_of(field), field.description or ""
