@@ -12,6 +12,7 @@ from signoff.cli.output import say, say_json
 from signoff.schemas.errors import InvalidProposal, UserError
 
 if TYPE_CHECKING:
+    from signoff.config.settings import Config
     from signoff.schemas.envelope import DeadLetter
     from signoff.streams.kafka.cluster import Cluster, Record
     from signoff.streams.schema_registry import Registry
@@ -74,7 +75,7 @@ def replay(
             if unknown := [name for name in ids if name not in letters]:
                 raise UserError(f"no dead letter has the id {unknown[0]}; see `signoff dead-letter list`")
             chosen, all_sent = [letters[name] for name in dict.fromkeys(ids or letters)], True
-            async for letter, sent, detail in _replay(cluster, chosen, keyless):
+            async for letter, sent, detail in _replay(deployment.load_config(config_path), cluster, chosen, keyless):
                 name, all_sent = _id(cluster, letter), all_sent and sent
                 if as_json:
                     say_json({"id": name, "replayed": sent, "detail": detail})
@@ -119,7 +120,7 @@ def _is_of_a_proposal(cluster: "Cluster", letter: "DeadLetter") -> bool:
 
 
 async def _replay(
-    cluster: "Cluster", letters: list["DeadLetter"], keyless: bool
+    config: "Config", cluster: "Cluster", letters: list["DeadLetter"], keyless: bool
 ) -> AsyncIterator[tuple["DeadLetter", bool, str]]:
     from signoff.streams.audit.dead_letters import sources
     from signoff.streams.gate.proposal_reader import opened_registry
@@ -128,11 +129,11 @@ async def _replay(
         if not _is_of_a_proposal(cluster, letter):
             yield letter, False, "it is no proposal, and only our own roles may write to its topic"
     sent: dict[Any, str] = {}  # a replay that failed again is a second letter for the same record
-    async with cluster.sending() as producer, opened_registry(cluster.config) as registry:
+    async with cluster.sending() as producer, opened_registry(config) as registry:
         async for letter, record in sources(cluster, [each for each in letters if _is_of_a_proposal(cluster, each)]):
             if record is None:
                 yield letter, False, "Kafka no longer holds the record, so the agent must propose it again"
-            elif obstacle := await _obstacle(cluster, registry, record, keyless):
+            elif obstacle := await _obstacle(cluster, registry, record, config.max_proposal_bytes, keyless):
                 yield letter, False, obstacle
             else:
                 if (same := (record.value, tuple(record.headers), record.timestamp)) not in sent:
@@ -143,7 +144,9 @@ async def _replay(
                 yield letter, True, sent[same]
 
 
-async def _obstacle(cluster: "Cluster", registry: "Registry | None", record: "Record", keyless: bool) -> str | None:
+async def _obstacle(
+    cluster: "Cluster", registry: "Registry | None", record: "Record", max_bytes: int, keyless: bool
+) -> str | None:
     from msgspec.structs import replace
 
     from signoff.processors.findings import mask_secrets
@@ -159,7 +162,7 @@ async def _obstacle(cluster: "Cluster", registry: "Registry | None", record: "Re
     framing = framing_of(record.value, record.headers)
     decode = Framed(framing, await registry.look_up(framing)).decode if registry and framing else decode_proposal
     try:
-        proposal = decode(record.value, cluster.config.max_proposal_bytes)
+        proposal = decode(record.value, max_bytes)
     except InvalidProposal as error:
         return f"it still cannot be read: {mask_secrets(str(error))}"
     if proposal.idempotency_key is None and not keyless:

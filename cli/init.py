@@ -83,7 +83,7 @@ def create(config_path: Path, as_json: bool) -> None:
                     say_json({"topic": name, "created": name in created})
                 else:
                     say(f"{'created' if name in created else 'exists '}  {name}")
-            kafka = cluster.config.kafka
+            kafka = cluster.kafka
             if "partitions" in kafka.model_fields_set and cluster.partitions != kafka.partitions:
                 say(f"Partitions are pinned at {cluster.partitions}, so kafka.partitions has no effect.", err=True)
 

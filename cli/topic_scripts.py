@@ -32,7 +32,10 @@ def plan(config_path: Path, as_json: bool) -> None:
     if not as_json:
         say(_USAGE, "# Afterwards `signoff topics create` checks the topics and pins their partition count.", "set -e")
     for topic in Topic:
-        name, settings = config.kafka.topic_name(topic), settings_for(topic, config, replication)
+        name, settings = (
+            config.kafka.topic_name(topic),
+            settings_for(topic, config.kafka, config.max_record_bytes, replication),
+        )
         partitions = 1 if topic.has_one_partition else config.kafka.partitions
         if as_json:
             say_json({"topic": name, "partitions": partitions, "replication": replication, "settings": settings})

@@ -44,6 +44,7 @@ USUAL_BROKER_PORT = 9092
 
 @dataclass
 class Process:
+    config: Config
     cluster: Cluster
     control: Control
     workers: list[Worker] = field(default_factory=list)
@@ -76,7 +77,7 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
         if dev:
             await topics.create_missing(cluster)
         control = await stack.enter_async_context(following_control(cluster, setting_up=dev))
-        process = Process(cluster, control)
+        process = Process(config, cluster, control)
         await topics.check_settings(cluster)
         if dev:
             await set_up(control, "signoff dev")
@@ -90,11 +91,11 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
             registry = await stack.enter_async_context(opened_registry(config))
             if registry and config.kafka.format == "avro":
                 await registry.register(control)
-            process.workers.append(gate_worker(cluster, control, policy, registry))
+            process.workers.append(gate_worker(cluster, control, config, policy, registry))
         if "executor" in roles:
-            process.workers.append(executor_worker(cluster, control, targets))
+            process.workers.append(executor_worker(cluster, control, targets, config.data_dir))
         if reviewer:
-            process.workers.append(await stack.enter_async_context(reviewer.worker(cluster, control)))
+            process.workers.append(await stack.enter_async_context(reviewer.worker(cluster, control, config.data_dir)))
         process.metrics = await _serve_metrics(config, process, stack)
         if "console" in roles:
             await _serve_console(control, process, stack)
@@ -149,8 +150,8 @@ async def _declare_people(control: Control, config: Config) -> None:
 async def _serve_console(control: Control, process: Process, stack: AsyncExitStack) -> None:
     from signoff.console.app import Readiness, attending, open_console, web_app  # a third of a worker's start
 
-    settings = process.cluster.config.console
-    console = await stack.enter_async_context(open_console(process.cluster, control))
+    settings = process.config.console
+    console = await stack.enter_async_context(open_console(process.config, process.cluster, control))
     process.readiness, process.sessions = Readiness(console, process.is_ready), console.sessions
     app = web_app(console, process.readiness)
     process.console = await stack.enter_async_context(serving(app, settings.listen, "console.listen"))

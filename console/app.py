@@ -9,6 +9,7 @@ from functools import partial
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from signoff.config.settings import Config
 from signoff.console.api import (
     actions,
     dashboard,
@@ -57,12 +58,13 @@ ENDPOINTS += [*outcomes.ENDPOINTS, *preview.ENDPOINTS]
 
 
 @asynccontextmanager
-async def open_console(cluster: Cluster, control: Control) -> AsyncIterator[Console]:
-    config = cluster.config
+async def open_console(config: Config, cluster: Cluster, control: Control) -> AsyncIterator[Console]:
     with own_directory(config.data_dir / "console") as directory, closing(Table(config, directory)) as table:
         view, link, queue = View(control, table), GateClient(cluster), Queue(cluster)
-        sessions = Sessions(cluster.config, control)
-        console = Console(cluster, control, view, link, queue, sessions, Samples(control), RecentOutcomes(cluster))
+        sessions = Sessions(config, control)
+        console = Console(
+            config, cluster, control, view, link, queue, sessions, Samples(control), RecentOutcomes(cluster)
+        )
         async with running(
             keep_running("the view", view.follow),
             keep_running("the producer", link.producer.stay_open),

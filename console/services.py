@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from signoff.config.settings import Config
 from signoff.console.auth.principals import Principal
 from signoff.console.auth.sessions import Sessions
 from signoff.console.errors import Problem
@@ -28,6 +29,7 @@ _STATUS_OF = {
 
 @dataclass
 class Console:
+    config: Config
     cluster: Cluster
     control: Control
     view: View

@@ -49,7 +49,7 @@ class _Fleet:
 
     async def routine(self) -> None:
         await self._update({"Source": ("Web", "Trade fair")})
-        if self._stage.process.cluster.config.reviewer:
+        if self._stage.process.config.reviewer:
             evidence = {"source": "call-288", "quote": next(self._quotes)}
             await self._update({"Industry": ("Other", "Retail")}, evidence=evidence)
 

@@ -42,7 +42,7 @@ async def check_up(config: Config, roles: Collection[str]) -> AsyncIterator[Resu
 
 
 async def _broker(cluster: Cluster) -> str:
-    kafka, count = cluster.config.kafka, len((await cluster.admin.describe_cluster())["brokers"])
+    kafka, count = cluster.kafka, len((await cluster.admin.describe_cluster())["brokers"])
     found = f"{', '.join(kafka.bootstrap)}, a cluster of {count}, over {cluster.connection['security_protocol']}"
     if not kafka.encrypted and not all(parse_address(server).is_loopback for server in kafka.bootstrap):
         raise Doubtful(f"{found}: proposals cross the network in the clear; set kafka.tls")
@@ -55,7 +55,7 @@ async def _rights(cluster: Cluster, roles: Collection[str]) -> str:
     problems = [
         f"{role} lacks {grant.operation} on {grant.resource} {', '.join(grant.names)}"
         for role in roles
-        for grant in await lacking(cluster, grants(role, cluster.config.kafka))
+        for grant in await lacking(cluster, grants(role, cluster.kafka))
     ]
     if problems:
         advice = "Fix: grant what `signoff topics acls` prints. If each role has its own user, name the role to check."

@@ -40,7 +40,7 @@ async def _hanging(cluster: Cluster) -> list[str]:
     for role, needs in NEEDS.items():
         for lane in (f"{name}-{number}" for name in needs.lanes for number in range(cluster.partitions)):
             with suppress(*DENIED):
-                parts = await HangingTransactions(cluster, lane, f"{cluster.config.kafka.prefix}.{role}").find()
+                parts = await HangingTransactions(cluster, lane, f"{cluster.kafka.prefix}.{role}").find()
                 found += sorted(f"a transaction of lane {lane} hangs on {part}" for part in parts)
     return found
 

@@ -91,7 +91,7 @@ async def _propose(call: Call, request_id: str) -> web.Response:
     console, agent = call.console, call.caller.name
     call.caller.require_agent()
     wait, started = call.query(Waiting).seconds, time.monotonic()
-    body = await call.read(limit := console.cluster.config.max_proposal_bytes)
+    body = await call.read(limit := console.config.max_proposal_bytes)
     proposal = parse_proposal(body, limit)
     if proposal.content.get("agent", agent) != agent:
         raise Problem(403, f"agent: this key belongs to {agent}, and cannot propose as another agent", "agent")
@@ -108,7 +108,7 @@ async def _propose(call: Call, request_id: str) -> web.Response:
     outcome = outcome_in(answer)
 
     def at_rest(head: Head) -> bool:
-        route = console.cluster.config.route(proposal.type) if head.status is Status.APPROVED else None
+        route = console.config.route(proposal.type) if head.status is Status.APPROVED else None
         return _is_answer(head) or bool(route and route.report_within_ms)  # a permit waits for its caller
 
     def seconds_left() -> float:

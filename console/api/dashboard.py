@@ -57,7 +57,7 @@ async def set_service(call: Call) -> web.Response:
 def _service(console: Console) -> Json:
     service = console.control.snapshot.reviewer
     state = {"in_service": service.in_service, "by": service.by, "reason": visible(service.reason)}
-    configured = console.cluster.config.reviewer is not None
+    configured = console.config.reviewer is not None
     return {"service": state | {"configured": configured, "at": iso_time(service.at) if service.at else None}}
 
 

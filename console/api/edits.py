@@ -59,7 +59,7 @@ async def edit(call: Call) -> web.Response:
         changes = strict_json.canonical(unmasked(_edited(shown, body), shown, true))
     except StillMasked as error:
         raise Problem(422, str(error)) from None
-    if len(changes) > (limit := call.console.cluster.config.max_proposal_bytes):
+    if len(changes) > (limit := call.console.config.max_proposal_bytes):
         raise ProposalTooLarge(limit)
     amend = messages.Amend(body.digest, changes.decode(), person.name, list(person.roles), body.reason, id=envelope.id)
     return outcome_reply(await call.console.tell(amend))

@@ -31,7 +31,7 @@ async def erase(call: Call) -> web.Response:
 
 async def erase_old_content(console: Console) -> None:
     """Every console may do this: erasing twice changes nothing."""
-    ttl = console.cluster.config.content_ttl or await asyncio.Future[int]()
+    ttl = console.config.content_ttl or await asyncio.Future[int]()
     while True:
         search = Search(erased=False, moved_until=now_ms() - ttl)
         search.until = search.moved_until

@@ -53,7 +53,7 @@ class Listing(Input):
 async def halt(call: Call) -> web.Response:
     """Start no more calls for everything, an agent, a type or a connector. What is cleared waits, and can expire."""
     call.caller.require_person("operator")
-    body, config = await call.body(Halting), call.console.cluster.config
+    body, config = await call.body(Halting), call.console.config
     if body.connector and not any(fnmatchcase(name, body.connector) for name in config.connectors):
         hint = did_you_mean(body.connector, config.connectors)
         raise Problem(422, f"connector: there is no such connector. {hint}".strip(), "connector")

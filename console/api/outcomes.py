@@ -33,7 +33,7 @@ async def outcome(call: Call) -> web.Response:
     console = call.console
 
     def is_claimable(envelope: Envelope) -> bool:
-        route = console.cluster.config.route(envelope.type) if envelope.status is Status.APPROVED else None
+        route = console.config.route(envelope.type) if envelope.status is Status.APPROVED else None
         return bool(route and route.report_within_ms) and not is_claimed(envelope)
 
     def is_ready(latest: Envelope) -> bool:

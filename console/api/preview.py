@@ -17,13 +17,13 @@ async def whose_key(call: Call) -> web.Response:
     """`{name, observe}`: the agent that this key belongs to, and whether it is in observe mode."""
     call.caller.require_agent()
     name = call.caller.name
-    return reply({"name": name, "observe": call.console.cluster.config.agents[name].observe})
+    return reply({"name": name, "observe": call.console.config.agents[name].observe})
 
 
 async def preview(call: Call) -> web.Response:
     """The level that this agent's proposal would get. For people: it leaves no record, so an agent could probe."""
     call.caller.require_person()
-    config, agent = call.console.cluster.config, call.query(Proposer).agent
+    config, agent = call.console.config, call.query(Proposer).agent
     proposal = parse_proposal(await call.read(config.max_proposal_bytes), config.max_proposal_bytes)
     if proposal.content.get("agent", agent) != agent:
         raise Problem(422, f"agent: it would be proposed by {agent}, and names another agent", "agent")

@@ -139,7 +139,7 @@ async def _check_each(console: Console, steps: Iterator[Step], give_up_at: float
         if not step.is_tried:
             continue
         envelope, seconds, answer = step.envelope, give_up_at - time.monotonic(), None
-        name, config = envelope.connector or "", console.cluster.config
+        name, config = envelope.connector or "", console.config
         if name not in config.connectors:
             step.outlook, step.reason = Outlook.IRREVERSIBLE, f"the configuration has no connector {name}"
             continue

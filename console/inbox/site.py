@@ -60,7 +60,7 @@ def site_routes(console: Console) -> list[web.RouteDef]:
     first = (path for path in static if path.endswith(".js") and ("/pages/" not in path or path.endswith("/queue.js")))
     preload = ", ".join(f"<{path}>; rel=modulepreload" for path in first)
     session = [web.post("/v1/session", sign_in), web.get("/v1/session", who), web.delete("/v1/session", sign_out)]
-    session += single_sign_on_routes(console.cluster.config, sessions)
+    session += single_sign_on_routes(console.config, sessions)
     return [_file("/", static.pop("/static/index.html"), Link=preload), *starmap(_file, static.items()), *session]
 
 

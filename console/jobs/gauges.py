@@ -15,7 +15,7 @@ _EVERY_SECONDS = 5
 
 
 async def keep_gauges(console: Console) -> None:
-    if settings := console.cluster.config.reviewer:
+    if settings := console.config.reviewer:
         metrics.start_judgements_at_zero(settings.model)
     while True:
         await console.queue.current.wait()

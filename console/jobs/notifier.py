@@ -29,7 +29,7 @@ _DAY_MS = 86_400_000
 
 class Notifier:
     def __init__(self, console: Console) -> None:
-        self._console, self._config = console, console.cluster.config
+        self._console, self._config = console, console.config
         self._settings = settings = self._config.notifications
         self._everyone, self._superiors = (
             [Channel(url, f"notifications.{name}[{position}]") for position, url in enumerate(urls)]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
@@ -17,11 +18,11 @@ from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.worker import Worker
 
 
-def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Target]) -> Worker:
+def executor_worker(cluster: Cluster, control: Control, targets: dict[str, Target], data_dir: Path) -> Worker:
     work = {"executor": partial(_serve, control=control, targets=targets, memories=defaultdict(UncommittedResults))}
     if any(target.supports_preflight for target in targets.values()):
         work["preflight"] = partial(preflight.serve, targets=targets)
-    return Worker(cluster, "executor", Topic.APPROVED, work)
+    return Worker(cluster, "executor", Topic.APPROVED, work, data_dir)
 
 
 async def _serve(

@@ -42,7 +42,7 @@ class EnvelopeStore:
 
     @classmethod
     async def restore(cls, lane: Lane, control: Control) -> Self:
-        form, cipher = lane.cluster.config.kafka.format, lane.cluster.cipher
+        form, cipher = lane.cluster.kafka.format, lane.cluster.cipher
         renew = partial(_renewed, cipher, form)
         audit = await Changelog.restore(
             lane, control, Topic.AUDIT, renew=renew, salvage=partial(_salvage, control, renew)

@@ -91,7 +91,7 @@ def take_feedback(
 
 def send_changes(lane: Lane, output: OutputBatch, changes: Changes) -> None:
     """All but the envelopes and their clearances, which `Envelopes.write` sends."""
-    form = lane.cluster.config.kafka.format
+    form = lane.cluster.kafka.format
     for outcome in changes.outcomes:
         output.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())
     for request in changes.charges:

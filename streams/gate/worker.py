@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+from signoff.config.settings import Config
 from signoff.processors.gate.batch import Changes
 from signoff.processors.gate.deadlines import Changed
 from signoff.processors.gate.settings import GateSettings
@@ -40,8 +41,9 @@ _GATHER_AT_MOST_MS, _WORTH_A_COMMIT = 200, 700
 _SECONDS_TO_JUDGE = 0.05  # of each batch, so that a change of policy holds up no new action
 
 
-def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registry: "Registry | None" = None) -> Worker:
-    config = cluster.config
+def gate_worker(
+    cluster: Cluster, control: Control, config: Config, policy_file: Policy, registry: "Registry | None" = None
+) -> Worker:
     setup = GateSettings(
         policy=policy_file,
         route=lru_cache(maxsize=4096)(config.route),
@@ -82,7 +84,13 @@ def gate_worker(cluster: Cluster, control: Control, policy_file: Policy, registr
         finally:
             control.listeners.discard(wake)
 
-    return Worker(cluster, "gate", Topic.PROPOSED, {"gate": gate, "limits": partial(limits.serve, control=control)})
+    return Worker(
+        cluster,
+        "gate",
+        Topic.PROPOSED,
+        {"gate": gate, "limits": partial(limits.serve, control=control)},
+        config.data_dir,
+    )
 
 
 async def _serve(

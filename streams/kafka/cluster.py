@@ -33,7 +33,7 @@ class Cluster:
     _offsets: AIOKafkaConsumer
 
     def __init__(self, config: Config) -> None:
-        self.config = config
+        self.kafka, self.signing_keys, self.max_record_bytes = config.kafka, config.signing_key, config.max_record_bytes
         self.partitions = config.kafka.partitions  # until `control` says how many were pinned
         self.name = cache(config.kafka.topic_name)
         self.signer = cache(self._signer)
@@ -42,7 +42,7 @@ class Cluster:
 
     @cached_property
     def cipher(self) -> Cipher:
-        return Cipher(self.config.signing_key)
+        return Cipher(self.signing_keys)
 
     def tp(self, topic: Topic, partition: int) -> TopicPartition:
         return TopicPartition(self.name(topic), partition)
@@ -59,8 +59,8 @@ class Cluster:
         return AIOKafkaProducer(
             **self.connection,
             enable_idempotence=True,
-            compression_type=self.config.kafka.compression.removeprefix("none") or None,
-            max_request_size=self.config.max_record_bytes,
+            compression_type=self.kafka.compression.removeprefix("none") or None,
+            max_request_size=self.max_record_bytes,
             **options,
         )
 
@@ -128,7 +128,7 @@ class Cluster:
         return self.signer(topic, record.partition).verify(record.key, record.value, record.headers)
 
     def _signer(self, topic: Topic, partition: int) -> Signer:
-        return Signer(self.config.signing_key, self.config.kafka.prefix, topic, partition)
+        return Signer(self.signing_keys, self.kafka.prefix, topic, partition)
 
 
 @asynccontextmanager

@@ -44,7 +44,7 @@ class HangingTransactions:
     """Those of one lane, such as `gate-0`."""
 
     def __init__(self, cluster: Cluster, lane: str, group: str) -> None:
-        self.transactional_id = f"{cluster.config.kafka.prefix}.{lane}"
+        self.transactional_id = f"{cluster.kafka.prefix}.{lane}"
         self._cluster, self._client, self._lane, self._group = cluster, cluster.client, lane, group
         name, _, partition = lane.rpartition("-")
         self._writes = _WRITES[name]

@@ -6,7 +6,7 @@ from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
-from signoff.config.settings import Config
+from signoff.config.settings import KafkaConfig
 from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
 from signoff.streams.kafka.cluster import Cluster
@@ -17,10 +17,10 @@ COMPACTED = frozenset(
 _HOUR_MS = 3_600_000
 
 
-def settings_for(topic: Topic, config: Config, replication: int) -> dict[str, str]:
-    retention = _HOUR_MS if topic in (Topic.REPLIES, Topic.CHARGES, Topic.UNDO_CHECKS) else config.kafka.retention
+def settings_for(topic: Topic, kafka: KafkaConfig, max_record_bytes: int, replication: int) -> dict[str, str]:
+    retention = _HOUR_MS if topic in (Topic.REPLIES, Topic.CHARGES, Topic.UNDO_CHECKS) else kafka.retention
     settings: dict[str, object] = {
-        "max.message.bytes": config.max_record_bytes,
+        "max.message.bytes": max_record_bytes,
         "min.insync.replicas": min(2, max(1, replication - 1)),
         "unclean.leader.election.enable": "false",
         "segment.ms": min(retention, 24 * _HOUR_MS),  # only a closed segment is deleted or compacted
@@ -30,7 +30,7 @@ def settings_for(topic: Topic, config: Config, replication: int) -> dict[str, st
     else:
         settings |= {"cleanup.policy": "delete", "retention.ms": retention}
     if topic is Topic.CHECKPOINTS:  # a few keys are written all day, and every process reads it at start
-        settings["segment.bytes"] = 2 * config.max_record_bytes
+        settings["segment.bytes"] = 2 * max_record_bytes
     return {name: str(value) for name, value in settings.items()}
 
 
@@ -42,17 +42,17 @@ async def partition_counts(cluster: Cluster) -> dict[Topic, int]:
 
 
 async def create_missing(cluster: Cluster) -> list[str]:
-    existing, config = await partition_counts(cluster), cluster.config
+    existing, kafka = await partition_counts(cluster), cluster.kafka
     brokers = len((await cluster.admin.describe_cluster())["brokers"])
-    replication = config.kafka.replication or min(3, brokers)
+    replication = kafka.replication or min(3, brokers)
     counts = (count for topic, count in existing.items() if topic in COMPACTED and not topic.has_one_partition)
-    partitions = existing.get(Topic.AUDIT) or min(counts, default=config.kafka.partitions)
+    partitions = existing.get(Topic.AUDIT) or min(counts, default=kafka.partitions)
     wanted = [
         NewTopic(
             cluster.name(topic),
             1 if topic.has_one_partition else partitions,
             replication,
-            topic_configs=settings_for(topic, config, replication),
+            topic_configs=settings_for(topic, kafka, cluster.max_record_bytes, replication),
         )
         for topic in Topic
         if topic not in existing
@@ -75,7 +75,7 @@ async def require_all(cluster: Cluster) -> dict[Topic, int]:
     counts = await partition_counts(cluster)
     if missing := [cluster.name(topic) for topic in Topic if topic not in counts]:
         others = f" and {len(missing) - 1} more do" if len(missing) > 1 else " does"
-        hidden = ". If ACLs hide it, see `signoff topics acls`" if cluster.config.kafka.encrypted else ""
+        hidden = ". If ACLs hide it, see `signoff topics acls`" if cluster.kafka.encrypted else ""
         advice = "run `signoff topics create`, or `signoff audit recover` after a loss"
         raise UserError(f"topic {missing[0]}{others} not exist; {advice}{hidden}")
     return counts
@@ -102,14 +102,14 @@ async def check_settings(cluster: Cluster) -> None:
         if not found.get(name):
             problems.append(f"the settings of {name} cannot be read. Fix: allow DescribeConfigs on it")
             continue
-        for why, setting in _unsafe(topic, found[name], cluster.config):
+        for why, setting in _unsafe(topic, found[name], cluster.max_record_bytes):
             fix = f"kafka-configs.sh --alter --topic {name} --add-config {setting}"
             problems.append(f"{name} {why}. Fix: {fix}")
     if problems:
         raise UserError("\n".join(problems))
 
 
-def _unsafe(topic: Topic, settings: dict[str, str], config: Config) -> list[tuple[str, str]]:
+def _unsafe(topic: Topic, settings: dict[str, str], max_record_bytes: int) -> list[tuple[str, str]]:
     cleanup = settings["cleanup.policy"]
     keeps_all = settings["retention.ms"] == settings["retention.bytes"] == "-1"
     checks = [
@@ -129,9 +129,9 @@ def _unsafe(topic: Topic, settings: dict[str, str], config: Config) -> list[tupl
             "unclean.leader.election.enable=false",
         ),
         (
-            topic is not Topic.PROPOSED and int(settings["max.message.bytes"]) < config.max_record_bytes,
+            topic is not Topic.PROPOSED and int(settings["max.message.bytes"]) < max_record_bytes,
             "cannot hold the largest envelope",
-            f"max.message.bytes={config.max_record_bytes}",
+            f"max.message.bytes={max_record_bytes}",
         ),
     ]
     return [(why, setting) for failed, why, setting in checks if failed]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from signoff.processors.review.labelled import Labelled
 from signoff.schemas.envelope import Wait
@@ -29,7 +30,7 @@ class Reviewer:
         self._queues: set[PendingReviews] = set()
 
     @asynccontextmanager
-    async def worker(self, cluster: Cluster, control: Control) -> AsyncIterator[Worker]:
+    async def worker(self, cluster: Cluster, control: Control, data_dir: Path) -> AsyncIterator[Worker]:
         model_client, tasks, measures = self._model_client, TaskHistory(cluster), Samples(control)
 
         async def serve(lane: Lane) -> None:
@@ -58,7 +59,7 @@ class Reviewer:
         async with running(
             keep_running("the reader of tasks", tasks.follow), keep_running("the reader of reviews", measures.follow)
         ):
-            yield Worker(cluster, "reviewer", Topic.PENDING, {"reviewer": serve})
+            yield Worker(cluster, "reviewer", Topic.PENDING, {"reviewer": serve}, data_dir)
 
     def _longest_wait(self) -> float:
         due = [next(iter(queue.turns.values())).due_at for queue in self._queues if queue.turns]

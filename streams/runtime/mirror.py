@@ -66,7 +66,7 @@ class Mirror:
         self.overwritten: set[bytes] = set()  # keys whose last record is not ours; we hold the true one, if any
         self.set_aside = 0  # records that are not ours, and that an operator has accepted
         tally = msgspec.json.decode(store.summary, type=Tally) if store.summary else Tally()
-        self.seal = Seal(cluster.config.signing_key, cluster.config.kafka.prefix, topic, partition, tally)
+        self.seal = Seal(cluster.signing_keys, cluster.kafka.prefix, topic, partition, tally)
         self.highest_sequence = 0 if self._is_as_accepted else tally.sequence
 
     @property

@@ -19,7 +19,7 @@ class OutputBatch:
         self._cluster, self._partition, self._new_batch = cluster, partition, new_batch
         self.batches: dict[tuple[Topic, int], list[Any]] = {}
         self.dead_letters = 0
-        self.frames = registry.frames if (registry := cluster.config.kafka.registry) else None
+        self.frames = registry.frames if (registry := cluster.kafka.registry) else None
 
     def add(
         self, topic: Topic, key: bytes, value: bytes | None, state: bytes = b"", partition: int | None = None
@@ -49,7 +49,7 @@ class OutputBatch:
 
     def add_dead_letter(self, letter: DeadLetter) -> None:
         key = f"{letter.topic} {letter.partition} {letter.offset}".encode()
-        value = DEAD_LETTER.encode(letter, self._cluster.config.kafka.format)
+        value = DEAD_LETTER.encode(letter, self._cluster.kafka.format)
         self.add(Topic.DEAD_LETTER, key, value, partition=self._partition % self._cluster.partitions)
         self.dead_letters += 1
 

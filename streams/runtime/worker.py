@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 import faust
@@ -31,9 +32,10 @@ Work = Callable[[Lane], Awaitable[None]]
 
 
 class Worker:
-    def __init__(self, cluster: Cluster, role: str, topic: Topic, work: Mapping[str, Work]) -> None:
+    def __init__(self, cluster: Cluster, role: str, topic: Topic, work: Mapping[str, Work], data_dir: Path) -> None:
         self._cluster, self._role, self._topic, self._work = cluster, role, topic, work
-        self._group = f"{cluster.config.kafka.prefix}.{role}"
+        self._group = f"{cluster.kafka.prefix}.{role}"
+        self._parent = data_dir / "lanes" / self._group
         self._lanes: dict[Lane, asyncio.Task[None]] = {}
         self._joined = False
 
@@ -44,7 +46,7 @@ class Worker:
     async def run(self) -> None:
         """Until cancelled. Calls under way then finish before the group hears that this worker has left."""
         with (
-            own_directory(self._cluster.config.data_dir / "lanes" / self._group) as self._directory,
+            own_directory(self._parent) as self._directory,
             closing(Health(f"the {self._role}'s group member")) as health,
         ):
             while True:
@@ -76,7 +78,7 @@ class Worker:
     def _make_app(self) -> faust.App:
         app = faust.App(
             self._group,
-            broker=[f"kafka://{server}" for server in self._cluster.config.kafka.bootstrap],
+            broker=[f"kafka://{server}" for server in self._cluster.kafka.bootstrap],
             broker_credentials=_credentials(self._cluster.connection),
             broker_session_timeout=SESSION_SECONDS,
             broker_heartbeat_interval=1,

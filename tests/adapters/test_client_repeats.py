@@ -141,7 +141,7 @@ async def test_a_503_or_504_says_to_resend_under_the_request_id(outage):
         return await actions.propose(Call(console, Mock(), request))
 
     console, app = Mock(), web.Application(middlewares=[as_problems])
-    console.cluster.config.max_proposal_bytes, console.link.propose = 1000, propose
+    console.config.max_proposal_bytes, console.link.propose = 1000, propose
     app.router.add_post("/", handle)
     async with TestClient(TestServer(app)) as client:
         response = await client.post("/", json={"type": "look"})

@@ -96,7 +96,9 @@ async def force_compaction(cluster, topics):
     for more in ({"segment.ms": "2000"}, {}):
         resources = [
             ConfigResource(
-                ConfigResourceType.TOPIC, cluster.name(topic), settings_for(topic, cluster.config, REPLICATION) | more
+                ConfigResourceType.TOPIC,
+                cluster.name(topic),
+                settings_for(topic, cluster.kafka, cluster.max_record_bytes, REPLICATION) | more,
             )
             for topic in topics
         ]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 import sys
 
 import pytest
@@ -142,16 +143,19 @@ def test_a_record_that_keeps_failing_is_refused_alone(gate):
 
 
 def test_a_store_that_is_damaged_where_it_does_not_look_at_start_is_rebuilt(deploy):
-    gate = deploy(POLICY, kafka={"partitions": 1})
-    for round_ in range(2):  # a restore writes the store's files
-        process = gate.start()
-        ran = [gate.propose("note", args={"text": str(n) * 20_000}, idempotency_key=f"k{n}") for n in range(5)]
-        assert [each["replayed"] for each in ran] == [bool(round_)] * 5
-        process.stop()
+    gate, draw = deploy(POLICY, kafka={"partitions": 1}), random.Random(1)
+    texts = ["".join(draw.choices("abcdefghij ", k=40_000)) for _ in range(12)]  # each fills a block of its own
+
+    def propose_all():
+        return [gate.propose("note", args={"text": text}, idempotency_key=text[:20]) for text in texts]
+
+    process, ran = gate.start(), propose_all()
+    process.stop()
+    gate.start().stop()  # a restore writes the store's files
     for file in gate.config.data_dir.glob("lanes/*/*/gate-0/*.sst"):
-        data = bytearray(file.read_bytes())
-        data[len(data) // 3 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 3)
-        file.write_bytes(data)
-    gate.start()
-    again = [gate.propose("note", args={"text": str(n) * 20_000}, idempotency_key=f"k{n}") for n in range(5)]
-    assert [(each["id"], each["replayed"]) for each in again] == [(each["id"], True) for each in ran]
+        if len(data := bytearray(file.read_bytes())) > 100_000:
+            data[len(data) // 2 : len(data) // 2 + 100] = bytes(100)
+            file.write_bytes(data)
+    process = gate.start()
+    assert [(each["id"], each["replayed"]) for each in propose_all()] == [(each["id"], True) for each in ran]
+    assert "StoreDamaged" in process.log.read_text()

@@ -11,7 +11,7 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.structs import BrokerMetadata
 
 from signoff.schemas.topics import Topic
-from signoff.streams.runtime.lane import Lane
+from support.lanes import a_lane
 from support.processes import a_port
 
 
@@ -31,7 +31,7 @@ def test_a_coordinator_that_is_loading_does_not_send_a_lane_back_to_the_start(ga
                 return SimpleNamespace(error_code=CoordinatorLoadInProgressError.errno, topics=[])
             return await send(request, node_id)
 
-        lane = Lane(cluster, "gate", "group", 0, cluster.config.data_dir)
+        lane = a_lane(cluster)
         async with lane.opened():
             await lane.commit(lane.output(), {lane.tp(Topic.PROPOSED): 1})
         async with lane.opened():

@@ -40,14 +40,20 @@ class Case:
         self.cluster = cluster = await stack.enter_async_context(connect(self.gate.config))
         await cluster.admin.create_topics(
             [
-                NewTopic(cluster.name(t), -1, -1, {0: [1 + (t is self._away)]}, settings_for(t, cluster.config, 1))
+                NewTopic(
+                    cluster.name(t),
+                    -1,
+                    -1,
+                    {0: [1 + (t is self._away)]},
+                    settings_for(t, cluster.kafka, cluster.max_record_bytes, 1),
+                )
                 for t in Topic
             ]
         )
         await once_it_works(lambda: asyncio.to_thread(self.gate.create_topics))
 
     def lane(self):
-        return Lane(self.cluster, "gate", self.group, 0, self.cluster.config.data_dir)
+        return Lane(self.cluster, "gate", self.group, 0, self.gate.config.data_dir)
 
     async def commit(self, lane, value, offset):
         output = lane.output()

@@ -168,7 +168,7 @@ def test_a_rebalance_stops_only_the_lane_that_moves_and_faust_fetches_nothing(de
             finally:
                 stopped[name, lane.partition] += 1
 
-        return running(Worker(cluster, "gate", Topic.PROPOSED, {"gate": restore_for_ever}).run())
+        return running(Worker(cluster, "gate", Topic.PROPOSED, {"gate": restore_for_ever}, gate.config.data_dir).run())
 
     async def work(cluster):
         async with worker(cluster, "first"):

@@ -45,7 +45,7 @@ def test_a_refused_batch_fails_the_whole_commit(gate):
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened():
             with pytest.raises(MessageSizeTooLargeError):
-                await commit(lane, b"fits", bytes(cluster.config.max_record_bytes + 1))
+                await commit(lane, b"fits", bytes(cluster.max_record_bytes + 1))
         async with lane.opened():
             await commit(lane, b"next")
 

@@ -92,7 +92,7 @@ def test_a_commit_that_failed_is_left_alone_while_its_lane_winds_down(gate, monk
                 await lane.pre_open_for(Topic.AUDIT, with_offsets=True)
                 await commit(lane, b"first")
             (output := lane.output()).add(Topic.AUDIT, b"k", b"half of it")
-            output.add(Topic.REPLIES, b"k", random.Random(1).randbytes(cluster.config.max_record_bytes + 1))
+            output.add(Topic.REPLIES, b"k", random.Random(1).randbytes(cluster.max_record_bytes + 1))
             with pytest.raises(MessageSizeTooLargeError):
                 await lane.commit(output, {})
             await asyncio.sleep(2)

@@ -10,7 +10,7 @@ from signoff.streams.kafka.topics import settings_for
 async def compact_eagerly(cluster, topic, replication=1, **more):
     """From now on each write closes the segment before it, and the cleaner takes that at once."""
     eager = {"segment.ms": "50", "min.cleanable.dirty.ratio": "0", "min.compaction.lag.ms": "0"} | more
-    settings = settings_for(topic, cluster.config, replication) | eager
+    settings = settings_for(topic, cluster.kafka, cluster.max_record_bytes, replication) | eager
     resources = [
         ConfigResource(ConfigResourceType.BROKER, str(broker["node_id"]), {"log.cleaner.backoff.ms": "100"})
         for broker in (await cluster.admin.describe_cluster())["brokers"]

@@ -107,7 +107,7 @@ def topics() -> Iterator[str]:
 
 def _kept(topic: Topic) -> str:
     config = Config()
-    retention = int(settings_for(topic, config, replication=1).get("retention.ms", 0))
+    retention = int(settings_for(topic, config.kafka, config.max_record_bytes, replication=1).get("retention.ms", 0))
     return {0: "compacted", config.kafka.retention: "`kafka.retention`"}.get(
         retention, f"{retention // 60_000} minutes"
     )
