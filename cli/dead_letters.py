@@ -123,7 +123,7 @@ async def _replay(
     config: "Config", cluster: "Cluster", letters: list["DeadLetter"], keyless: bool
 ) -> AsyncIterator[tuple["DeadLetter", bool, str]]:
     from signoff.streams.audit.dead_letters import sources
-    from signoff.streams.gate.proposal_reader import opened_registry
+    from signoff.streams.optional_registry import opened_registry
 
     for letter in letters:
         if not _is_of_a_proposal(cluster, letter):

@@ -24,12 +24,12 @@ from signoff.streams.clock import now_ms
 from signoff.streams.control import Control, following_control
 from signoff.streams.executor.targets import open_targets
 from signoff.streams.executor.worker import executor_worker
-from signoff.streams.gate.proposal_reader import frame_as_registered, opened_registry
 from signoff.streams.gate.worker import gate_worker
 from signoff.streams.http_server import CannotListen, metrics_app, serving
 from signoff.streams.kafka import topics
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.kafka.embedded_broker import PortTaken, embedded_broker, free_port, last_port, watch
+from signoff.streams.optional_registry import frame_as_registered, opened_registry
 from signoff.streams.runtime.state_cleanup import keep_sweeping
 from signoff.streams.runtime.worker import Worker
 

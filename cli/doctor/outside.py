@@ -21,7 +21,7 @@ from signoff.processors.review.labelled import every_pack, own_probes
 from signoff.processors.review.prompt import quoted
 from signoff.schemas.errors import UserError
 from signoff.schemas.reviewer import ReviewerConfig
-from signoff.streams.gate.proposal_reader import opened_registry
+from signoff.streams.optional_registry import opened_registry
 from signoff.streams.reviewer.model_client import open_model_client
 
 _PORTS = {"http": 80, "https": 443, "postgresql": 5432, "postgres": 5432, "mysql": 3306}

@@ -2,18 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from aiokafka import TopicPartition
 
-from signoff.config.settings import Config
-from signoff.schemas.control_records import REGISTERED, Registered
 from signoff.schemas.errors import UserError
-from signoff.schemas.serde.confluent import Framed, Frames, Framing, Writer, framing_of
+from signoff.schemas.serde.confluent import Framed, Framing, Writer, framing_of
 from signoff.schemas.topics import Topic
-from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Record
 from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
@@ -24,30 +20,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ASK_AGAIN_SECONDS = 2
-
-
-@asynccontextmanager
-async def opened_registry(config: Config) -> AsyncIterator["Registry | None"]:
-    if config.kafka.registry is None:
-        yield None
-        return
-    from signoff.streams.schema_registry import open_registry
-
-    async with open_registry(config, config.kafka.registry) as registry:
-        yield registry
-
-
-def frame_as_registered(config: Config, control: Control) -> None:
-    """From now on, what this process writes names its schema as the gate has noted on `control`."""
-
-    def follow() -> None:
-        stored = control.snapshot.get(REGISTERED, Registered)
-        if settings and stored and stored.url == settings.url:
-            settings.frames = Frames(stored.names, in_header=stored.framing == "header")
-
-    if settings := config.kafka.registry:
-        control.listeners.add(follow)
-        follow()
 
 
 class ProposalReader:

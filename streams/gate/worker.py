@@ -90,6 +90,7 @@ def gate_worker(
         Topic.PROPOSED,
         {"gate": gate, "limits": partial(limits.serve, control=control)},
         config.data_dir,
+        on_added_partitions={"gate"},  # they hold nothing but proposals to forward
     )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -32,8 +32,19 @@ Work = Callable[[Lane], Awaitable[None]]
 
 
 class Worker:
-    def __init__(self, cluster: Cluster, role: str, topic: Topic, work: Mapping[str, Work], data_dir: Path) -> None:
+    """Runs each of `work` on every pinned partition, and those named in `on_added_partitions` on later ones too."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        role: str,
+        topic: Topic,
+        work: Mapping[str, Work],
+        data_dir: Path,
+        on_added_partitions: Collection[str] = (),
+    ) -> None:
         self._cluster, self._role, self._topic, self._work = cluster, role, topic, work
+        self._on_added_partitions = on_added_partitions
         self._group = f"{cluster.kafka.prefix}.{role}"
         self._parent = data_dir / "lanes" / self._group
         self._lanes: dict[Lane, asyncio.Task[None]] = {}
@@ -109,8 +120,7 @@ class Worker:
         await self._close([lane for lane in self._lanes if lane.partition not in mine])
         for partition in mine - {lane.partition for lane in self._lanes}:
             for name, work in self._work.items():
-                # A partition past the pinned count holds nothing but proposals to forward.
-                if partition < self._cluster.partitions or name == "gate":
+                if partition < self._cluster.partitions or name in self._on_added_partitions:
                     lane = Lane(self._cluster, name, self._group, partition, self._directory)
                     self._lanes[lane] = asyncio.create_task(self._keep(lane, work))
         for lane in self._lanes:
