@@ -13,7 +13,7 @@ from pathlib import Path
 import job
 from harness import LARGE_ONE_IN, deployed, expect, report, rule, scratch, through_kafka, warm_up
 
-from support.rigs import SECRET, SmtpRig
+from support.connector_fixtures import SECRET, SmtpRig
 from support.target import CountingTarget
 
 NOTES_SERVER = [sys.executable, str(Path(__file__).resolve().with_name("notes_server.py"))]

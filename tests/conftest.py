@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from support.deployment import Deployment
+from support.model_server import ModelServer
 from support.processes import running_broker
 from support.target import CountingTarget
 
@@ -57,3 +58,9 @@ def target():
 def careful_target():
     """It honours idempotency keys."""
     yield from _target(honours_keys=True)
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ModelServer() as server:
+        yield server

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -13,12 +12,13 @@ from chaos import faults, script
 from chaos.checker import DO, Action, Checker
 from chaos.script import Story
 from chaos.targets import Effect
+from support import ROOT
 
 _SLOW = pytest.mark.timeout(900)
 
 
 def chaos(*arguments):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     run = subprocess.run([sys.executable, "-m", "chaos", *arguments], env=environment, stdout=subprocess.PIPE)
     figures = json.loads(run.stdout)
     assert run.returncode == bool(figures["broken"])

@@ -5,8 +5,8 @@ import json
 import shutil
 import signal
 import sys
-from pathlib import Path
 
+from support import ROOT
 from support.processes import Process, a_port
 
 
@@ -25,7 +25,7 @@ class Worker:
             *("run", self.role, "--metrics-listen", f"127.0.0.1:{self._port}"),
             log=self._directory / f"{self._starts:03}.log",
             command=(sys.executable, "-m", "chaos.mutants", self._without or "nothing"),
-            env={"PYTHONPATH": str(Path(__file__).resolve().parents[1])},
+            env={"PYTHONPATH": str(ROOT / "tests")},
         )
 
     async def supervise(self):

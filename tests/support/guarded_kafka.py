@@ -16,7 +16,7 @@ from signoff.streams.kafka import embedded_broker
 from support.processes import a_port
 from support.programs import program
 
-SOURCES = Path(__file__).parents[1] / "cluster" / "guarded"
+SOURCES = Path(__file__).with_name("java")
 _LOGIN = "org.apache.kafka.common.security.{} required{};"
 
 

@@ -1,0 +1,183 @@
+"""Traps in the pins, in a lane's life and in a rebalance."""
+
+import asyncio
+import subprocess
+import sys
+import tomllib
+from collections import Counter
+from contextlib import contextmanager
+from importlib.metadata import requires, version
+from pathlib import Path
+
+import psutil
+import pytest
+import urllib3
+from aiokafka.admin import RecordsToDelete
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from faust.transport.consumer import Consumer
+from packaging.requirements import Requirement
+
+from signoff.schemas.topics import Topic
+from signoff.streams.background import running
+from signoff.streams.control import following_control
+from signoff.streams.runtime.changelog import Changelog
+from signoff.streams.runtime.mirror import KeyedRecord, copy_of
+from signoff.streams.runtime.worker import Worker
+from support import ROOT
+from support.lanes import a_lane
+from support.processes import eventually
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+DECLARED = {each.name: each.specifier for each in map(Requirement, PROJECT["dependencies"])}
+POLICY = "rules: [{id: note, action: note, level: L1}]"
+WITH_A_SHORT_DEADLINE = """
+from unittest.mock import patch
+from signoff.cli.main import main
+patch("signoff.streams.runtime.transactions.COMMIT_DEADLINE_SECONDS", 3).start()
+patch("signoff.streams.runtime.worker.SESSION_SECONDS", 60).start()  # or losing the group would fail /readyz too
+main()
+"""
+
+
+@pytest.fixture
+def gate(deploy):
+    return deploy(POLICY, kafka={"partitions": 1})
+
+
+@pytest.mark.parametrize("library", ["aiokafka", "faust-streaming"])
+def test_a_patched_library_is_pinned_to_the_version_that_these_tests_run_on(library):
+    assert str(DECLARED[library]) == f"=={version(library)}"
+
+
+def test_we_declare_packaging_because_faust_needs_it_and_does_not():
+    without = "import sys, aiokafka; sys.modules['packaging.version'] = None; import faust.transport.drivers.aiokafka"
+    failure = subprocess.run([sys.executable, "-c", without], capture_output=True, text=True).stderr
+    assert "ModuleNotFoundError" in failure and "packaging" in failure
+    assert "packaging" not in {each.name for each in map(Requirement, requires("faust-streaming")) if not each.marker}
+    assert "packaging" in DECLARED
+
+
+@pytest.mark.parametrize("advice", ["isolation.level=read_committed", "Control batch did not contain any records"])
+def test_the_manual_warns_those_who_read_our_topics(advice):
+    assert any(advice in page.read_text(encoding="utf-8") for page in (ROOT / "docs").rglob("*.md"))
+
+
+@contextmanager
+def frozen_broker(bootstrap):
+    properties = f"PLAINTEXT://{bootstrap},"
+    [broker] = [
+        child
+        for child in psutil.Process().children(recursive=True)
+        if "kafka.Kafka" in (command := child.cmdline()) and properties in Path(command[-1]).read_text()
+    ]
+    broker.suspend()
+    try:
+        yield
+    finally:
+        broker.resume()
+
+
+def test_a_commit_that_stalls_is_reported_and_fails_readyz_until_the_broker_is_back(deploy, bootstrap, target):
+    gate = deploy(POLICY, {"backend": target.connector(timeout="5m")}, kafka={"partitions": 1})
+    process = gate.start(command=(sys.executable, "-c", WITH_A_SHORT_DEADLINE))
+
+    def readiness():
+        return urllib3.request("GET", f"http://{process.metrics}/readyz", retries=False, timeout=60).status
+
+    target.released.clear()
+    action = gate.propose("note", wait=0, args={"behave": "hang"})
+    eventually(lambda: target.calls[action["id"]] and readiness() == 200)
+    with frozen_broker(bootstrap):
+        target.released.set()  # so the executor has a result to commit
+        process.until_it_says("lane executor-0 starts again after TimeoutError", seconds=60)
+        assert readiness() == 503
+    eventually(lambda: readiness() == 200)
+    assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
+
+
+def test_a_new_owner_starts_from_the_last_commit_and_not_from_what_was_left_open(gate):
+    async def work(cluster):
+        async with following_control(cluster) as control, (old := a_lane(cluster)).opened():
+            intake, output = old.tp(Topic.PROPOSED), old.output()
+            with copy_of(control, Topic.EXECUTIONS, 0) as mirror:
+                Changelog(old, mirror, 0).write(output, [KeyedRecord(b"act_1", b"committed", b"")])
+            await old.commit(output, {intake: 1})
+            await old.transactions.producer.begin_transaction()
+            await cluster.send(old.transactions.producer, Topic.EXECUTIONS, 0, b"act_1", b"left open")
+            await old.transactions.producer.send_offsets_to_transaction({intake: 2}, "group")
+            async with (new := a_lane(cluster)).opened():
+                restored = (await Changelog.restore(new, control, Topic.EXECUTIONS)).mirror
+                return restored.value(b"act_1"), (await new.feed(Topic.PROPOSED)).offsets[intake]
+
+    for _ in range(2):
+        gate.produce(Topic.PROPOSED, b"{}")
+    assert gate.with_cluster(work) == (b"committed", 1)
+
+
+@pytest.mark.parametrize("committed", [None, 99], ids=["expired", "past the end"])
+def test_without_a_usable_offset_a_lane_starts_at_the_beginning(gate, committed):
+    async def work(cluster):
+        async with (lane := a_lane(cluster)).opened():
+            if committed:
+                await lane.commit(lane.output(), {lane.tp(Topic.PROPOSED): committed})
+            return list((await lane.feed(Topic.PROPOSED)).offsets.values())
+
+    gate.produce(Topic.PROPOSED, b"{}")
+    assert gate.with_cluster(work) == [0]
+
+
+def test_a_reader_that_retention_overtakes_raises_and_does_not_skip_ahead(gate):
+    async def work(cluster):
+        intake = cluster.tp(Topic.PROPOSED, 0)
+        await cluster.admin.delete_records({intake: RecordsToDelete(before_offset=1)})
+        async with cluster.reader({intake: 0}) as consumer:
+            with pytest.raises(OffsetOutOfRangeError):
+                await asyncio.wait_for(consumer.getone(), 60)
+
+    for _ in range(2):
+        gate.produce(Topic.PROPOSED, b"{}")
+    gate.with_cluster(work)
+
+
+def test_a_producer_that_has_broken_for_good_stops_whoever_holds_it(gate):
+    async def fail(*_, **__):
+        raise RuntimeError("aiokafka takes this for a bug, and never sends again")
+
+    async def work(cluster):
+        async with cluster.sending() as producer:
+            await producer.send_and_wait(cluster.name(Topic.PROPOSED), b"{}", partition=0)
+            producer.client.send = fail
+            delivery = await producer.send(cluster.name(Topic.PROPOSED), b"{}", partition=0)
+            await asyncio.gather(delivery, return_exceptions=True)
+            await asyncio.sleep(60)
+
+    with pytest.raises(KafkaError):
+        gate.with_cluster(work)
+
+
+def test_a_rebalance_stops_only_the_lane_that_moves_and_faust_fetches_nothing(deploy, monkeypatch):
+    """The lanes never finish restoring, so this also shows that the assignment does not wait for them."""
+    started, stopped, fetches, getmany = Counter(), Counter(), [], Consumer.getmany
+    monkeypatch.setattr(Consumer, "getmany", lambda self, timeout: fetches.append(self) or getmany(self, timeout))
+
+    def worker(cluster, name):
+        async def restore_for_ever(lane):
+            started[name, lane.partition] += 1
+            try:
+                await asyncio.Future()
+            finally:
+                stopped[name, lane.partition] += 1
+
+        return running(Worker(cluster, "gate", Topic.PROPOSED, {"gate": restore_for_ever}, gate.config.data_dir).run())
+
+    async def work(cluster):
+        async with worker(cluster, "first"):
+            await asyncio.to_thread(eventually, lambda: len(started) == 2)
+            async with worker(cluster, "second"):
+                await asyncio.to_thread(eventually, lambda: len(started) > 2 and stopped)
+                return dict(started), dict(stopped)
+
+    starts, stops = deploy(POLICY, kafka={"partitions": 2}).with_cluster(work)
+    [(_, moved)] = stops
+    assert starts == {("first", 0): 1, ("first", 1): 1, ("second", moved): 1}
+    assert fetches == []
