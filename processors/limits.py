@@ -21,7 +21,7 @@ def spend(spent: Spent, charge: Charge, now: int) -> Spent | None:
 
 
 def all_spent(at: int) -> Spent:
-    """Stands in for the counts that were lost at that time."""
+    """A budget that was used up at that time. It replaces counts that were lost."""
     return [(at, sys.float_info.max)]
 
 

@@ -1,4 +1,4 @@
-"""When a notification is due, and what it says. It leaves our hands, so it holds nothing that an agent wrote."""
+"""When a notification is due, and what it says. It goes to other services, so it holds nothing that an agent wrote."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo

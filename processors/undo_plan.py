@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from signoff.processors.executor.target_id import record_of
-from signoff.processors.gate.lifecycle import Event, last_moved_at
 from signoff.processors.old_values import holds_encrypted
 from signoff.schemas.envelope import Envelope, Status
 from signoff.schemas.route import Route
@@ -79,7 +78,7 @@ def plan(envelopes: Iterable[Envelope]) -> list[Step]:
 
 
 def spread_conflicts(steps: Iterable[Step]) -> None:
-    """Once the checks are in: a write stays if a later one stays on top of it."""
+    """Mark a write as a conflict if a later write to its fields will not be undone. Call it after the checks."""
     for step in steps:
         if step.is_tried and (later := next((later for later in step.after if not later.is_tried), None)):
             step.outlook, step.reason = Outlook.CONFLICT, f"the later write {later.envelope.id} stays"
@@ -124,8 +123,8 @@ def _rests_on_a_secret(step: Step) -> bool:
 
 
 def _newest_first(chain: list[Step]) -> Iterator[Step]:
-    """By the time of the result. Results of different partitions can overtake each other, so the values have a say."""
-    left = sorted(chain, key=lambda step: (last_moved_at(step.envelope), step.envelope.history[0].at))
+    """Order writes by the time of their results, and then by their values, since results can arrive out of order."""
+    left = sorted(chain, key=lambda step: (step.envelope.moved_at, step.envelope.history[0].at))
     while left:
         rivals = left[: -_RIVALS - 1 : -1]
         uncovered = (step for step in rivals if not any(_builds_on(other, step) for other in rivals))
@@ -139,5 +138,4 @@ def _builds_on(step: Step, earlier: Step) -> bool:
     shared = step.diff.keys() & earlier.diff.keys()
     if step is earlier or not shared or any(step.diff[name]["to"] != earlier.diff[name]["from"] for name in shared):
         return False
-    cleared = (entry.at for entry in earlier.envelope.history if entry.event in (Event.APPROVED, Event.VETO_ELAPSED))
-    return last_moved_at(step.envelope) > max(cleared, default=0)
+    return step.envelope.moved_at > (earlier.envelope.cleared_at or 0)

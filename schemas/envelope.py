@@ -1,6 +1,7 @@
 """Everything that is known of one action. Times are milliseconds since 1970; `avro/` documents each field."""
 
 from enum import StrEnum
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -26,6 +27,7 @@ class Status(StrEnum):
     OBSERVED = "observed"  # only classified: the agent runs its own tool
 
 
+_STATUS_NAMES = frozenset(Status)
 UNSETTLED = frozenset({Status.PENDING_APPROVAL, Status.APPROVED})
 WITHOUT_EFFECT = frozenset(Status) - UNSETTLED - {Status.EXECUTED, Status.UNDONE, Status.IN_DOUBT, Status.OBSERVED}
 
@@ -71,7 +73,7 @@ class Review(Struct):
 
     @property
     def ruling(self) -> Literal["approve", "reject", "escalate"]:
-        """What the verdict comes to. Its level can only make it stricter."""
+        """What the gate does with this review. An approval at a level above L2 goes to a person."""
         if self.decision == "block":
             return "reject"
         return "approve" if self.decision == "approve" and self.risk_level <= Level.L2 else "escalate"
@@ -87,6 +89,7 @@ class Undo(Struct):
     attempt: int
     requested_by: str
     reason: str
+    cleared_at: int = 0
 
 
 class Edit(Struct):
@@ -125,21 +128,24 @@ class Head(Struct):
     expires_at: int | None
     risk_level: Level
     reason: str
-    safe_alternative: str | None
-    result: JsonText | None
+    safe_alternative: str | None = None
+    result: JsonText | None = None
+
+
+_head_of = attrgetter(*Head.__struct_fields__)
 
 
 class Outcome(Head):
-    replayed: bool
+    replayed: bool = False
     edits: tuple[Edit, ...] = ()
 
 
 class Envelope(Head, kw_only=True):
     verified: bool
-    rules: list[str]
+    rules: list[str] = []
     policy_version: str
     proposal: JsonText
-    labels: dict[str, str]
+    labels: dict[str, str] = {}
     review: Review | None = None
     approvals: list[Approval] = []
     inverse: Inverse | None = None
@@ -150,7 +156,7 @@ class Envelope(Head, kw_only=True):
     version: int = 0
     earlier_digests: list[str] = []
     strikes: int = 0
-    connector: str | None
+    connector: str | None = None
     findings: tuple[Finding, ...] = ()
     risk: Risk | None = None
     terms: Terms = Terms()
@@ -166,6 +172,33 @@ class Envelope(Head, kw_only=True):
     charged: tuple[str, ...] = ()
     requests: tuple[str, ...] = ()
     encrypted_proposal: str | None = None
+    moved_at: int = 0
+    cleared_at: int | None = None
+    asked_people_at: int | None = None
+    claimed: bool = False
+    doubt_notified: bool = False
+
+    def __post_init__(self) -> None:
+        """Version 1 lacks `moved_at`, the fields after it and `undo.cleared_at`, so read them from its history."""
+        if self.moved_at or not self.history:
+            return
+        self.moved_at = self.history[0].at
+        for entry in self.history:
+            if entry.event in ("approved", "veto_elapsed"):
+                self.moved_at = self.cleared_at = entry.at
+            elif entry.event.removeprefix("resolved_") in _STATUS_NAMES:
+                self.moved_at = entry.at
+            elif entry.event.startswith("waiting_for_"):
+                self.asked_people_at = entry.at
+            elif entry.event == "claimed":
+                self.claimed = True
+            elif entry.event == "doubt_notified":
+                self.doubt_notified = True
+            elif entry.event in ("undo_requested", "undo_forced") and self.undo:
+                self.undo.cleared_at, self.doubt_notified = entry.at, False
+            elif entry.event == "revised":
+                self.cleared_at = self.asked_people_at = None
+                self.claimed = self.doubt_notified = False
 
     @property
     def revision(self) -> int:
@@ -182,21 +215,7 @@ class Envelope(Head, kw_only=True):
         return (self.undo or self).status is Status.IN_DOUBT
 
     def outcome(self, replayed: bool = False) -> Outcome:
-        return Outcome(
-            self.id,
-            self.agent,
-            self.idempotency_key,
-            self.digest,
-            self.status,
-            self.waiting_for,
-            self.expires_at,
-            self.risk_level,
-            self.reason,
-            self.safe_alternative,
-            self.result,
-            replayed,
-            self.edits,
-        )
+        return Outcome(*_head_of(self), replayed, self.edits)  # type: ignore[call-arg]
 
 
 class Context(Struct):
@@ -214,7 +233,7 @@ class Phase(StrEnum):
 
 
 class Clearance(Struct, gc=False):
-    """The gate's word that one revision of an action, or its undo, may run until `expires_at`."""
+    """Permission from the gate to run one revision of an action, or its undo, until `expires_at`."""
 
     id: str
     phase: Phase

@@ -40,7 +40,7 @@ class Amend(Message):
 
 
 class Shown(Message):
-    """A console's word that it showed the action, and could have taken a veto, for all of this span."""
+    """A console reports that it showed the action, and could have taken a veto, from `since` to `until`."""
 
     digest: str
     since: int
@@ -48,7 +48,7 @@ class Shown(Message):
 
 
 class Notify(Message):
-    """A console offers to send a notification. Only the first is told to."""
+    """A console offers to send a notification. The gate accepts only the first offer."""
 
     digest: str
     notice: Notice
@@ -163,7 +163,7 @@ class Claim(StrEnum):
 
 
 class Execution(Struct, omit_defaults=True, gc=False):
-    """A line of the executor's ledger: a claim, or the result that replaces it."""
+    """An entry in the executor's ledger: a claim, or the result that replaces it."""
 
     id: str
     phase: Phase

@@ -11,7 +11,6 @@ from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.console.views.action_table import Search
 from signoff.processors import halts
-from signoff.processors.gate.permits import is_claimed
 from signoff.schemas.control_records import Halt, Rejection, Scope, halt_key
 from signoff.schemas.serde.codec import OUTCOME
 from signoff.schemas.strict_json import Json
@@ -108,7 +107,7 @@ async def _held(call: Call, scope: Scope) -> Json:
         search.agent = [scope.name] if scope.kind == "agent" else []
         search.type = scope.name if scope.kind == "type" else None
     cleared = await call.console.view.search(search, MAX_HELD_COUNTED)
-    held = [e for e in cleared if halts.covers(scope, e.agent, e.type, e.connector) and not is_claimed(e)]
+    held = [e for e in cleared if halts.covers(scope, e.agent, e.type, e.connector) and not e.claimed]
     sample = [OUTCOME.as_json(envelope.outcome()) | {"type": envelope.type} for envelope in held[:20]]
     return {"held": len(held), "held_more": len(cleared) == MAX_HELD_COUNTED, "sample": sample}
 

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from signoff.console.api.actions import Waiting
 from signoff.console.api.routing import Call, Endpoint, reply
-from signoff.processors.gate.permits import is_claimed
 from signoff.schemas.envelope import UNSETTLED, Envelope, Status
 from signoff.schemas.serde.codec import OUTCOME
 
@@ -34,7 +33,7 @@ async def outcome(call: Call) -> web.Response:
 
     def is_claimable(envelope: Envelope) -> bool:
         route = console.config.route(envelope.type) if envelope.status is Status.APPROVED else None
-        return bool(route and route.report_within_ms) and not is_claimed(envelope)
+        return bool(route and route.report_within_ms) and not envelope.claimed
 
     def is_ready(latest: Envelope) -> bool:
         return latest.status not in UNSETTLED or is_claimable(latest)

@@ -5,6 +5,7 @@ from aiohttp import web
 from signoff.console.api.routing import Call, Endpoint, Input, reply
 from signoff.console.errors import Problem
 from signoff.processors.findings.masking import masked
+from signoff.processors.gate.classification import classify, route_objection
 from signoff.schemas.proposal import ProposalFields, parse_proposal
 from signoff.schemas.verdict import Level
 
@@ -28,16 +29,12 @@ async def preview(call: Call) -> web.Response:
     if proposal.content.get("agent", agent) != agent:
         raise Problem(422, f"agent: it would be proposed by {agent}, and names another agent", "agent")
     proposal.agent, route = agent, config.route(proposal.type)
-    undoable = route is not None and route.can_undo(proposal.content)
     snapshot = await call.console.control.refresh()
     if (policy := snapshot.policy) is None:
         raise Problem(503, snapshot.policy_problem or "no gate has started yet, so there is no policy")
-    verdict = policy.classify(proposal, undoable=undoable, agent_listed=agent in config.agents)
-    level, reason = verdict.level, verdict.reason
-    if route is None and level is not Level.FORBIDDEN:
-        reason = f"no connector takes actions of type {proposal.type}"
-    elif route and level < route.least_level:
-        level, reason = Level.L3, f"connector {route.connector} runs this only with a person's approval"
+    verdict = classify(policy, proposal, route, config.agents)
+    objection = route_objection(route, proposal.type, verdict.level)
+    level, reason = Level.L3 if route and objection else verdict.level, objection or verdict.reason
     has_secret = any(finding.kind == "secret" for finding in verdict.findings)
     return reply(
         {

@@ -5,7 +5,6 @@ import math
 
 from signoff.console.services import Console
 from signoff.console.views.action_table import Search
-from signoff.processors.gate.lifecycle import asked_people_at
 from signoff.processors.stats.dashboard import by_reviewer
 from signoff.schemas.envelope import WITH_PEOPLE
 from signoff.streams import metrics
@@ -29,7 +28,7 @@ async def keep_gauges(console: Console) -> None:
 def _queues(console: Console) -> None:
     now = now_ms()
     for wait in WITH_PEOPLE:
-        asked = [asked_people_at(each) or now for each in console.queue.waiting.values() if each.waiting_for is wait]
+        asked = [each.asked_people_at or now for each in console.queue.waiting.values() if each.waiting_for is wait]
         metrics.QUEUE_DEPTH.labels(wait).set(len(asked))
         metrics.QUEUE_AGE.labels(wait).set(max(0, now - min(asked, default=now)) / 1000)
 

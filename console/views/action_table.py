@@ -14,7 +14,6 @@ import sqlalchemy as sql
 from signoff.config.settings import Config
 from signoff.console.errors import Problem
 from signoff.console.views.sql_dialects import Postgres, Sqlite
-from signoff.processors.gate.lifecycle import last_moved_at
 from signoff.processors.stats.decisions import Rulings, rulings_of
 from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.envelope import Envelope
@@ -123,7 +122,7 @@ def _row(value: bytes) -> dict[str, Any]:
         "id": envelope.id,
         "version": envelope.version,
         "created_at": envelope.history[0].at,
-        "moved_at": last_moved_at(envelope),
+        "moved_at": envelope.moved_at,
         "agent": envelope.agent,
         "type": envelope.type,
         "status": envelope.status.value,

@@ -3,7 +3,6 @@
 import json
 import unicodedata
 
-from signoff.processors.gate.lifecycle import last_moved_at
 from signoff.processors.old_values import as_shown
 from signoff.processors.presentation.card import content_of
 from signoff.schemas.envelope import Envelope
@@ -22,7 +21,7 @@ def csv_row(envelope: Envelope) -> list[str]:
     envelope = as_shown(envelope)
     cells = {
         "proposed_at": iso_time(envelope.history[0].at),
-        "status_at": iso_time(last_moved_at(envelope)),
+        "status_at": iso_time(envelope.moved_at),
         "rules": " ".join(envelope.rules),
         "approvers": " ".join(approval.approver for approval in envelope.approvals),
         "actors": " ".join(dict.fromkeys(entry.actor for entry in envelope.history)),

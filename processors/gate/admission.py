@@ -37,17 +37,17 @@ class Arrival(Struct, gc=False):
         return self.framed.decode(self.value, max_bytes) if self.framed else decode_proposal(self.value, max_bytes)
 
 
-def admit(setup: GateSettings, arrival: Arrival) -> tuple[Proposal, bool]:
+def admit(settings: GateSettings, arrival: Arrival) -> tuple[Proposal, bool]:
     """The proposal, and whether its agent is verified."""
     if arrival.flaw:
         raise InvalidProposal(arrival.flaw)
-    proposal = arrival.proposal(setup.max_proposal_bytes)
+    proposal = arrival.proposal(settings.max_proposal_bytes)
     if proposal.idempotency_key is None and "revises" in proposal.content:
         raise InvalidProposal("needs the idempotency_key of the action that it revises", "revises")
     if arrival.agent:
         proposal.agent = arrival.agent
         return proposal, True
-    keys, signature = setup.agent_keys.get(proposal.agent), dict(arrival.headers).get(AGENT_SIGNATURE)
+    keys, signature = settings.agent_keys.get(proposal.agent), dict(arrival.headers).get(AGENT_SIGNATURE)
     if keys and signature:
         if arrival.framed and arrival.framed.framing.in_header:
             if not any(signed_by_one_of(keys, text, signature) for text in arrival.framed.signable(arrival.value)):
@@ -59,7 +59,7 @@ def admit(setup: GateSettings, arrival: Arrival) -> tuple[Proposal, bool]:
         raise InvalidProposal(f"unsigned: agent {proposal.agent} has a key, so it must send a {AGENT_SIGNATURE} header")
     if signature:
         raise InvalidProposal(f"the signature cannot be checked: agent {proposal.agent} has no key")
-    if not setup.accept_unsigned:
+    if not settings.accept_unsigned:
         raise InvalidProposal(
             f"unsigned: give agent {proposal.agent} a key for a signature, or set kafka.accept_unsigned"
         )
@@ -67,23 +67,23 @@ def admit(setup: GateSettings, arrival: Arrival) -> tuple[Proposal, bool]:
 
 
 def kept_trace(trace: Trace) -> Trace:
-    """Its state is free text that nobody reviews, so one that holds a secret goes no further."""
+    """Drop a `tracestate` that holds a secret, because it is free text that nobody reviews."""
     return {name: text for name, text in trace.items() if name != STATE or mask_secrets(text) == text}
 
 
 def dead_letter(
-    setup: GateSettings, arrival: Arrival, reason: str, now: int, action_id: str | None = None
+    settings: GateSettings, arrival: Arrival, reason: str, now: int, action_id: str | None = None
 ) -> DeadLetter:
     try:
         with Allowance():
-            text = _shown(arrival, setup.max_proposal_bytes)
+            text = _shown(arrival, settings.max_proposal_bytes)
     except Exhausted:
         text = None
     return DeadLetter(mask_secrets(reason), arrival.topic, arrival.partition, arrival.offset, now, text, action_id)
 
 
 def _shown(arrival: Arrival, max_bytes: int) -> str | None:
-    """Only what can be read can be masked, so a record that is not JSON or a proposal is left at its source."""
+    """The record's text with secrets masked. None if it cannot be parsed, because then it cannot be masked."""
     if len(value := arrival.value or b"") > max_bytes:
         return None
     try:

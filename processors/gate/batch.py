@@ -1,19 +1,31 @@
-"""The working set of one step: the envelopes touched, and the records that follow from them."""
+"""The working set of one step: the envelopes touched, and the records that follow from them.
+
+Only this file assigns an envelope's status, wait, deadline, undo and claim. It follows the tables in `lifecycle.py`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from signoff.processors.gate import lifecycle
-from signoff.processors.gate.lifecycle import MAX_REASON, NEXT_STATUS, STRIKES, Event
+from signoff.processors.gate import classification, lifecycle
+from signoff.processors.gate.admission import Arrival
+from signoff.processors.gate.lifecycle import GATE, MAX_REASON, NEXT_STATUS, NEXT_UNDO_STATUS, STRIKES, Event
 from signoff.processors.gate.settings import GateSettings
-from signoff.schemas.envelope import UNSETTLED, Clearance, Context, DeadLetter, Envelope, Outcome
-from signoff.schemas.messages import ChargeRequest, Refusal, Reply
+from signoff.schemas.envelope import (
+    UNSETTLED,
+    WITH_PEOPLE,
+    Clearance,
+    Context,
+    DeadLetter,
+    Entry,
+    Envelope,
+    Outcome,
+    Status,
+    Undo,
+    Wait,
+)
+from signoff.schemas.messages import ChargeRequest, Refusal, Reply, UndoRequest
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.verdict import Verdict
-
-if TYPE_CHECKING:
-    from signoff.processors.gate.admission import Arrival
 
 Lookup = Callable[[str], Envelope | None]
 OTHER_AGENTS = "other"
@@ -35,7 +47,7 @@ class Changes:
     charges: list[ChargeRequest] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
-    forwards: list[tuple["Arrival", int]] = field(default_factory=list)
+    forwards: list[tuple[Arrival, int]] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     arrivals: list[tuple[str, str, str]] = field(default_factory=list)  # agent, risk level, status
     reviews: list[tuple[str, str, str]] = field(default_factory=list)  # kind, reviewer, decision
@@ -45,8 +57,8 @@ class Changes:
 
 
 class Batch:
-    def __init__(self, setup: GateSettings, partition: int, known: Lookup, now: int) -> None:
-        self.setup, self.partition, self.now = setup, partition, now
+    def __init__(self, settings: GateSettings, partition: int, known: Lookup, now: int) -> None:
+        self.settings, self.partition, self.now = settings, partition, now
         self.changes = Changes()
         self._known = known
 
@@ -54,22 +66,29 @@ class Batch:
         return self.changes.envelopes.get(action_id) or self._known(action_id)
 
     def classify(self, proposal: Proposal) -> Verdict:
-        setup = self.setup
-        if setup.policy_problem:
-            raise NotAccepted(Refusal.HALTED, setup.policy_problem)
-        route = setup.route(proposal.type)
-        undoable = route is not None and route.can_undo(proposal.content)
-        verdict = setup.policy.classify(proposal, undoable=undoable, agent_listed=proposal.agent in setup.agent_keys)
+        settings = self.settings
+        if settings.policy_problem:
+            raise NotAccepted(Refusal.HALTED, settings.policy_problem)
+        verdict = classification.classify(settings.policy, proposal, settings.route(proposal.type), settings.agent_keys)
         self.changes.warnings += verdict.errors
         return verdict
 
     def record(self, envelope: Envelope, event: str, actor: str, reason: str = "") -> None:
-        lifecycle.record(envelope, self.now, event, actor, reason)
+        """Add to the history. Past its bound the middle entry is dropped, so that an envelope fits in a record."""
+        envelope.history.append(Entry(self.now, event, actor, reason[:MAX_REASON]))
+        if len(envelope.history) > lifecycle.MAX_HISTORY:
+            del envelope.history[lifecycle.MAX_HISTORY // 2]
+            envelope.unlisted_events += 1
         self.keep(envelope)
 
     def record_ignored_event(self, envelope: Envelope, event: str, actor: str, reason: str = "") -> None:
-        lifecycle.record_ignored_event(envelope, self.now, event, actor, reason)
-        self.keep(envelope)
+        """Add an event that changed nothing. If it keeps repeating, or the history is long, only count it."""
+        repeats = sum(entry.event == event and entry.actor == actor for entry in envelope.history)
+        if repeats < lifecycle.MAX_REPEATS and len(envelope.history) < lifecycle.MAX_HISTORY_FOR_IGNORED:
+            self.record(envelope, event, actor, reason)
+        else:
+            envelope.unlisted_events += 1
+            self.keep(envelope)
 
     def keep(self, envelope: Envelope) -> None:
         envelope.version += 1
@@ -81,13 +100,52 @@ class Batch:
         if status is None:
             raise self.too_late(envelope, event.value, actor)
         self.leave_queue(envelope)
-        envelope.status, envelope.expires_at = status, expires_at
+        envelope.status, envelope.expires_at, envelope.moved_at = status, expires_at, self.now
+        if status is Status.APPROVED:
+            envelope.cleared_at = self.now
         envelope.reason = reason[:MAX_REASON] or envelope.reason
         envelope.strikes += STRIKES.get(event, 0)
         self.record(envelope, event.value, actor, reason)
         self.count_arrival(envelope)
-        if status not in UNSETTLED:  # those are about to change
+        if status not in UNSETTLED:  # an unsettled action is about to change again
             self.announce(envelope)
+
+    def wait(self, envelope: Envelope, what: Wait, duration_ms: int) -> None:
+        envelope.waiting_for, envelope.expires_at = what, self.now + duration_ms
+        if what in WITH_PEOPLE:
+            envelope.asked_people_at = self.now
+            self.record(envelope, f"waiting_for_{what}", GATE, envelope.reason)
+            self.announce(envelope)
+            self.changes.handovers.append((what,))
+        else:
+            self.keep(envelope)
+
+    def move_deadline(self, envelope: Envelope, expires_at: int) -> None:
+        envelope.expires_at = expires_at
+        self.keep(envelope)
+
+    def claim(self, envelope: Envelope, report_within_ms: int) -> None:
+        envelope.claimed, envelope.expires_at = True, self.now + report_within_ms
+        self.record(envelope, Event.CLAIMED.value, envelope.agent)
+
+    def start_undo(self, envelope: Envelope, request: UndoRequest, is_forced: bool) -> None:
+        status = NEXT_UNDO_STATUS[envelope.undo.status if envelope.undo else None, Event.UNDO_REQUESTED]
+        envelope.undo = Undo(status, request.attempt, request.person, request.reason[:MAX_REASON], self.now)
+        envelope.expires_at, envelope.doubt_notified = self.now + self.settings.start_within_ms, False
+        self.record(envelope, "undo_forced" if is_forced else "undo_requested", request.person, request.reason)
+
+    def end_undo(self, envelope: Envelope, attempt: int, event: Event, actor: str, reason: str) -> bool:
+        """Returns False, and changes nothing, if this is not the latest undo or its status rules the event out."""
+        undo = envelope.undo
+        if undo is None or undo.attempt != attempt or (undo.status, event) not in NEXT_UNDO_STATUS:
+            return False
+        undo.status, envelope.expires_at = NEXT_UNDO_STATUS[undo.status, event], None
+        if undo.status is Status.EXECUTED:
+            self.move(envelope, Event.UNDONE, actor, undo.reason or f"undone at the request of {undo.requested_by}")
+        else:
+            undo.reason = reason[:MAX_REASON]
+            self.record(envelope, f"undo_{undo.status}", actor, reason)
+        return True
 
     def leave_queue(self, envelope: Envelope) -> None:
         if envelope.waiting_for:
@@ -102,7 +160,7 @@ class Batch:
         return NotAccepted(Refusal.CONFLICT, detail)
 
     def count_arrival(self, envelope: Envelope) -> None:
-        agent = envelope.agent if envelope.agent in self.setup.agent_keys else OTHER_AGENTS
+        agent = envelope.agent if envelope.agent in self.settings.agent_keys else OTHER_AGENTS
         self.changes.arrivals.append((agent, envelope.risk_level, envelope.status))
 
     def announce(self, envelope: Envelope, replayed: bool = False) -> None:

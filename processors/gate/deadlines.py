@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from signoff.processors.gate import permits, stages, veto
 from signoff.processors.gate.batch import Batch
+from signoff.processors.gate.lifecycle import WAITS, Event
 from signoff.schemas.envelope import Envelope, Wait
 
 
@@ -23,18 +24,19 @@ class Changed(Struct):
 def on_due(batch: Batch, envelope: Envelope, due: Due) -> None:
     if envelope.expires_at is None or envelope.expires_at > due.at:
         return
-    match envelope.waiting_for:
-        case Wait.HUMAN:
+    _, what_follows = WAITS[envelope.waiting_for]
+    match what_follows:
+        case Event.EXPIRED:
             stages.expire_if_late(batch, envelope, batch.now)
-        case Wait.REVIEWER:
-            stages.hand_to_people(batch, envelope, "the AI reviewer did not answer in time")
-        case Wait.VETO:
+        case Event.VETO_ELAPSED:
             veto.on_due(batch, envelope)
-        case None if stages.is_permit(batch, envelope) or permits.is_claimed(envelope):
+        case Wait.HUMAN if envelope.waiting_for is Wait.REVIEWER:
+            stages.hand_to_people(batch, envelope, "the AI reviewer did not answer in time")
+        case Wait.HUMAN:
+            envelope.approvals = []  # an editor approved it on the assumption that the check would run
+            stages.insist_on_a_person(envelope, f"the {envelope.waiting_for} check did not answer in time")
+            batch.wait(envelope, Wait.HUMAN, envelope.terms.timeout_ms)
+        case None if stages.is_permit(batch, envelope) or envelope.claimed:
             permits.on_overdue(batch, envelope)
         case None:  # the executor may have lost it; the ledger makes a repeat harmless
             batch.changes.clearances.append(stages.clearance(envelope))
-        case check:
-            envelope.approvals = []  # an editor's, given on the footing that the check would run
-            stages.insist_on_a_person(envelope, f"the {check} check did not answer in time")
-            stages.wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)

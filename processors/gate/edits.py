@@ -33,7 +33,7 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
         envelope.has_context = True
         del batch.changes.contexts[known.id]
     with suppress(Barred):  # the edit stands, and others decide on it
-        envelope.approvals = approvals_with(envelope, person, vote.roles, batch.now, batch.setup.approval_ttl_ms)
+        envelope.approvals = approvals_with(envelope, person, vote.roles, batch.now, batch.settings.approval_ttl_ms)
         batch.record(envelope, "voted", person, amend.reason)
     # These values are a person's, so no rule that trusts the agent may release them.
     if not stages.has_quorum(envelope) and (envelope.risk_level < Level.L3 or envelope.terms.veto_ms):
@@ -43,8 +43,8 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
 
 
 def _classified(batch: Batch, known: Envelope, amend: Amend) -> tuple[Verdict, Route | None]:
-    if known.revision >= intake.MAX_REVISIONS:
-        raise NotAccepted(Refusal.CONFLICT, f"it has had {intake.MAX_REVISIONS} revisions, which is the limit")
+    if obstacle := intake.why_no_revision(known, "edit", amend.digest):
+        raise NotAccepted(Refusal.CONFLICT, obstacle)
     changes, seen = json.loads(amend.changes), json.loads(known.observed or "{}")
     if fixed := sorted(changes.keys() - {"args", "diff"}):
         raise NotAccepted(Refusal.INVALID, f"{fixed[0]}: only args and diff can be edited; reject the action instead")

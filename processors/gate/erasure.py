@@ -33,13 +33,14 @@ def why_not(envelope: Envelope) -> str | None:
 
 
 def _blank(envelope: Envelope) -> None:
-    """Everything that an agent, a target, a model or a person wrote in their own words."""
+    """Remove everything that an agent, a target, a model or a person wrote in their own words."""
     envelope.erased, envelope.proposal, envelope.reason = True, "{}", ERASED
     envelope.idempotency_key = envelope.safe_alternative = envelope.result = envelope.inverse = envelope.observed = None
     envelope.labels, envelope.charges, envelope.edits, envelope.trace = {}, (), (), None
     envelope.findings = tuple(dict.fromkeys(replace(finding, path="") for finding in envelope.findings))
     envelope.risk = envelope.risk and replace(envelope.risk, amount=0.0)
     envelope.review = envelope.review and replace(envelope.review, reason="", safe_alternative=None)
-    envelope.undo = envelope.undo and replace(envelope.undo, reason="")
+    if envelope.undo:
+        envelope.undo.reason = ""
     envelope.approvals = [replace(approval, task=None) for approval in envelope.approvals]
     envelope.history = [replace(entry, reason="") for entry in envelope.history]

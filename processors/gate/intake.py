@@ -6,9 +6,9 @@ from bisect import bisect_left
 from signoff.processors.gate import stages
 from signoff.processors.gate.admission import Arrival, admit, dead_letter, kept_trace
 from signoff.processors.gate.batch import Batch, NotAccepted
-from signoff.processors.gate.lifecycle import STRIKES_FOR_A_PERSON, last_moved_at
+from signoff.processors.gate.lifecycle import REVISABLE, STRIKES_FOR_A_PERSON
 from signoff.schemas import ids, strict_json
-from signoff.schemas.envelope import UNSETTLED, WITHOUT_EFFECT, Context, Envelope, Status
+from signoff.schemas.envelope import UNSETTLED, Context, Envelope, Status
 from signoff.schemas.errors import InvalidProposal, ProposalTooLarge
 from signoff.schemas.messages import Refusal, Retry
 from signoff.schemas.proposal import Proposal, digest_of, proposal_from
@@ -21,12 +21,12 @@ MAX_REQUESTS = 32  # how many calls an action remembers, and how many identical 
 
 
 def on_arrival(batch: Batch, arrival: Arrival) -> None:
-    setup = batch.setup
+    settings = batch.settings
     try:
-        proposal, verified = admit(setup, arrival)
-        if not setup.admits(proposal.agent, verified):
+        proposal, verified = admit(settings, arrival)
+        if not settings.admits(proposal.agent, verified):
             raise InvalidProposal(f"agent {proposal.agent} is not in the configuration of the gate that started last")
-        home = setup.partition_for(proposal.routing_key)
+        home = settings.partition_for(proposal.routing_key)
         if home != batch.partition:
             batch.changes.forwards.append((arrival, home))
             return
@@ -51,7 +51,7 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         batch.record_ignored_event(known, "replayed", known.agent)
         batch.announce(known, replayed=True)
         batch.answer(arrival.request, known, replayed=True)
-    elif known and (obstacle := _why_no_revision(known, proposal.content.get("revises"))):
+    elif known and (obstacle := why_no_revision(known, "proposal", proposal.content.get("revises"))):
         detail = f"key conflict: this idempotency_key already holds other content, as {known.id}; {obstacle}"
         _turn_away(batch, arrival, NotAccepted(Refusal.CONFLICT, detail), known.id)
     else:
@@ -59,7 +59,7 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         _remember(envelope, request)
         if arrival.trace:
             envelope.trace = kept_trace(arrival.trace)
-        if batch.now - arrival.at > setup.max_age_ms:
+        if batch.now - arrival.at > settings.max_age_ms:
             stages.insist_on_a_person(envelope, "it lay in the topic for longer than max_age")
         stages.begin(batch, envelope, route)
         batch.answer(arrival.request, envelope)
@@ -68,13 +68,13 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
 def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
     if known.erased:
         raise NotAccepted(Refusal.CONFLICT, known.reason)
-    if known.status not in (Status.FAILED, Status.EXPIRED):
+    if known.status not in REVISABLE["retry"]:
         raise NotAccepted(
             Refusal.CONFLICT, f"only a failed or expired action is retried, and this one is {known.status}"
         )
-    if obstacle := _why_no_revision(known, retry.digest):
+    if obstacle := why_no_revision(known, "retry", retry.digest):
         raise NotAccepted(Refusal.CONFLICT, obstacle)
-    if not batch.setup.admits(known.agent, known.verified):
+    if not batch.settings.admits(known.agent, known.verified):
         raise NotAccepted(Refusal.CONFLICT, f"agent {known.agent} may no longer propose")
     verdict, route = classify(batch, successor(known, {}))
     envelope = open_revision(batch, known.id, known, verdict, route, known.verified, retry.actor)
@@ -91,13 +91,13 @@ def successor(known: Envelope, changes: strict_json.Json) -> Proposal:
 
 
 def classify(batch: Batch, proposal: Proposal) -> tuple[Verdict, Route | None]:
-    setup, verdict = batch.setup, batch.classify(proposal)
+    settings, verdict = batch.settings, batch.classify(proposal)
     stored = verdict.proposal
     # Escapes, exponents and masks can all make the stored form longer than what arrived.
     size = len(stored.canonical) + (0 if stored.context is None else len(strict_json.canonical(stored.context)))
-    if size > 2 * setup.max_proposal_bytes:
-        raise ProposalTooLarge(setup.max_proposal_bytes)
-    return verdict, setup.route(proposal.type)
+    if size > 2 * settings.max_proposal_bytes:
+        raise ProposalTooLarge(settings.max_proposal_bytes)
+    return verdict, settings.route(proposal.type)
 
 
 def open_revision(
@@ -109,7 +109,7 @@ def open_revision(
     verified: bool,
     actor: str,
 ) -> Envelope:
-    """A fresh envelope. Of an earlier revision it keeps the history, and no vote."""
+    """A new envelope. A revision keeps the history of the one that it replaces, but none of its votes."""
     proposal = verdict.proposal
     envelope = Envelope(
         action_id,
@@ -122,10 +122,9 @@ def open_revision(
         verdict.level,
         verdict.reason,
         verdict.safe_alternative,
-        None,
         verified=verified,
         rules=verdict.rules,
-        policy_version=batch.setup.policy.version,
+        policy_version=batch.settings.policy.version,
         proposal=proposal.canonical.decode(),
         labels=proposal.labels,
         type=proposal.type,
@@ -134,7 +133,8 @@ def open_revision(
         risk=verdict.risk,
         terms=verdict.terms,
         charges=verdict.charges and tuple(sorted(verdict.charges, key=lambda charge: charge.level, reverse=True)),
-        settings_version=batch.setup.settings_version,
+        settings_version=batch.settings.settings_version,
+        moved_at=earlier.moved_at if earlier else batch.now,
     )
     if earlier:
         batch.leave_queue(earlier)
@@ -179,7 +179,7 @@ def _identify(batch: Batch, proposal: Proposal, level: Level, request: str | Non
         and (
             newest.status in UNSETTLED
             or newest.status is Status.IN_DOUBT
-            or batch.now - last_moved_at(newest) <= JOIN_WITHIN_MS
+            or batch.now - newest.moved_at <= JOIN_WITHIN_MS
         )
     ):
         return newest.id, newest
@@ -190,13 +190,13 @@ def _identify(batch: Batch, proposal: Proposal, level: Level, request: str | Non
 
 
 def _remember(envelope: Envelope, request: str | None) -> None:
-    """The call that made the action is always kept."""
+    """Add a request id to those that the action has answered. The first, which made the action, is never dropped."""
     if request and request not in envelope.requests:
         envelope.requests = (*envelope.requests[:1], *envelope.requests[1:][2 - MAX_REQUESTS :], request)
 
 
 def _was_only_observed(batch: Batch, known: Envelope) -> bool:
-    return known.status is Status.OBSERVED and known.agent not in batch.setup.observed_agents
+    return known.status is Status.OBSERVED and known.agent not in batch.settings.observed_agents
 
 
 def _is_known_revision(known: Envelope, proposal: Proposal) -> bool:
@@ -210,8 +210,8 @@ def _is_known_revision(known: Envelope, proposal: Proposal) -> bool:
     return digest_of(strict_json.canonical(twin)) in digests
 
 
-def _why_no_revision(known: Envelope, revises: str | None) -> str | None:
-    if known.status is not Status.PENDING_APPROVAL and known.status not in WITHOUT_EFFECT:
+def why_no_revision(known: Envelope, way: str, revises: str | None) -> str | None:
+    if known.status not in REVISABLE[way]:
         return f"it is {known.status} and cannot be revised, so use a new key"
     if revises != known.digest:
         return f"use a new key, or replace it by setting `revises` to its digest {known.digest}"
@@ -221,5 +221,5 @@ def _why_no_revision(known: Envelope, revises: str | None) -> str | None:
 
 
 def _turn_away(batch: Batch, arrival: Arrival, refused: NotAccepted, action_id: str | None = None) -> None:
-    batch.changes.dead_letters.append(dead_letter(batch.setup, arrival, refused.detail, batch.now, action_id))
+    batch.changes.dead_letters.append(dead_letter(batch.settings, arrival, refused.detail, batch.now, action_id))
     batch.refuse(arrival.request, refused)

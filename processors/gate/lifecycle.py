@@ -1,13 +1,22 @@
-"""The life of an action as one table, and the history that records it."""
+"""The state machines of an action, as tables: its status, waits, undo, permit and revisions.
+
+`batch.py` makes the moves, and docs/reference/lifecycle.md is generated from these tables.
+"""
 
 from enum import StrEnum
 
-from signoff.schemas.envelope import Entry, Envelope, Status
+from signoff.schemas.envelope import WITHOUT_EFFECT, Envelope, Status, Wait
+from signoff.schemas.messages import Charged, Preflighted, Reviewed, Shown, Vote
 
 MAX_REASON = 500
 MAX_HISTORY = 100
 MAX_HISTORY_FOR_IGNORED = 80
-MAX_REPEATS = 5  # of one kind of noise by one actor, so that nobody's repeats crowd out another's
+MAX_REPEATS = 5  # of one ignored event by one actor, so that one actor cannot fill the history
+
+# The actors in a history that are neither people nor agents.
+POLICY = "policy"
+GATE = "gate"
+REVIEWER = "ai:"  # followed by the model's name
 
 
 class Event(StrEnum):
@@ -26,6 +35,8 @@ class Event(StrEnum):
     UNDONE = "undone"
     OBSERVED = "observed"
     RETURNED = "returned"
+    CLAIMED = "claimed"
+    UNDO_REQUESTED = "undo_requested"
 
 
 NEXT_STATUS = {
@@ -50,39 +61,51 @@ NEXT_STATUS = {
     (Status.EXECUTED, Event.UNDONE): Status.UNDONE,
 }
 
+# For each wait of a pending action: the messages that answer it, and the wait or event that follows its deadline.
+# After an answer, `stages.advance` starts the next wait that the action needs.
+WAITS: dict[Wait | None, tuple[tuple[type, ...], Wait | Event | None]] = {
+    None: ((), None),
+    Wait.PREFLIGHT: ((Preflighted,), Wait.HUMAN),
+    Wait.REVIEWER: ((Reviewed,), Wait.HUMAN),
+    Wait.LIMIT: ((Charged,), Wait.HUMAN),
+    Wait.HUMAN: ((Vote,), Event.EXPIRED),
+    Wait.VETO: ((Vote, Shown), Event.VETO_ELAPSED),
+}
+
+# The status of an action's latest undo, which is None before the first. One that had no effect can be tried again.
+_UNDO_FAILURES = (Status.FAILED, Status.STALE, Status.EXPIRED, Status.BLOCKED, Status.REJECTED)
+NEXT_UNDO_STATUS: dict[tuple[Status | None, Event], Status] = {
+    **{(before, Event.UNDO_REQUESTED): Status.APPROVED for before in (None, *_UNDO_FAILURES)},
+    **{(Status.APPROVED, Event(after)): after for after in (Status.EXECUTED, Status.IN_DOUBT, *_UNDO_FAILURES)},
+    (Status.IN_DOUBT, Event.RESOLVED_EXECUTED): Status.EXECUTED,
+    (Status.IN_DOUBT, Event.RESOLVED_FAILED): Status.FAILED,
+}
+
+# The event that follows from a permit's status, whether it is claimed, and what happens to it.
+PERMIT_EVENTS = {
+    (Status.APPROVED, False, "claim"): Event.CLAIMED,
+    (Status.APPROVED, False, "deadline"): Event.EXPIRED,
+    (Status.APPROVED, False, "lost records"): Event.IN_DOUBT,
+    (Status.APPROVED, True, "deadline"): Event.IN_DOUBT,
+    (Status.APPROVED, True, "executed"): Event.EXECUTED,
+    (Status.APPROVED, True, "failed"): Event.FAILED,
+    (Status.IN_DOUBT, True, "executed"): Event.RESOLVED_EXECUTED,
+    (Status.IN_DOUBT, True, "failed"): Event.RESOLVED_FAILED,
+}
+
+# For each way to make a revision, the statuses that allow it. Every revision starts as `pending_approval`.
+REVISABLE = {
+    "proposal": {Status.PENDING_APPROVAL, *WITHOUT_EFFECT},
+    "edit": {Status.PENDING_APPROVAL},
+    "retry": {Status.FAILED, Status.EXPIRED},
+}
+
 # From this many strikes on, a revision goes to a person: after one rejection, or two blocks.
 STRIKES_FOR_A_PERSON = 2
 STRIKES = {Event.BLOCKED: 1, Event.REJECTED: STRIKES_FOR_A_PERSON}
 
-_ENDINGS = frozenset(event.value for _, event in NEXT_STATUS)
 
-
-def record(envelope: Envelope, at: int, event: str, actor: str, reason: str = "") -> None:
-    """Add to the history. Past its bound the middle goes, so that an envelope always fits in a record."""
-    envelope.history.append(Entry(at, event, actor, reason[:MAX_REASON]))
-    if len(envelope.history) > MAX_HISTORY:
-        del envelope.history[MAX_HISTORY // 2]
-        envelope.unlisted_events += 1
-
-
-def record_ignored_event(envelope: Envelope, at: int, event: str, actor: str, reason: str = "") -> None:
-    """Add something that changed nothing, or only count it once it repeats or the history is long."""
-    repeats = sum(entry.event == event and entry.actor == actor for entry in envelope.history)
-    if repeats < MAX_REPEATS and len(envelope.history) < MAX_HISTORY_FOR_IGNORED:
-        record(envelope, at, event, actor, reason)
-    else:
-        envelope.unlisted_events += 1
-
-
-def asked_people_at(envelope: Envelope) -> int | None:
-    """When this revision came to people."""
-    for entry in reversed(envelope.history):
-        if entry.event.startswith("waiting_for_"):
-            return entry.at
-        if entry.event == "revised":
-            break
-    return None
-
-
-def last_moved_at(envelope: Envelope) -> int:
-    return next((entry.at for entry in reversed(envelope.history) if entry.event in _ENDINGS), envelope.history[0].at)
+def awaits(envelope: Envelope, message: Preflighted | Reviewed | Charged | Vote | Shown) -> bool:
+    """Whether the message answers the present wait of this revision."""
+    answers, _ = WAITS[envelope.waiting_for]
+    return isinstance(message, answers) and message.digest == envelope.digest

@@ -19,13 +19,12 @@ def on_notify(batch: Batch, envelope: Envelope, offer: Notify) -> None:
         raise NotAccepted(Refusal.CONFLICT, "it was sent already, or is no longer needed")
     if offer.notice not in envelope.notices:
         envelope.notices = (*envelope.notices, offer.notice)
+    envelope.doubt_notified |= offer.notice is Notice.IN_DOUBT
     batch.record(envelope, _EVENTS[offer.notice], "console")
 
 
 def is_owed(envelope: Envelope, notice: Notice) -> bool:
     if notice is not Notice.IN_DOUBT:
         return envelope.waiting_for in WITH_PEOPLE and notice not in envelope.notices
-    # One revision can be in doubt several times: its call, and then each undo.
-    events = (entry.event for entry in reversed(envelope.history))
-    latest = next((event for event in events if event in ("in_doubt", "undo_in_doubt", _EVENTS[notice])), None)
-    return envelope.is_in_doubt and latest not in (None, _EVENTS[notice])
+    # `notices` cannot tell, because one revision can be in doubt several times: its call, and then each undo.
+    return envelope.is_in_doubt and not envelope.doubt_notified

@@ -1,4 +1,4 @@
-"""What operators do to the whole gate goes in the audit log too, each type_ as an envelope of its own."""
+"""What operators do to the whole gate goes in the audit log too, each operation as an envelope of its own."""
 
 from msgspec import Struct, to_builtins
 
@@ -41,15 +41,10 @@ def on_operation(batch: Batch, operation: Operation) -> None:
         expires_at=None,
         risk_level=Level.L0,
         reason=reason,
-        safe_alternative=None,
-        result=None,
         verified=True,
-        rules=[],
-        policy_version=batch.setup.policy.version,
+        policy_version=batch.settings.policy.version,
         proposal=proposal.decode(),
-        labels={},
         type=type_,
-        connector=None,
         history=[Entry(setting.at, "executed", setting.by, reason)],
     )
     batch.keep(envelope)

@@ -30,7 +30,7 @@ def require_role(terms: Terms, roles: Sequence[str], decision: str) -> None:
 
 
 def require_eligible(envelope: Envelope, person: str, roles: Sequence[str]) -> None:
-    """What holds of a person whatever the votes so far. It bars an edit too, which could lead to a milder rule."""
+    """Raise if this person may never approve the action. Edits are checked too: one could lead to a milder rule."""
     require_role(envelope.terms, roles, "approve")
     requester = json.loads(envelope.proposal).get("task", {}).get("requested_by") or ""
     if envelope.terms.requester == "excluded" and not _bare(requester):
@@ -40,7 +40,7 @@ def require_eligible(envelope: Envelope, person: str, roles: Sequence[str]) -> N
 
 
 def _bare(name: str) -> str:
-    """So that no spelling of the requester's name, nor their mail address, passes for someone else."""
+    """Normalize a name, so that a requester cannot pass for someone else by another spelling or a mail address."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold().partition("@")[0]))
 
 

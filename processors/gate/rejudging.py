@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch
-from signoff.processors.gate.lifecycle import MAX_REASON, Event
+from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, Event
 from signoff.processors.gate.quorum import still_valid
 from signoff.schemas.envelope import Envelope, Status, Wait
 from signoff.schemas.messages import Execution
@@ -15,38 +15,41 @@ from signoff.schemas.verdict import Charge, Level, Terms, Verdict
 
 
 def judge_again(batch: Batch, envelope: Envelope) -> None:
-    """For an action that waits, or that is cleared and has certainly not started."""
-    setup = batch.setup
-    is_current = (envelope.settings_version, envelope.policy_version) == (setup.settings_version, setup.policy.version)
-    if is_current or setup.policy_problem:
+    """Call this only for an action that waits, or that is cleared and has certainly not started."""
+    settings = batch.settings
+    is_current = (envelope.settings_version, envelope.policy_version) == (
+        settings.settings_version,
+        settings.policy.version,
+    )
+    if is_current or settings.policy_problem:
         return
-    if not setup.admits(envelope.agent, envelope.verified):
-        batch.move(envelope, Event.BLOCKED, stages.GATE, f"agent {envelope.agent} may no longer propose")
+    if not settings.admits(envelope.agent, envelope.verified):
+        batch.move(envelope, Event.BLOCKED, GATE, f"agent {envelope.agent} may no longer propose")
         return
 
     if not envelope.settings_version:  # version 1 of the envelope does not say which limits have counted it
-        envelope.charged = tuple(limit.spec.id for limit in setup.policy.limits)
+        envelope.charged = tuple(limit.spec.id for limit in settings.policy.limits)
     before = replace(envelope)
     with_people = envelope.waiting_for is Wait.HUMAN or stages.has_quorum(envelope)
-    if envelope.policy_version != setup.policy.version:
+    if envelope.policy_version != settings.policy.version:
         proposal = stored_proposal(envelope.proposal, envelope.agent)
         proposal.labels = envelope.labels
         verdict = batch.classify(proposal)
-        envelope.policy_version = setup.policy.version
+        envelope.policy_version = settings.policy.version
         if verdict.level is Level.FORBIDDEN:
             envelope.risk_level, envelope.rules = verdict.level, verdict.rules
             envelope.safe_alternative = verdict.safe_alternative
             reason = f"policy {envelope.policy_version} now forbids it: {verdict.reason}"
-            batch.move(envelope, Event.BLOCKED, stages.POLICY, reason)
+            batch.move(envelope, Event.BLOCKED, POLICY, reason)
             return
         _tighten(envelope, verdict, with_people)
-    if envelope.terms.veto_ms and envelope.history[0].at < setup.recovered_at and envelope.waiting_for:
+    if envelope.terms.veto_ms and envelope.history[0].at < settings.recovered_at and envelope.waiting_for:
         stages.insist_on_a_person(envelope, "a veto may have been lost with a topic")
-    envelope.approvals = still_valid(envelope, setup.people)
-    envelope.settings_version = setup.settings_version
+    envelope.approvals = still_valid(envelope, settings.people)
+    envelope.settings_version = settings.settings_version
 
     if news := _differences(before, envelope):
-        batch.record(envelope, "judged_again", stages.POLICY, f"under policy {envelope.policy_version}: {news}")
+        batch.record(envelope, "judged_again", POLICY, f"under policy {envelope.policy_version}: {news}")
         _redirect(batch, before, envelope, with_people, news)
 
 
@@ -58,8 +61,8 @@ def on_returned(batch: Batch, envelope: Envelope, returned: Execution) -> None:
     ):
         return
     judge_again(batch, envelope)
-    # The executor skips a clearance with the version that it handed back. If this gate has yet to read the change, one
-    # more than that comes back too, until the gate has caught up.
+    # The executor skips a clearance with the version that it handed back. So send a higher one, even if this gate has
+    # not read the change yet. The executor hands that back too, until the gate has caught up.
     envelope.settings_version = max(envelope.settings_version, returned.settings_version + 1)
     batch.keep(envelope)
     if envelope.status is Status.APPROVED:
@@ -93,7 +96,10 @@ def _charges(envelope: Envelope, verdict: Verdict) -> tuple[Charge, ...]:
 
 
 def _strictest(envelope: Envelope, verdict: Verdict) -> Terms:
-    """The seats of both. A lone `approver` gives way to named roles, and a policy that asks nobody adds no seat."""
+    """Terms that satisfy the old policy and the new one.
+
+    A lone `approver` gives way to named roles, and a policy that asks nobody adds no seat.
+    """
     old, new, default = envelope.terms, verdict.terms, Terms().approvers
     if old.approvers == default or (new.approvers == default and verdict.level < Level.L2):
         approvers = new.approvers if old.approvers == default else old.approvers
@@ -142,8 +148,8 @@ def _redirect(batch: Batch, before: Envelope, envelope: Envelope, with_people: b
     if is_in_place:
         return
     if envelope.status is Status.APPROVED:
-        batch.move(envelope, Event.RETURNED, stages.GATE, envelope.reason if envelope.reason != before.reason else news)
+        batch.move(envelope, Event.RETURNED, GATE, envelope.reason if envelope.reason != before.reason else news)
     if with_people:
-        stages.wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)
+        batch.wait(envelope, Wait.HUMAN, envelope.terms.timeout_ms)
     else:
         stages.advance(batch, envelope)

@@ -1,10 +1,10 @@
-"""After the clearance: the executor's result, a person's word on a doubt, and undo."""
+"""After the clearance: the executor's result, a person's resolution of a doubt, and undo."""
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch, NotAccepted
-from signoff.processors.gate.lifecycle import MAX_REASON, Event
+from signoff.processors.gate.lifecycle import GATE, NEXT_UNDO_STATUS, Event
 from signoff.processors.undo_plan import why_blind
-from signoff.schemas.envelope import Clearance, Entry, Envelope, Phase, Status, Undo
+from signoff.schemas.envelope import Clearance, Entry, Envelope, Phase, Status
 from signoff.schemas.messages import Execution, Refusal, Resolve, UndoRequest
 from signoff.schemas.verdict import Level
 
@@ -13,9 +13,7 @@ def on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> None
     if execution.status is None or execution.digest != envelope.digest:
         return
     if execution.phase is Phase.UNDO:
-        undo = envelope.undo
-        if undo and (undo.attempt, undo.status) == (execution.attempt, Status.APPROVED):
-            _end_undo(batch, envelope, undo, execution.status, execution.actor, execution.reason)
+        batch.end_undo(envelope, execution.attempt, Event(execution.status), execution.actor, execution.reason)
     elif envelope.status is Status.APPROVED:
         envelope.result, envelope.inverse = execution.result, execution.inverse
         batch.move(envelope, Event(execution.status), execution.actor, execution.reason)
@@ -33,56 +31,39 @@ def envelope_of(clearance: Clearance) -> Envelope:
         expires_at=clearance.expires_at,
         risk_level=Level.L3,
         reason="",
-        safe_alternative=None,
-        result=None,
         verified=False,
-        rules=[],
         policy_version=clearance.policy_version,
         proposal=clearance.proposal,
         encrypted_proposal=clearance.encrypted_proposal,
-        labels={},
         type=clearance.type,
         connector=clearance.connector,
-        history=[Entry(clearance.cleared_at, "approved", stages.GATE, "its envelope was lost; this is its clearance")],
+        history=[Entry(clearance.cleared_at, "approved", GATE, "its envelope was lost; this is its clearance")],
     )
 
 
 def on_resolve(batch: Batch, envelope: Envelope, resolve: Resolve) -> None:
-    undo = envelope.undo
+    event = Event(f"resolved_{resolve.status}")
     reason = resolve.reason or f"resolved as {resolve.status} by {resolve.person}"
-    if undo and (undo.attempt, undo.status) == (resolve.undo_attempt, Status.IN_DOUBT):
-        _end_undo(batch, envelope, undo, Status(resolve.status), resolve.person, reason)
-    elif envelope.status is Status.IN_DOUBT and resolve.digest == envelope.digest:
-        batch.move(envelope, Event(f"resolved_{resolve.status}"), resolve.person, reason)
-    else:
+    if envelope.status is Status.IN_DOUBT and resolve.digest == envelope.digest:
+        batch.move(envelope, event, resolve.person, reason)
+    elif not batch.end_undo(envelope, resolve.undo_attempt, event, resolve.person, reason):
         raise NotAccepted(Refusal.CONFLICT, f"nothing is in doubt: the action is {envelope.status}")
 
 
 def on_undo_request(batch: Batch, envelope: Envelope, request: UndoRequest) -> None:
     undo = envelope.undo
-    if undo and undo.status in (Status.APPROVED, Status.EXECUTED):
-        return  # a second click
     if undo and undo.status is Status.IN_DOUBT:
         raise NotAccepted(Refusal.CONFLICT, "an earlier undo is in doubt; resolve it first")
+    if undo and (undo.status, Event.UNDO_REQUESTED) not in NEXT_UNDO_STATUS:
+        return  # it is under way or done, so this is a second click
     if envelope.status is not Status.EXECUTED:
         raise NotAccepted(Refusal.CONFLICT, f"only an executed action can be undone, and this one is {envelope.status}")
     if envelope.inverse is None:
         raise NotAccepted(Refusal.CONFLICT, f"it cannot be undone: connector {envelope.connector} stored no inverse")
     if request.attempt != (undo.attempt if undo else 0) + 1:
         raise NotAccepted(Refusal.CONFLICT, "another undo was tried meanwhile; read the action again")
-    blind = why_blind(envelope, batch.setup.route(envelope.type))
+    blind = why_blind(envelope, batch.settings.route(envelope.type))
     if blind and not request.force:
         raise NotAccepted(Refusal.CONFLICT, f"{blind}; check the target yourself, and then force the undo")
-    envelope.undo = Undo(Status.APPROVED, request.attempt, request.person, request.reason[:MAX_REASON])
-    envelope.expires_at = batch.now + batch.setup.start_within_ms
-    batch.record(envelope, "undo_forced" if blind else "undo_requested", request.person, request.reason)
+    batch.start_undo(envelope, request, is_forced=bool(blind))
     batch.changes.clearances.append(stages.clearance(envelope))
-
-
-def _end_undo(batch: Batch, envelope: Envelope, undo: Undo, status: Status, actor: str, reason: str) -> None:
-    undo.status, envelope.expires_at = status, None
-    if status is Status.EXECUTED:
-        batch.move(envelope, Event.UNDONE, actor, undo.reason or f"undone at the request of {undo.requested_by}")
-    else:
-        undo.reason = reason[:MAX_REASON]
-        batch.record(envelope, f"undo_{status}", actor, reason)

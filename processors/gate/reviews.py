@@ -1,23 +1,23 @@
-"""The AI reviewer's word. It can release nothing but an L2 action that waits for it, and lowers no level."""
+"""The AI reviewer's verdict. It can release only an L2 action that waits for it, and never lowers a level."""
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch
-from signoff.processors.gate.lifecycle import Event
-from signoff.schemas.envelope import Envelope, Wait
+from signoff.processors.gate.lifecycle import REVIEWER, Event, awaits
+from signoff.schemas.envelope import Envelope
 from signoff.schemas.messages import Reviewed
 
 
 def on_reviewed(batch: Batch, envelope: Envelope, report: Reviewed) -> None:
-    if envelope.waiting_for is not Wait.REVIEWER or report.digest != envelope.digest:
+    if not awaits(envelope, report):
         return
-    if not batch.setup.reviewer_in_service:
+    if not batch.settings.reviewer_in_service:
         stages.hand_to_people(batch, envelope, stages.OUT_OF_SERVICE)
         return
     if (review := report.review) is None:
         stages.hand_to_people(batch, envelope, report.problem)
         return
 
-    actor = stages.REVIEWER + review.model
+    actor = REVIEWER + review.model
     envelope.review, envelope.risk_level = review, max(envelope.risk_level, review.risk_level)
     batch.record(envelope, f"reviewer_{review.ruling}", actor, review.reason)
     batch.changes.reviews.append(("ai", review.model, review.ruling))

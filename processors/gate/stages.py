@@ -3,30 +3,29 @@
 from msgspec.structs import replace
 
 from signoff.processors.gate.batch import Batch, NotAccepted
+from signoff.processors.gate.classification import route_objection
 from signoff.processors.gate.field_edits import describe_edits
-from signoff.processors.gate.lifecycle import MAX_REASON, Event, last_moved_at
-from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait, Window
+from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, REVIEWER, Event, awaits
+from signoff.schemas.envelope import Clearance, Envelope, Phase, Status, Wait, Window
 from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Message, Preflighted, Refusal
 from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level
 
-POLICY = "policy"
-GATE = "gate"
-REVIEWER = "ai:"  # and the model's name
 OUT_OF_SERVICE = "the AI reviewer is out of service"
 
 
 def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
-    """Set a newly classified revision on its way."""
-    if route and envelope.risk_level < route.least_level:
-        insist_on_a_person(envelope, f"connector {route.connector} runs this only with a person's approval")
-    if envelope.agent in batch.setup.observed_agents:
+    """End a newly classified revision at once, or start its first wait, or clear it."""
+    objection = route_objection(route, envelope.type, envelope.risk_level)
+    if route and objection:
+        insist_on_a_person(envelope, objection)
+    if envelope.agent in batch.settings.observed_agents:
         batch.move(envelope, Event.OBSERVED, POLICY, envelope.reason)
     elif envelope.risk_level is Level.FORBIDDEN:
         batch.move(envelope, Event.BLOCKED, POLICY, envelope.reason)
     elif route is None:
         envelope.safe_alternative = None  # a rule's advice would not help with this
-        batch.move(envelope, Event.BLOCKED, GATE, f"no connector takes actions of type {envelope.type}")
+        batch.move(envelope, Event.BLOCKED, GATE, objection)
     else:
         advance(batch, envelope)
 
@@ -41,20 +40,20 @@ def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
 
 def advance(batch: Batch, envelope: Envelope) -> None:
     """Start the next wait, or clear the action if none is left."""
-    setup, terms, route = batch.setup, envelope.terms, batch.setup.route(envelope.type)
+    settings, terms, route = batch.settings, envelope.terms, batch.settings.route(envelope.type)
     judged = needs_judging(envelope)
     if judged and route and route.preflights and envelope.observed is None:
-        wait(batch, envelope, Wait.PREFLIGHT, setup.check_timeout_ms)
+        batch.wait(envelope, Wait.PREFLIGHT, settings.check_timeout_ms)
     elif envelope.approvals and has_quorum(envelope):  # its editor's approval is enough
         clear(batch, envelope, Event.APPROVED, envelope.approvals[-1].approver, "")
     elif judged and terms.veto_ms is None and not reviewer_passed(envelope):
         ask_a_judge(batch, envelope)
     elif envelope.charges:
         batch.changes.charges.append(ChargeRequest(envelope.id, envelope.digest, envelope.charges[0]))
-        wait(batch, envelope, Wait.LIMIT, setup.check_timeout_ms)
+        batch.wait(envelope, Wait.LIMIT, settings.check_timeout_ms)
     elif judged and terms.veto_ms is not None:
         envelope.window = Window(terms.veto_ms, batch.now, batch.now + terms.veto_ms + terms.timeout_ms)
-        wait(batch, envelope, Wait.VETO, terms.veto_ms)
+        batch.wait(envelope, Wait.VETO, terms.veto_ms)
     elif envelope.review:
         clear(batch, envelope, Event.APPROVED, REVIEWER + envelope.review.model, "the AI reviewer passed it")
     else:
@@ -62,19 +61,19 @@ def advance(batch: Batch, envelope: Envelope) -> None:
 
 
 def ask_a_judge(batch: Batch, envelope: Envelope) -> None:
-    setup = batch.setup
-    if envelope.risk_level is not Level.L2 or setup.review_within_ms is None:
-        wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)
-    elif setup.reviewer_in_service:
-        wait(batch, envelope, Wait.REVIEWER, setup.review_within_ms)
+    settings = batch.settings
+    if envelope.risk_level is not Level.L2 or settings.review_within_ms is None:
+        batch.wait(envelope, Wait.HUMAN, envelope.terms.timeout_ms)
+    elif settings.reviewer_in_service:
+        batch.wait(envelope, Wait.REVIEWER, settings.review_within_ms)
     else:
         hand_to_people(batch, envelope, OUT_OF_SERVICE)
 
 
 def hand_to_people(batch: Batch, envelope: Envelope, why: str) -> None:
-    """In place of the AI reviewer."""
+    """Ask people to judge an action that the AI reviewer has not settled."""
     envelope.reason, envelope.charges = f"{why}; {envelope.reason}"[:MAX_REASON], ()
-    wait(batch, envelope, Wait.HUMAN, envelope.terms.timeout_ms)
+    batch.wait(envelope, Wait.HUMAN, envelope.terms.timeout_ms)
 
 
 def needs_judging(envelope: Envelope) -> bool:
@@ -89,16 +88,6 @@ def has_quorum(envelope: Envelope) -> bool:
     return 0 < len(envelope.terms.approvers) == len(envelope.approvals)
 
 
-def wait(batch: Batch, envelope: Envelope, what: Wait, duration_ms: int) -> None:
-    envelope.waiting_for, envelope.expires_at = what, batch.now + duration_ms
-    if what in WITH_PEOPLE:
-        batch.record(envelope, f"waiting_for_{what}", GATE, envelope.reason)
-        batch.announce(envelope)
-        batch.changes.handovers.append((what,))
-    else:
-        batch.keep(envelope)
-
-
 def insist_on_a_person(envelope: Envelope, why: str, level: Level = Level.L3) -> None:
     if envelope.risk_level is not Level.FORBIDDEN:
         envelope.reason = (f"{why}; {envelope.reason}" if envelope.risk_level is Level.L3 else why)[:MAX_REASON]
@@ -107,7 +96,7 @@ def insist_on_a_person(envelope: Envelope, why: str, level: Level = Level.L3) ->
 
 
 def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: str) -> None:
-    expires_at = batch.now + batch.setup.start_within_ms
+    expires_at = batch.now + batch.settings.start_within_ms
     for approval in envelope.approvals:
         expires_at = min(expires_at, approval.expires_at)
     if envelope.edits:  # the agent must not take it that its own values ran
@@ -120,17 +109,16 @@ def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: st
 
 
 def is_permit(batch: Batch, envelope: Envelope) -> bool:
-    route = batch.setup.route(envelope.type)
+    route = batch.settings.route(envelope.type)
     return route is not None and route.report_within_ms is not None
 
 
 def clearance(envelope: Envelope) -> Clearance:
-    """Made of the envelope alone, so that one sent again is unchanged."""
-    cleared_at = last_moved_at(envelope)
+    """Built from the envelope alone, so that a clearance that is sent again equals the first."""
+    cleared_at = envelope.moved_at
     if envelope.undo and envelope.inverse:
         phase, attempt, basis = Phase.UNDO, envelope.undo.attempt, envelope.inverse.change
-        asked = (entry.at for entry in reversed(envelope.history) if entry.event.startswith("undo_"))
-        cleared_at = next(asked, cleared_at)
+        cleared_at = envelope.undo.cleared_at
     else:
         phase, attempt, basis = Phase.DO, envelope.revision, envelope.observed  # type: ignore[assignment]
     return Clearance(
@@ -162,7 +150,7 @@ def expire_if_late(batch: Batch, envelope: Envelope, at: int) -> None:
 
 
 def on_preflighted(batch: Batch, envelope: Envelope, report: Preflighted) -> None:
-    if envelope.waiting_for is Wait.PREFLIGHT and report.digest == envelope.digest:
+    if awaits(envelope, report):
         envelope.observed = report.observed
         if report.problem:
             batch.move(envelope, Event.BLOCKED, "preflight", report.problem)
@@ -171,10 +159,7 @@ def on_preflighted(batch: Batch, envelope: Envelope, report: Preflighted) -> Non
 
 
 def on_charged(batch: Batch, envelope: Envelope, answer: Charged) -> None:
-    if envelope.waiting_for is not Wait.LIMIT or (answer.digest, answer.limit) != (
-        envelope.digest,
-        envelope.charges[0].limit,
-    ):
+    if not awaits(envelope, answer) or answer.limit != envelope.charges[0].limit:
         return
     charge, envelope.charges = envelope.charges[0], envelope.charges[1:]
     envelope.charged += (charge.limit,)

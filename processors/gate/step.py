@@ -38,7 +38,7 @@ def _on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> Non
 
 _HANDLERS: dict[type, Callable[..., None]] = {
     Execution: _on_execution,
-    Changed: lambda *_: None,  # every event has a waiting action judged again first
+    Changed: lambda *_: None,  # `_apply` has already judged the action again
     Due: deadlines.on_due,
     messages.Vote: votes.on_vote,
     messages.Amend: edits.on_amend,
@@ -57,9 +57,9 @@ _HANDLERS: dict[type, Callable[..., None]] = {
 }
 
 
-def step(setup: GateSettings, partition: int, known: Lookup, events: Iterable[GateEvent], now: int) -> Changes:
+def step(settings: GateSettings, partition: int, known: Lookup, events: Iterable[GateEvent], now: int) -> Changes:
     """The envelopes that `known` returns are changed in place: drop them if the changes are not committed."""
-    batch = Batch(setup, partition, known, now)
+    batch = Batch(settings, partition, known, now)
     for event in events:
         if isinstance(event, Arrival):
             intake.on_arrival(batch, event)

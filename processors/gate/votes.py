@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch, NotAccepted
-from signoff.processors.gate.lifecycle import Event, asked_people_at
+from signoff.processors.gate.lifecycle import Event, awaits
 from signoff.processors.gate.quorum import Barred, approvals_with, require_role
-from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Status, Wait
+from signoff.schemas.envelope import Envelope, Status, Wait
 from signoff.schemas.messages import Refusal, Vote
 
 
@@ -19,7 +19,7 @@ def on_vote(batch: Batch, envelope: Envelope, vote: Vote) -> None:
         else:
             batch.move(envelope, Event.REJECTED, vote.person, vote.reason or f"rejected by {vote.person}")
     batch.changes.reviews.append(("human", vote.person, vote.decision))
-    if asked_at := asked_people_at(envelope):
+    if asked_at := envelope.asked_people_at:
         batch.changes.decision_times.append((vote.person, max(0, stages.sent_at(batch, vote) - asked_at)))
 
 
@@ -37,7 +37,7 @@ def refusals_recorded(batch: Batch, envelope: Envelope, person: str, what: str) 
 
 def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
     stages.expire_if_late(batch, envelope, stages.sent_at(batch, vote))
-    if vote.decision == "approve" and (people := batch.setup.people):
+    if vote.decision == "approve" and (people := batch.settings.people):
         held = people.roles_of(vote.person, stages.sent_at(batch, vote))
         vote.roles = [role for role in vote.roles if role in held]
     require_role(envelope.terms, vote.roles, vote.decision)
@@ -45,12 +45,12 @@ def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
         raise NotAccepted(Refusal.CONFLICT, f"too late: the action is already {envelope.status} ({envelope.reason})")
     if vote.digest != envelope.digest:
         raise NotAccepted(Refusal.CONFLICT, "this is not the action's digest: it has changed, so read it again")
-    if vote.decision == "approve" and envelope.waiting_for not in WITH_PEOPLE:
+    if vote.decision == "approve" and not awaits(envelope, vote):
         raise NotAccepted(Refusal.CONFLICT, f"the action is not yet with people: it waits for {envelope.waiting_for}")
 
 
 def _approve(batch: Batch, envelope: Envelope, vote: Vote) -> None:
-    at, ttl_ms = stages.sent_at(batch, vote), batch.setup.approval_ttl_ms
+    at, ttl_ms = stages.sent_at(batch, vote), batch.settings.approval_ttl_ms
     envelope.approvals = approvals_with(envelope, vote.person, vote.roles, at, ttl_ms)
     if stages.has_quorum(envelope):
         everyone = ", ".join(approval.approver for approval in envelope.approvals)

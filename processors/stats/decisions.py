@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from signoff.processors.gate.stages import GATE, POLICY, REVIEWER
+from signoff.processors.gate.lifecycle import GATE, POLICY, REVIEWER
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.verdict import Level
 

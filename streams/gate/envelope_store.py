@@ -143,7 +143,7 @@ async def _salvage(control: Control, renew: Callable[[KeyedRecord], KeyedRecord]
 
 
 def _as_the_audit_log_has_it(audit: Mirror, form: Format, pending: Mirror) -> Iterator[KeyedRecord]:
-    """All of `pending-approval` again. Only a context is not in the audit log, so one that is gone stays gone."""
+    """Rebuild `pending-approval` from the audit log. Contexts are not in that log, so a lost one stays lost."""
     keys = {*audit.store.deadlines, *(key.removesuffix(_CONTEXT) for key in pending.store.keys())}  # noqa: SIM118
     for key in sorted(keys):
         value = audit.value(key)

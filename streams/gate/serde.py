@@ -31,7 +31,7 @@ _EXECUTION = msgspec.json.Decoder(Execution)
 
 
 def take_arrivals(lane: Lane, proposals: ProposalReader, limit: int) -> Iterator[Arrival]:
-    """Each is handled before the next is taken, so a batch ends once it has kept the process busy for long enough."""
+    """Yield proposals until a limit of count, bytes or time. The time includes what the caller does with each."""
     give_up_at, size = time.monotonic() + _SECONDS_PER_STEP, 0
     while limit > 0 and size < MAX_BYTES and time.monotonic() < give_up_at:
         if not (taken := list(proposals.take(limit, _BYTES_AT_A_TIME))):
@@ -90,7 +90,7 @@ def take_feedback(
 
 
 def send_changes(lane: Lane, output: OutputBatch, changes: Changes) -> None:
-    """All but the envelopes and their clearances, which `Envelopes.write` sends."""
+    """Send all but the envelopes and their clearances, which `EnvelopeStore.write` sends."""
     form = lane.cluster.kafka.format
     for outcome in changes.outcomes:
         output.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())

@@ -44,7 +44,7 @@ _SECONDS_TO_JUDGE = 0.05  # of each batch, so that a change of policy holds up n
 def gate_worker(
     cluster: Cluster, control: Control, config: Config, policy_file: Policy, registry: "Registry | None" = None
 ) -> Worker:
-    setup = GateSettings(
+    settings = GateSettings(
         policy=policy_file,
         route=lru_cache(maxsize=4096)(config.route),
         partition_for=cluster.partition_for,
@@ -59,10 +59,10 @@ def gate_worker(
         review_within_ms=config.reviewer.overdue if config.reviewer else None,
     )
 
-    def current_setup(partition: int) -> GateSettings:
+    def current_settings(partition: int) -> GateSettings:
         snapshot = control.snapshot
         return replace(
-            setup,
+            settings,
             policy=snapshot.policy or policy_file,
             policy_problem=snapshot.loss or snapshot.policy_problem,
             settings_version=snapshot.settings_version,
@@ -80,7 +80,7 @@ def gate_worker(
         control.listeners.add(wake := lane.wake.set)
         try:
             serve = _serve if lane.partition < cluster.partitions else _forward_only
-            await serve(lane, control, partial(current_setup, lane.partition), registry, poison[lane.partition])
+            await serve(lane, control, partial(current_settings, lane.partition), registry, poison[lane.partition])
         finally:
             control.listeners.discard(wake)
 
@@ -97,12 +97,12 @@ def gate_worker(
 async def _serve(
     lane: Lane,
     control: Control,
-    current_setup: Callable[[], GateSettings],
+    current_settings: Callable[[], GateSettings],
     registry: "Registry | None",
     poison: PoisonRecords,
 ) -> None:
     envelopes = await EnvelopeStore.restore(lane, control)
-    # Two feeds, so that a backlog of proposals does not delay decisions or results.
+    # Two buffers, so that a backlog of proposals does not delay decisions or results.
     proposals = ProposalReader(lane, intake := await lane.feed(Topic.PROPOSED), registry)
     feedback = await lane.feed(Topic.DECISIONS, Topic.EXECUTIONS)
     deadlines, backlog = Timers(lane, envelopes, feedback), _Backlog(lane, control, envelopes)
@@ -116,11 +116,11 @@ async def _serve(
         heard += await deadlines.due(limit - len(heard))
         if any(isinstance(event, PermitClaim) for event in heard):
             await control.refresh()  # a permit is a call, and no call starts without a fresh look at the halts
-        setup = current_setup()
+        settings = current_settings()
         # With no policy to judge them by, proposals wait on their topic.
-        arrivals = take_arrivals(lane, proposals, 0 if setup.policy_problem else poison.limit(PROPOSALS_PER_STEP))
-        with poison.watching(chain(heard, backlog.take(setup, limit), arrivals)) as events:
-            changes = step(setup, lane.partition, envelopes.get, events, now_ms())
+        arrivals = take_arrivals(lane, proposals, 0 if settings.policy_problem else poison.limit(PROPOSALS_PER_STEP))
+        with poison.watching(chain(heard, backlog.take(settings, limit), arrivals)) as events:
+            changes = step(settings, lane.partition, envelopes.get, events, now_ms())
             envelopes.write(output, changes)
             send_changes(lane, output, changes)
             ends = await lane.commit(output, proposals.offsets | feedback.offsets) if output.batches or heard else {}
@@ -136,14 +136,14 @@ async def _serve(
 
 
 def _seconds_to_gather(events: list[GateEvent], changes: Changes) -> float:
-    """Results from behind a long queue can wait a tenth as long again, and share a commit."""
+    """How long to wait for more results before committing: a tenth of the time that these already spent queued."""
     queued_ms = []
     for event in events:
         if not (
             isinstance(event, Execution) and not event.is_returned and (envelope := changes.envelopes.get(event.id))
         ):
             return 0
-        queued_ms.append(event.at - envelope.history[-2].at)  # from its clearance to its call
+        queued_ms.append(event.at - ((envelope.undo or envelope).cleared_at or event.at))  # from clearance to call
     return min(min(queued_ms, default=0) / 10, _GATHER_AT_MOST_MS) / 1000
 
 
@@ -162,7 +162,7 @@ async def _let_results_gather(lane: Lane, seconds: float, intake: InputBuffer, f
 async def _forward_only(
     lane: Lane,
     _: Control,
-    current_setup: Callable[[], GateSettings],
+    current_settings: Callable[[], GateSettings],
     registry: "Registry | None",
     poison: PoisonRecords,
 ) -> None:
@@ -172,7 +172,7 @@ async def _forward_only(
         await wait_at_most(lane.wake, 60)
         output = lane.output()
         with poison.watching(take_arrivals(lane, proposals, poison.limit(PROPOSALS_PER_STEP))) as events:
-            send_changes(lane, output, step(current_setup(), lane.partition, lambda _: None, events, now_ms()))
+            send_changes(lane, output, step(current_settings(), lane.partition, lambda _: None, events, now_ms()))
             if output.batches:
                 await lane.commit(output, proposals.offsets)
 
@@ -186,12 +186,12 @@ class _Backlog:
         self._judged_under: object = None
         self._unjudged: list[str] = []
 
-    def take(self, setup: GateSettings, limit: int) -> Iterator[GateEvent]:
+    def take(self, settings: GateSettings, limit: int) -> Iterator[GateEvent]:
         while self._logged < len(self._operations):
             self._logged += 1
             yield self._operations[self._logged - 1]
-        if self._judged_under != (settings := (setup.settings_version, setup.policy_problem)):
-            self._judged_under, self._unjudged = settings, self._envelopes.open_ids()
+        if self._judged_under != (current := (settings.settings_version, settings.policy_problem)):
+            self._judged_under, self._unjudged = current, self._envelopes.open_ids()
         give_up_at = time.monotonic() + _SECONDS_TO_JUDGE
         while self._unjudged and (limit := limit - 1) >= 0 and time.monotonic() < give_up_at:
             yield Changed(self._unjudged.pop())

@@ -18,7 +18,7 @@ from signoff.config.settings import Config
 from signoff.connectors.base import Settings
 from signoff.console.api.routing import Endpoint
 from signoff.console.app import ENDPOINTS
-from signoff.processors.gate.lifecycle import NEXT_STATUS
+from signoff.processors.gate.lifecycle import NEXT_STATUS, NEXT_UNDO_STATUS, PERMIT_EVENTS, REVISABLE, WAITS
 from signoff.schemas.envelope import UNSETTLED, Status
 from signoff.schemas.policy import PolicyFile
 from signoff.schemas.proposal import ProposalFields
@@ -146,16 +146,52 @@ def _avro_type(schema: Any) -> str:
     return schema
 
 
+def diagram(transitions: dict[Any, Status]) -> str:
+    events = defaultdict(list)
+    for (before, event), after in transitions.items():
+        events[before or "[*]", after].append(event)
+    arrows = [f"    {before} --> {after}: {', '.join(names)}" for (before, after), names in events.items()]
+    return "\n".join(["```mermaid", "stateDiagram-v2", "    direction LR", *arrows, "```"])
+
+
 def lifecycle() -> Iterator[str]:
-    meanings, events = notes_on("statuses", Status), defaultdict(list)
-    for (before, event), after in NEXT_STATUS.items():
-        events[before, after].append(event)
+    meanings = notes_on("statuses", Status)
     yield "## Statuses"
     rows = [(code(status), "no" if status in UNSETTLED else "yes", meanings[status]) for status in Status]
     yield table(("status", "settled", "meaning"), rows)
     yield "## Transitions"
-    arrows = [f"    {before} --> {after}: {', '.join(names)}" for (before, after), names in events.items()]
-    yield "\n".join(["```mermaid", "stateDiagram-v2", "    direction LR", *arrows, "```"])
+    yield diagram(NEXT_STATUS)
+
+    yield "## Waits"
+    yield (
+        "After an answer, a pending action starts the next wait that it needs. A person can reject it in any wait.\n"
+        "A veto window runs only while a console shows the action, and expires if none shows it for long enough."
+    )
+    rows = [
+        (code(wait), ", ".join(code(answer.__name__) for answer in answers), code(what_follows))
+        for wait, (answers, what_follows) in WAITS.items()
+        if wait and what_follows
+    ]
+    yield table(("`waiting_for`", "answered by the message", "at its deadline"), rows)
+
+    yield "## Undo"
+    yield (
+        "These are the values of `undo.status`. The action stays `executed` until its undo is, and is then `undone`.\n"
+        "The history names any other end of an undo by its status, such as `undo_failed`."
+    )
+    yield diagram(NEXT_UNDO_STATUS)
+
+    yield "## Permits"
+    yield "The agent claims a permit, runs the tool itself, and reports `executed` or `failed`."
+    rows = [
+        (code(status), "yes" if claimed else "no", cause, code(event))
+        for (status, claimed, cause), event in PERMIT_EVENTS.items()
+    ]
+    yield table(("status", "`claimed`", "on", "event"), rows)
+
+    yield "## Revisions"
+    rows = [(way, ", ".join(code(each) for each in Status if each in allowed)) for way, allowed in REVISABLE.items()]
+    yield table(("made by", "from the status"), rows)
 
 
 PAGES = {page.__name__: page for page in (commands, configuration, policy, http, metrics, topics, records, lifecycle)}
