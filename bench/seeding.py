@@ -14,7 +14,7 @@ import uvloop
 from harness import scratch
 
 from signoff.processors.executor.ledger import ledger_key
-from signoff.processors.gate.batch import Changes
+from signoff.processors.gate.changes import Changes
 from signoff.schemas import ids
 from signoff.schemas.envelope import Phase, Status
 from signoff.schemas.messages import Execution

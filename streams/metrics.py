@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
-from signoff.processors.gate.batch import Changes
+from signoff.processors.gate.changes import Changes
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 

@@ -4,26 +4,13 @@ Only this file assigns an envelope's status, wait, deadline, undo and claim. It 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from signoff.processors.gate import classification, lifecycle
-from signoff.processors.gate.admission import Arrival
+from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, NEXT_STATUS, NEXT_UNDO_STATUS, STRIKES, Event
 from signoff.processors.gate.settings import GateSettings
-from signoff.schemas.envelope import (
-    UNSETTLED,
-    WITH_PEOPLE,
-    Clearance,
-    Context,
-    DeadLetter,
-    Entry,
-    Envelope,
-    Outcome,
-    Status,
-    Undo,
-    Wait,
-)
-from signoff.schemas.messages import ChargeRequest, Refusal, Reply, UndoRequest
+from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Entry, Envelope, Status, Undo, Wait
+from signoff.schemas.messages import Refusal, Reply, UndoRequest
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.verdict import Verdict
 
@@ -34,26 +21,6 @@ OTHER_AGENTS = "other"
 class NotAccepted(Exception):
     def __init__(self, refusal: Refusal, detail: str) -> None:
         self.refusal, self.detail = refusal, detail
-
-
-@dataclass(slots=True)
-class Changes:
-    """All of this is committed in one transaction, or none of it."""
-
-    envelopes: dict[str, Envelope] = field(default_factory=dict)
-    pending: dict[str, Envelope | None] = field(default_factory=dict)  # None once it is decided
-    contexts: dict[str, Context | None] = field(default_factory=dict)
-    clearances: list[Clearance] = field(default_factory=list)
-    charges: list[ChargeRequest] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
-    replies: list[Reply] = field(default_factory=list)
-    forwards: list[tuple[Arrival, int]] = field(default_factory=list)
-    dead_letters: list[DeadLetter] = field(default_factory=list)
-    arrivals: list[tuple[str, str, str]] = field(default_factory=list)  # agent, risk level, status
-    reviews: list[tuple[str, str, str]] = field(default_factory=list)  # kind, reviewer, decision
-    handovers: list[tuple[str]] = field(default_factory=list)  # to people: human or veto
-    decision_times: list[tuple[str, int]] = field(default_factory=list)  # person, milliseconds
-    warnings: list[str] = field(default_factory=list)  # for the log
 
 
 class Batch:

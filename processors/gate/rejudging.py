@@ -17,11 +17,8 @@ from signoff.schemas.verdict import Charge, Level, Terms, Verdict
 def judge_again(batch: Batch, envelope: Envelope) -> None:
     """Call this only for an action that waits, or that is cleared and has certainly not started."""
     settings = batch.settings
-    is_current = (envelope.settings_version, envelope.policy_version) == (
-        settings.settings_version,
-        settings.policy.version,
-    )
-    if is_current or settings.policy_problem:
+    is_new_policy = envelope.policy_version != settings.policy.version
+    if settings.policy_problem or (not is_new_policy and envelope.settings_version == settings.settings_version):
         return
     if not settings.admits(envelope.agent, envelope.verified):
         batch.move(envelope, Event.BLOCKED, GATE, f"agent {envelope.agent} may no longer propose")
@@ -31,7 +28,7 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
         envelope.charged = tuple(limit.spec.id for limit in settings.policy.limits)
     before = replace(envelope)
     with_people = envelope.waiting_for is Wait.HUMAN or stages.has_quorum(envelope)
-    if envelope.policy_version != settings.policy.version:
+    if is_new_policy:
         proposal = stored_proposal(envelope.proposal, envelope.agent)
         proposal.labels = envelope.labels
         verdict = batch.classify(proposal)
@@ -55,10 +52,8 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
 
 def on_returned(batch: Batch, envelope: Envelope, returned: Execution) -> None:
     """The executor has not started a clearance that is older than the settings, and never will."""
-    if envelope.status is not Status.APPROVED or (returned.digest, returned.settings_version) != (
-        envelope.digest,
-        envelope.settings_version,
-    ):
+    is_latest = returned.digest == envelope.digest and returned.settings_version == envelope.settings_version
+    if envelope.status is not Status.APPROVED or not is_latest:
         return
     judge_again(batch, envelope)
     # The executor skips a clearance with the version that it handed back. So send a higher one, even if this gate has

@@ -115,12 +115,9 @@ def is_permit(batch: Batch, envelope: Envelope) -> bool:
 
 def clearance(envelope: Envelope) -> Clearance:
     """Built from the envelope alone, so that a clearance that is sent again equals the first."""
-    cleared_at = envelope.moved_at
-    if envelope.undo and envelope.inverse:
-        phase, attempt, basis = Phase.UNDO, envelope.undo.attempt, envelope.inverse.change
-        cleared_at = envelope.undo.cleared_at
-    else:
-        phase, attempt, basis = Phase.DO, envelope.revision, envelope.observed  # type: ignore[assignment]
+    phase, attempt, cleared_at, basis = Phase.DO, envelope.revision, envelope.moved_at, envelope.observed
+    if (undo := envelope.undo) and envelope.inverse:
+        phase, attempt, cleared_at, basis = Phase.UNDO, undo.attempt, undo.cleared_at, envelope.inverse.change
     return Clearance(
         envelope.id,
         phase,

@@ -19,7 +19,8 @@ from signoff.processors.gate import (
     votes,
 )
 from signoff.processors.gate.admission import Arrival
-from signoff.processors.gate.batch import Batch, Changes, Lookup, NotAccepted
+from signoff.processors.gate.batch import Batch, Lookup, NotAccepted
+from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.deadlines import Changed, Due
 from signoff.processors.gate.operator_log import Operation
 from signoff.processors.gate.settings import GateSettings

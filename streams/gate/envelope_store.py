@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Self
 
-from signoff.processors.gate.batch import Changes
+from signoff.processors.gate.changes import Changes
 from signoff.processors.old_values import reencrypt
 from signoff.processors.secret_proposals import decrypted, encrypted, may_hold_secret, stored_clearance
 from signoff.schemas.encryption import Cipher

@@ -33,7 +33,7 @@ def budget_key(charge: Charge) -> bytes:
 
 async def serve(lane: Lane, control: Control) -> None:
     changelog = await Changelog.restore(lane, control, Topic.BUDGETS)
-    feed, mirror, swept_at = await lane.feed(Topic.CHARGES), changelog.mirror, 0
+    charges, mirror, swept_at = await lane.feed(Topic.CHARGES), changelog.mirror, 0
     lane.ready = True
     lane.wake.set()
     while True:
@@ -47,7 +47,7 @@ async def serve(lane: Lane, control: Control) -> None:
                 lane.wake.set()
             else:
                 swept_at = now
-        for record in feed.take(lane.tp(Topic.CHARGES), _CHARGES_PER_STEP):
+        for record in charges.take(lane.tp(Topic.CHARGES), _CHARGES_PER_STEP):
             try:
                 lane.cluster.verify(Topic.CHARGES, record)
             except BadSignature as error:
@@ -68,7 +68,7 @@ async def serve(lane: Lane, control: Control) -> None:
             )
         changelog.write(output, entries.values())
         if output.batches:
-            changelog.committed(await lane.commit(output, feed.offsets))
+            changelog.committed(await lane.commit(output, charges.offsets))
 
 
 def _spend(spent: limits.Spent, charge: Charge, now: int, damaged_at: int) -> limits.Spent | None:

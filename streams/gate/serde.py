@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from signoff.processors.gate.admission import Arrival
-from signoff.processors.gate.batch import Changes
+from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.unreadable import Unreadable
 from signoff.processors.snapshot import Snapshot
 from signoff.schemas.messages import Decision, Execution

@@ -11,7 +11,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from signoff.config.settings import Config
-from signoff.processors.gate.batch import Changes
+from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.deadlines import Changed
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.step import GateEvent, step

@@ -1,0 +1,27 @@
+"""What one step of the gate returns."""
+
+from dataclasses import dataclass, field
+
+from signoff.processors.gate.admission import Arrival
+from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Outcome
+from signoff.schemas.messages import ChargeRequest, Reply
+
+
+@dataclass(slots=True)
+class Changes:
+    """All of this is committed in one transaction, or none of it."""
+
+    envelopes: dict[str, Envelope] = field(default_factory=dict)
+    pending: dict[str, Envelope | None] = field(default_factory=dict)  # None once it is decided
+    contexts: dict[str, Context | None] = field(default_factory=dict)
+    clearances: list[Clearance] = field(default_factory=list)
+    charges: list[ChargeRequest] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+    forwards: list[tuple[Arrival, int]] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    arrivals: list[tuple[str, str, str]] = field(default_factory=list)  # agent, risk level, status
+    reviews: list[tuple[str, str, str]] = field(default_factory=list)  # kind, reviewer, decision
+    handovers: list[tuple[str]] = field(default_factory=list)  # to people: human or veto
+    decision_times: list[tuple[str, int]] = field(default_factory=list)  # person, milliseconds
+    warnings: list[str] = field(default_factory=list)  # for the log
