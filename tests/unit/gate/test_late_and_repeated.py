@@ -2,8 +2,8 @@
 
 import pytest
 
-from signoff.processors import gate as processor
 from signoff.processors.gate.intake import JOIN_WITHIN_MS
+from signoff.processors.gate.unreadable import Unreadable
 from signoff.schemas.errors import UserError
 from signoff.schemas.messages import Vote
 from support.simulated_gate import SimulatedGate
@@ -59,13 +59,13 @@ def test_a_keyless_call_is_one_action_however_often_and_late_it_is_sent(gate):
 
 def test_one_of_our_records_that_cannot_be_read_stops_its_action_or_else_its_lane(gate):
     waiting, cleared = (gate.propose(each, target="x").outcome for each in ("publish", "note"))
-    gate.step(processor.Unreadable(waiting.id, "why"), processor.Unreadable(cleared.id, "why", is_result=True))
+    gate.step(Unreadable(waiting.id, "why"), Unreadable(cleared.id, "why", is_result=True))
     assert [gate.get(each.id).status for each in (waiting, cleared)] == ["blocked", "in_doubt"]
     with pytest.raises(UserError, match="names no known action"):
-        gate.step(processor.Unreadable("other", "why"))
+        gate.step(Unreadable("other", "why"))
 
 
 def test_a_record_under_an_unknown_key_may_be_a_veto_so_a_person_decides(gate):
     action = gate.propose("publish", target="x").outcome
-    gate.step(*(processor.Unreadable(each, "why", is_proven=False) for each in (action.id, "other")))
+    gate.step(*(Unreadable(each, "why", is_proven=False) for each in (action.id, "other")))
     assert gate.get(action.id).waiting_for == "human"

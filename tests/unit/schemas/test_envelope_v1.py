@@ -37,7 +37,7 @@ def facts(envelope):
 
 def a_permit_that_is_retried():
     gate = SimulatedGate(POLICY, route=lambda _: Route("tools", report_within_ms=60_000))
-    action = gate.propose("deploy", idempotency_key="k").outcome
+    action = gate.propose("deploy", target="x", idempotency_key="k").outcome
     yield gate, action
     gate.vote(action)
     yield gate, action
@@ -52,7 +52,7 @@ def a_permit_that_is_retried():
 
 def an_undo_that_is_in_doubt_twice():
     gate = SimulatedGate(POLICY)
-    action = gate.propose("refund", idempotency_key="k").outcome
+    action = gate.propose("refund", target="x", idempotency_key="k").outcome
     gate.vote(action)
     yield gate, action
     gate.finish(action, inverse=Inverse('{"diff":{}}', "target"))
