@@ -9,7 +9,7 @@ import job
 import psutil
 import uvloop
 from aiohttp import web
-from fleet import fleet_on
+from fleet import AGENTS, fleet_on
 from harness import expect, report, scratch
 from meter import metering
 
@@ -38,14 +38,14 @@ async def measure(deployment, dev, port, options):
 
     target = web.Application()
     target.router.add_post("/{id}", update)
-    full = job.encoded("full", options.actions)
+    full = job.encoded("full", options.actions, job.traffic)
     gc.freeze()
     idle = await idle_share(dev, options.seconds)
     async with (
         serving(target, Address("127.0.0.1", port), "the target"),
         connected(deployment.config) as cluster,
         following_control(cluster),
-        fleet_on(cluster, job.AGENT) as fleet,
+        fleet_on(cluster) as fleet,
     ):
         await fleet.steadily(job.encoded("warm", 2000), 500)
         with metering(options.actions) as figures:
@@ -64,7 +64,7 @@ def main():
     url = f"http://127.0.0.1:{port}/{{target.id}}"
     connectors = {"crm": {"kind": "http", "actions": ["*"], "url": url, "max_in_flight": options.max_in_flight}}
     with scratch() as directory:
-        deployment = Deployment(directory, [], job.POLICY, connectors, kafka={"partitions": None})
+        deployment = Deployment(directory, [], job.POLICY, connectors, kafka={"partitions": None}, agents=AGENTS)
         dev = Process("dev", log=directory / "dev.log")
         try:
             figures = uvloop.run(measure(deployment, dev.until_it_says("Ready", 600), port, options))

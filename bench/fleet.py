@@ -5,6 +5,7 @@ import collections
 import time
 from contextlib import asynccontextmanager
 
+import job
 import msgspec
 
 from signoff.schemas.messages import Execution, Vote
@@ -16,11 +17,12 @@ from signoff.streams.kafka.cluster import read_up_to
 from support.deployment import secret_of
 
 PATIENCE_SECONDS = 120
+AGENTS = {name: {"key": secret_of(name)} for name in job.FLEET}
 
 
 class Fleet:
-    def __init__(self, cluster, producer, agent):
-        self._cluster, self._producer, self._key = cluster, producer, secret_of(agent)
+    def __init__(self, cluster, producer):
+        self._cluster, self._producer = cluster, producer
         self.sent_at, self.ended_at = {}, {}  # by idempotency key; by action id
         self.statuses, self._refusals = collections.Counter(), []
 
@@ -29,7 +31,7 @@ class Fleet:
         batches, now = collections.defaultdict(self._producer.create_batch), time.time()
         for number, (key, value) in enumerate(proposals, 1):
             self.sent_at[key] = now - (len(proposals) - number) * due_every  # the wait for its batch counts
-            headers = [(AGENT_SIGNATURE, sign_proposal(self._key, value))]
+            headers = [(AGENT_SIGNATURE, sign_proposal(secret_of(job.agent_of(key)), value))]
             if not batches[self._cluster.partition_for(key)].append(
                 key=key, value=value, timestamp=None, headers=headers
             ):
@@ -95,10 +97,10 @@ class Fleet:
 
 
 @asynccontextmanager
-async def fleet_on(cluster, agent):
+async def fleet_on(cluster):
     starts = await cluster.ends(cluster.every_partition(Topic.OUTCOMES))
     async with cluster.sending() as producer, cluster.reader(starts) as consumer:
-        fleet = Fleet(cluster, producer, agent)
+        fleet = Fleet(cluster, producer)
         async with running(fleet.follow(consumer)):
             yield fleet
 

@@ -72,14 +72,14 @@ def inputs(options):
 
 def with_fleet(deployment, work):
     async def connected():
-        async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
+        async with connect(deployment.config) as cluster, fleet_on(cluster) as fleet:
             return await work(cluster, fleet)
 
     return uvloop.run(connected())
 
 
 def action_id(cluster, key):
-    return ids.keyed_id(job.AGENT, key.decode(), cluster.partition_for(key))
+    return ids.keyed_id(job.agent_of(key), key.decode(), cluster.partition_for(key))
 
 
 def through_kafka(deployment, proposals, alone):

@@ -9,7 +9,7 @@ import aiohttp
 import job
 import msgspec
 import uvloop
-from fleet import calls_in_ledger, percentiles
+from fleet import AGENTS, calls_in_ledger, percentiles
 from harness import deployed, report, require
 from meter import metering
 
@@ -21,33 +21,33 @@ class Door:
     def __init__(self, session):
         self._session, self.sent_at = session, {}
 
-    async def submit(self, proposal):
+    async def submit(self, key, proposal):
         """Returns once it has run. A person approves at once, through the same API."""
-        sent_at = time.time()
-        outcome = await self._request("POST", "/v1/actions?wait=60", job.AGENT, proposal)
+        sent_at, agent = time.time(), job.agent_of(key)
+        outcome = await self._request("POST", "/v1/actions?wait=60", agent, proposal)
         self.sent_at[name := outcome["id"]] = sent_at
         if outcome["status"] == "pending_approval":
             vote = msgspec.json.encode({"decision": "approve", "digest": outcome["digest"]})
             await self._request("POST", f"/v1/actions/{name}/decision", "clerk", vote)
-            outcome = await self._request("GET", f"/v1/actions/{name}/outcome?wait=60", job.AGENT)
+            outcome = await self._request("GET", f"/v1/actions/{name}/outcome?wait=60", agent)
         if outcome["status"] != "executed":
             raise SystemExit(f"an action did not run: {outcome}")
         return name
 
     async def flood(self, proposals, at_once):
         async def client():
-            for _, proposal in remaining:
-                await self.submit(proposal)
+            for key, proposal in remaining:
+                await self.submit(key, proposal)
 
         remaining = iter(proposals)
         await asyncio.gather(*(client() for _ in range(at_once)))
 
     async def steadily(self, proposals, rate):
-        async def in_turn(number, proposal):
+        async def in_turn(number, key, proposal):
             await asyncio.sleep(number / rate)
-            return await self.submit(proposal)
+            return await self.submit(key, proposal)
 
-        return await asyncio.gather(*(in_turn(number, proposal) for number, (_, proposal) in enumerate(proposals)))
+        return await asyncio.gather(*(in_turn(number, *each) for number, each in enumerate(proposals)))
 
     async def _request(self, method, path, who, body=None):
         headers = {"Authorization": f"Bearer {secret_of(who)}", "Content-Type": "application/json"}
@@ -56,14 +56,14 @@ class Door:
 
 
 async def measure(deployment, options):
-    full = job.encoded("full", options.actions, job.large if options.large else job.proposal)
+    full = job.encoded("full", options.actions, job.large if options.large else job.traffic)
     gc.freeze()
     async with aiohttp.ClientSession(deployment.url, connector=aiohttp.TCPConnector(limit=0)) as session:
         door = Door(session)
         await door.flood(job.encoded("warm", 2000), 64)
         with metering(options.actions) as figures:
             await door.flood(full, options.at_once)
-        paced = await door.steadily(job.encoded("light", 20 * options.seconds), 20)
+        paced = await door.steadily(job.encoded("light", 20 * options.seconds, job.traffic), 20)
         await door.flood(full[:100], 10)  # finished actions must not run again
     async with connect(deployment.config) as cluster:
         claims, called_at = await calls_in_ledger(cluster)
@@ -80,7 +80,7 @@ def main():
     parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
     options = parser.parse_args()
     processes, kafka = [("gate", "executor"), ("console",)], {"partitions": options.partitions}
-    with deployed(job.POLICY, processes=processes, kafka=kafka) as deployment:
+    with deployed(job.POLICY, processes=processes, kafka=kafka, agents=AGENTS) as deployment:
         report("HTTP", input="large" if options.large else "job", **uvloop.run(measure(deployment, options)))
 
 

@@ -46,7 +46,7 @@ def send(path, action_type, rate, count):
 
     async def at_rate():
         async with connect(parse_config(path.read_text(), path)) as cluster, cluster.sending() as producer:
-            fleet, began, at_once = Fleet(cluster, producer, job.AGENT), time.monotonic(), rate // BATCHES_PER_SECOND
+            fleet, began, at_once = Fleet(cluster, producer), time.monotonic(), rate // BATCHES_PER_SECOND
             for start in range(0, count, at_once):
                 await asyncio.sleep(began + start / rate - time.monotonic())
                 await fleet.send([encoded(number) for number in range(start, min(count, start + at_once))])

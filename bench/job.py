@@ -1,18 +1,33 @@
-"""The job that every gate is timed on: CRM updates, one in ten of which needs an approval."""
+"""What the benchmarks propose: CRM writes, one in ten of which needs an approval."""
 
 import json
 import random
 import string
 
 AGENT = "sales-agent"
+FLEET = [AGENT, *(f"{team}-agent-{number}" for team in ("renewals", "support", "billing") for number in range(8))]
 PEERS_BYTES, LARGE_BYTES = 594, 100_000
 _WORDS = ["".join(random.Random(seed).choices(string.ascii_lowercase, k=6)) for seed in range(5000)]
 
 POLICY = """
 rules:
-  - {id: routine-update, action: crm.update, level: L1}
-  - {id: large-update, action: crm.update, when: args.amount > 10000, level: L3}
+  - {id: routine-update, action: "crm.*", level: L1}
+  - {id: large-update, action: "crm.*", when: args.amount > 10000, level: L3}
 """
+
+_TYPES = ["crm.update"] * 4 + ["crm.update_contact", "crm.create_task", "crm.log_call", "crm.add_note"]
+_VALUES = {
+    "stage": ["prospecting", "qualification", "proposal", "negotiation", "closed won"],
+    "close_date": [f"2026-{month:02d}-{day:02d}" for month in range(1, 13) for day in (7, 15, 28)],
+    "priority": ["low", "normal", "high"],
+    "region": ["north", "south", "east", "west"],
+}
+_PHRASES = [
+    ["Finance", "Their buyer", "The legal team", "Our contact", "The board", "Procurement", "Their new director"],
+    ["has agreed to", "asked about", "wants to delay", "is still reading", "has signed", "turned down"],
+    ["the renewal", "the second offer", "the pilot", "a larger order", "the support plan", "the new terms"],
+    ["this morning.", "last week.", "after the demo.", "in the call on Tuesday.", "before the holidays."],
+]
 
 
 def proposal(phase, number):
@@ -36,6 +51,39 @@ def proposal(phase, number):
         "data_used": "The customer's last two emails.",
         "labels": {"replica": "7", "prompt": "v42"},
     }
+
+
+def traffic(phase, number):
+    """Varies the agent, type, fields, wording, labels and size, so that no cache makes it look cheap."""
+    pick = random.Random(f"{phase}-{number}")
+
+    def sentences(count):
+        return " ".join(pick.choice(phrases) for _ in range(count) for phrases in _PHRASES)
+
+    agent, fields = pick.choice(FLEET), pick.sample(sorted(_VALUES), pick.randint(1, 3))
+    amount = pick.randint(10_001, 90_000) if number % 10 == 0 else pick.randint(10, 9000)
+    return proposal(phase, number) | {
+        "type": pick.choice(_TYPES),
+        "agent": agent,
+        "idempotency_key": f"{agent}:{phase}-{number:08d}",
+        "args": {"amount": amount, "currency": pick.choice(["EUR", "USD", "GBP"])},
+        "diff": {field: dict(zip(("from", "to"), pick.sample(_VALUES[field], 2), strict=True)) for field in fields},
+        "evidence": [
+            {"source": f"email msg-{pick.getrandbits(24):06x}", "quote": sentences(pick.choice([1, 1, 1, 2, 2, 5]))}
+            for _ in range(pick.choice([1, 1, 1, 1, 2, 3]))
+        ],
+        "expected_result": f"The record shows the new {' and '.join(fields)}. {sentences(1)}",
+        "labels": {
+            "replica": str(pick.randrange(40)),
+            "prompt": f"v{pick.randrange(40, 44)}",
+            "run": f"r{number // 5}",
+        },
+    }
+
+
+def agent_of(key):
+    """The agent that signs the proposal with this idempotency key."""
+    return key.decode().rpartition(":")[0] or AGENT
 
 
 def large(phase, number):
@@ -67,5 +115,5 @@ def encoded(phase, count, make=proposal, encode=as_json, first=0):
     return [(each["idempotency_key"].encode(), encode(each)) for each in documents]
 
 
-if len(as_json(proposal("full", 1))) < PEERS_BYTES:
-    raise SystemExit(f"a proposal is smaller than the peers' {PEERS_BYTES} bytes")
+if any(sum(len(value) for _, value in encoded("full", 100, make)) < 100 * PEERS_BYTES for make in (proposal, traffic)):
+    raise SystemExit(f"the average proposal is smaller than the peers' {PEERS_BYTES} bytes")

@@ -7,7 +7,7 @@ from pathlib import Path
 import job
 import psutil
 import uvloop
-from fleet import calls_in_ledger, fleet_on, percentiles
+from fleet import AGENTS, calls_in_ledger, fleet_on, percentiles
 from harness import action_id, deployed, report, require
 from meter import metering
 
@@ -27,12 +27,12 @@ def bytes_read(deployment):
 
 
 async def measure(deployment, options):
-    make = job.real_calls(options.calls) if options.calls else job.large if options.large else job.proposal
+    make = job.real_calls(options.calls) if options.calls else job.large if options.large else job.traffic
     encode = encode_proposal if options.avro else job.as_json
     full = job.encoded("full", options.actions, make, encode)
     paced = {rate: job.encoded(f"at{rate}", rate * options.seconds, make, encode) for rate in options.rates}
     gc.freeze()
-    async with connect(deployment.config) as cluster, fleet_on(cluster, job.AGENT) as fleet:
+    async with connect(deployment.config) as cluster, fleet_on(cluster) as fleet:
         await fleet.steadily(job.encoded("warm", 2000), 500)
         fetched = bytes_read(deployment)
         with metering(options.actions) as figures:
@@ -69,7 +69,7 @@ def main():
     options = parser.parse_args()
     policy = job.POLICY + ALL_PACKS * bool(options.calls)
     kafka = {"partitions": options.partitions, "compression": options.compression}
-    with deployed(policy, processes=[("gate", "executor")] * options.workers, kafka=kafka) as deployment:
+    with deployed(policy, processes=[("gate", "executor")] * options.workers, kafka=kafka, agents=AGENTS) as deployment:
         figures = uvloop.run(measure(deployment, options))
     name = "calls" if options.calls else "large" if options.large else "job"
     shape = {"input": name, "partitions": options.partitions, "workers": options.workers}
