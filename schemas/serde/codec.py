@@ -1,5 +1,6 @@
 """Public records as Avro or JSON. Both forms come from the `.avsc` files, and a reader takes either."""
 
+import io
 import json
 from collections.abc import Callable
 from importlib.resources import files
@@ -11,7 +12,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from signoff.schemas import strict_json
 from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Outcome
-from signoff.schemas.serde.avro_cache import Runs, read, written
+from signoff.schemas.serde.avro_cache import Runs, written
 from signoff.schemas.strict_json import Json
 from signoff.schemas.times import iso_time, time_from_iso
 
@@ -64,7 +65,10 @@ class Avro:
         schema = self._by_header.get(data[:HEADER_BYTES])
         if schema is None:
             raise UnknownSchema(f"no known Avro schema has the fingerprint {data[2:HEADER_BYTES].hex()}")
-        return read(schema, data[HEADER_BYTES:])
+        fields = fastavro.schemaless_reader(source := io.BytesIO(data[HEADER_BYTES:]), schema)
+        if source.read(1):
+            raise ValueError("bytes follow the end of the Avro record")
+        return fields
 
 
 _TO_JSON: dict[str, _Convert] = {"timestamp-millis": iso_time, "json": msgspec.Raw}
@@ -115,10 +119,7 @@ class Codec(Generic[T]):
     def decode(self, data: bytes) -> T:
         if data.startswith(b"\0"):  # a registry's id
             data = data[5:]
-        if data.startswith(self.avro.header):
-            fields = self._runs.read(data, HEADER_BYTES)
-        else:
-            fields = self.avro.decode(data) if data.startswith(AVRO_MARKER) else self._from_json(json.loads(data))
+        fields = self.avro.decode(data) if data.startswith(AVRO_MARKER) else self._from_json(json.loads(data))
         return msgspec.convert(fields, self._kind)
 
 
