@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("examples/*.md"), *ROOT.glob("docs/**/*.md")]
-SOURCES = ("bench", "cli", "connectors", "console", "deploy", "processors", "schemas", "sdk", "streams")
+SOURCES = ("bench", "cli", "config", "connectors", "console", "deploy", "processors", "schemas", "sdk", "streams")
 
 
 @cache
@@ -46,3 +46,23 @@ def test_every_page_that_code_or_an_alert_names_exists():
     named = {link for file in files for link in re.findall(r"\bdocs/[\w/-]+\.md(?:#[\w-]+)?", file.read_text("utf-8"))}
     assert named
     assert {link for link in named if not resolves(link, ROOT / "README.md")} == set()
+
+
+def code_in(page):
+    return {child.content for token in tokens_of(page) for child in token.children or () if child.type == "code_inline"}
+
+
+def test_every_source_path_that_a_page_names_exists():
+    named = {code for page in PAGES for code in code_in(page) if re.fullmatch(rf"({'|'.join(SOURCES)})/[\w/.]*", code)}
+    assert named
+    assert {path for path in named if not (ROOT / path).exists()} == set()
+
+
+def test_the_map_has_a_line_for_each_package_of_the_layers():
+    files = [
+        file
+        for folder in ("schemas", "processors", "streams", "console")
+        for file in ROOT.glob(f"{folder}/*/__init__.py")
+    ]
+    assert files
+    assert {f"{file.parent.relative_to(ROOT)}/" for file in files} <= code_in(ROOT / "docs/architecture.md")
