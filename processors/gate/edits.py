@@ -11,7 +11,6 @@ from signoff.processors.old_values import pinned
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.messages import Amend, Refusal, Vote
-from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level, Verdict
 
 
@@ -21,12 +20,12 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
     with votes.refusals_recorded(batch, known, person, "edit"):
         votes.check(batch, known, vote)
         require_eligible(known, person, vote.roles)
-        verdict, route = _classified(batch, known, amend)
+        verdict = _classified(batch, known, amend)
         edits = edits_between(json.loads(known.proposal), verdict.proposal.content, person)
         if not edits:
             raise NotAccepted(Refusal.INVALID, "the edit changes nothing")
 
-    envelope = intake.open_revision(batch, known.id, known, verdict, route, known.verified, person)
+    envelope = intake.open_revision(batch, known.id, known, verdict, known.verified, person)
     envelope.edits = (*known.edits, *edits)[-MAX_EDITS:]
     batch.record(envelope, "edited", person, describe_edits(edits))
     if known.has_context:  # it still explains the action
@@ -38,11 +37,11 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
     # These values are a person's, so no rule that trusts the agent may release them.
     if not stages.has_quorum(envelope) and (envelope.risk_level < Level.L3 or envelope.terms.veto_ms):
         stages.insist_on_a_person(envelope, f"{person} edited it, and cannot approve it alone")
-    stages.begin(batch, envelope, route)
+    stages.begin(batch, envelope)
     batch.changes.reviews.append(("human", person, "edit"))
 
 
-def _classified(batch: Batch, known: Envelope, amend: Amend) -> tuple[Verdict, Route | None]:
+def _classified(batch: Batch, known: Envelope, amend: Amend) -> Verdict:
     if obstacle := intake.why_no_revision(known, "edit", amend.digest):
         raise NotAccepted(Refusal.CONFLICT, obstacle)
     changes, seen = json.loads(amend.changes), json.loads(known.observed or "{}")
@@ -53,11 +52,11 @@ def _classified(batch: Batch, known: Envelope, amend: Amend) -> tuple[Verdict, R
         if seen:  # the editor judged these old values, so the new revision must not rest on others
             old = {name: {"from": pinned(value)} for name, value in seen.items()}
             changes["diff"] = {name: old.get(name, {}) | diff[name] for name in diff}
-        verdict, route = intake.classify(batch, intake.successor(known, changes))
+        verdict = intake.classify(batch, intake.successor(known, changes))
     except InvalidProposal as error:
         raise NotAccepted(Refusal.INVALID, str(error)) from None
     if verdict.level is Level.FORBIDDEN:
         raise NotAccepted(
             Refusal.INVALID, f"the policy forbids the edited action, so nothing was changed: {verdict.reason}"
         )
-    return verdict, route
+    return verdict

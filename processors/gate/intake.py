@@ -12,7 +12,6 @@ from signoff.schemas.envelope import UNSETTLED, Context, Envelope, Status
 from signoff.schemas.errors import InvalidProposal, ProposalTooLarge
 from signoff.schemas.messages import Refusal, Retry
 from signoff.schemas.proposal import Proposal, digest_of, proposal_from
-from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level, Verdict
 
 JOIN_WITHIN_MS = 600_000
@@ -30,7 +29,7 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         if home != batch.partition:
             batch.changes.forwards.append((arrival, home))
             return
-        verdict, route = classify(batch, proposal)
+        verdict = classify(batch, proposal)
     except InvalidProposal as error:
         _turn_away(batch, arrival, NotAccepted(Refusal.INVALID, str(error)))
         return
@@ -55,13 +54,13 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         detail = f"key conflict: this idempotency_key already holds other content, as {known.id}; {obstacle}"
         _turn_away(batch, arrival, NotAccepted(Refusal.CONFLICT, detail), known.id)
     else:
-        envelope = open_revision(batch, action_id, known, verdict, route, verified, proposal.agent)
+        envelope = open_revision(batch, action_id, known, verdict, verified, proposal.agent)
         _remember(envelope, request)
         if arrival.trace:
             envelope.trace = kept_trace(arrival.trace)
         if batch.now - arrival.at > settings.max_age_ms:
             stages.insist_on_a_person(envelope, "it lay in the topic for longer than max_age")
-        stages.begin(batch, envelope, route)
+        stages.begin(batch, envelope)
         batch.answer(arrival.request, envelope)
 
 
@@ -69,19 +68,18 @@ def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
     if known.erased:
         raise NotAccepted(Refusal.CONFLICT, known.reason)
     if known.status not in REVISABLE["retry"]:
-        raise NotAccepted(
-            Refusal.CONFLICT, f"only a failed or expired action is retried, and this one is {known.status}"
-        )
+        detail = f"only a failed or expired action is retried, and this one is {known.status}"
+        raise NotAccepted(Refusal.CONFLICT, detail)
     if obstacle := why_no_revision(known, "retry", retry.digest):
         raise NotAccepted(Refusal.CONFLICT, obstacle)
     if not batch.settings.admits(known.agent, known.verified):
         raise NotAccepted(Refusal.CONFLICT, f"agent {known.agent} may no longer propose")
-    verdict, route = classify(batch, successor(known, {}))
-    envelope = open_revision(batch, known.id, known, verdict, route, known.verified, retry.actor)
+    verdict = classify(batch, successor(known, {}))
+    envelope = open_revision(batch, known.id, known, verdict, known.verified, retry.actor)
     if known.edits:  # these values are a person's, and the agent must not run them on its own
         envelope.edits = known.edits
         stages.insist_on_a_person(envelope, "a person edited it")
-    stages.begin(batch, envelope, route)
+    stages.begin(batch, envelope)
 
 
 def successor(known: Envelope, changes: strict_json.Json) -> Proposal:
@@ -90,27 +88,21 @@ def successor(known: Envelope, changes: strict_json.Json) -> Proposal:
     return proposal
 
 
-def classify(batch: Batch, proposal: Proposal) -> tuple[Verdict, Route | None]:
+def classify(batch: Batch, proposal: Proposal) -> Verdict:
     settings, verdict = batch.settings, batch.classify(proposal)
     stored = verdict.proposal
     # Escapes, exponents and masks can all make the stored form longer than what arrived.
     size = len(stored.canonical) + (0 if stored.context is None else len(strict_json.canonical(stored.context)))
     if size > 2 * settings.max_proposal_bytes:
         raise ProposalTooLarge(settings.max_proposal_bytes)
-    return verdict, settings.route(proposal.type)
+    return verdict
 
 
 def open_revision(
-    batch: Batch,
-    action_id: str,
-    earlier: Envelope | None,
-    verdict: Verdict,
-    route: Route | None,
-    verified: bool,
-    actor: str,
+    batch: Batch, action_id: str, earlier: Envelope | None, verdict: Verdict, verified: bool, actor: str
 ) -> Envelope:
     """A new envelope. A revision keeps the history of the one that it replaces, but none of its votes."""
-    proposal = verdict.proposal
+    proposal, route = verdict.proposal, batch.settings.route(verdict.proposal.type)
     envelope = Envelope(
         action_id,
         proposal.agent,

@@ -8,14 +8,14 @@ from signoff.processors.gate.field_edits import describe_edits
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, REVIEWER, Event, awaits
 from signoff.schemas.envelope import Clearance, Envelope, Phase, Status, Wait, Window
 from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Message, Preflighted, Refusal
-from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level
 
 OUT_OF_SERVICE = "the AI reviewer is out of service"
 
 
-def begin(batch: Batch, envelope: Envelope, route: Route | None) -> None:
+def begin(batch: Batch, envelope: Envelope) -> None:
     """End a newly classified revision at once, or start its first wait, or clear it."""
+    route = batch.settings.route(envelope.type)
     objection = route_objection(route, envelope.type, envelope.risk_level)
     if route and objection:
         insist_on_a_person(envelope, objection)

@@ -21,8 +21,6 @@ from signoff.processors.gate import (
 from signoff.processors.gate.admission import Arrival
 from signoff.processors.gate.batch import Batch, Lookup, NotAccepted
 from signoff.processors.gate.changes import Changes
-from signoff.processors.gate.deadlines import Changed, Due
-from signoff.processors.gate.operator_log import Operation
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.unreadable import Unreadable, on_unreadable
 from signoff.schemas import ids, messages
@@ -30,7 +28,7 @@ from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.messages import Decision, Execution, Refusal, Reply
 
-GateEvent = Arrival | Decision | Execution | Due | Changed | Operation | Unreadable
+GateEvent = Arrival | Decision | Execution | deadlines.Due | deadlines.Changed | operator_log.Operation | Unreadable
 
 
 def _on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> None:
@@ -39,8 +37,8 @@ def _on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> Non
 
 _HANDLERS: dict[type, Callable[..., None]] = {
     Execution: _on_execution,
-    Changed: lambda *_: None,  # `_apply` has already judged the action again
-    Due: deadlines.on_due,
+    deadlines.Changed: lambda *_: None,  # `_apply` has already judged the action again
+    deadlines.Due: deadlines.on_due,
     messages.Vote: votes.on_vote,
     messages.Amend: edits.on_amend,
     messages.Shown: veto.on_shown,
@@ -66,7 +64,7 @@ def step(settings: GateSettings, partition: int, known: Lookup, events: Iterable
             intake.on_arrival(batch, event)
         elif isinstance(event, messages.Ping):
             batch.changes.replies.append(Reply(event.request or ""))
-        elif isinstance(event, Operation):
+        elif isinstance(event, operator_log.Operation):
             operator_log.on_operation(batch, event)
         elif isinstance(event, Unreadable):
             on_unreadable(batch, None if ids.partition_of(event.id) is None else batch.find(event.id), event)
