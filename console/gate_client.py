@@ -1,4 +1,4 @@
-"""The console's line to the gate: a signed record out, and the gate's reply back."""
+"""The console's client of the gate. It sends a signed record, and waits for the gate's reply."""
 
 import asyncio
 import itertools
@@ -15,11 +15,11 @@ from signoff.schemas import ids
 from signoff.schemas.messages import Message, Ping, Reply, UndoCheck
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.serde import console_records
-from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.schemas.trace import Trace
 from signoff.streams.clock import now_ms
-from signoff.streams.kafka.cluster import Cluster
+from signoff.streams.kafka.cluster import Cluster, Record
+from signoff.streams.kafka.follower import Follower
 
 _REPLY = msgspec.json.Decoder(Reply)
 
@@ -29,7 +29,7 @@ class GateClient:
         self._cluster, self.producer = cluster, Producer(cluster)
         self._prefix, self._numbers = secrets.token_hex(6), itertools.count()
         self._waiting: dict[bytes, asyncio.Future[Reply]] = {}
-        self._listening = asyncio.Event()
+        self._replies = Follower(cluster, Topic.REPLIES)
 
     async def propose(
         self,
@@ -87,28 +87,19 @@ class GateClient:
         return all(isinstance(reply, Reply) for reply in await asyncio.gather(*pings, return_exceptions=True))
 
     async def follow(self) -> None:
-        cluster = self._cluster
-        async with cluster.reader(await cluster.ends(cluster.every_partition(Topic.REPLIES))) as consumer:
-            self._listening.set()
-            try:
-                while True:
-                    fetched = await consumer.getmany(timeout_ms=60_000)
-                    for record in itertools.chain.from_iterable(fetched.values()):
-                        if (reply := self._waiting.get(record.key)) and not reply.done():
-                            try:
-                                cluster.verify(Topic.REPLIES, record)
-                            except BadSignature:
-                                continue
-                            reply.set_result(_REPLY.decode(record.value))
-            finally:
-                self._listening.clear()
+        await self._replies.follow(self._accept, await self._replies.ends())
+
+    def _accept(self, records: list[Record]) -> None:
+        for record, _ in self._replies.verified(each for each in records if each.key in self._waiting):
+            if not (reply := self._waiting[record.key]).done():
+                reply.set_result(_REPLY.decode(record.value))
 
     async def _exchange(self, send: Callable[[str], Awaitable[None]], seconds: float) -> Reply | None:
         request, stored = f"{self._prefix}{next(self._numbers)}", False
         reply = self._waiting[request.encode()] = asyncio.Future[Reply]()
         try:
             async with asyncio.timeout(seconds):
-                await self._listening.wait()
+                await self._replies.current.wait()
                 await send(request)
                 stored = True
                 return await reply

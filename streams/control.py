@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
-from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError, UnknownTopicOrPartitionError
 
 from signoff.processors.gate.operator_log import Operation, is_operation
@@ -33,8 +32,9 @@ from signoff.schemas.topics import Topic
 from signoff.streams.background import running
 from signoff.streams.checkpoints import CONTROL, Checkpoint, Checkpoints
 from signoff.streams.clock import now_ms, wait_at_most
-from signoff.streams.kafka import topics
+from signoff.streams.kafka import kafka_requests, topics
 from signoff.streams.kafka.cluster import Cluster, Record, deadline, read_up_to
+from signoff.streams.kafka.follower import Follower
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,6 @@ class Control:
         self.operations: list[Operation] = []  # every one that was seen, for the audit log
         self.listeners: set[Callable[[], None]] = set()
         self.unknown_key: UnknownKey | None = None  # set if the layout is signed with a key that we lack
-        self._tp = cluster.tp(Topic.CONTROL, 0)
         self._settings: dict[str, AnySetting] = {}
         self._values: dict[str, bytes] = {}  # as they were written, with whatever optional parts we skipped
         self._overwritten: set[str] = set()  # keys whose last record is not their latest setting
@@ -127,20 +126,19 @@ class Control:
                     await self._send({key: self._values[key] for key in keys})
 
     async def follow(self) -> None:
-        cluster = self.cluster
+        settings, checkpoints = Follower(self.cluster, Topic.CONTROL), Follower(self.cluster, Topic.CHECKPOINTS)
         while True:
             try:
-                async with (
-                    cluster.reader(await cluster.beginnings([self._tp])) as settings,
-                    cluster.reader(await cluster.beginnings([cluster.tp(Topic.CHECKPOINTS, 0)])) as checkpoints,
-                ):
+                async with settings.opened(), checkpoints.opened():
                     await self._catch_up(settings, checkpoints, is_first=True)
-                    async with running(self._keep_reading(settings)):
+                    async with running(settings.keep_reading(self._read_new)):
                         while True:
                             await wait_at_most(self._wanted, 1 - self.seconds_behind)
                             await self._catch_up(settings, checkpoints, is_first=False)
             except (KafkaError, TimeoutError) as error:
-                log.warning("cannot read %s, so no call starts: %s", self._tp.topic, type(error).__name__)
+                log.warning(
+                    "cannot read %s, so no call starts: %s", self.cluster.name(Topic.CONTROL), type(error).__name__
+                )
                 await asyncio.sleep(0.5)
 
     async def keep_checking_topics(self) -> None:
@@ -150,43 +148,40 @@ class Control:
                 await self.check_topics()
 
     async def check_topics(self) -> None:
-        pinned, lost = self.snapshot.topic_ids, []
-        for topic in Topic:
-            try:
-                if topic in pinned and await self.cluster.topic_id(topic) != pinned[topic]:
-                    lost.append(self.cluster.name(topic))
-            except UnknownTopicOrPartitionError:
-                lost.append(self.cluster.name(topic))
+        """Show in the snapshot each pinned topic that was deleted, or deleted and made again."""
+        pinned, intact = self.snapshot.topic_ids, set()
+        ids = {self.cluster.name(topic): pinned[topic] for topic in Topic if topic in pinned}
+        for found in await kafka_requests.metadata(self.cluster.admin, list(ids)):
+            with suppress(UnknownTopicOrPartitionError):
+                if found.id == ids[found.name]:
+                    intact.add(found.name)
         if pinned == self.snapshot.topic_ids:  # or else an operator has recovered meanwhile
-            self._show(replace(self.snapshot, lost_topics=tuple(lost)))
+            self._show(replace(self.snapshot, lost_topics=tuple(name for name in ids if name not in intact)))
 
-    async def _keep_reading(self, settings: AIOKafkaConsumer) -> None:
-        while True:
-            if records := (await settings.getmany(timeout_ms=60_000)).get(self._tp):
-                self._read(records)
-                self._take_snapshot()
+    def _read_new(self, records: list[Record]) -> None:
+        self._read(records)
+        self._take_snapshot()
 
-    async def _catch_up(self, settings: AIOKafkaConsumer, checkpoints: AIOKafkaConsumer, *, is_first: bool) -> None:
-        """A witness is written after its setting, so it is read before: a setting that is then missing is gone."""
+    async def _catch_up(self, settings: Follower, checkpoints: Follower, *, is_first: bool) -> None:
+        """Witnesses are read first. Each is written after its setting, so a setting that is then missing is lost."""
         asked_at = time.monotonic()
         async with _in_time(_START_WITHIN_SECONDS if is_first else None):
-            ends = await self._end_of(checkpoints, Topic.CHECKPOINTS)
-            witnessed = [record async for records in read_up_to(checkpoints, ends) for record in records]
-            ends = await self._end_of(settings, Topic.CONTROL)
+            ends = await self._end_of(checkpoints)
+            witnessed = [record async for records in read_up_to(checkpoints.consumer, ends) for record in records]
+            ends = await self._end_of(settings)
             if is_first:
-                stored = [record async for records in read_up_to(settings, ends) for record in records]
+                stored = [record async for records in read_up_to(settings.consumer, ends) for record in records]
                 self._settings, self._values, self._overwritten = {}, {}, set()
                 self._read(stored)
-            while await settings.position(self._tp) < ends[self._tp]:
-                await asyncio.sleep(0.002)
+            await settings.wait_for(ends, poll_seconds=0.002)
         self.checkpoints.read(witnessed)
         self._take_snapshot()
         self._read_at, was_read, self._was_read = asked_at, self._was_read, asyncio.Event()
         was_read.set()
 
-    async def _end_of(self, consumer: AIOKafkaConsumer, topic: Topic) -> dict[Any, int]:
-        position = await consumer.position(tp := self.cluster.tp(topic, 0))
-        if (ends := await self.cluster.ends([tp]))[tp] < position:
+    async def _end_of(self, follower: Follower) -> dict[Any, int]:
+        position = await follower.consumer.position(tp := follower.partitions[0])
+        if (ends := await follower.ends())[tp] < position:
             self.checkpoints.owe_all()
             raise OffsetOutOfRangeError(f"{tp.topic} was cut back")
         return ends

@@ -15,9 +15,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, FetchResult, PartitionRecords
 from aiokafka.consumer.group_coordinator import GroupCoordinator
-from aiokafka.errors import CoordinatorNotAvailableError, CorruptRecordException, for_code
-from aiokafka.protocol.api import Request, RequestStruct, Response
-from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
+from aiokafka.errors import CoordinatorNotAvailableError, CorruptRecordException
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import OffsetAndMetadata
@@ -184,6 +182,9 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
                     return await super()._send_request(request, node)
         return await super()._send_request(request, node_id)
 
+    async def ask_any_broker(self, request: Any) -> Any:
+        return await self._send_request(request)
+
     async def committed(self, group: str, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
         """-1 where there is none. aiokafka reads the refusal of a coordinator that is moving as "none at all"."""
         found = await self.list_consumer_group_offsets(group, partitions=partitions)
@@ -236,47 +237,3 @@ def fetch_nothing(app: Any) -> None:
 
     NoFetcher.logger = FaustFetcher.logger
     app.transport.Fetcher = NoFetcher
-
-
-_TEXT, _TAGS = CompactString("utf-8"), ("tags", TaggedFields)
-_ID = (("id_high", Int64), ("id_low", Int64))
-
-
-class _TopicIdResponse(Response):  # type: ignore[misc]
-    API_KEY, API_VERSION = 3, 10
-    SCHEMA = Schema(  # only as far as the first topic's id
-        ("throttle_time_ms", Int32),
-        ("brokers", CompactArray(("node_id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS)),
-        ("cluster_id", _TEXT),
-        ("controller_id", Int32),
-        ("topics", CompactArray(("error_code", Int16), ("name", _TEXT), *_ID)),
-    )
-
-
-class _TopicIdStruct(RequestStruct):  # type: ignore[misc]
-    API_KEY, API_VERSION, FLEXIBLE_VERSION, RESPONSE_TYPE = 3, 10, True, _TopicIdResponse
-    SCHEMA = Schema(
-        ("topics", CompactArray(*_ID, ("name", _TEXT), _TAGS)),
-        ("allow_auto_topic_creation", Boolean),
-        ("include_cluster_authorized_operations", Boolean),
-        ("include_topic_authorized_operations", Boolean),
-        _TAGS,
-    )
-
-
-class _TopicIdRequest(Request[_TopicIdStruct]):  # type: ignore[misc]
-    API_KEY = 3
-
-    def __init__(self, topic: str) -> None:
-        self._topic = topic
-
-    def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class([(0, 0, self._topic, {})], False, False, False, {})
-
-
-async def topic_id(admin: AIOKafkaAdminClient, topic: str) -> str:
-    """It changes when a topic is deleted and made again. aiokafka stops at a Metadata version that lacks it."""
-    [(error_code, _, high, low)] = (await admin._send_request(_TopicIdRequest(topic))).topics
-    if error_code:
-        raise for_code(error_code)(topic)
-    return f"{high % 2**64:016x}{low % 2**64:016x}"

@@ -1,23 +1,19 @@
 """The `reviews` topic: samples, blind judgements and probe results. Every reviewer and console holds all of it."""
 
-import asyncio
-import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import msgspec
 from aiokafka.errors import KafkaTimeoutError
 
 from signoff.schemas import ids
 from signoff.schemas.reviewer import Probing, Sample
-from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
 from signoff.streams.checkpoints import REVIEWS, Checkpoint
 from signoff.streams.control import Control
-from signoff.streams.kafka.cluster import Record, read_up_to
-
-log = logging.getLogger(__name__)
+from signoff.streams.kafka.cluster import Record
+from signoff.streams.kafka.follower import Follower
 
 _DECODER: msgspec.json.Decoder[Sample | Probing] = msgspec.json.Decoder(Sample | Probing)
 
@@ -25,17 +21,17 @@ _DECODER: msgspec.json.Decoder[Sample | Probing] = msgspec.json.Decoder(Sample |
 class Samples:
     def __init__(self, control: Control) -> None:
         self._cluster, self._checkpoints = control.cluster, control.checkpoints
-        self._partitions = control.cluster.every_partition(Topic.REVIEWS)
+        self._follower = Follower(control.cluster, Topic.REVIEWS)
+        self.current, self.catch_up = self._follower.current, self._follower.catch_up
         self.unjudged: dict[bytes, Sample] = {}
         self.judged: dict[bytes, Sample] = {}
         self.probings: dict[bytes, Probing] = {}
-        self.current = asyncio.Event()
 
     def judged_of(self, model: str, prompt_version: str) -> list[Sample]:
         return [each for each in self.judged.values() if (each.model, each.prompt_version) == (model, prompt_version)]
 
     def _witness(self, sample: Sample) -> None:
-        """For a judgement that is stored. Several roles write this topic, so it cannot have a seal."""
+        """Note a stored judgement on `checkpoints`. Several roles write this topic, so no seal can show a loss."""
         if sample.judgement:
             self._checkpoints.note(REVIEWS, sample.key.decode(), Checkpoint(version=sample.judgement.at))
 
@@ -53,39 +49,14 @@ class Samples:
                 partition = ids.partition_of(each.action_id) if isinstance(each, Sample) else None
                 await self._cluster.send(producer, Topic.REVIEWS, partition or 0, each.key, msgspec.json.encode(each))
 
-    async def catch_up(self, seconds: float) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self.current.wait()
-                for tp, end in (await self._cluster.ends(self._partitions)).items():
-                    while await self._consumer.position(tp) < end:
-                        await asyncio.sleep(0.005)
-                return True
-        return False
-
     async def follow(self) -> None:
-        cluster = self._cluster
         for held in (self.unjudged, self.judged, self.probings):
             held.clear()
-        async with cluster.reader(await cluster.beginnings(self._partitions)) as self._consumer:
-            async for records in read_up_to(self._consumer, await cluster.ends(self._partitions)):
-                self._accept(records)
-            self.current.set()
-            try:
-                while True:
-                    for records in (await self._consumer.getmany(timeout_ms=60_000)).values():
-                        self._accept(records)
-            finally:
-                self.current.clear()
+        await self._follower.follow(self._accept)
 
     def _accept(self, records: list[Record]) -> None:
-        """The last record of a key stands, as it will after compaction, but nothing takes a judgement back."""
-        for record in records:
-            try:
-                self._cluster.verify(Topic.REVIEWS, record)
-            except BadSignature as error:
-                log.warning("ignored a record on %s at offset %d: %s", record.topic, record.offset, error)
-                continue
+        """A key's last record wins, as it will after compaction, except that a judged sample stays judged."""
+        for record, _ in self._follower.verified(records, warn=True):
             self.unjudged.pop(record.key, None)
             match _DECODER.decode(record.value) if record.value else None:
                 case Probing() as probing:
@@ -100,7 +71,7 @@ class Samples:
 @asynccontextmanager
 async def reading_samples(control: Control) -> AsyncIterator[Samples]:
     """For a command that reads the topic once."""
-    measures = Samples(control)
-    async with running(measures.follow()):
-        await measures.current.wait()
-        yield measures
+    samples = Samples(control)
+    async with running(samples.follow()):
+        await samples.current.wait()
+        yield samples

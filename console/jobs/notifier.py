@@ -15,10 +15,9 @@ from signoff.processors import notifications
 from signoff.processors.gate.notifications import is_owed
 from signoff.schemas.envelope import Envelope, Notice
 from signoff.schemas.messages import Notify, Ping
-from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.streams.clock import now_ms
-from signoff.streams.kafka.cluster import read_up_to
+from signoff.streams.kafka.follower import Follower
 
 _TICK_SECONDS = 0.5
 _OFFER_STANDS_MS = 10_000
@@ -92,15 +91,8 @@ class Notifier:
     async def _is_first_to_claim(self, what: str, since: int) -> bool:
         """A summary has no envelope to remember it, so the first claim on `decisions` wins."""
         cluster, ours = self._console.cluster, Ping(id=what, request=secrets.token_hex(8))
-        tp = cluster.tp(Topic.DECISIONS, 0)
-        await self._console.link.send(ours, tp.partition)
-        async with cluster.reader(ends := await cluster.ends([tp])) as consumer:
-            consumer.seek(tp, (await consumer.offsets_for_times({tp: since}))[tp].offset)
-            async for records in read_up_to(consumer, ends):
-                for record in (record for record in records if record.key == what.encode()):
-                    try:
-                        cluster.verify(Topic.DECISIONS, record)
-                    except BadSignature:
-                        continue
-                    return bool(record.value == msgspec.json.encode(ours))
-        return False
+        decisions = Follower(cluster, Topic.DECISIONS, 0)
+        await self._console.link.send(ours, 0)
+        starts = await cluster.offsets_at(decisions.partitions, since)
+        claims = [record.value async for record in decisions.read_once(lambda each: each.key == what.encode(), starts)]
+        return claims[:1] == [msgspec.json.encode(ours)]

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,15 +13,13 @@ from signoff.console.views.action_table import Rebuilding, Search, Table
 from signoff.schemas import ids
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.serde.codec import ENVELOPE
-from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
 from signoff.streams.clock import wait_at_most
 from signoff.streams.control import Control
 from signoff.streams.gate.envelope_store import version_in
 from signoff.streams.kafka.cluster import Record
-
-log = logging.getLogger(__name__)
+from signoff.streams.kafka.follower import Follower
 
 T = TypeVar("T")
 
@@ -42,7 +39,7 @@ class View:
         self._read: dict[int, int] = {}
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
-        self._following, self._suspect = asyncio.Event(), asyncio.Event()
+        self._follower, self._suspect = Follower(self._cluster, Topic.AUDIT), asyncio.Event()
         self._source = ""
 
     async def get(self, action_id: str) -> Envelope | None:
@@ -70,18 +67,9 @@ class View:
 
     async def catch_up(self, seconds: float, action_id: str | None = None) -> bool:
         """Whether everything that is on the topic now, or on one action's partition, was read in time."""
-        partitions = self._cluster.every_partition(Topic.AUDIT)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                if self.table.damage:
-                    self._start_again()
-                await self._following.wait()
-                wanted = [tp for tp in partitions if not action_id or tp.partition == ids.partition_of(action_id)]
-                for tp, end in (await self._cluster.ends(wanted)).items():
-                    while await self._consumer.position(tp) < end:  # a marker wakes nobody
-                        await asyncio.sleep(0.005)
-                return True
-        return False
+        if self.table.damage:
+            self._start_again()
+        return await self._follower.catch_up(seconds, lambda each: not action_id or each == ids.partition_of(action_id))
 
     async def search(self, search: Search, limit: int) -> list[Envelope]:
         async def read() -> list[Envelope]:
@@ -97,7 +85,6 @@ class View:
                 await asyncio.shield(self._save())
 
     async def follow(self) -> None:
-        cluster = self._cluster
         async with self._saving:
             self._suspect.clear()
             source = await self._source_now()
@@ -109,18 +96,10 @@ class View:
                 self._forget()
                 self.table.damage = "the audit topic was cut back"
                 self._read = await asyncio.to_thread(self.table.positions, source)
-        firsts = await cluster.beginnings(cluster.every_partition(Topic.AUDIT))
+        firsts = await self._cluster.beginnings(self._follower.partitions)
         starts = {tp: max(first, self._read.get(tp.partition, 0)) for tp, first in firsts.items()}
-        async with cluster.reader(starts) as self._consumer, running(self._keep_saving(), self._keep_checking()):
-            self._following.set()
-            try:
-                while True:
-                    for records in (await self._consumer.getmany(timeout_ms=60_000)).values():
-                        self._accept(records)
-                    if self._unsaved_bytes > _MAX_UNSAVED_BYTES:
-                        await asyncio.shield(self._save())
-            finally:
-                self._following.clear()
+        async with self._follower.opened(starts), running(self._keep_saving(), self._keep_checking()):
+            await self._follower.keep_reading(self._accept, then=self._save_if_full)
 
     async def _get(self, action_id: str) -> Envelope | None:
         unsaved = ENVELOPE.decode(self._unsaved[action_id][1]) if action_id in self._unsaved else None
@@ -143,8 +122,8 @@ class View:
             return await read()
 
     def _start_again(self) -> None:
-        if self._following.is_set():
-            self._following.clear()
+        if self._follower.current.is_set():
+            self._follower.current.clear()
             self._suspect.set()
 
     async def _source_now(self) -> str:
@@ -157,7 +136,7 @@ class View:
 
     async def _is_cut_back(self, *positions: dict[int, int]) -> bool:
         reached = [pair for each in positions for pair in each.items()]  # before the ends, since reading goes on
-        ends = await self._cluster.ends(self._cluster.every_partition(Topic.AUDIT))
+        ends = await self._follower.ends()
         return any(tp.partition == partition and end < at for tp, end in ends.items() for partition, at in reached)
 
     def _forget(self) -> None:
@@ -187,13 +166,8 @@ class View:
                 del self._watchers[action_id]
 
     def _accept(self, records: list[Record]) -> None:
-        for record in records:
-            try:
-                version = version_in(self._cluster.verify(Topic.AUDIT, record))
-            except BadSignature as error:
-                log.warning("ignored a record on %s at offset %d: %s", record.topic, record.offset, error)
-                continue
-            action_id = record.key.decode()
+        for record, state in self._follower.verified(records, warn=True):
+            action_id, version = record.key.decode(), version_in(state)
             earlier_version, earlier = self._unsaved.get(action_id, (0, b""))
             if version >= earlier_version:
                 self._unsaved[action_id] = version, record.value
@@ -202,6 +176,10 @@ class View:
                     changed.set()
         self._read[records[-1].partition] = records[-1].offset + 1
         self._arrived.set()
+
+    async def _save_if_full(self) -> None:
+        if self._unsaved_bytes > _MAX_UNSAVED_BYTES:
+            await asyncio.shield(self._save())
 
     async def _keep_saving(self) -> None:
         while True:

@@ -1,8 +1,7 @@
-"""The end of the `outcomes` topic in memory. One reader serves every follower, and runs only while they ask."""
+"""The end of the `outcomes` topic in memory. One reader serves all agents, and runs only while they ask."""
 
 import asyncio
 import itertools
-import logging
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -11,11 +10,9 @@ from typing import NamedTuple
 from signoff.console.errors import Problem
 from signoff.schemas.envelope import Outcome, Status
 from signoff.schemas.serde.codec import OUTCOME
-from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.streams.kafka.cluster import Cluster, Record, read_up_to
-
-log = logging.getLogger(__name__)
+from signoff.streams.kafka.follower import Follower
 
 PAGE_SIZE = 500
 MAX_KEPT_BYTES = 16 * 1024 * 1024
@@ -35,8 +32,8 @@ class Item(NamedTuple):
 
 class RecentOutcomes:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._wanted, self._reading, self._wanted_at = asyncio.Event(), asyncio.Event(), 0.0
+        self._cluster, self._follower = cluster, Follower(cluster, Topic.OUTCOMES)
+        self._wanted, self._wanted_at = asyncio.Event(), 0.0
         self._first: Cursor = []  # memory has every item from here to `_next`
         self._next: Cursor = []
         self._items: deque[Item] = deque()
@@ -46,9 +43,8 @@ class RecentOutcomes:
         self._rereading = asyncio.Semaphore(_REREADERS)
 
     async def now(self) -> Cursor:
-        partitions = self._cluster.every_partition(Topic.OUTCOMES)
-        ends = await self._cluster.ends(partitions)
-        return [ends[tp] for tp in partitions]
+        ends = await self._follower.ends()
+        return [ends[tp] for tp in self._follower.partitions]
 
     async def after(self, agent: str, cursor: Cursor, seconds: float) -> tuple[list[Outcome], Cursor]:
         give_up_at = time.monotonic() + seconds
@@ -71,30 +67,27 @@ class RecentOutcomes:
             return await self._reread(agent, cursor)
 
     async def follow(self) -> None:
-        cluster = self._cluster
         while True:
             await self._wanted.wait()
             self._first = await self.now()
             self._next = list(self._first)
-            starts = dict(zip(cluster.every_partition(Topic.OUTCOMES), self._first, strict=True))
-            async with cluster.reader(starts) as consumer:
-                self._reading.set()
+            async with self._follower.opened(dict(zip(self._follower.partitions, self._first, strict=True))):
                 try:
-                    while time.monotonic() - self._wanted_at < _IDLE_SECONDS:
-                        for records in (await consumer.getmany(timeout_ms=10_000)).values():
-                            self._keep(records)
+                    await self._follower.keep_reading(self._keep, until=self._is_idle)
                     self._wanted.clear()
                 finally:
-                    self._reading.clear()
                     self._forget(0)
                     while self._news:  # whoever waits must look again at what memory covers
                         self._news.popitem()[1].set()
+
+    def _is_idle(self) -> bool:
+        return time.monotonic() - self._wanted_at >= _IDLE_SECONDS
 
     async def _demand(self, until: float) -> None:
         self._wanted_at = max(self._wanted_at, until)
         self._wanted.set()
         try:
-            await asyncio.wait_for(self._reading.wait(), 15)
+            await asyncio.wait_for(self._follower.current.wait(), 15)
         except TimeoutError:
             raise Problem(503, "the console cannot read the outcomes topic; try again shortly") from None
 
@@ -137,13 +130,8 @@ class RecentOutcomes:
         return _page(items, cursor, list(map(max, reached, ends)))
 
     def _items_in(self, records: list[Record]) -> Iterator[Item]:
-        """Only what gives an agent its turn. A replay does not: a woken run causes one, and would be woken again."""
-        for record in records:
-            try:
-                self._cluster.verify(Topic.OUTCOMES, record)
-            except BadSignature as error:
-                log.warning("ignored a record on %s at offset %d: %s", record.topic, record.offset, error)
-                continue
+        """The outcomes that should wake an agent. A replay must not, since each woken run causes another."""
+        for record, _ in self._follower.verified(records, warn=True):
             outcome = OUTCOME.decode(record.value)
             if outcome.status is not Status.PENDING_APPROVAL and not outcome.replayed:
                 yield Item(record.partition, record.offset, len(record.value), outcome)

@@ -7,9 +7,10 @@ from contextlib import suppress
 from signoff.processors.presentation.groups import Groups
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Wait
 from signoff.schemas.serde.codec import CONTEXT, ENVELOPE
-from signoff.schemas.signing import BadSignature, unverified_state
+from signoff.schemas.signing import unverified_state
 from signoff.schemas.topics import Topic
-from signoff.streams.kafka.cluster import Cluster, Record, read_up_to
+from signoff.streams.kafka.cluster import Cluster, Record
+from signoff.streams.kafka.follower import Follower
 
 _WITH_PEOPLE = frozenset(wait.encode() for wait in WITH_PEOPLE)
 _CONTEXT = b"context"
@@ -17,12 +18,13 @@ _CONTEXT = b"context"
 
 class Queue:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._follower = Follower(cluster, Topic.PENDING)
         self.waiting: dict[str, Envelope] = {}
         self.in_veto: dict[str, Envelope] = {}
         self.groups = Groups()
-        self.current = asyncio.Event()  # set while it has read the topic to its end, and follows it
+        self.current = self._follower.current  # set while it has read the topic to its end, and follows it
         self._contexts: dict[str, bytes] = {}
+        self._latest: dict[str, bytes | None] = {}  # read, and not yet applied
         self._fingerprint, self._changed = 0, asyncio.Event()
 
     @property
@@ -41,43 +43,29 @@ class Queue:
                     await self._changed.wait()
 
     async def follow(self) -> None:
-        cluster, partitions = self._cluster, self._cluster.every_partition(Topic.PENDING)
         self._contexts.clear()
-        async with cluster.reader(await cluster.beginnings(partitions)) as consumer:
-            latest: dict[str, bytes | None] = dict.fromkeys(self.waiting)
-            async for records in read_up_to(consumer, await cluster.ends(partitions)):
-                self._sift(records, latest)
-            await self._apply(latest)
-            self.current.set()
-            try:
-                while True:
-                    latest = {}
-                    for records in (await consumer.getmany(timeout_ms=60_000)).values():
-                        self._sift(records, latest)
-                    await self._apply(latest)
-            finally:
-                self.current.clear()
+        self._latest = dict.fromkeys(self.waiting)  # whatever the topic no longer holds is then dropped
+        await self._follower.follow(self._sift, then=self._apply)
 
-    def _sift(self, records: list[Record], latest: dict[str, bytes | None]) -> None:
+    def _is_wanted(self, record: Record) -> bool:
+        state, action_id = unverified_state(record.headers), _action_id(record)
+        return state in _WITH_PEOPLE or state == _CONTEXT or action_id in self.waiting or action_id in self._latest
+
+    def _sift(self, records: list[Record]) -> None:
         """Note the last value of each action that is, or was, with people. Nothing is decoded."""
-        for record in records:
-            state = unverified_state(record.headers)
-            action_id = (record.key or b"").decode(errors="replace").removesuffix(" context")
-            if state in _WITH_PEOPLE or state == _CONTEXT or action_id in self.waiting or action_id in latest:
-                try:
-                    self._cluster.verify(Topic.PENDING, record)
-                except BadSignature:
-                    continue
-                if state == _CONTEXT and record.value:
-                    self._contexts[action_id] = record.value
-                elif state == _CONTEXT:
-                    self._contexts.pop(action_id, None)
-                elif state in _WITH_PEOPLE or action_id in self.waiting:
-                    latest[action_id] = record.value if state in _WITH_PEOPLE else None
-                else:
-                    latest.pop(action_id, None)
+        for record, state in self._follower.verified(filter(self._is_wanted, records)):
+            action_id = _action_id(record)
+            if state == _CONTEXT and record.value:
+                self._contexts[action_id] = record.value
+            elif state == _CONTEXT:
+                self._contexts.pop(action_id, None)
+            elif state in _WITH_PEOPLE or action_id in self.waiting:
+                self._latest[action_id] = record.value if state in _WITH_PEOPLE else None
+            else:
+                self._latest.pop(action_id, None)
 
-    async def _apply(self, latest: dict[str, bytes | None]) -> None:
+    async def _apply(self) -> None:
+        latest, self._latest = self._latest, {}
         for number, (action_id, value) in enumerate(latest.items(), 1):
             self._put(action_id, ENVELOPE.decode(value) if value else None)
             if number % 200 == 0:
@@ -96,3 +84,7 @@ class Queue:
             if envelope.waiting_for is Wait.VETO:
                 self.in_veto[action_id] = envelope
         self.groups.put(action_id, envelope)
+
+
+def _action_id(record: Record) -> str:
+    return (record.key or b"").decode(errors="replace").removesuffix(" context")

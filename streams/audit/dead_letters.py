@@ -1,24 +1,18 @@
 """Reading the dead letters, and the records that they name."""
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.serde.codec import DEAD_LETTER
-from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.streams.kafka.cluster import Cluster, Record, read_up_to
+from signoff.streams.kafka.follower import Follower
 
 
 async def every_letter(cluster: Cluster) -> AsyncIterator[DeadLetter]:
-    """Those that we wrote: a forged one could name a record that has already run."""
-    partitions = cluster.every_partition(Topic.DEAD_LETTER)
-    async with cluster.reader(await cluster.beginnings(partitions)) as consumer:
-        async for records in read_up_to(consumer, await cluster.ends(partitions)):
-            for record in records:
-                with suppress(BadSignature):
-                    cluster.verify(Topic.DEAD_LETTER, record)
-                    yield DEAD_LETTER.decode(record.value)
+    """Only those that we signed, since a forged one could name a record that has already run."""
+    async for record in Follower(cluster, Topic.DEAD_LETTER).read_once(lambda _: True):
+        yield DEAD_LETTER.decode(record.value)
 
 
 async def sources(cluster: Cluster, letters: list[DeadLetter]) -> AsyncIterator[tuple[DeadLetter, Record | None]]:

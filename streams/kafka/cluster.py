@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache, cached_property
 from typing import Any, TypeAlias
 
@@ -15,10 +15,11 @@ from aiokafka.partitioner import murmur2
 from signoff.config.settings import Config
 from signoff.schemas.encryption import Cipher
 from signoff.schemas.errors import UserError
-from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, Signer
+from signoff.schemas.signing import OUR_SIGNATURE, Signer
 from signoff.schemas.topics import Topic
 from signoff.streams import patches
 from signoff.streams.background import running
+from signoff.streams.kafka import kafka_requests
 from signoff.streams.kafka.diagnose import why_unreachable
 
 Record: TypeAlias = patches.Record
@@ -106,8 +107,17 @@ class Cluster:
         async with deadline("asking where partitions end"):
             return dict(await self._offsets.end_offsets(list(partitions)))
 
+    async def offsets_at(self, partitions: list[TopicPartition], at: int) -> dict[TopicPartition, int]:
+        """Of the first record from that time on, or the partition's end if there is none."""
+        ends = await self.ends(partitions)
+        async with deadline("asking for offsets by time"):
+            found = await self._offsets.offsets_for_times(dict.fromkeys(partitions, at))
+        return ends | {tp: first.offset for tp, first in found.items() if first}
+
     async def topic_id(self, topic: Topic) -> str:
-        return await patches.topic_id(self.admin, self.name(topic))
+        """It changes when the topic is deleted and made again."""
+        [found] = await kafka_requests.metadata(self.admin, [self.name(topic)])
+        return found.id
 
     async def send(
         self,
@@ -175,19 +185,3 @@ async def read_up_to(consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int]
         # A short wait, because a transaction's marker moves the position without waking the reader.
         for records in (await consumer.getmany(timeout_ms=20)).values():
             yield records
-
-
-async def latest_values(cluster: Cluster, prefix: bytes) -> dict[bytes, bytes]:
-    """Of the signed records on `checkpoints` whose keys start so, and that were sent outside any transaction.
-
-    It reads past open transactions, so that it works while one hangs.
-    """
-    partitions, latest = cluster.every_partition(Topic.CHECKPOINTS), {}
-    async with cluster.reader(await cluster.beginnings(partitions), isolation_level="read_uncommitted") as consumer:
-        async for records in read_up_to(consumer, await cluster.ends(partitions)):
-            for record in records:
-                if record.key and record.key.startswith(prefix):
-                    with suppress(BadSignature):
-                        cluster.verify(Topic.CHECKPOINTS, record)
-                        latest[record.key] = record.value
-    return {key: value for key, value in latest.items() if value}

@@ -21,7 +21,8 @@ from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
 from signoff.streams.kafka import kafka_requests, transaction_log
 from signoff.streams.kafka.acls import NEEDS
-from signoff.streams.kafka.cluster import ANSWER_WITHIN_SECONDS, Cluster, latest_values
+from signoff.streams.kafka.cluster import ANSWER_WITHIN_SECONDS, Cluster
+from signoff.streams.kafka.follower import latest_values
 from signoff.streams.kafka.kafka_requests import check
 
 log = logging.getLogger(__name__)

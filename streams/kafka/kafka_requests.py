@@ -1,8 +1,8 @@
-"""Questions about transactions that aiokafka cannot ask. Each is asked once, and raises the broker's error."""
+"""Requests that aiokafka lacks, about topics and transactions. Each is sent once, and raises the broker's error."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.client import AIOKafkaClient
@@ -12,6 +12,7 @@ from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
 
 from signoff.processors.hanging_transactions import Part, Transaction
+from signoff.streams.patches import Admin
 
 _UNSTABLE_OFFSET_COMMIT, _TRANSACTIONAL_ID_NOT_FOUND = 88, 105
 _LATEST = -1
@@ -62,11 +63,44 @@ _DescribeProducers = _request(
     61, 0, {"topics": PARTITIONS}, {"topics": _rows(name=_TEXT, partitions=_PRODUCERS_BY_PARTITION)}
 )
 _DescribeTransactions = _request(65, 0, {"ids": CompactArray(_TEXT)}, {"transactions": _TRANSACTIONS})
+_NODES, _TOPIC_ID = CompactArray(Int32), {"id_high": Int64, "id_low": Int64}
+_REPLICAS = _rows(error_code=Int16, number=Int32, leader=Int32, epoch=Int32, all=_NODES, isr=_NODES, offline=_NODES)
+_TOPICS = _rows(error_code=Int16, name=_TEXT, **_TOPIC_ID, internal=Boolean, partitions=_REPLICAS, operations=Int32)
+_BROKERS = _rows(id=Int32, host=_TEXT, port=Int32, rack=_TEXT)
+_Metadata = _request(  # version 10 is the first with topic ids, and aiokafka stops before it
+    3,
+    10,
+    {"topics": _rows(**_TOPIC_ID, name=_TEXT), "create": Boolean, "cluster_acls": Boolean, "topic_acls": Boolean},
+    {"brokers": _BROKERS, "cluster_id": _TEXT, "controller": Int32, "topics": _TOPICS, "operations": Int32},
+)
+
+
+class TopicMetadata(NamedTuple):
+    name: str
+    error_code: int
+    raw_id: str
+    operations: int  # a bit for each that this user may do, if they were asked for
+
+    @property
+    def id(self) -> str:
+        """Raises the broker's error about this topic, such as that it does not exist."""
+        check(self.error_code, self.name)
+        return self.raw_id
 
 
 def check(error_code: int, about: object) -> None:
     if error_code:
         raise for_code(error_code)(about)
+
+
+async def metadata(admin: Admin, names: list[str] | None, *, operations: bool = False) -> list[TopicMetadata]:
+    """Of the named topics, or with None of all that this user may see. It creates none."""
+    asked: Any = None if names is None else [(0, 0, name, {}) for name in names]
+    answer = await admin.ask_any_broker(_Metadata(asked, False, False, operations))
+    return [
+        TopicMetadata(name, error_code, f"{high % 2**64:016x}{low % 2**64:016x}", allowed)
+        for error_code, name, high, low, _, _, allowed, _ in answer.topics
+    ]
 
 
 async def ends(

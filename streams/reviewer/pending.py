@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from signoff.schemas.envelope import Envelope, Wait
 from signoff.schemas.serde.codec import CONTEXT, ENVELOPE
-from signoff.schemas.signing import BadSignature, unverified_state
+from signoff.schemas.signing import unverified_state
 from signoff.schemas.topics import Topic
-from signoff.streams.kafka.cluster import Record, read_up_to
+from signoff.streams.kafka.cluster import Record
+from signoff.streams.kafka.follower import Follower
 from signoff.streams.runtime.lane import Lane
 
 _REVIEWER, _CONTEXT = Wait.REVIEWER.encode(), b"context"
@@ -24,7 +25,8 @@ class Turn(NamedTuple):
 
 class PendingReviews:
     def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+        self._follower = Follower(lane.cluster, Topic.PENDING, lane.partition)
+        self.current = self._follower.current
         self.turns: dict[str, Turn] = {}  # oldest first
         self._unasked = OrderedDict[str, None]()  # a dict gets slower with each key taken from its front
         self._values: dict[str, bytes] = {}  # envelopes and contexts, by their record's key
@@ -50,25 +52,16 @@ class PendingReviews:
         context = self._values.get(f"{turn.id} context")
         return ENVELOPE.decode(self._values[turn.id]), CONTEXT.decode(context).context if context else None
 
-    async def follow(self, caught_up: asyncio.Event) -> None:
-        cluster, partitions = self._lane.cluster, [self._lane.tp(Topic.PENDING)]
-        async with cluster.reader(await cluster.beginnings(partitions)) as consumer:
-            async for records in read_up_to(consumer, await cluster.ends(partitions)):
-                self._accept(records)
-            caught_up.set()
-            while True:
-                for records in (await consumer.getmany(timeout_ms=60_000)).values():
-                    self._accept(records)
+    async def follow(self) -> None:
+        await self._follower.follow(self._accept)
+
+    def _is_wanted(self, record: Record) -> bool:
+        key = (record.key or b"").decode(errors="replace")
+        return unverified_state(record.headers) in (_REVIEWER, _CONTEXT) or key in self._values
 
     def _accept(self, records: list[Record]) -> None:
-        for record in records:
-            state, key = unverified_state(record.headers), (record.key or b"").decode(errors="replace")
-            if state not in (_REVIEWER, _CONTEXT) and key not in self._values:
-                continue
-            try:
-                self._lane.cluster.verify(Topic.PENDING, record)
-            except BadSignature:
-                continue
+        for record, state in self._follower.verified(filter(self._is_wanted, records)):
+            key = record.key.decode()
             if record.value and state in (_REVIEWER, _CONTEXT):
                 self._values[key] = record.value
                 if state == _REVIEWER:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from signoff.processors.review.cases import MAX_EARLIER, in_brief
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.serde.codec import ENVELOPE
-from signoff.schemas.signing import BadSignature
 from signoff.schemas.strict_json import Json
 from signoff.schemas.topics import Topic
 from signoff.streams.clock import now_ms
 from signoff.streams.kafka.cluster import Cluster, Record
+from signoff.streams.kafka.follower import Follower
 
 LOOK_BACK_MS = 24 * 3_600_000  # at a start
 MAX_ACTIONS = 50_000  # past it, the task that has been idle longest is forgotten
@@ -26,7 +26,7 @@ class _Task:
 
 class TaskHistory:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._following = cluster, asyncio.Event()
+        self._cluster, self._follower = cluster, Follower(cluster, Topic.AUDIT)
         self._tasks: OrderedDict[tuple[str, str], _Task] = OrderedDict()
         self._held: dict[bytes, _Task] = {}  # by action id
 
@@ -34,43 +34,25 @@ class TaskHistory:
         """The latest other actions of this agent's task, by id and oldest first, and whether it had more."""
         if (name := _task_of(envelope, json.loads(envelope.proposal))) is None:
             return {}, False
-        await self._following.wait()
-        for tp, end in (await self._cluster.ends(self._cluster.every_partition(Topic.AUDIT))).items():
-            while await self._consumer.position(tp) < end:
-                await asyncio.sleep(0.005)
+        await self._follower.current.wait()
+        await self._follower.wait_for(await self._follower.ends())
         task = self._tasks.get(name, _Task())
         oldest_first = sorted(task.actions.items(), key=lambda entry: entry[1][0])
         return {other: brief for other, (_, brief) in oldest_first if other != envelope.id}, task.has_more
 
     async def follow(self) -> None:
-        cluster, partitions = self._cluster, self._cluster.every_partition(Topic.AUDIT)
         self._tasks.clear()
         self._held.clear()
-        async with cluster.reader(await cluster.ends(partitions)) as self._consumer:
-            starts = await self._consumer.offsets_for_times(dict.fromkeys(partitions, now_ms() - LOOK_BACK_MS))
-            for tp, start in starts.items():
-                if start:
-                    self._consumer.seek(tp, start.offset)
-            self._following.set()
-            try:
-                while True:
-                    for records in (await self._consumer.getmany(timeout_ms=60_000)).values():
-                        self._accept(records)
-                    await asyncio.sleep(0)
-            finally:
-                self._following.clear()
+        starts = await self._cluster.offsets_at(self._follower.partitions, now_ms() - LOOK_BACK_MS)
+        await self._follower.follow(self._accept, starts, then=lambda: asyncio.sleep(0))  # lets the lanes run
 
     def _accept(self, records: list[Record]) -> None:
         # Only an action's last record is decoded, and only if it may have a task.
-        for key, record in {each.key: each for each in records if each.value}.items():
-            if b'"task":' not in record.value and key not in self._held:
-                continue
-            try:
-                self._cluster.verify(Topic.AUDIT, record)
-            except BadSignature:
-                continue
+        latest = {each.key: each for each in records if each.value}.values()
+        wanted = (each for each in latest if b'"task":' in each.value or each.key in self._held)
+        for record, _ in self._follower.verified(wanted):
             proposal = json.loads((envelope := ENVELOPE.decode(record.value)).proposal)
-            if earlier := self._held.pop(key, None):  # a revision may leave its task, and an erased action has none
+            if earlier := self._held.pop(record.key, None):  # a revision or an erasure may take it out of its task
                 del earlier.actions[envelope.id]
             if name := _task_of(envelope, proposal):
                 self._note(name, envelope, proposal)

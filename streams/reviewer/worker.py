@@ -1,6 +1,5 @@
 """The reviewer's worker: a lane for each partition, and what its lanes share."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -34,12 +33,12 @@ class Reviewer:
         model_client, tasks, measures = self._model_client, TaskHistory(cluster), Samples(control)
 
         async def serve(lane: Lane) -> None:
-            waiting, sender, caught_up = PendingReviews(lane), GroupCommit(lane), asyncio.Event()
+            waiting, sender = PendingReviews(lane), GroupCommit(lane)
             self._queues.add(waiting)
             model_client.take_share(len(self._queues) / cluster.partitions)
             try:
-                async with running(waiting.follow(caught_up), sender.run()) as group:
-                    await caught_up.wait()
+                async with running(waiting.follow(), sender.run()) as group:
+                    await waiting.current.wait()
                     if lane.partition == 0:
                         watch = AccuracyMonitor(model_client, self._probes, control, measures, sender)
                         group.create_task(watch.follow_judgements())

@@ -15,7 +15,8 @@ from signoff.streams import health
 from signoff.streams.background import running, uncancelled
 from signoff.streams.clock import now_ms
 from signoff.streams.health import Outage
-from signoff.streams.kafka.cluster import Cluster, deadline, latest_values
+from signoff.streams.kafka.cluster import Cluster, deadline
+from signoff.streams.kafka.follower import latest_values
 
 log = logging.getLogger(__name__)
 

@@ -206,6 +206,6 @@ def test_a_connection_that_has_just_closed_is_a_lost_broker_on_uvloop_too(gate):
 
 def test_each_topic_has_an_id_of_its_own(gate):
     async def work(cluster):
-        return {await patches.topic_id(cluster.admin, cluster.name(topic)) for topic in (*Topic, Topic.AUDIT)}
+        return {await cluster.topic_id(topic) for topic in (*Topic, Topic.AUDIT)}
 
     assert len(gate.with_cluster(work)) == len(Topic)
