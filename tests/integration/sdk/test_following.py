@@ -88,7 +88,7 @@ def test_each_outcome_comes_once_whatever_memory_holds(site, word, monkeypatch):
             made.extend([action["id"]] if who == "other-agent" else [])
 
     async def follow(cluster):
-        outcomes = tail.Tail(cluster)
+        outcomes = tail.RecentOutcomes(cluster)
         cursor = await outcomes.now()
         async with running(outcomes.follow()), asyncio.timeout(120):
             for _ in range(6):
