@@ -63,7 +63,7 @@ class Process:
 
 @asynccontextmanager
 async def started(config: Config, roles: Collection[str], *, dev: bool = False) -> AsyncIterator[Process]:
-    # What a mistake in a file can break comes first, before any wait for a broker.
+    # Files are read first, so that a mistake in one is reported before any wait for a broker.
     policy_text = read_text(config.policy) if "gate" in roles else ""
     policy = load_policy(policy_text, str(config.policy)) if "gate" in roles else None
     deployment.make_data_dir(config)

@@ -67,7 +67,7 @@ class GateClient:
         await self.producer.send(Topic.DECISIONS, partition, message.id.encode(), value)
 
     async def store(self, topic: Topic, partition: int, key: bytes, value: bytes | None, seconds: float = 10) -> None:
-        """A record that nobody answers."""
+        """Send a record that gets no reply."""
         try:
             async with asyncio.timeout(seconds):
                 await self.producer.send(topic, partition, key, value)
@@ -112,6 +112,6 @@ class GateClient:
 
 
 def _may_hold_a_secret(proposal: Proposal) -> bool:
-    """By the quick scan that comes before every search for findings, so it errs towards yes."""
+    """Uses the quick scan that precedes the search for findings, so it errs towards yes."""
     rest = msgspec.json.encode([proposal.idempotency_key, proposal.labels, proposal.context])
     return may_hold_findings(proposal.canonical + rest, len(proposal.content.get("diff", ())))

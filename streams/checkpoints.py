@@ -1,6 +1,6 @@
 """The `checkpoints` topic: how far each other compacted topic had come.
 
-A topic that was lost or rolled back holds the true records of an earlier moment, so only another topic can show it.
+A topic that was rolled back still holds validly signed records, so only another topic can show the loss.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ class Checkpoint(msgspec.Struct, frozen=True, order=True, kw_only=True, omit_def
 
 
 class Checkpoints:
-    """The highest of each key. It is written outside any transaction, and only after what it vouches for."""
+    """Holds each key's highest checkpoint. One is written outside any transaction, after the data it describes."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -65,7 +65,7 @@ class Checkpoints:
                 self._owe(kind, name)
 
     async def write(self) -> None:
-        """What is owed, now. Raises KafkaError."""
+        """Write the checkpoints that are not stored yet. Raises KafkaError."""
         if self._unwritten:
             async with deadline("writing checkpoints", _ANSWER_WITHIN_SECONDS), self._cluster.sending() as producer:
                 await self._send(producer)

@@ -98,7 +98,7 @@ class Control:
             await self.publish(key, kind, "signoff", **fields)
 
     async def publish_policy(self, text: str, name: str, by: str | None) -> Policy:
-        """With no `by` it is a gate's own file, which is in force only while none is published."""
+        """With no `by`, this stores a gate's own policy file, which applies only while no policy is published."""
         policy = load_policy(text, name)
         fields = {"policy_version": policy.version, "name": name, "text": text}
         if archive_key(policy.version) not in self._settings:

@@ -78,12 +78,12 @@ async def target(config: Config, name: str) -> str:
     tls = verifying_context(config.base, getattr(settings, "ca_file", None)) if secure else None
     try:
         async with asyncio.timeout(settings.timeout / 1000):
-            _, link = await asyncio.open_connection(host, port, ssl=tls)
+            _, writer = await asyncio.open_connection(host, port, ssl=tls)
     except ssl.SSLCertVerificationError as error:
         raise UserError(f"the certificate of {host} is not trusted ({error.verify_message}); set ca_file") from None
     except OSError:
         raise UserError(f"cannot connect to {host}:{port}; start it, or correct the address") from None
-    link.close()
+    writer.close()
     return f"{host}:{port} takes connections; its credentials were not tried"
 
 

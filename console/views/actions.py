@@ -58,7 +58,7 @@ class View:
             return envelope
 
     async def expect(self, action_id: str, version: int, seconds: float = 1) -> None:
-        """Gives a version that was just written, or is next, a moment to arrive. Unlike `until`, it reads nothing."""
+        """Wait briefly for this version to arrive from `audit`. Unlike `until`, it does not read the table."""
         with self._watching(action_id) as changed, suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while max(self._unsaved.get(action_id, (0,))[0], self._last_saved.get(action_id, 0)) < version:
@@ -127,7 +127,7 @@ class View:
             self._suspect.set()
 
     async def _source_now(self) -> str:
-        """Names the log. After a reseal the gate goes on from what the topic holds, which may be less than we saw."""
+        """An id of the audit log. A reseal changes it, since the topic may then hold less than the table does."""
         topic_id = await self._cluster.topic_id(Topic.AUDIT)
         resealed = sum(
             self._control.snapshot.accepted_below(Topic.AUDIT, each) for each in range(self._cluster.partitions)
@@ -188,7 +188,7 @@ class View:
             await asyncio.shield(self._save())  # its thread would go on, and write into a rebuilt table
 
     async def _save(self) -> None:
-        """Everything that is unsaved now. The positions go with the last rows, so a crash only repeats work."""
+        """Save all unsaved envelopes. The offsets are saved with the last rows, so a crash only repeats work."""
         async with self._saving:
             self._last_saved = {action_id: version for action_id, (version, _) in self._unsaved.items()}
             entries, positions = iter(list(self._unsaved.items())), dict(self._read)

@@ -98,7 +98,7 @@ async def _adopt(control: Control, by: str) -> None:
 
 
 async def _until_workers_have_stopped(cluster: Cluster) -> None:
-    """One of the earlier release would go on writing records that have no seal."""
+    """Wait for the earlier release's workers to stop, since they would go on writing unsealed records."""
     for group in (f"{cluster.kafka.prefix}.{role}" for role in ("gate", "executor")):
         give_up_at = time.monotonic() + _STOP_WITHIN_SECONDS
         while await _may_have_members(cluster, group):
@@ -119,7 +119,7 @@ async def _may_have_members(cluster: Cluster, group: str) -> bool:
 async def _survey(
     control: Control, partitions: Iterable[int], progress: Progress
 ) -> tuple[dict[tuple[Topic, int], int], dict[tuple[Topic, int], BrokenLog]]:
-    """Where each topic ends, and what is wrong below that. The ends come first, so they excuse nothing unseen."""
+    """Each topic's end and flaws. The ends are read first, so that no unchecked record is accepted."""
     cluster, partitions, flaws = control.cluster, list(partitions), {}
     places = [(topic, partition) for topic in (*SEALED, *_OURS_TO_READ) for partition in partitions]
     ends = await cluster.ends(cluster.tp(*place) for place in places)
@@ -164,7 +164,7 @@ async def _pin_topics(control: Control) -> None:
 
 
 async def _sign_again(control: Control) -> None:
-    """The topics that have several writers, and so no lane to do it."""
+    """Sign `control`, `checkpoints` and `reviews` again. They have several writers, so no lane does it."""
     await control.sign_again()
-    async with reading_samples(control) as measures:
-        await measures.sign_again()
+    async with reading_samples(control) as samples:
+        await samples.sign_again()

@@ -41,7 +41,7 @@ async def verify_topics(
 
 
 def _is_only_adopted(control: Control, topic: Topic) -> bool:
-    """Nothing was wrong with it, and no key is about to be dropped, so its seal can wait for its worker."""
+    """Whether the reseal only adopts an earlier release's topic. That is no flaw, and can wait for a worker."""
     order = control.snapshot.reseal
     return order is not None and order.cause == "adopt" and topic is not Topic.AUDIT
 
@@ -51,8 +51,8 @@ async def _missing_from_unsealed_topics(control: Control) -> list[BrokenLog]:
     if snapshot.missing:
         names = ", ".join(f"`{key.strip()[:80]}`" for key in sorted(snapshot.missing))
         flaws.append(BrokenLog(cluster.tp(Topic.CONTROL, 0), f"settings were lost or overwritten: {names}"))
-    async with reading_samples(control) as measures:
-        if count := await measures.missing_since(
+    async with reading_samples(control) as samples:
+        if count := await samples.missing_since(
             max(snapshot.reviewer.at, snapshot.reseal.at if snapshot.reseal else 0)
         ):
             flaws.append(BrokenLog(cluster.tp(Topic.REVIEWS, 0), f"{count} judged samples were lost or overwritten"))

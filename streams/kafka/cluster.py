@@ -103,7 +103,7 @@ class Cluster:
             return dict(await self._offsets.beginning_offsets(list(partitions)))
 
     async def ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
-        """High watermarks, so past any open transaction too."""
+        """The high watermarks, which lie past the records of open transactions too."""
         async with deadline("asking where partitions end"):
             return dict(await self._offsets.end_offsets(list(partitions)))
 

@@ -21,11 +21,11 @@ async def why_unreachable(connection: Mapping[str, Any]) -> str:
 
 async def _cause(server: str, options: Mapping[str, Any]) -> str | None:
     try:
-        link = await create_conn(*parse_address(server), request_timeout_ms=5000, **options)
+        connection = await create_conn(*parse_address(server), request_timeout_ms=5000, **options)
         try:
-            await link.send(MetadataRequest([]))
+            await connection.send(MetadataRequest([]))
         finally:
-            link.close()
+            connection.close()
     except ssl.SSLCertVerificationError as error:
         return f"its certificate is not trusted ({error.verify_message}): check kafka.tls.ca and the host's name"
     except SaslAuthenticationFailed:

@@ -101,7 +101,7 @@ def last_port(directory: Path) -> int | None:
 
 
 def running_port(directory: Path) -> int | None:
-    """Of the broker that has this folder now. Once that one has gone, the port may be anybody's."""
+    """The port of the broker that is running in this folder, if any. An old port may now be another program's."""
     with suppress(FileNotFoundError), (directory / "port").open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

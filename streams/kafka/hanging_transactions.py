@@ -1,4 +1,4 @@
-"""Finding a lane's hanging transaction, and finishing it as its coordinator ended it. See `processors.hanging`."""
+"""Finding a lane's hanging transaction, and finishing it as its coordinator ended it."""
 
 import asyncio
 import logging
@@ -42,7 +42,7 @@ _NOTHING: frozenset[Part] = frozenset()
 
 
 class HangingTransactions:
-    """Those of one lane, such as `gate-0`."""
+    """The hanging transactions of one lane, such as `gate-0`."""
 
     def __init__(self, cluster: Cluster, lane: str, group: str) -> None:
         self.transactional_id = f"{cluster.kafka.prefix}.{lane}"

@@ -35,7 +35,7 @@ def settings_for(topic: Topic, kafka: KafkaConfig, max_record_bytes: int, replic
 
 
 async def partition_counts(cluster: Cluster) -> dict[Topic, int]:
-    """Of those of our topics that exist."""
+    """The partition count of each of our topics that exists."""
     # All topics are asked for, because asking by name creates them on a cluster that allows it.
     counts = {found["topic"]: len(found["partitions"]) for found in await cluster.admin.describe_topics()}
     return {topic: counts[cluster.name(topic)] for topic in Topic if counts.get(cluster.name(topic))}

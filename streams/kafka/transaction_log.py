@@ -16,7 +16,7 @@ _PARTITIONS_BY_VERSION = {0: Array(("name", String("utf-8")), ("partitions", Arr
 
 
 async def was_committed(cluster: Cluster, transactional_id: str, producer_id: int, part: Part) -> bool | None:
-    """Of the last transaction that included the part. None if compaction has taken it, or ACLs hide the topic."""
+    """Whether the last transaction with that part committed. None if compaction or ACLs hide the answer."""
     if not (numbers := cluster.client.cluster.partitions_for_topic(TOPIC)):
         return None
     tp = TopicPartition(TOPIC, abs(_java_hash(transactional_id)) % len(numbers))

@@ -1,4 +1,4 @@
-"""Who reviews the reviewer. It runs in the lane of partition 0, so there is one however many copies run."""
+"""Measures the reviewer's accuracy. It runs in the lane of partition 0, so a deployment has only one."""
 
 import asyncio
 import logging
@@ -30,30 +30,30 @@ class AccuracyMonitor:
         model_client: ModelClient,
         probes: Sequence[Labelled],
         control: Control,
-        measures: Samples,
-        sender: GroupCommit,
+        samples: Samples,
+        commits: GroupCommit,
     ) -> None:
         self._model_client, self._probes, self._settings = model_client, probes, model_client.settings
-        self._control, self._measures, self._sender = control, measures, sender
+        self._control, self._samples, self._commits = control, samples, commits
 
     async def follow_judgements(self) -> None:
         while True:
-            await self._measures.current.wait()
+            await self._samples.current.wait()
             service = self._control.snapshot.reviewer
-            samples = self._measures.judged_of(self._settings.model, self._model_client.prompt.version)
-            if why := accuracy.too_many_misses(samples, service.at, self._settings.max_miss_rate):
+            judged = self._samples.judged_of(self._settings.model, self._model_client.prompt.version)
+            if why := accuracy.too_many_misses(judged, service.at, self._settings.max_miss_rate):
                 await self._take_out_of_service(why, service)
-            elif missing := await self._measures.missing_since(service.at):
+            elif missing := await self._samples.missing_since(service.at):
                 await self._take_out_of_service(f"{missing} of its judged samples were lost or overwritten", service)
             await asyncio.sleep(1)
 
     async def keep_probing(self) -> None:
-        while not await self._measures.catch_up(60):
+        while not await self._samples.catch_up(60):
             pass
         record = Probing(self._settings.model, self._model_client.prompt.version, now_ms())
-        record = self._measures.probings.get(record.key, record)  # so that restarts put off no round
+        record = self._samples.probings.get(record.key, record)  # so that a restart does not delay the next round
         while True:
-            self._sender.send(Topic.REVIEWS, record.key, record)
+            self._commits.send(Topic.REVIEWS, record.key, record)
             await asyncio.sleep((record.at + self._settings.probe_every - now_ms()) / 1000)
             record = await self._round(record)
 
@@ -70,7 +70,7 @@ class AccuracyMonitor:
             for result, times in (("right", len(answers) - len(wrong)), ("wrong", len(wrong)), ("error", errors)):
                 metrics.PROBES.labels(record.model, result).inc(times)
 
-        self._sender.after_commit(count)
+        self._commits.after_commit(count)
         totals = {"asked": record.asked + len(rulings), "wrong": record.wrong + len(wrong)}
         return replace(record, at=now_ms(), errors=record.errors + errors, last_wrong=wrong, **totals)
 
@@ -85,7 +85,7 @@ class AccuracyMonitor:
             return None
 
     async def _take_out_of_service(self, why: str, seen: ReviewerService) -> None:
-        """Unless an operator has spoken since the evidence was gathered."""
+        """Does nothing if an operator has changed the reviewer's service since `seen`."""
         if seen.in_service:
             await self._control.refresh()
             if self._control.snapshot.reviewer == seen:

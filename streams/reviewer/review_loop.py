@@ -36,17 +36,17 @@ class ReviewLoop:
         model_client: ModelClient,
         control: Control,
         tasks: TaskHistory,
-        measures: Samples,
-        waiting: PendingReviews,
-        sender: GroupCommit,
+        samples: Samples,
+        pending: PendingReviews,
+        commits: GroupCommit,
     ) -> None:
-        self._model_client, self._control, self._tasks, self._measures = model_client, control, tasks, measures
-        self._waiting, self._sender, self._model = waiting, sender, model_client.settings.model
+        self._model_client, self._control, self._tasks, self._samples = model_client, control, tasks, samples
+        self._pending, self._commits, self._model = pending, commits, model_client.settings.model
 
     async def run(self, spawn: Callable[..., asyncio.Task[None]]) -> None:
         slots = self._model_client.slots
         while True:
-            turn = await self._waiting.next()
+            turn = await self._pending.next()
             await slots.acquire()
             try:
                 review = spawn(self._review(turn))
@@ -58,7 +58,7 @@ class ReviewLoop:
     async def _review(self, turn: Turn) -> None:
         if not self._is_wanted(turn):
             return
-        envelope, context = self._waiting.read(turn)
+        envelope, context = self._pending.read(turn)
         try:
             earlier, has_more = await self._tasks.before(envelope)
             case = quoted(case_of(envelope, context, list(earlier.values()), has_more))
@@ -71,20 +71,20 @@ class ReviewLoop:
                 has_turn = await self._model_client.rate_limiter.turn(1)
         except Unavailable:
             metrics.REVIEWER_ERRORS.labels(self._model, "unavailable").inc()
-            self._waiting.ask_again(turn)
+            self._pending.ask_again(turn)
         except NoVerdict as error:
             self._give_up(turn, f"no verdict from the AI reviewer: {error}")
-            self._sender.after_commit(metrics.REVIEWER_ERRORS.labels(self._model, error.cause).inc)
+            self._commits.after_commit(metrics.REVIEWER_ERRORS.labels(self._model, error.cause).inc)
 
     def _is_wanted(self, turn: Turn) -> bool:
-        if not self._waiting.is_current(turn) or now_ms() >= turn.due_at:  # the gate hands over what is overdue
+        if not self._pending.is_current(turn) or now_ms() >= turn.due_at:  # the gate hands over what is overdue
             return False
         if not (in_service := self._control.snapshot.reviewer.in_service):
             self._give_up(turn, OUT_OF_SERVICE)
         return in_service
 
     async def _checklist(self, envelope: Envelope) -> list[str]:
-        """Of the very policy that sent the action here."""
+        """The checklist in the policy version that sent the action here, which may no longer be in force."""
         key = archive_key(envelope.policy_version)
         text = self._control.snapshot.get(key, PolicyText) or (await self._control.refresh()).get(key, PolicyText)
         try:
@@ -95,17 +95,17 @@ class ReviewLoop:
         raise NoVerdict("refused", f"it cannot read the checklists of policy {envelope.policy_version}")
 
     def _give_up(self, turn: Turn, problem: str) -> None:
-        self._sender.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, None, problem, id=turn.id))
+        self._commits.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, None, problem, id=turn.id))
 
     def _report(self, turn: Turn, review: Review, case: str, quotes: tuple[str, ...]) -> None:
         """A verdict and its sample are committed together, so that no crash can bias the sample."""
-        self._sender.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, review, id=turn.id))
-        self._sender.after_commit(partial(_count, review))
-        is_drawn = _draw() < self._model_client.settings.sample and len(self._measures.unjudged) < MAX_UNJUDGED
+        self._commits.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, review, id=turn.id))
+        self._commits.after_commit(partial(_count, review))
+        is_drawn = _draw() < self._model_client.settings.sample and len(self._samples.unjudged) < MAX_UNJUDGED
         if is_drawn and (ruling := review.ruling) != "escalate":
             name, version = secrets.token_hex(12), review.prompt_version
             sample = Sample(name, turn.id, now_ms(), review.model, version, ruling, case, quotes)
-            self._sender.send(Topic.REVIEWS, sample.key, sample)
+            self._commits.send(Topic.REVIEWS, sample.key, sample)
 
 
 def _count(review: Review) -> None:

@@ -30,23 +30,23 @@ class Reviewer:
 
     @asynccontextmanager
     async def worker(self, cluster: Cluster, control: Control, data_dir: Path) -> AsyncIterator[Worker]:
-        model_client, tasks, measures = self._model_client, TaskHistory(cluster), Samples(control)
+        model_client, tasks, samples = self._model_client, TaskHistory(cluster), Samples(control)
 
         async def serve(lane: Lane) -> None:
-            waiting, sender = PendingReviews(lane), GroupCommit(lane)
-            self._queues.add(waiting)
+            pending, commits = PendingReviews(lane), GroupCommit(lane)
+            self._queues.add(pending)
             model_client.take_share(len(self._queues) / cluster.partitions)
             try:
-                async with running(waiting.follow(), sender.run()) as group:
-                    await waiting.current.wait()
+                async with running(pending.follow(), commits.run()) as group:
+                    await pending.current.wait()
                     if lane.partition == 0:
-                        watch = AccuracyMonitor(model_client, self._probes, control, measures, sender)
-                        group.create_task(watch.follow_judgements())
-                        group.create_task(watch.keep_probing())
+                        monitor = AccuracyMonitor(model_client, self._probes, control, samples, commits)
+                        group.create_task(monitor.follow_judgements())
+                        group.create_task(monitor.keep_probing())
                     lane.ready = True
-                    await ReviewLoop(model_client, control, tasks, measures, waiting, sender).run(group.create_task)
+                    await ReviewLoop(model_client, control, tasks, samples, pending, commits).run(group.create_task)
             finally:
-                self._queues.remove(waiting)
+                self._queues.remove(pending)
                 model_client.take_share(len(self._queues) / cluster.partitions)
 
         metrics.start_reviewer_at_zero(model_client.settings.model)
@@ -56,7 +56,7 @@ class Reviewer:
         metrics.QUEUE_DEPTH.labels(Wait.REVIEWER).set_function(lambda: sum(len(each.turns) for each in self._queues))
         metrics.QUEUE_AGE.labels(Wait.REVIEWER).set_function(self._longest_wait)
         async with running(
-            keep_running("the reader of tasks", tasks.follow), keep_running("the reader of reviews", measures.follow)
+            keep_running("the reader of tasks", tasks.follow), keep_running("the reader of reviews", samples.follow)
         ):
             yield Worker(cluster, "reviewer", Topic.PENDING, {"reviewer": serve}, data_dir)
 

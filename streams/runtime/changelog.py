@@ -126,7 +126,7 @@ class Changelog:
             control.listeners.discard(changed.set)
 
     async def write_again(self, entries: Iterable[KeyedRecord], *, is_reseal: bool = False) -> None:
-        """Under the newest key, so that the topic is once more what this lane holds."""
+        """Write these entries again with the newest signing key, so that the topic matches the lane's state."""
         tally, chunks = self.mirror.seal.tally, _in_chunks(entries)
         following = next(chunks, None)
         while chunk := following:

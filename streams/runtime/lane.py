@@ -35,7 +35,7 @@ class Lane:
         self.may_start = asyncio.Event()  # clear while partitions change hands, and at shutdown
         self.finish_calls: Callable[[], Awaitable[None]] | None = None
         self.committing = asyncio.Lock()
-        self._topic_ids: dict[TopicPartition, str] = {}  # committed with each offset, which means nothing in another
+        self._topic_ids: dict[TopicPartition, str] = {}  # committed with each offset, to notice a recreated topic
 
     def __str__(self) -> str:
         return f"{self.name}-{self.partition}"
@@ -54,7 +54,7 @@ class Lane:
             yield
 
     async def run_beside(self, *work: Coroutine[Any, Any, None]) -> None:
-        """Until the lane closes. An error there is the lane's."""
+        """Run these until the lane closes. An error in one of them restarts the lane."""
         await self._stack.enter_async_context(running(*work))
 
     async def open_store(self, changelog: Topic, topic_id: str) -> StateStore:
@@ -66,7 +66,7 @@ class Lane:
         return store
 
     async def feed(self, *topics: Topic) -> InputBuffer:
-        """From the committed offsets. Call it after the lane's state is restored: only then are they final."""
+        """Start reading at the committed offsets. Call it after the state is restored, when they are final."""
         cluster, partitions = self.cluster, [self.tp(topic) for topic in topics]
         self._topic_ids |= {self.tp(topic): await cluster.topic_id(topic) for topic in topics}
         committed = await cluster.admin.committed(self._group, partitions)
@@ -89,12 +89,12 @@ class Lane:
                 lost.add_dead_letter(DeadLetter(reason, tp.topic, tp.partition, offset, now_ms(), None))
         if lost.batches:
             await self.commit(lost, starts)
-        feed = InputBuffer(await self._stack.enter_async_context(cluster.reader(starts)), starts, self.wake)
-        await self.run_beside(feed.fetch(), self._report_lag(feed, topics))
-        return feed
+        buffer = InputBuffer(await self._stack.enter_async_context(cluster.reader(starts)), starts, self.wake)
+        await self.run_beside(buffer.fetch(), self._report_lag(buffer, topics))
+        return buffer
 
     async def pre_open_for(self, *topics: Topic, with_offsets: bool) -> None:
-        """The topics on the way from a proposal to its call, where each millisecond shows."""
+        """Keep a transaction open for these topics, to shorten the time from a proposal to its call."""
         pre_opening = self.transactions.pre_open([self.tp(topic) for topic in topics], with_offsets=with_offsets)
         await self.run_beside(pre_opening)
 
@@ -110,14 +110,14 @@ class Lane:
             metrics.DEAD_LETTERS.inc(output.dead_letters)
         return {topic: ends[tp(topic, partition)] for topic, partition in output.batches}
 
-    async def _report_lag(self, feed: InputBuffer, topics: Sequence[Topic]) -> None:
+    async def _report_lag(self, buffer: InputBuffer, topics: Sequence[Topic]) -> None:
         labels = {self.tp(topic): (self.name, topic, self.partition) for topic in topics}
         gauges = {tp: metrics.LAG.labels(*values) for tp, values in labels.items()}
         try:
             while True:
                 with suppress(KafkaError, TimeoutError):
                     for tp, end in (await self.cluster.ends(gauges)).items():
-                        gauges[tp].set(await feed.left_below(tp, end))
+                        gauges[tp].set(await buffer.left_below(tp, end))
                 await asyncio.sleep(_LAG_EVERY_SECONDS)
         finally:  # the partition's next owner reports it
             for values in labels.values():

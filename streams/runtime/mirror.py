@@ -35,11 +35,11 @@ class BrokenLog(UserError):
 
 
 class StrangeRecord(BrokenLog):
-    """Reading stopped at it."""
+    """Reading stopped at a record that signoff did not write there."""
 
 
 class RolledBack(BrokenLog):
-    """It is the true log of an earlier moment."""
+    """The log is intact, but older than its checkpoint."""
 
 
 class KeyedRecord(NamedTuple):
@@ -116,7 +116,7 @@ class Mirror:
         self.store.reached(offset, msgspec.json.encode(self.seal.tally), may_flush=is_clean)
 
     def note_checkpoint(self) -> None:
-        """For a state that is committed."""
+        """Note the current seal for `checkpoints`. Call it only when the state is committed."""
         tally = self.seal.tally
         checkpoint = Checkpoint(epoch=self.damaged_at, version=tally.sequence, stamp=tally.stamp.decode("latin-1"))
         self._checkpoints.note(SEAL, f"{self.topic} {self.tp.partition}", checkpoint)
@@ -194,7 +194,7 @@ class Mirror:
 
 
 def entries_in(store: StateStore) -> Iterator[KeyedRecord]:
-    """Of the keys that a mirror's store holds now."""
+    """The record of each key that a mirror's store holds now."""
     return (_entry_in(store, key) for key in store.keys())  # noqa: SIM118 - not a dict
 
 

@@ -1,4 +1,4 @@
-"""Each process's word on its own health. It goes through Kafka, so that `doctor` reads it from any machine."""
+"""Each process's report on its health. It goes through Kafka, so that `doctor` reads it from any machine."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from signoff.streams.kafka.follower import latest_values
 log = logging.getLogger(__name__)
 
 REPORT_EVERY_SECONDS, SILENT_AFTER_SECONDS = 30, 75
-_LOOK_EVERY_SECONDS, _LAST_WORD_SECONDS = 2, 1
+_LOOK_EVERY_SECONDS, _LAST_REPORT_SECONDS = 2, 1
 _PREFIX = b"status "
 
 
@@ -36,7 +36,7 @@ class ProcessStatus(msgspec.Struct, frozen=True):
 
 
 async def read_statuses(cluster: Cluster) -> list[ProcessStatus]:
-    """A process that stopped in good order has none."""
+    """The last report of each process, except those that stopped cleanly."""
     return [
         msgspec.json.decode(value, type=ProcessStatus) for value in (await latest_values(cluster, _PREFIX)).values()
     ]
@@ -67,6 +67,6 @@ async def reporting(cluster: Cluster, roles: Collection[str], metrics_port: int)
             yield
     except asyncio.CancelledError:  # it was asked to stop
         with suppress(KafkaError):
-            async with deadline("the last report", _LAST_WORD_SECONDS):
+            async with deadline("the last report", _LAST_REPORT_SECONDS):
                 await send(None)
         raise

@@ -1,4 +1,4 @@
-"""The store of a partition that moved away is never updated again, so it would keep what has since been erased."""
+"""Deletes the stores of partitions that moved away. Nothing updates them, so they would keep erased content."""
 
 import asyncio
 import shutil

@@ -63,7 +63,7 @@ class StateStore:
     """Writes gather in memory, and go to disk only when the owner says that they are committed."""
 
     def __init__(self, path: Path, topic_id: str | None, *, end: int | None = None) -> None:
-        """A copy of another topic, or of more than `end`, may be all that is left of it, so it moves to `set_aside`."""
+        """A store of another topic id, or one past `end`, moves to `set_aside`: it may be the only copy left."""
         self._path, self._mirrors = path, f"{_LAYOUT} {topic_id}".encode()
         self.set_aside = path.with_name(f"{path.name}-set-aside")
         self._unflushed: dict[bytes, bytes] = {}
@@ -102,7 +102,7 @@ class StateStore:
             self.deadlines[key] = deadline
 
     def keys(self) -> Iterator[bytes]:
-        """Those that are held now. Later writes do not change them."""
+        """The keys that are held now. Later writes do not change the result."""
         held = {key for key, value in self._unflushed.items() if value}
         changed, on_disk = set(self._unflushed), self._keys_from(b"\1")
         return chain(held, (key for key in on_disk if key not in changed))

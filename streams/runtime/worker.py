@@ -55,7 +55,7 @@ class Worker:
         return self._joined and all(lane.ready for lane in self._lanes)
 
     async def run(self) -> None:
-        """Until cancelled. Calls under way then finish before the group hears that this worker has left."""
+        """Runs until cancelled. It then lets running calls finish before it leaves the group."""
         with (
             own_directory(self._parent) as self._directory,
             closing(Health(f"the {self._role}'s group member")) as health,
