@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := schemas processors connectors config streams console cli
 
-.PHONY: demo test lint bench chaos reference install constraints
+# The tests start hundreds of processes. Without cached bytecode, each would compile the source again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --dist loadgroup --no-loadscope-reorder
+
+.PHONY: demo test test-quick lint bench chaos reference install constraints
 
 demo: install
 	@$(BIN)/signoff demo
 
+# More workers than cores, since a test on a broker spends much of its time waiting.
 test: install
-	$(BIN)/pytest -q --numprocesses 3 --dist loadfile $(ARGS)
+	$(PYTEST) --numprocesses 4 $(ARGS)
+
+test-quick: install
+	$(PYTEST) --numprocesses 2 tests/simulation tests/unit $(ARGS)
 
 bench: install
 	@$(BIN)/python bench/run.py $(ARGS)

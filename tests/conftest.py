@@ -11,6 +11,29 @@ from support.target import CountingTarget
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SHARE_A_DEPLOYMENT = ("tests/integration/sdk/", "tests/integration/executor/")
+LONGEST_FIRST = (
+    "tests/chaos/",
+    *SHARE_A_DEPLOYMENT,
+    "tests/upgrade/",
+    "tests/browser/",
+    "tests/integration/audit/",
+    "tests/integration/kafka/",
+    "tests/integration/runtime/",
+    "tests/integration/",
+    "tests/simulation/",
+    "",  # the short tests fill the gaps at the end
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps the tests that share a deployment on one xdist worker, and starts the long ones first."""
+    for item in items:
+        file = item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(next(filter(file.startswith, SHARE_A_DEPLOYMENT), file)))
+    items.sort(key=lambda item: next(n for n, folder in enumerate(LONGEST_FIRST) if item.nodeid.startswith(folder)))
+
 
 @pytest.fixture(scope="session")
 def bootstrap(tmp_path_factory):

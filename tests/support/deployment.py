@@ -72,6 +72,11 @@ class Deployment:
         self.processes.append(process)
         return process.until_it_says("Ready") if ready else process
 
+    def stop_all(self):
+        """A successor then starts at once. After a kill it waits until the group has missed the dead worker."""
+        for process in self.processes:
+            process.stop()
+
     def kill_all(self):
         for process in self.processes:
             process.kill()
@@ -87,9 +92,9 @@ class Deployment:
             *arguments, cwd=self.directory, env={"SIGNOFF_URL": self.url, "SIGNOFF_TOKEN": secret_of(who)}, **options
         )
 
-    def request(self, method, path, who, body=None):
+    def request(self, method, path, who, body=None, headers=None):
         data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
-        headers = {"Authorization": f"Bearer {secret_of(who)}"} if who else {}
+        headers = ({"Authorization": f"Bearer {secret_of(who)}"} if who else {}) | (headers or {})
         return self._http.request(method, self.url + path, body=data, headers=headers)
 
     def post(self, proposal, who="sales-agent", wait=60):

@@ -37,6 +37,11 @@ def signoff(*arguments, cwd=None, env=None, stdin="", timeout=180):
     )
 
 
+def one_line_error(result):
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+    return result.stderr
+
+
 class Process:
     def __init__(self, *arguments, log, env=None, command=(SIGNOFF,)):
         self.log = log

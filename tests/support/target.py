@@ -29,6 +29,7 @@ class CountingTarget:
         self.locked_out = set()  # requesters who may not write
         self.released = threading.Event()  # ends every call that hangs
         self.checks_held, self.checks_released = set(), threading.Event()
+        self.forgets_keys = False  # whether it treats every repeat as a first call
         self.conditional = True  # whether it honours If-Match
         self.called_at = collections.defaultdict(list)  # by action id
         self.in_flight = self.most_in_flight = 0
@@ -75,7 +76,7 @@ class CountingTarget:
         return web.json_response(self.records[record_id], headers={"ETag": f'"{self.revisions[record_id]}"'})
 
     async def _look_up(self, request):
-        if request.match_info["key"] not in self._results:
+        if self.forgets_keys or request.match_info["key"] not in self._results:
             raise web.HTTPNotFound
         return web.json_response(self._results[request.match_info["key"]])
 
@@ -112,7 +113,7 @@ class CountingTarget:
         self.calls[action["id"]] += 1
         self.called_at[action["id"]].append(time.time())
         first = self.calls[action["id"]] == 1
-        if self.honours_keys and key in self._results:
+        if self.honours_keys and not self.forgets_keys and key in self._results:
             return web.json_response(self._results[key])
         if behave == "refuse" or (behave == "refuse once" and first):
             return web.json_response({"error": "no such order"}, status=400)

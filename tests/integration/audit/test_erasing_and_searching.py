@@ -1,30 +1,14 @@
 """Reading the log, and taking content out of it."""
 
-import asyncio
 import csv
 import json
-import os
-import time
-from contextlib import suppress
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from msgspec.structs import replace
 
-from signoff.processors.audit.csv_export import csv_row
-from signoff.processors.audit.filter import Query, places_of_word
-from signoff.schemas.envelope import Edit, Review
 from signoff.schemas.topics import Topic
-from signoff.schemas.verdict import Level
-from signoff.streams.background import running
-from signoff.streams.runtime import state_store as stores
-from signoff.streams.runtime.state_cleanup import sweep
-from signoff.streams.runtime.state_store import StateStore
 from support.compaction import compact_eagerly
 from support.deployment import events
 from support.processes import eventually
-from support.simulated_gate import SimulatedGate
 
 POLICY = """
 rules:
@@ -110,61 +94,6 @@ def test_erasing_by_text_takes_whole_words_only_and_says_where_they_are(gate):
     assert "no letter or digit" in gate.command("audit", "erase", "--text", " ", "--yes").stderr
 
 
-@pytest.mark.parametrize(
-    ("text", "whole", "not_whole"),
-    [
-        (
-            "4711",
-            [4711, "4711", [1, 4711], "No. 4711, Ann", "?id=4711&a=1", "crm:4711:Stage", "a\n4711", "47110 and (4711)"],
-            [47110, -4711, 4711.5, "A-4711", "4711_b", "A\u20114711", "2027/4711", "4711,50", "12:4711", "f4711e"],
-        ),
-        (
-            "ann@example.org",
-            ["Ann <ANN@example.org>", "Ask ann@example.org.", "mailto:ann@example.org", "bo@x.org,ann@example.org"],
-            ["joann@example.org", "jo.ann@example.org", "jo+ann@example.org", "ann@example.org.uk"],
-        ),
-        ("Ann Lee", ["Ann Lee's order", "'ann lee'"], ["Ann Leeds", "Mary-Ann Lee", "Ann Lee\u0331"]),
-        ("张伟", ["张伟", "客户：张伟。"], ["张伟明"]),
-    ],
-)
-def test_what_counts_as_a_whole_word(text, whole, not_whole):
-    gate = SimulatedGate(POLICY)
-    envelope = gate.get(gate.propose("note").outcome.id)
-    for value in whole + not_whole:
-        holding = replace(envelope, result=json.dumps({"value": value}))
-        assert Query(text=text).matches(holding)
-        assert bool(places_of_word(holding, text)) == (value in whole), value
-
-
-async def test_a_store_drops_an_overwritten_value_from_its_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(stores, "TIDY_EVERY_SECONDS", 0.2)
-    secret = os.urandom(40).hex()  # it does not compress, so it can be found
-    store = StateStore(tmp_path, "topic")
-
-    def is_in_a_file():
-        with suppress(FileNotFoundError):
-            return bool(files_holding(tmp_path, secret))
-
-    async with running(store.compact_periodically()):
-        for value, held in ((secret.encode(), True), (b"stub", False)):
-            store.put(b"act_1", value)
-            store.flush()
-            while is_in_a_file() is not held:
-                await asyncio.sleep(0.05)
-    assert store.get(b"act_1") == b"stub"
-
-
-def test_only_a_store_that_nobody_has_used_for_long_is_swept(tmp_path):
-    paths = {name: tmp_path / "group" / "0" / name for name in ("left", "idle", "recent")}
-    opened = {name: StateStore(path, "topic") for name, path in paths.items()}
-    opened["left"].close()
-    opened["recent"].close()
-    for file in (*paths["left"].iterdir(), *paths["idle"].iterdir()):
-        os.utime(file, (time.time() - 86400,) * 2)
-    sweep(tmp_path)
-    assert [name for name, path in paths.items() if (path / "CURRENT").exists()] == ["idle", "recent"]
-
-
 def test_content_past_its_time_is_erased_unasked(deploy):
     gate = deploy(POLICY, content_ttl="1s")
     gate.start()
@@ -205,30 +134,3 @@ def test_search_and_export(gate):
     with (gate.directory / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         assert [row["idempotency_key"] for row in csv.DictReader(file)] == ["'=1+0", "'=1+1", "'=1+2"]
     assert "Did you mean `executed`?" in gate.command("audit", "search", "--status", "execute").stderr
-
-
-@pytest.mark.parametrize(
-    "place",
-    [
-        {"labels": {"Zoé": "owner"}},
-        {"safe_alternative": "Ask Zoé."},
-        {"review": Review(Level.L2, "ask_user", "Unsure.", "Ask Zoé.", "m", "v", 1, 1, 1)},
-        {"edits": (Edit("clerk", "args.to", '"Ann"', '"Zoé"'),)},
-        {"trace": {"tracestate": "user=Zoé"}},
-        {"result": json.dumps({"name": "Zoé"})},
-        {"result": '"Zoe\N{COMBINING ACUTE ACCENT}"'},
-    ],
-)
-def test_a_search_for_text_finds_it_wherever_an_erasure_would_remove_it(place):
-    gate, query = SimulatedGate(POLICY), Query(text="zoé")
-    envelope = gate.get(gate.propose("note").outcome.id)
-    assert (query.matches(envelope), query.matches(replace(envelope, **place))) == (False, True)
-    assert places_of_word(replace(envelope, **place), "zoé")[0].startswith(*place)
-
-
-@given(st.text('=+-@＝ \t\r\n";,a', min_size=1, max_size=8))
-def test_no_cell_starts_a_formula(text):
-    gate = SimulatedGate(POLICY)
-    envelope = gate.get(gate.propose("note", idempotency_key=text, target=text, labels={"a": text}).outcome.id)
-    for cell in csv_row(envelope):
-        assert not any(part.lstrip(' "\t\r\n').startswith(tuple("=+-@＝")) for part in cell.split(";"))

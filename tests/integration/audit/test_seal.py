@@ -6,17 +6,14 @@ import threading
 import pytest
 
 from signoff.processors.audit.seal import STAMP
-from signoff.schemas.messages import Erase
 from signoff.schemas.signing import new_key
 from signoff.schemas.topics import Topic
 from signoff.streams.audit.recovery import reseal
-from signoff.streams.audit.saved_checkpoint import Landmark
 from signoff.streams.control import following_control
 from signoff.streams.runtime.mirror import SEALED, BrokenLog, copy_of
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
 from support.processes import eventually
-from support.simulated_gate import SimulatedGate
 
 POLICY = """
 rules:
@@ -148,22 +145,6 @@ def test_a_cut_tail_shows_against_a_checkpoint_even_after_the_gate_writes_on(his
     assert flaw_in(cut) is None
     result = cut.command("audit", "verify", "--checkpoint", tmp_path / "saved.json")
     assert (result.returncode, "partition 0: BROKEN: its tail was cut" in result.stdout) == (1, True)
-
-
-def test_a_cut_rejection_shows_even_once_an_approval_has_taken_its_place():
-    true, cut = SimulatedGate(POLICY), SimulatedGate(POLICY)
-    action = true.propose("deploy", idempotency_key="k").outcome
-    cut.propose("deploy", idempotency_key="k")
-    true.wait(1)
-    true.vote(action, decision="reject")
-    cut.wait(2)
-    cut.vote(action)
-    rejected, approved = true.get(action.id), cut.get(action.id)
-    landmark = Landmark(rejected.version, rejected.history[-1].at)
-    assert (rejected.status, approved.status, approved.version) == ("rejected", "approved", rejected.version)
-    assert not landmark.led_to(approved)
-    true.step(Erase(action.digest, "lead", "", id=action.id))
-    assert landmark.led_to(true.get(action.id))
 
 
 def test_it_verifies_while_the_gate_writes_and_the_broker_compacts(deploy):

@@ -3,10 +3,6 @@
 import json
 from datetime import UTC, datetime
 
-import pytest
-
-from signoff.connectors.notifications import Channel
-from signoff.schemas.errors import UserError
 from support.deployment import events
 from support.processes import a_port, eventually
 
@@ -56,9 +52,3 @@ def test_each_notice_is_sent_once_across_consoles_and_restarts_and_holds_no_agen
     assert events(gate.envelope(mail)) == ["proposed", "waiting_for_human", "notified", "reminded", "escalated"]
     assert len(sent("Waiting")) < len(burst)
     assert "PRIVATE" not in "".join(sent(""))
-
-
-def test_a_wrong_address_is_named_without_its_credentials():
-    with pytest.raises(UserError, match=r"notifications.to\[0\] is not a URL") as raised:
-        Channel("nonsense://user:hunter2@127.0.0.1", "notifications.to[0]")
-    assert "hunter2" not in str(raised.value)

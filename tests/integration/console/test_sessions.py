@@ -76,7 +76,7 @@ def test_the_page_may_load_only_its_own_files(gate):
 
 def test_a_session_outlives_the_console_but_not_its_token_or_its_time(gate):
     clerk, lead = (sign_in(gate, who).partition(";")[0] for who in ("clerk", "lead"))
-    gate.kill_all()
+    gate.stop_all()
     gate.settings["people"]["lead"]["token"] = "another-token-altogether"
     gate.settings["console"] |= {"session": "1s", "url": "https://inbox.example.com"}
     gate.save_settings()

@@ -1,11 +1,7 @@
 """Targets that are slow, busy or down."""
 
-import asyncio
 import time
 
-import pytest
-
-from signoff.streams.runtime.rate_limiter import RateLimiter
 from support.processes import eventually
 from support.target import CountingTarget
 
@@ -49,24 +45,16 @@ def test_the_rate_is_shared_by_the_lanes(site):
 
 
 def test_a_lost_call_is_repeated_only_for_as_long_as_the_target_honours_its_key(site, monkeypatch):
-    class Forgetful(dict):
-        def __contains__(self, key):
-            return False
-
-    monkeypatch.setattr(site.careful, "_results", Forgetful())  # so every answer is a 500
+    monkeypatch.setattr(site.careful, "forgets_keys", True)  # so every answer is a 500
     action = site.propose("brief.run", args={"behave": "crash"})
     assert (action["status"], "HTTP 500" in action["reason"]) == ("in_doubt", True)
     assert {call.headers["Idempotency-Key"] for call in site.careful.received} == {action["id"]}
     assert 1 <= site.careful.calls[action["id"]] <= 12  # two seconds of back-off
 
 
-def test_actions_that_keep_failing_leave_their_slots_to_the_others(deploy, monkeypatch):
-    class Forgetful(dict):
-        def __contains__(self, key):
-            return False
-
+def test_actions_that_keep_failing_leave_their_slots_to_the_others(deploy):
     target = CountingTarget(honours_keys=True).start()
-    monkeypatch.setattr(target, "_results", Forgetful())  # so every repeat fails too
+    target.forgets_keys = True  # so every repeat fails too
     gate = deploy({"rules": [{"id": "all", "action": "*", "level": "L1"}]}, {"shop": target.connector(max_in_flight=2)})
     process = gate.start()
     failing = [gate.propose("refund", wait=0, args={"behave": "crash"}) for _ in range(4)]
@@ -97,29 +85,3 @@ def test_what_cannot_start_in_time_expires_and_says_why(deploy):
     for name, reason in reasons.items():
         envelope = gate.settled(actions[name])
         assert (envelope["status"], reason in envelope["reason"]) == ("expired", True), envelope["reason"]
-
-
-@pytest.mark.parametrize("doomed", [1, 3])
-async def test_actions_that_always_fail_do_not_take_every_turn(doomed):
-    pace, tries = RateLimiter(rate=None, max_backoff=0.1), []
-
-    async def attempt(name):
-        while not await pace.turn(0.1):  # as the executor does, to look for a halt
-            pass
-        tries.append(name)
-        pace.failed(time.monotonic(), 0)
-
-    async def keep_failing():
-        while True:
-            await attempt("doomed")
-
-    pace.failed(time.monotonic(), 0)
-    failing = [asyncio.create_task(keep_failing()) for _ in range(doomed)]
-    await asyncio.sleep(0.25)
-    tries.clear()
-    async with asyncio.timeout(30):
-        for _ in range(3):
-            await attempt("sound")
-    for task in failing:
-        task.cancel()
-    assert tries.count("doomed") <= 6 * doomed

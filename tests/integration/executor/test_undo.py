@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from signoff.cli import bulk
 from support.deployment import events
 
 
@@ -65,15 +64,6 @@ def test_a_forced_bulk_undo_says_so_and_keeps_the_changes_that_it_can_see(site, 
     assert site.act(changed, "undo", force=True).status == 409
     assert [site.crm.records[record]["owner"] for record in (blind, seen)] == ["A", "person"]
     assert "undo_forced" not in events(site.envelope(changed))
-
-
-def test_a_write_under_one_that_is_left_alone_stays():
-    class NothingAsked:
-        def post(self, path, wait, items):
-            return {"items": items}
-
-    [result] = bulk._unwind(NothingAsked(), [{"id": "earlier", "attempt": 1, "after": ["blind"]}], 10)
-    assert (result["status"], result["reason"]) == ("conflict", "the later write blind stays")
 
 
 def test_what_has_no_inverse_or_did_not_run_is_not_undone(site):
@@ -146,15 +136,6 @@ def test_an_interrupted_bulk_undo_goes_on_when_it_is_run_again(site, night):
     site.lines("undo", *option, "--yes")
     assert site.crm.records[record] == {"owner": "A"}
     assert [site.crm.effects[action["id"]] for action in actions] == [2, 2, 2]
-
-
-def test_undos_that_wait_for_one_target_do_not_hold_up_the_rest():
-    class OneTargetDown:
-        def post(self, path, wait, items):
-            return {"items": [item | {"status": "undone" if item["id"] == "up" else "under_way"} for item in items]}
-
-    items = [{"id": name, "attempt": 1, "after": []} for name in [*map(str, range(1200)), "up"]]
-    assert next(bulk._unwind(OneTargetDown(), items, 10))["id"] == "up"
 
 
 def test_a_change_after_the_preview_is_not_overwritten_and_a_repeat_is_no_new_attempt(site, night):

@@ -14,7 +14,7 @@ from support.processes import a_port
 
 
 def test_a_read_that_a_transaction_holds_up_ends_and_names_the_partition(deploy, monkeypatch):
-    monkeypatch.setattr(clusters, "READ_WITHIN_SECONDS", 0.5, raising=False)
+    monkeypatch.setattr(clusters, "READ_WITHIN_SECONDS", 0.5)
 
     async def work(cluster):
         async with (lane := a_lane(cluster)).opened(), cluster.reader({(tp := lane.tp(Topic.AUDIT)): 0}) as consumer:
@@ -37,7 +37,7 @@ async def test_a_send_to_a_killed_broker_ends_and_its_successor_never_acts_as_th
             broker.kill()
             await broker.wait()
             with monkeypatch.context() as patched:
-                patched.setattr(clusters, "ANSWER_WITHIN_SECONDS", 0.5, raising=False)
+                patched.setattr(clusters, "ANSWER_WITHIN_SECONDS", 0.5)
                 sending = asyncio.wait_for(cluster.send(producer, Topic.REPLIES, 0, b"k", b"after"), 5)
                 [error] = await asyncio.gather(sending, return_exceptions=True)
 

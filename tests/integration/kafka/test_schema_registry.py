@@ -160,9 +160,9 @@ def traces_at(target, action):
 
 
 def test_a_trace_reaches_the_target_across_a_wait_and_is_not_in_the_digest(gate, target):
-    headers = {"Authorization": f"Bearer {secret_of('sales-agent')}", "Traceparent": PARENT, "tracestate": STATE}
+    headers = {"Traceparent": PARENT, "tracestate": STATE}
     proposal = note(type="refund")
-    action = gate._http.request("POST", f"{gate.url}/v1/actions?wait=60", json=proposal, headers=headers).json()
+    action = gate.request("POST", "/v1/actions?wait=60", "sales-agent", proposal, headers).json()
     again = gate.post(proposal).json()
     assert (again["digest"], again["replayed"]) == (action["digest"], True)
     gate.decide(action)

@@ -1,4 +1,4 @@
-"""Each trap in aiokafka and Faust that we guard against. Where it can, a test shows that it is still there."""
+"""Each fault of aiokafka and Faust that we guard against. Where it can, a test shows that it is still there."""
 
 import asyncio
 import importlib.util

@@ -1,4 +1,4 @@
-"""Traps in aiokafka that show only while a broker or a worker is being replaced."""
+"""Faults of aiokafka that show only while a broker or a worker is being replaced."""
 
 import asyncio
 from types import SimpleNamespace

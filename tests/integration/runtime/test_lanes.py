@@ -1,12 +1,9 @@
-"""Traps in the pins, in a lane's life and in a rebalance."""
+"""A lane's start, a commit that stalls, and a rebalance."""
 
 import asyncio
-import subprocess
 import sys
-import tomllib
 from collections import Counter
 from contextlib import contextmanager
-from importlib.metadata import requires, version
 from pathlib import Path
 
 import psutil
@@ -15,7 +12,6 @@ import urllib3
 from aiokafka.admin import RecordsToDelete
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from faust.transport.consumer import Consumer
-from packaging.requirements import Requirement
 
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
@@ -23,12 +19,9 @@ from signoff.streams.control import following_control
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.mirror import KeyedRecord, copy_of
 from signoff.streams.runtime.worker import Worker
-from support import ROOT
 from support.lanes import a_lane
 from support.processes import eventually
 
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-DECLARED = {each.name: each.specifier for each in map(Requirement, PROJECT["dependencies"])}
 POLICY = "rules: [{id: note, action: note, level: L1}]"
 WITH_A_SHORT_DEADLINE = """
 from unittest.mock import patch
@@ -42,24 +35,6 @@ main()
 @pytest.fixture
 def gate(deploy):
     return deploy(POLICY, kafka={"partitions": 1})
-
-
-@pytest.mark.parametrize("library", ["aiokafka", "faust-streaming"])
-def test_a_patched_library_is_pinned_to_the_version_that_these_tests_run_on(library):
-    assert str(DECLARED[library]) == f"=={version(library)}"
-
-
-def test_we_declare_packaging_because_faust_needs_it_and_does_not():
-    without = "import sys, aiokafka; sys.modules['packaging.version'] = None; import faust.transport.drivers.aiokafka"
-    failure = subprocess.run([sys.executable, "-c", without], capture_output=True, text=True).stderr
-    assert "ModuleNotFoundError" in failure and "packaging" in failure
-    assert "packaging" not in {each.name for each in map(Requirement, requires("faust-streaming")) if not each.marker}
-    assert "packaging" in DECLARED
-
-
-@pytest.mark.parametrize("advice", ["isolation.level=read_committed", "Control batch did not contain any records"])
-def test_the_manual_warns_those_who_read_our_topics(advice):
-    assert any(advice in page.read_text(encoding="utf-8") for page in (ROOT / "docs").rglob("*.md"))
 
 
 @contextmanager
@@ -157,6 +132,7 @@ def test_a_producer_that_has_broken_for_good_stops_whoever_holds_it(gate):
 
 def test_a_rebalance_stops_only_the_lane_that_moves_and_faust_fetches_nothing(deploy, monkeypatch):
     """The lanes never finish restoring, so this also shows that the assignment does not wait for them."""
+    gate = deploy(POLICY, kafka={"partitions": 2})
     started, stopped, fetches, getmany = Counter(), Counter(), [], Consumer.getmany
     monkeypatch.setattr(Consumer, "getmany", lambda self, timeout: fetches.append(self) or getmany(self, timeout))
 
@@ -177,7 +153,7 @@ def test_a_rebalance_stops_only_the_lane_that_moves_and_faust_fetches_nothing(de
                 await asyncio.to_thread(eventually, lambda: len(started) > 2 and stopped)
                 return dict(started), dict(stopped)
 
-    starts, stops = deploy(POLICY, kafka={"partitions": 2}).with_cluster(work)
+    starts, stops = gate.with_cluster(work)
     [(_, moved)] = stops
     assert starts == {("first", 0): 1, ("first", 1): 1, ("second", moved): 1}
     assert fetches == []

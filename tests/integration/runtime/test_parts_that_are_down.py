@@ -12,7 +12,7 @@ BREAKABLE = """
 from importlib.metadata import entry_points
 from pathlib import Path
 from signoff.console.views.pending import Queue
-from signoff.streams import limits
+from signoff.streams.gate import limits
 
 def breakable(work):
     async def unless_broken(*arguments, **options):

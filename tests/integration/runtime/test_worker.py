@@ -1,4 +1,4 @@
-"""Traps in Faust and aiokafka that show only in a whole process."""
+"""Faults of Faust and aiokafka that show only in a whole process."""
 
 import psutil
 import pytest
@@ -21,6 +21,8 @@ def test_fausts_web_server_is_off(gate):
 
 
 def test_the_retries_of_back_to_back_transactions_are_not_printed(gate):
+    at_the_start = gate.logs()
     for number in range(100):
         assert gate.propose("note", args={"number": number})["status"] == "executed"
+    assert gate.logs() == at_the_start
     assert "Error" not in gate.logs()

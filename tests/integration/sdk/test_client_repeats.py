@@ -2,21 +2,13 @@
 
 import asyncio
 import json
-from unittest.mock import Mock
 
 import aiohttp
 import pytest
 import urllib3
 from aiohttp import web
-from aiohttp.test_utils import TestClient, TestServer
-from aiokafka.errors import KafkaError
-from sqlalchemy.exc import OperationalError
 
-from signoff import AsyncClient, Client, SignoffError, Unavailable, gated, protocol
-from signoff.console.api import actions
-from signoff.console.api.routing import Call
-from signoff.console.errors import as_problems
-from signoff.console.producer import KafkaAway
+from signoff import AsyncClient, Client, SignoffError, Unavailable, gated
 from support.deployment import secret_of
 from support.local_server import LocalServer
 from support.processes import signoff
@@ -116,35 +108,3 @@ def test_the_console_returns_the_request_id_and_refuses_a_bad_one(gate, word):
     for bad in ("", "x" * 129, "a b", "a:b", "é"):
         refused = post(gate, look, bad)
         assert (refused.status, refused.json()["field"]) == (422, HEADER)
-
-
-def test_the_client_sends_a_stored_proposal_again_unchanged():
-    exchange = protocol.propose(b'{"type": "look"}', 0, 60)
-    first = next(exchange)
-    exchange.send(protocol.Response(504, b'{"detail": "stored"}'))
-    assert next(exchange) == first
-
-
-@pytest.mark.parametrize(
-    "outage", [None, KafkaAway("Kafka is away"), KafkaError(), OperationalError("", (), OSError())]
-)
-async def test_a_503_or_504_says_to_resend_under_the_request_id(outage):
-    """The endpoint alone, since a real outage takes 15 seconds to show."""
-    sent = []
-
-    async def propose(*_, **options):
-        sent.append(options.get("request_id"))
-        if outage:
-            raise outage
-
-    async def handle(request):
-        return await actions.propose(Call(console, Mock(), request))
-
-    console, app = Mock(), web.Application(middlewares=[as_problems])
-    console.config.max_proposal_bytes, console.link.propose = 1000, propose
-    app.router.add_post("/", handle)
-    async with TestClient(TestServer(app)) as client:
-        response = await client.post("/", json={"type": "look"})
-        assert response.status == (503 if outage else 504)
-        assert f"send it again with the header {HEADER}: {sent[0]}," in (await response.json())["detail"]
-        assert response.headers[HEADER] == sent[0]

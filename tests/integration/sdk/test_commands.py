@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from signoff.schemas.proposal import parse_proposal
 from support import ROOT
 from support.deployment import secret_of
 from support.processes import eventually, signoff
@@ -103,12 +102,6 @@ def test_a_plan_can_keep_going(plan, site, word):
 def test_someone_who_may_not_approve_confirms_nothing(plan, site, word):
     ended = plan("crm.send_email", answers="y\n", approver="watcher")
     assert (ended.returncode, ran(site, word)) == (1, [])
-
-
-def test_the_step_in_the_planning_prompt_is_a_valid_proposal():
-    [example] = [line for line in signoff("prompt", "--plan").stdout.splitlines() if line.startswith("{")]
-    assert parse_proposal(example.encode()).type == "email.draft"
-    assert '"Not run"' in signoff("prompt").stdout
 
 
 def test_the_report_counts_what_would_have_been_stopped(site, word):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from signoff import AsyncClient, Client
-from signoff.console.views import outcomes as tail
+from signoff.console.views import outcomes as view
 from signoff.schemas.serde.codec import OUTCOME
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
@@ -78,8 +78,8 @@ def test_an_unsigned_outcome_wakes_nobody(site, word):
 
 
 def test_each_outcome_comes_once_whatever_memory_holds(site, word, monkeypatch):
-    monkeypatch.setattr(tail, "PAGE_SIZE", 3)
-    monkeypatch.setattr(tail, "MAX_KEPT_BYTES", 2500)
+    monkeypatch.setattr(view, "PAGE_SIZE", 3)
+    monkeypatch.setattr(view, "MAX_KEPT_BYTES", 2500)
     chance, made, seen = random.Random(7), [], []
 
     def propose():
@@ -88,13 +88,13 @@ def test_each_outcome_comes_once_whatever_memory_holds(site, word, monkeypatch):
             made.extend([action["id"]] if who == "other-agent" else [])
 
     async def follow(cluster):
-        outcomes = tail.RecentOutcomes(cluster)
-        cursor = await outcomes.now()
-        async with running(outcomes.follow()), asyncio.timeout(120):
+        recent = view.RecentOutcomes(cluster)
+        cursor = await recent.now()
+        async with running(recent.follow()), asyncio.timeout(120):
             for _ in range(6):
                 await asyncio.to_thread(propose)
                 while not set(made) <= set(seen):
-                    page, cursor = await outcomes.after("other-agent", cursor, 1)
+                    page, cursor = await recent.after("other-agent", cursor, 1)
                     assert len(page) <= 3
                     seen.extend(outcome.id for outcome in page)
 

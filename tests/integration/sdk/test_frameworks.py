@@ -84,13 +84,13 @@ class LangChain(Framework):
 
     def start(self, messages=GOAL):
         config = {"configurable": {"thread_id": uuid.uuid4().hex}}
-        return self._paused(self.invoke({"messages": messages}, config), config)
+        return self.read(self.invoke({"messages": messages}, config), config)
 
     def resume(self, paused):
         config, interrupts = paused.saved
-        return self._paused(self.invoke(for_langchain.wake(*interrupts), config), config)
+        return self.read(self.invoke(for_langchain.wake(*interrupts), config), config)
 
-    def _paused(self, result, config):
+    def read(self, result, config):
         waiting = for_langchain.waiting(result)
         told = {m.name: m.content for m in result["messages"] if isinstance(m, ToolMessage)}
         checkpoint = self.agent().get_state({"configurable": {"thread_id": config["configurable"]["thread_id"]}}).config
@@ -112,16 +112,16 @@ class OpenAI(Framework):
 
     def start(self):
         agent = self.agent([function_call(name, args, call_id=call_id) for call_id, name, args in self.numbered])
-        return self._paused(asyncio.run(agents.Runner.run(agent, GOAL, context={"id": uuid.uuid4().hex})))
+        return self.read(asyncio.run(agents.Runner.run(agent, GOAL, context={"id": uuid.uuid4().hex})))
 
     def resume(self, paused):
         async def run(agent):
             state = await agents.RunState.from_string(agent, paused.saved[0])
             return await agents.Runner.run(agent, await self.signoff.wake(state, paused.saved[1]))
 
-        return self._paused(asyncio.run(run(self.agent())))
+        return self.read(asyncio.run(run(self.agent())))
 
-    def _paused(self, result):
+    def read(self, result):
         names = {call_id: name for call_id, name, _ in self.numbered}
         told = {names[item["call_id"]]: item["output"] for item in result.to_input_list() if "output" in item}
         waiting = asyncio.run(self.signoff.waiting(result))
@@ -142,14 +142,14 @@ class PydanticAI(Framework):
         )
 
     def start(self):
-        return self._paused(asyncio.run(self.agent().run(GOAL)))
+        return self.read(asyncio.run(self.agent().run(GOAL)))
 
     def resume(self, paused, prompt=None):
         history, results = ModelMessagesTypeAdapter.validate_json(paused.saved[0]), for_pydantic.wake(*paused.saved[1])
         run = self.agent().run(prompt, message_history=history, deferred_tool_results=results)
-        return self._paused(asyncio.run(run))
+        return self.read(asyncio.run(run))
 
-    def _paused(self, result):
+    def read(self, result):
         waiting, parts = for_pydantic.waiting(result.output), (p for m in result.all_messages() for p in m.parts)
         told = {part.tool_name: str(part.content) for part in parts if isinstance(part, ToolReturnPart)}
         return Paused(list(waiting), told, (result.all_messages_json(), list(waiting.values())))
@@ -290,7 +290,7 @@ def test_approving_in_the_openai_sdk_approves_nothing(site, word):
         state.approve(state.get_interruptions()[0])
         return await agents.Runner.run(resumed, state)
 
-    assert agent._paused(asyncio.run(approve_locally(agent.agent()))).told["send_email"].startswith("Not finished.")
+    assert agent.read(asyncio.run(approve_locally(agent.agent()))).told["send_email"].startswith("Not finished.")
     assert agent.ran == []
 
 

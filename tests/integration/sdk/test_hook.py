@@ -103,15 +103,6 @@ def test_a_tool_that_acts_only_on_the_session_is_left_alone(hook):
     assert (ended.returncode, ended.stdout, hook.actions()) == (0, "", [])
 
 
-@pytest.mark.parametrize(
-    "stdin", ["", "[]", "{", "{}", '{"hook_event_name": "PreToolUse", "session_id": "s"}', "[" * 9999]
-)
-def test_bad_input_blocks(stdin):
-    ended = signoff("hook", stdin=stdin)
-    assert (ended.returncode, ended.stdout) == (2, "")
-    assert "the call is blocked" in ended.stderr
-
-
 def test_it_blocks_when_the_gate_is_away_or_silent_or_the_key_is_wrong(hook):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         for env, why in (

@@ -104,7 +104,7 @@ async def test_a_password_is_in_nothing_that_is_stored_even_if_the_target_quotes
     assert record.fields == fields
     assert PASSWORD not in repr([checked, done, str(refusal.value), refusal.value.result, undone])
     del undo, refusal
-    assert not connector._read
+    assert PASSWORD not in repr(vars(connector))  # it has forgotten what it read
 
 
 @pytest.mark.parametrize("was_in_clear", [False, True])

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from signoff.streams.executor import worker
+from signoff.streams.executor import dispatcher
 
 
 @pytest.mark.parametrize(
@@ -20,12 +20,12 @@ from signoff.streams.executor import worker
     ],
 )
 async def test_only_targets_with_more_to_come_wait(monkeypatch, writers, queued, calling, waits):
-    monkeypatch.setattr(worker, "FILL_FOR_SECONDS", 3600)
-    caller = SimpleNamespace(awaiting_commit=writers, calls_out=Counter(calling))
-    dispatcher = SimpleNamespace(_runner=caller, _queues=Counter(queued))
-    filling = asyncio.create_task(worker.Dispatcher.let_commit_fill(dispatcher))
+    monkeypatch.setattr(dispatcher, "FILL_FOR_SECONDS", 3600)
+    runner = SimpleNamespace(awaiting_commit=writers, calls_out=Counter(calling))
+    stand_in = SimpleNamespace(_runner=runner, _queues=Counter(queued))
+    filling = asyncio.create_task(dispatcher.Dispatcher.let_commit_fill(stand_in))
     await asyncio.sleep(0)
     assert filling.done() != waits
-    caller.calls_out.clear()
+    runner.calls_out.clear()
     await filling
     assert not writers

@@ -21,6 +21,7 @@ from signoff.schemas.envelope import Clearance, Entry, Envelope, Inverse, Phase,
 from signoff.schemas.messages import Claim, Execution
 from signoff.schemas.verdict import Level
 from signoff.streams.executor import spill_queue
+from signoff.streams.executor.slots import Slots
 from signoff.streams.runtime import rate_limiter
 
 times = st.integers(0, 20)
@@ -96,7 +97,7 @@ def test_a_backlog_is_a_queue_that_knows_its_oldest_offset_wherever_its_jobs_lie
     with (
         patch.object(spill_queue, "_CHUNK_BYTES", 1000),
         tempfile.TemporaryDirectory() as directory,
-        closing(spill_queue.Backlog(Path(directory))) as queue,
+        closing(spill_queue.SpillQueue(Path(directory))) as queue,
     ):
         for operation in operations:
             if operation:
@@ -110,7 +111,7 @@ def test_a_backlog_is_a_queue_that_knows_its_oldest_offset_wherever_its_jobs_lie
 
 @given(st.integers(1, 6), st.lists(st.integers(1, 12), min_size=1, max_size=4), st.randoms(use_true_random=False))
 def test_slots_keep_their_bound_and_leave_no_lane_waiting(limit, work, random):
-    slots, tasks = rate_limiter.Slots(limit), []
+    slots, tasks = Slots(limit), []
 
     def lane_for(number):
         def start():
