@@ -145,7 +145,7 @@ def _confirmed(
 
 
 def _unwind(api: Api, left: list[Json], wait: float, **request: Any) -> Iterator[Json]:
-    """Each one's result. An undo is asked for only once the later writes that it lies under are undone."""
+    """Each one's result. A write is undone only after the later writes to its record."""
     untried = {later for item in left for later in item["after"]} - {item["id"] for item in left}
     ended = dict.fromkeys(untried, "left alone")
     moved_at = time.monotonic()

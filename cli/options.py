@@ -51,7 +51,7 @@ def given(filters: dict[str, Any]) -> dict[str, Any]:
 
 
 def _not_empty(_: click.Context, option: click.Parameter, value: Any) -> Any:
-    """An unset shell variable must not widen a selection."""
+    """Refuse an empty filter, so that an unset shell variable cannot widen a selection."""
     if "" in (value if option.multiple else [value]):
         raise click.UsageError(f"--{option.name} is empty")
     return value

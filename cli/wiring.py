@@ -169,6 +169,6 @@ async def _serve_metrics(config: Config, process: Process, stack: AsyncExitStack
     except CannotListen:
         if "listen" in settings.model_fields_set:
             raise
-    # Nobody chose that port, and another copy has it.
+    # Another process has the default port. Only a port that the user chose is worth failing for.
     app = metrics_app(process.is_ready, settings.token)
     return await stack.enter_async_context(serving(app, settings.listen._replace(port=0), "metrics.listen"))

@@ -20,7 +20,7 @@ class _Block(BaseModel):
 
 class _ClosesAtOnce(ssl.SSLObject):
     def unwrap(self) -> None:
-        """A broker reads nothing while it holds a fetch, so waiting for its goodbye would stall every reader's end."""
+        """Close without waiting for the broker's TLS shutdown, which it does not send while it holds a fetch."""
         with suppress(ssl.SSLWantReadError):
             super().unwrap()
 
@@ -51,7 +51,7 @@ class Tls(_Block):
             raise UserError(f"{setting}.ca: cannot read {ca} as PEM certificates ({error.strerror})") from None
         try:
             if certificate:
-                context.load_cert_chain(certificate, key, self.key_password or "")  # None would prompt for one
+                context.load_cert_chain(certificate, key, self.key_password or "")  # None would make OpenSSL prompt
         except OSError as error:
             why = "they must be PEM, belong together, and have the right key_password"
             raise UserError(f"{setting}: cannot load the certificate and key; {why} ({error.strerror})") from None
@@ -101,7 +101,7 @@ class KafkaAccess(BaseModel):
 
     @property
     def encrypted(self) -> bool:
-        """A password travels in the clear only where `tls: false` says so."""
+        """Whether to use TLS. A password is sent unencrypted only if `tls: false` says so."""
         return self.tls.enabled if self.tls else self.sasl is not None
 
     def security(self, base: Path) -> dict[str, Any]:

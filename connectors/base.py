@@ -49,7 +49,7 @@ class Checked:
 
 
 class Setback(Exception):
-    """Its message reaches the envelope and the agent."""
+    """Why a check or a call did not succeed. Its message reaches the envelope and the agent."""
 
 
 class Unfit(Setback):
@@ -98,7 +98,7 @@ class Connector(ABC):
 
     @abstractmethod
     async def call(self, action: Action, guard: str | None, repeat: bool) -> Done:
-        """Have the effect. In a repeat an earlier call may have had it, so refuse only if that one had none too."""
+        """Make the call. In a repeat, raise Refused only if the earlier call certainly had no effect either."""
 
     async def look_up(self, action: Action) -> Done | None:
         """Proof that a lost call happened. Raise Refused only if it did not and now never can."""

@@ -20,7 +20,7 @@ class Differs(Changed):
         super().__init__(self.worded(dict))
 
     def worded(self, mask: Callable[[Json], Json]) -> str:
-        """Each value is masked with its field's name, and before it is cut: either can be what shows a secret."""
+        """The message. Values are masked before they are cut, and with their field's name, which may mark a secret."""
         shown = (value for each in self._values for value in mask({self._field: each}).values())
         found, assumed = (json.dumps(value, ensure_ascii=False)[:120] for value in shown)
         return f"{self._field} holds {found}, not {assumed}; {self._advice}"

@@ -17,7 +17,7 @@ _PLAIN_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 
 
 def check_filled(urls: dict[str, str], headers: dict[str, str]) -> None:
-    """At start-up, because the same mistake in a call would leave its action in doubt."""
+    """Check the URL and headers at start-up, because the same mistake in a call would leave its action in doubt."""
     setting = "headers"
     try:
         templates.check_headers(headers)
@@ -30,7 +30,7 @@ def check_filled(urls: dict[str, str], headers: dict[str, str]) -> None:
 
 
 def credentials_in(urls: Iterable[str], headers: dict[str, str]) -> Iterator[str]:
-    """Whatever in the settings could be one, since `${NAME}` leaves no trace of where it was."""
+    """Every part of the settings that could be a credential. We cannot tell which parts came from `${NAME}`."""
     for name, text in headers.items():
         if name.lower() not in _PLAIN_HEADERS:
             yield from text.split()[-1:]

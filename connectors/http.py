@@ -130,14 +130,14 @@ class Http(Connector):
         headers = {name: environment.fill(text) for name, text in settings.headers.items()}
         environment.fill(json.dumps(settings.body))
         check_filled(urls, headers)
-        # Headers and body get theirs with each action's values, so that a secret is never read as a template.
+        # Fill `{env.NAME}` in headers and body together with an action's values, so no secret is read as a template.
         self._settings, self._environment = settings.model_copy(update=urls), environment.values
         request = [settings.url, settings.headers, settings.body]
         self._placeholders = set() if settings.body is None else templates.paths_in(request)
         self.secrets = (*environment.secrets, *credentials_in(urls.values(), headers))
         tls = verifying_context(base, settings.ca_file) if settings.ca_file else True
         self._session = aiohttp.ClientSession(
-            # Idle connections go before a server drops them: one dropped under a request leaves it in doubt.
+            # Close idle connections before the server does: one that drops during a request leaves the action in doubt.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1, ssl=tls),
             timeout=aiohttp.ClientTimeout(connect=settings.timeout / 2000),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -202,7 +202,7 @@ class Http(Connector):
         return record, None if version.startswith("W/") else version  # a weak ETag never matches
 
     def _refuse_credentials(self, fields: Json) -> None:
-        """Old values are stored as they are, since undo writes them back."""
+        """Refuse old values that hold our own credentials. They cannot be masked, since undo writes them back."""
         tokens = [secret for secret in self.secrets if len(secret) >= _SHORTEST_TOKEN and "://" not in secret]
         for name, value in fields.items():
             if any(json.dumps(token)[1:-1] in json.dumps(value) for token in tokens):

@@ -41,7 +41,7 @@ class OldValues:
 
     @classmethod
     def observed(cls, cipher: Cipher, action_id: str) -> "OldValues":
-        """For every revision of the action: an edit compares what two of them read."""
+        """The cipher for what preflight read. All revisions share it, since an edit compares what two of them read."""
         return cls(cipher, f"observed {action_id}")
 
     @classmethod

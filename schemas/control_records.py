@@ -90,7 +90,7 @@ class People(Setting, frozen=True):
         return self.demoted_at | dict.fromkeys(demoted, now)
 
     def roles_of(self, person: str, voted_at: int) -> set[str]:
-        """The roles that still back a vote. Only the provider knows who is in its groups, so those are believed."""
+        """The roles that still back a vote. Roles from OIDC groups are trusted, since we cannot check them."""
         is_believed = voted_at > self.demoted_at.get(person, 0)
         return {*self.roles.get(person, ()), *(self.provider_roles if is_believed else ())}
 

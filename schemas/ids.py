@@ -11,7 +11,7 @@ def keyed_id(agent: str, idempotency_key: str, partition: int) -> str:
 
 
 def keyless_id(agent: str, digest: str, generation: int, partition: int) -> str:
-    """Identical proposals with no key are told apart by counting them."""
+    """The id of a proposal with no idempotency key. A counter tells identical ones apart."""
     return _id(f"digest {agent} {digest} {generation}", partition)
 
 

@@ -9,7 +9,7 @@ from signoff.schemas.proposal import FIELDS
 from signoff.schemas.verdict import DEFAULT_TIMEOUT_MS, Level
 from signoff.schemas.yaml_loader import Listed, Span, did_you_mean
 
-# What the name of an action says that it does, from the mildest to the gravest.
+# What the name of an action says that it does, from the least risky to the most.
 Effect = Literal[
     "read",
     "note",

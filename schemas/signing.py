@@ -68,5 +68,5 @@ class Signer:
 
 
 def unverified_state(headers: Sequence[tuple[str, bytes | None]]) -> bytes:
-    """For skipping records unread. Never act on it."""
+    """The state in a record's signature, unchecked. Use it only to skip records."""
     return (dict(headers).get(OUR_SIGNATURE) or b"").split(b" ", 3)[-1]

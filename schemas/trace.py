@@ -12,7 +12,7 @@ _MEMBER = re.compile(r"[a-z0-9][a-z0-9_*/@-]{0,255}=[ -+\--<>-~]{1,256}")
 
 
 def trace_in(headers: Iterable[tuple[str, bytes | str | None]]) -> Trace | None:
-    """What is malformed is dropped, and never refuses a proposal."""
+    """The trace context in these headers. A malformed one is dropped, and the proposal is still accepted."""
     found: dict[str, list[str]] = {PARENT: [], STATE: []}
     for name, value in headers:
         if value and name.lower() in found:
@@ -25,7 +25,7 @@ def trace_in(headers: Iterable[tuple[str, bytes | str | None]]) -> Trace | None:
 
 
 def _state(text: str) -> str:
-    """As many whole members as fit."""
+    """`tracestate`, cut to the whole members that fit."""
     members = [member.strip(" \t") for member in text.split(",", 64)[:64]]
     members = [member for member in members if _MEMBER.fullmatch(member)][:32]
     while len(",".join(members)) > MAX_STATE:

@@ -80,7 +80,7 @@ class Client(_Endpoint):
         return self.run(protocol.ready(action_id, timeout, self._patience))
 
     def cursor(self) -> str:
-        """The present, for `follow`. Take it before proposing, so that no outcome can slip past."""
+        """A cursor at the present moment, for `follow`. Take it before proposing, so that no outcome can slip past."""
         return self.run(protocol.outcomes(None, self._patience))[1]
 
     def follow(self, cursor: str) -> Iterator[tuple[list[Outcome], str]]:

@@ -29,7 +29,7 @@ class Conflict(Refused):
 
 
 class NotExecuted(SignoffError):
-    """Its text is fit to hand to the model."""
+    """The action did not run. The message can be handed to the model."""
 
     def __init__(self, outcome: "Outcome") -> None:
         super().__init__(str(outcome))

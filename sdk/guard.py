@@ -1,4 +1,4 @@
-"""What every adapter shares: a tool call becomes a proposal, and the gate's answer becomes a ruling."""
+"""What every adapter shares: a tool call becomes a proposal, and the gate's answer becomes a decision."""
 
 import hashlib
 import json
@@ -94,7 +94,7 @@ class Guard:
         return (yield from tool_decisions.rule(self.proposal(call), self._waits, seen))
 
     def report(self, run: Run, result: Any, reason: str = "") -> Exchange[None]:
-        """For a tool that returned. One that raised may have acted in part: unreported, it ends `in_doubt`."""
+        """Report a tool's result. A tool that raised may have acted in part, so it is left to end `in_doubt`."""
         if run.permit is None:
             return
         body = encode({"status": "executed", "result": _storable(result), "reason": reason})

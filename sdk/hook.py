@@ -70,7 +70,7 @@ def _read_event() -> dict[str, Any]:
 
 def _settings(deadline: float) -> dict[str, Any]:
     command = f"{shlex.quote(str(Path(sys.argv[0]).absolute()))} hook"
-    # The shell and `onFailure` close what the hook cannot: that it is missing, or dies before it starts.
+    # The shell command and `onFailure` block the call if the hook is missing, or dies before it starts.
     before = {"command": f"{command} --deadline {deadline:g} || exit 2", "timeout": int(deadline) + 60}
     after = {"type": "command", "command": f"{command} --deadline 20"}
     return {

@@ -101,7 +101,7 @@ class Files(Connector):
             with tree.reading(take):  # still a plain file
                 tree.take(take, original)
         try:
-            # Checked once it is ours, so that no write can come between the check and the change.
+            # Check the file after it is in the trash, so that no write comes between the check and the change.
             if take and tree.sha256(original) != guard:
                 raise Changed(f"{take} changed just before the write")
             if step.place:
@@ -116,7 +116,7 @@ class Files(Connector):
         return result | ({"original": original} if take and not (step.place and placed == original) else {})
 
     def _stage(self, entry: str, step: Step, guard: str | None) -> str | None:
-        """Where the file to be placed is, complete, unless it is the one taken."""
+        """Prepare the whole file that is to be placed, and return its path. A move needs none."""
         tree, new = self._tree, f"{entry}/new"
         if step.restore:
             return f"{_entry(step.restore)}/original"

@@ -77,13 +77,13 @@ class Tree:
         return None
 
     def take(self, path: str, into: str) -> None:
-        """At once, whatever is there by now. `into` is a new name in the trash."""
+        """Move whatever has this name to the trash, atomically. `into` is its new name there."""
         with self.beside(path) as (source, name), self.beside(into) as (destination, new_name):
             os.rename(name, new_name, src_dir_fd=source, dst_dir_fd=destination)
             _sync(destination, source)
 
     def place(self, kept: str, path: str) -> None:
-        """Out of the trash. Unlike a rename, a link never replaces a file."""
+        """Move a file out of the trash. This uses a hard link because, unlike a rename, it never replaces a file."""
         with self.beside(kept) as (source, name), self.beside(path, create=True) as (destination, new_name):
             os.link(name, new_name, src_dir_fd=source, dst_dir_fd=destination, follow_symlinks=False)
             _sync(destination)

@@ -27,7 +27,7 @@ class Mcp(Connector):
         self.secrets = self._server.secrets
 
     async def check(self, action: Action) -> Checked:
-        """Asks each time, so a server that has gone is found before the claim, while nothing is in doubt."""
+        """Fetch the list of tools each time, so that a dead server is noticed before the claim."""
         args, name, link = args_of(action), self._tool(action), self._link()
         with link.in_use():
             client = await link.client(self._patience)

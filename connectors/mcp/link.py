@@ -83,7 +83,7 @@ class Link:
         return self._client
 
     async def tools(self, client: Client) -> dict[str, Tool]:
-        """From an answer that comes after this call. Callers that wait together share it, since a list can be long."""
+        """A fresh list of the server's tools. Callers that wait together share one request, since it can be long."""
         earlier = self._tools
         async with self._listing:
             if self._tools is earlier:

@@ -29,7 +29,7 @@ class Unavailable(Exception):
 
 
 class NoVerdict(Exception):
-    """Asking again would not help, or would only roll the dice again."""
+    """The model gave no usable verdict, and should not be asked again."""
 
     def __init__(self, cause: Literal["refused", "invalid", "too_large"], detail: str) -> None:
         super().__init__(detail)

@@ -55,7 +55,7 @@ class Smtp(Connector):
 
     async def _address(self, session: aiosmtplib.SMTP, mail: Mail) -> None:
         try:
-            async with asyncio.timeout(self._seconds / 2):  # sooner than the executor's, which would mean doubt
+            async with asyncio.timeout(self._seconds / 2):  # before the executor's timeout, which means doubt
                 await session.connect()
                 self._own_name = session.local_hostname
                 await session.mail(self._sender.address)

@@ -83,7 +83,7 @@ class Sql(Connector):
         return _UPDATED
 
     async def _was_applied(self, action: Action) -> bool:
-        """If not, it now never can be."""
+        """Whether the call was applied. If it was not, this spends its key, so that it never can be."""
 
         def fence(connection: sa.Connection) -> bool:
             applied = self._take_key(connection, action.key, applied=False)
@@ -176,5 +176,5 @@ def _fingerprint(observed: Json) -> str:
 
 
 def _said(error: sa.exc.DBAPIError) -> str:
-    """The first line only: the rest can quote a whole row."""
+    """The first line of the database's error. The rest is dropped, since it can quote a whole row."""
     return str(error.orig).partition("\n")[0]

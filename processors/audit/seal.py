@@ -53,7 +53,7 @@ class Seal:
         return self.tally.stamp
 
     def saw(self, stamp: bytes) -> None:
-        """The stamp on a record that was just read, or nothing."""
+        """Note the stamp on the record that was just read, if it has one."""
         self.tally.stamp = stamp
         parts = stamp.split(b" ")
         if len(parts) == 5 and all(part.isdigit() and len(part) < 20 for part in parts[:3]):

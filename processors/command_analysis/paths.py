@@ -31,7 +31,7 @@ def holds_credentials(word: Word) -> bool:
 
 
 def globs_in(text: str) -> list[tuple[str, bool]]:
-    """Each pattern in `*.{ts,env} !dist`, and whether it singles out credentials. What is too much to read may."""
+    """Each pattern in `*.{ts,env} !dist`, and whether it singles out credentials. One too long to read counts."""
     unread, globs = [text], list[str]()
     while unread:
         spend(3)
@@ -45,7 +45,7 @@ def globs_in(text: str) -> list[tuple[str, bool]]:
 
 
 def _picks_credentials(glob: str) -> bool:
-    """Unlike a shell's, a search's wildcard matches a leading dot. One with no letter beside it singles out nothing."""
+    """Whether a search's glob singles out credential files. It matches a leading dot; a bare `*` does not count."""
     wild = [part for part in glob.lower().split("/") if re.search(r"[*?\[]", part) and re.search(r"\w", part)]
     spelt = any(holds_credentials(Word(text)) for text in {glob, glob.replace("*", ""), glob.rstrip("*")})
     return spelt or any(map(_matches_credentials, wild))

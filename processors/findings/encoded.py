@@ -19,7 +19,7 @@ def holds_code(text: str) -> bool:
 
 
 def _is_jumbled(piece: str) -> bool:
-    """Words stay in one case, or in digits, for longer than a code does."""
+    """Whether it looks encoded: it switches between upper case, lower case and digits more often than words do."""
     syllables = len(_syllable.findall(piece))
     return len(piece) >= 8 and syllables >= 4 and len(piece) < 3 * syllables
 

@@ -100,7 +100,7 @@ def inspect_fields(proposal: Proposal, fields: Json, known: KnownDestinations) -
 
 
 def inspect_secrets(proposal: Proposal) -> Inspection:
-    """By masking alone, for when a fuller look has failed."""
+    """Find secrets only, by masking. This is the fallback when the full inspection has failed."""
     action = {name: value for name, value in proposal.content.items() if name not in _BACKGROUND}
     kinds = _NO_KINDS if masked(action) == action else frozenset({"secret"})
     return Inspection(_with_background_masked(proposal), kinds=kinds)

@@ -16,7 +16,7 @@ _NEUTRAL = (Role.NONE, Role.PROSE, Role.SOURCE)
 
 
 def is_unremarkable(node: Json | list[Any], role: Role) -> bool:
-    """Whether one scan shows that a large list or object needs no walk. If not, this pays for walking its members."""
+    """Whether one scan shows that a large list or object needs no walk. If not, the walk is charged as work."""
     if len(node) > _FEW and role in _NEUTRAL:
         document = json.dumps(node, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         spend(len(document) / 50 + document.count(b",") / 5)

@@ -79,7 +79,7 @@ class Backtest:
 
 
 def _judged(action: PastAction, replay: Replay, version: str) -> Judged:
-    """A rule may have read what is now masked, so the policy that judged the true content keeps its answer."""
+    """Judge a past action. If this policy judged it before its secrets were masked, that verdict is reused."""
     judged = replay.judge(action)
     if action.level and action.policy_version == version and MASK.encode() in action.proposal.canonical:
         return judged._replace(level=action.level)

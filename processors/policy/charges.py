@@ -24,7 +24,7 @@ class Limit:
         self._reason = spec.reason or f"Limit {spec.id} is spent: at most {budget} {scope}."
 
     def charge(self, case: Case, agent_listed: bool) -> Charge | Match | None:
-        """An action that cannot be counted goes to a person."""
+        """What the action takes from a limit. One that cannot be counted goes to a person."""
         spec = self.spec
         try:
             if self.condition and not self.condition.holds(case):

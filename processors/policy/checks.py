@@ -89,7 +89,7 @@ def notes_a_risk(notes: Any) -> bool:
 
 
 def unknown_destination(inspection: Inspection, *, fetches: bool) -> list[Match]:
-    """A fetch sends nothing anywhere, unless its URL does."""
+    """A fetch counts as sending only if its URL carries data."""
     for place in inspection.destinations:
         if not place.known and (not fetches or (place.kind == "url" and place.carries_data)):
             reason = f"The destination in {place.path} is in neither the person's request nor the known lists."

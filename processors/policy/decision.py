@@ -35,7 +35,7 @@ class Conclusion(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Conclusion:
-    """Overrides have no cycles, so of one match or more, at least one stands."""
+    """Combine the matches that are not overridden. Overrides have no cycles, so at least one remains."""
     set_aside = {rule_id for match in matches for rule_id in match.overrides}
     standing = [match for match in matches if match.id not in set_aside]
     standing.sort(key=lambda match: (match.level, not match.adds_only, match.veto_ms is None), reverse=True)
@@ -53,7 +53,7 @@ def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Conclusion:
 
 
 def _strictest_terms(standing: list[Match], default_timeout_ms: int) -> Terms:
-    """A rule that is silent about a term leaves it to the others."""
+    """The strictest value of each term, among the rules that set it."""
     specs = [match.spec for match in standing if match.spec]
     approvers = _all_seats([spec.approvers for spec in specs if spec.approvers is not None])
     demands = {spec.requester for spec in specs}

@@ -34,7 +34,7 @@ VERBS: dict[Effect, str] = {
 }
 _EFFECT_OF_VERB = {verb: effect for effect, verbs in VERBS.items() for verb in verbs.split()}
 
-# These name a thing more often than a deed, so they yield to another verb: `order_cancel`, `email_list`.
+# These are more often nouns, so another verb in the name takes precedence: `order_cancel`, `email_list`.
 _MOSTLY_NOUNS = frozenset({"call", "comment", "email", "label", "mail", "message", "new", "order", "tag"})
 # These are never nouns, so they count wherever they stand: `list_delete`.
 ALWAYS_VERBS = frozenset(
@@ -113,7 +113,7 @@ def _matches(pattern: str, text: str) -> bool:
 
 
 def _effect(type_: str, words: frozenset[str]) -> Effect | None:
-    """The gravest thing that the name says, or None where it has a verb that we do not know, or none."""
+    """The riskiest effect that the name states. None if it has no verb, or one that we do not know."""
     verbs = _verbs(type_)
     if not verbs or any(verb not in _EFFECT_OF_VERB for verb in verbs):
         return None

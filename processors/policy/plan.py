@@ -24,10 +24,10 @@ class Plan:
         self._names_fields = any(rule.fields for rule in rules if rule.spec.level)
 
     def matches(self, case: Case) -> list[Match]:
-        """What the rules say; never nothing."""
+        """The matches of the rules. There is always at least one."""
         proposal = case.proposal
         diff = proposal.content.get("diff", ()) if self._has_fields else ()
-        # A connector may write the arguments as well, so none may ride along with a harmless diff.
+        # Arguments count as changed fields too, since a connector may write them beside a harmless diff.
         unnamed = fields = frozenset((*diff, *proposal.content.get("args", ())) if diff else ())
         concerned: Callable[..., list[tuple[Rule, frozenset[str]]]] = _concerned
         if len(proposal.canonical) > _LARGEST_CACHED:
@@ -56,7 +56,7 @@ def _concerned(plan: Plan, fields: frozenset[str]) -> list[tuple[Rule, frozenset
     touched = {rule: frozenset(f for f in fields if matches_any(rule.fields, spellings[f])) for rule in plan.rules}
     concerned = []
     for rule, own in touched.items():
-        if own and rule.match.overrides:  # relaxing one field must not let another ride along
+        if own and rule.match.overrides:  # a rule that relaxes one field must not relax the others
             rule = rule.sparing({other.id for other, theirs in touched.items() if not theirs <= own})
         if own or not rule.fields:
             concerned.append((rule, own))

@@ -82,7 +82,7 @@ class Policy:
         return self._judge(Case(inspection.stored, inspection, risk, self._vars), plan, agent_listed)
 
     def _despite(self, fault: str, proposal: Proposal, agent_listed: bool) -> Verdict:
-        """The rules still apply, without the findings and the risk. If that fails too, the action is blocked."""
+        """After an error, apply the rules without findings or risk. If that fails too, the action is blocked."""
         try:
             inspection = inspect_secrets(proposal)
             case = Case(inspection.stored, inspection, None, self._vars, fault)
@@ -131,7 +131,7 @@ class Policy:
         if "risk_notes" in content and checks.notes_a_risk(content["risk_notes"]):
             found.append(checks.RISK_NOTES)
         if "unknown_destination" in kinds and (self._expects_known_destinations or (task and task.get("goal"))):
-            # Where the name says nothing, what the rules let run unrecorded is taken for a read.
+            # If the name has no known verb, an action that the rules put at L0 counts as a read.
             runs_freely = decide(tuple(matches), self._timeout_ms).level is Level.L0
             fetches = plan.effect == "read" or (plan.effect is None and runs_freely)
             found += checks.unknown_destination(case.inspection, fetches=fetches)

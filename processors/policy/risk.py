@@ -10,7 +10,7 @@ from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Risk
 
 DEFAULT_ERROR_CHANCE = 0.1
-UNDOABLE = 0.2  # not 0: the change stands until somebody notices
+UNDOABLE = 0.2  # above 0, since a reversible change still stands until somebody notices it
 MONEY_PER_RECORD = 100  # this much money reaches as far as one record or one recipient
 
 _FEW = 16

@@ -55,7 +55,7 @@ class Rule:
 
 
 def failure(kind: str, name: str, level: Level, error: Undecidable, spec: RuleSpec | None = None) -> Match:
-    """It asks a person. One that forbids and was cut short counts as matched, or padding would get past it."""
+    """A failed rule asks a person. A forbidding one that ran out of budget matches, or padding would bypass it."""
     cause = f"{kind} {name} could not be evaluated: {error}."
     if level is Level.FORBIDDEN and error.cut_short:
         advice = "Propose it again in smaller, plainer parts."

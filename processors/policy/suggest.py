@@ -34,7 +34,7 @@ class _Record:
 def suggest(policy: Policy, actions: Iterable[PastAction], at_least: int) -> Iterator[Suggestion]:
     records: defaultdict[tuple[str, str], _Record] = defaultdict(_Record)
     rules = {rule.id: rule.spec for rule in policy.rules}
-    # A rule that looks at content guards against something that a count cannot refute.
+    # Never suggest relaxing a rule that looks at content: past approvals do not show that it is needless.
     relaxable = {name for name, spec in rules.items() if not (spec.when or spec.contains)}
     for action in actions:
         if action.answer:

@@ -27,13 +27,13 @@ _ACCOUNT = ("data_used", "expected_result", "reversible", "risk_notes")
 
 
 def content_of(envelope: Envelope) -> Json:
-    """A rule can let a secret through to its target, but not to a screen."""
+    """The proposal with its secrets masked, even those that a rule lets through to the target."""
     content: Json = json.loads(envelope.proposal)
     return masked(content) if may_hold_secret(envelope) else content
 
 
 def is_reversible(envelope: Envelope) -> bool:
-    """By the connector's word and the policy's. The agent's can only take it away."""
+    """The connector and the policy decide this. An agent can only declare its action irreversible."""
     return envelope.risk is not None and envelope.risk.undoable
 
 

@@ -72,7 +72,7 @@ class Framed(NamedTuple):
     writer: Writer
 
     def signable(self, value: bytes | None) -> list[bytes]:
-        """What a signature may cover when a header names the schema: another could give the bytes another sense."""
+        """The bytes to sign when a header names the schema. They include its id, which decides what the value means."""
         value = value or b""
         speaks_for_itself = self.writer.avro is None or self.writer.is_ours
         return [self.framing.name + value, value] if speaks_for_itself else [self.framing.name + value]

@@ -13,7 +13,7 @@ class Landmark(msgspec.Struct, forbid_unknown_fields=True):
     at: int  # of the last entry in its history
 
     def led_to(self, envelope: Envelope) -> bool:
-        """After a cut, an action can take another course to the same version."""
+        """Whether the envelope descends from this one. After a rollback, a version alone does not show that."""
         history = envelope.history
         return envelope.version >= self.version and (
             len(history) >= MAX_HISTORY or any(entry.at == self.at for entry in history)  # a full one drops entries
@@ -36,7 +36,7 @@ class SavedCheckpoint(msgspec.Struct, forbid_unknown_fields=True):
         return cls(mirror.tp.topic, mirror.tp.partition, tally.sequence, tally.count, landmarks)
 
     def check(self, mirror: Mirror) -> None:
-        # The numbers alone would recover once the gate wrote on after a cut; the envelopes that were cut do not.
+        # Check the last envelopes too: after a rollback, the counts catch up again as the gate writes on.
         stored = ((mirror.value(name.encode()), landmark) for name, landmark in self.landmarks.items())
         lost = not all(value and landmark.led_to(ENVELOPE.decode(value)) for value, landmark in stored)
         if lost or mirror.seal.tally.sequence < self.sequence or mirror.seal.tally.count < self.envelopes:

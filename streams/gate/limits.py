@@ -24,7 +24,7 @@ _REQUEST = msgspec.json.Decoder(ChargeRequest)
 
 
 def budget_key(charge: Charge) -> bytes:
-    """Hashed, because a bucket may be a customer's name or address."""
+    """The budget's record key. It is hashed, because a bucket may be a customer's name or address."""
     return (
         b"limit_"
         + hashlib.blake2b(msgspec.json.encode([charge.limit, charge.bucket]), digest_size=16).hexdigest().encode()

@@ -29,7 +29,7 @@ _LOOK_EVERY_SECONDS = 5
 
 
 class Changelog:
-    """What `write` changes in memory reaches the disk, and the checkpoints, only through `committed`."""
+    """A lane's state. `write` changes only memory; `committed` passes that on to the disk and the checkpoints."""
 
     def __init__(self, lane: Lane, mirror: Mirror, end: int) -> None:
         self._lane, self.mirror = lane, mirror

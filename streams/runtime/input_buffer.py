@@ -21,7 +21,7 @@ class InputBuffer:
 
     async def fetch(self) -> None:
         while True:
-            # Always all of it: records left with aiokafka keep their partition out of its next long poll.
+            # Take all that was fetched, since aiokafka does not poll a partition while it holds records of it.
             for tp, records in (await self._consumer.getmany(timeout_ms=60_000)).items():
                 self._fetched[tp] += records
                 self._wake.set()

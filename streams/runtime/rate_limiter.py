@@ -26,7 +26,7 @@ class RateLimiter:
 
     @property
     def is_limited(self) -> bool:
-        """By its rate, or by the target's own word."""
+        """Whether the configured rate, or the target itself, is holding calls back."""
         return bool(self._interval) or self._not_before > time.monotonic()
 
     @property
@@ -37,7 +37,7 @@ class RateLimiter:
         return min(self._max_backoff, _FIRST_BACKOFF * 2.0 ** min(failures - 1, 30))
 
     async def turn(self, within_seconds: float) -> bool:
-        """Those who have not tried go first, or one action that always fails could take every turn."""
+        """Wait for a turn to call. Those who have not tried go first, so one failing action cannot take every turn."""
         task = asyncio.current_task()
         line = self._next_round if task in self._tried else self._line
 
@@ -60,7 +60,7 @@ class RateLimiter:
         return True
 
     def _seconds_to_turn(self) -> float:
-        """Zero takes the turn."""
+        """How long to wait for a turn. If it returns zero, the caller has taken the turn."""
         now = time.monotonic()
         if (wait := max(self._next_turn, self._not_before) - now) > 0:
             return wait

@@ -89,7 +89,7 @@ class Transactions:
         return ends
 
     async def pre_open(self, partitions: Collection[TopicPartition], *, with_offsets: bool) -> None:
-        """Naming its partitions is half of a small transaction's time, so an idle lane does that beforehand.
+        """Open the next transaction while idle, since adding its partitions is half of a small transaction's time.
 
         A transaction holds up no reader until it has a record. One that gets none is ended before it times out.
         """
@@ -122,7 +122,7 @@ class Transactions:
                     await self._await_markers()
 
     async def _await_markers(self) -> None:
-        """No transaction begins before this. Its abort would take with it any committed records that lack a marker."""
+        """Wait for the last commit's markers. Until they are written, an abort would drop that commit's records too."""
         if not (self._unmarked_ends or self._unmarked_inputs):
             return
         loop = asyncio.get_running_loop()

@@ -48,7 +48,7 @@ def lookup(arguments: Arguments, call: Call) -> Reading:
 
 
 def _may_carry_data(word: Word) -> bool:
-    """Even a host name can, if the shell fills it in or it holds a code."""
+    """Whether a URL could leak data. Even its host can, if the shell fills it in or it holds encoded text."""
     return not word.literal or holds_code(word.text)
 
 
