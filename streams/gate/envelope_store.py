@@ -43,7 +43,7 @@ class EnvelopeStore:
     @classmethod
     async def restore(cls, lane: Lane, control: Control) -> Self:
         form, cipher = lane.cluster.kafka.format, lane.cluster.cipher
-        renew = partial(_renewed, cipher, form)
+        renew = partial(renewed_entry, cipher, form)
         audit = await Changelog.restore(
             lane, control, Topic.AUDIT, renew=renew, salvage=partial(_salvage, control, renew)
         )
@@ -117,7 +117,7 @@ def _context_entry(action_id: str, context: Context | None, form: Format) -> Key
     return KeyedRecord(action_id.encode() + _CONTEXT, CONTEXT.encode(context, form) if context else None, b"context")
 
 
-def _renewed(cipher: Cipher, form: Format, entry: KeyedRecord) -> KeyedRecord:
+def renewed_entry(cipher: Cipher, form: Format, entry: KeyedRecord) -> KeyedRecord:
     envelope = decrypted(ENVELOPE.decode(entry.value or b""), cipher)
     envelope.version += 1
     reencrypt(envelope, cipher)

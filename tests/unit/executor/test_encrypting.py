@@ -22,7 +22,7 @@ from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.strict_json import canonical
 from signoff.schemas.verdict import Finding, Level
 from signoff.streams.executor.encryption import Encrypting
-from signoff.streams.gate.envelope_store import _renewed
+from signoff.streams.gate.envelope_store import renewed_entry
 from signoff.streams.runtime.mirror import KeyedRecord
 
 TOKEN, PASSWORD = "ghp_" + "Zx81Qm47Lp02Vb65Nc39Kd70Hs14Tr58Wy23", "plum-Tree-7"
@@ -192,7 +192,7 @@ async def test_a_reseal_puts_a_proposal_under_the_newest_key(was_in_clear):
     envelope = holding({"type": "t", "diff": {"password": {"to": PASSWORD}}})
     old = ENVELOPE.encode(envelope if was_in_clear else encrypted(envelope, CIPHER), "avro")
     assert PASSWORD not in repr(as_shown(ENVELOPE.decode(old)))
-    new = _renewed(Cipher(["new key", "old key"]), "avro", KeyedRecord(b"a", old, b"")).value
+    new = renewed_entry(Cipher(["new key", "old key"]), "avro", KeyedRecord(b"a", old, b"")).value
     action, record = Action("a", "a", "agent", for_connector(ENVELOPE.decode(new))), Record(password=None)
     with pytest.raises(Unfit, match="a key that is not in signing_key"):
         await run(wrapped(record, "old key"), action)
