@@ -1,38 +1,28 @@
 """The console as a web application."""
 
 import asyncio
+import pkgutil
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from functools import partial
+from importlib import import_module
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from signoff.config.settings import Config
-from signoff.console.api import (
-    actions,
-    dashboard,
-    decisions,
-    edits,
-    erasure,
-    halts,
-    inbox,
-    outcomes,
-    policies,
-    preview,
-    samples,
-    summary,
-    undo,
-)
+from signoff.console import api
 from signoff.console.api.openapi import openapi
-from signoff.console.api.routing import Call, Responder, reply
+from signoff.console.api.routing import Call, Endpoint, reply
+from signoff.console.auth.access import ANYONE
+from signoff.console.auth.oidc_routes import oidc_endpoints
 from signoff.console.auth.sessions import Sessions
 from signoff.console.errors import Problem, as_problems
 from signoff.console.gate_client import GateClient
-from signoff.console.inbox.site import site_routes
+from signoff.console.inbox.site import site_endpoints
 from signoff.console.jobs.gauges import keep_gauges
 from signoff.console.jobs.notifier import Notifier
+from signoff.console.jobs.retention import drop_old_and_erased_samples, erase_old_content
 from signoff.console.jobs.veto_heartbeat import VetoHeartbeat
 from signoff.console.services import Console
 from signoff.console.views.action_table import Table
@@ -45,16 +35,8 @@ from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.runtime.directories import own_directory
 from signoff.streams.samples import Samples
 
-ENDPOINTS = [
-    *actions.ENDPOINTS,
-    *decisions.ENDPOINTS,
-    *undo.ENDPOINTS,
-    *halts.ENDPOINTS,
-    *policies.ENDPOINTS,
-    *erasure.ENDPOINTS,
-]
-ENDPOINTS += [*inbox.ENDPOINTS, *edits.ENDPOINTS, *summary.ENDPOINTS, *dashboard.ENDPOINTS, *samples.ENDPOINTS]
-ENDPOINTS += [*outcomes.ENDPOINTS, *preview.ENDPOINTS]
+_API_MODULES = [import_module(f"{api.__name__}.{each.name}") for each in pkgutil.iter_modules(api.__path__)]
+ENDPOINTS = [each for module in _API_MODULES for each in vars(module).values() if isinstance(each, Endpoint)]
 
 
 @asynccontextmanager
@@ -73,22 +55,22 @@ async def open_console(config: Config, cluster: Cluster, control: Control) -> As
             keep_running("the reader of outcomes", console.tail.follow),
             keep_running("the reader of reviews", console.measures.follow),
             keep_running("the gauges", partial(keep_gauges, console)),
-            keep_running("the keeper of samples", partial(samples.drop_old_and_erased_samples, console)),
+            keep_running("the keeper of samples", partial(drop_old_and_erased_samples, console)),
         ):
             yield console
 
 
 @asynccontextmanager
 async def attending(console: Console) -> AsyncIterator[None]:
-    """What the console does only while people can reach it."""
+    """Runs the jobs that must run only while people can reach the console."""
     notifying = [keep_running("the notifier", duty) for duty in Notifier(console).duties()]
-    erasing = keep_running("the erasure of old content", partial(erasure.erase_old_content, console))
+    erasing = keep_running("the erasure of old content", partial(erase_old_content, console))
     async with running(keep_running("the witness of veto windows", VetoHeartbeat(console).run), erasing, *notifying):
         yield
 
 
 class Readiness:
-    """Anyone may ask, so one probe serves all who ask within a second."""
+    """Answers `/readyz`. A result is reused for up to a second, because anyone may call that route."""
 
     def __init__(self, console: Console, lanes_are_ready: Callable[[], bool]) -> None:
         self._console, self._lanes_are_ready, self._asking = console, lanes_are_ready, asyncio.Lock()
@@ -110,26 +92,22 @@ class Readiness:
 
 
 def web_app(console: Console, readiness: Readiness) -> web.Application:
-    def authenticated(endpoint: Responder) -> Handler:
-        async def handle(request: web.Request) -> web.StreamResponse:
-            return await endpoint(Call(console, console.sessions.caller_of(request), request))
-
-        return handle
-
-    async def healthy(_: web.Request) -> web.Response:
+    async def healthy(_: Call) -> web.Response:
         return reply({"status": "ok"})
 
-    async def ready(_: web.Request) -> web.Response:
+    async def ready(_: Call) -> web.Response:
         if missing := await readiness.missing():
             raise Problem(503, missing)
         return reply({"status": "ready"})
 
-    async def described(_: web.Request) -> web.Response:
+    async def described(_: Call) -> web.Response:
         return reply(document)
 
     document = openapi(ENDPOINTS)
+    public = {"/healthz": healthy, "/readyz": ready, "/openapi.json": described}
+    endpoints = [*ENDPOINTS, *site_endpoints(), *oidc_endpoints(console.config)]
+    endpoints += [Endpoint("GET", path, ANYONE, handler) for path, handler in public.items()]
     app = web.Application(middlewares=[as_problems])
-    app.add_routes([web.route(route.method, route.path, authenticated(route.endpoint)) for route in ENDPOINTS])
-    app.add_routes([web.get("/healthz", healthy), web.get("/readyz", ready), web.get("/openapi.json", described)])
-    app.add_routes(site_routes(console))
+    app.add_routes(web.route(each.method, each.path, partial(each.serve, console)) for each in endpoints)
+    app.router.freeze()  # so that no route can be added without an `Endpoint`, which says who may call it
     return app

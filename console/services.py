@@ -13,6 +13,8 @@ from signoff.console.views.pending import Queue
 from signoff.schemas import ids
 from signoff.schemas.envelope import Envelope, Outcome
 from signoff.schemas.messages import Message, Refusal, Reply
+from signoff.schemas.reviewer import Sample
+from signoff.schemas.topics import Topic
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.samples import Samples
@@ -39,10 +41,8 @@ class Console:
     measures: Samples
     tail: RecentOutcomes
 
-    async def find(self, action_id: str, caller: Principal, seconds: float = 0) -> Envelope:
+    async def find(self, action_id: str, principal: Principal, seconds: float = 0) -> Envelope:
         """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""
-        if not caller.is_agent:
-            caller.require_person()
         partition, envelope = ids.partition_of(action_id), None
         if partition is not None and partition < self.cluster.partitions:
             queued = self.queue.waiting.get(action_id)  # under a flood it is ahead of the view
@@ -52,7 +52,7 @@ class Console:
             if envelope is None and not await self.view.catch_up(5, action_id):
                 raise Problem(503, "the console is still reading the audit topic; try again shortly")
             envelope = envelope or await self.view.get(action_id)
-        if envelope is None or (caller.is_agent and envelope.agent != caller.name):
+        if envelope is None or (principal.is_agent and envelope.agent != principal.name):
             raise Problem(404, "no action has this id")
         return envelope
 
@@ -61,10 +61,18 @@ class Console:
             raise Problem(503, "the console is still reading the reviews topic; try again shortly")
         return self.measures
 
-    async def tell(self, message: Message) -> Outcome:
+    async def store_sample(self, sample: Sample, value: bytes | None) -> None:
+        await self.link.store(Topic.REVIEWS, ids.partition_of(sample.action_id) or 0, sample.key, value)
+
+    async def ask(self, message: Message, advice: str = "sending it again is safe") -> Reply:
+        """The gate's reply. `advice` says what to do if none comes in time."""
         reply = await self.link.tell(message, GATE_ANSWERS_WITHIN_SECONDS)
         if reply is None:
-            raise Problem(504, "it is stored, but the gate has not answered; read the action to see whether it counted")
+            raise Problem(504, f"it is stored, but the gate has not answered; {advice}")
+        return reply
+
+    async def tell(self, message: Message) -> Outcome:
+        reply = await self.ask(message, "read the action to see whether it counted")
         outcome = outcome_in(reply)
         await self.view.expect(outcome.id, reply.version)  # for the next read
         return outcome

@@ -54,7 +54,7 @@ def export(form: str | None, output: Path | None, config_path: Path, as_json: bo
 
 
 def matching(config_path: Path, filters: Json) -> Iterator["Envelope"]:
-    from signoff.processors.audit.filter import Query
+    from signoff.processors.audit.filter import Filter
     from signoff.schemas.envelope import Status
     from signoff.schemas.times import parse_moment
     from signoff.schemas.yaml_loader import did_you_mean
@@ -70,7 +70,7 @@ def matching(config_path: Path, filters: Json) -> Iterator["Envelope"]:
             filters[name] = filters[name] and parse_moment(filters[name], now_ms())
         except ValueError as error:
             raise click.UsageError(f"--{name} {error}") from None
-    return every_envelope(config_path, Query(**filters).matches)
+    return every_envelope(config_path, Filter(**filters).matches)
 
 
 def _json_line(envelope: "Envelope") -> str:

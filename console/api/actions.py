@@ -3,72 +3,28 @@
 import re
 import secrets
 import time
-from typing import Annotated, Any, Literal
+from dataclasses import replace
 
 from aiohttp import web
-from pydantic import BeforeValidator, Field
 
-from signoff.console.api.routing import Call, Endpoint, Input, reply
+from signoff.console.api.params import Page, Waiting
+from signoff.console.api.routing import Call, endpoint, reply
+from signoff.console.auth.access import AGENTS, AGENTS_AND_PEOPLE
 from signoff.console.errors import Problem, problem_of
 from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
-from signoff.console.views.action_table import Search
 from signoff.processors.old_values import as_shown
 from signoff.schemas import ids
-from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status, Wait
-from signoff.schemas.proposal import Proposal, ProposalFields, parse_proposal
+from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status
+from signoff.schemas.proposal import Proposal, parse_proposal
 from signoff.schemas.serde.codec import ENVELOPE, OUTCOME
-from signoff.schemas.times import parse_moment
 from signoff.schemas.trace import PARENT, trace_in
-from signoff.schemas.verdict import Level
-from signoff.streams.clock import now_ms
 
-MAX_WAIT_SECONDS = 3600
 REQUEST_ID = "Signoff-Request-Id"
 _VALID_REQUEST_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 
-Moment = Annotated[int, BeforeValidator(lambda text: parse_moment(text, now_ms()), json_schema_input_type=str)]
 
-
-def _one_of(names: Any) -> Any:
-    return Literal[tuple(name.value for name in names)]
-
-
-class Waiting(Input):
-    wait: Annotated[
-        float, Field(ge=0, allow_inf_nan=False, description="Seconds to hold the reply, up to an hour.")
-    ] = 0
-
-    @property
-    def seconds(self) -> float:
-        return min(self.wait, MAX_WAIT_SECONDS)
-
-
-class Filters(Input):
-    status: list[_one_of(Status)] = []  # type: ignore[valid-type]
-    waiting_for: list[_one_of(Wait)] = []  # type: ignore[valid-type]
-    risk_level: list[_one_of(Level)] = []  # type: ignore[valid-type]
-    agent: list[str] = []
-    type: Annotated[str, Field(max_length=200)] | None = None
-    label: list[str] = []
-    rule: str | None = None
-    target: str | None = None
-    in_doubt: Annotated[bool, Field(description="Only those whose call, or whose undo, is in doubt.")] = False
-    since: Moment | None = None
-    until: Moment | None = None
-
-    def search(self) -> Search:
-        if any("=" not in label and ":" not in label for label in self.label):
-            raise Problem(422, "label: should be NAME=VALUE", "label")
-        labels = [label if "=" in label else label.replace(":", "=", 1) for label in self.label]
-        return Search(**self.model_dump(include=set(Filters.model_fields) - {"label"}), labels=labels)
-
-
-class Page(Filters):
-    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,15}\.act_\w+$")] | None = None
-    limit: Annotated[int, Field(ge=1, le=1000)] = 100
-
-
-async def propose(call: Call) -> web.Response:
+@endpoint("POST", "/v1/actions", AGENTS, takes_proposal=True)
+async def propose(call: Call, query: Waiting) -> web.Response:
     """Propose an action. 200 once it is settled or waits for a person or a veto, else 202. Answers the outcome.
 
     The header `Signoff-Request-Id` names the call: sent again with the same one, a proposal with no key is still one
@@ -80,17 +36,15 @@ async def propose(call: Call) -> web.Response:
     elif not _VALID_REQUEST_ID.fullmatch(request_id):
         raise Problem(422, f"{REQUEST_ID}: should be 1 to 128 letters, digits, _ or -", REQUEST_ID)
     try:
-        response = await _propose(call, request_id)
+        response = await _propose(call, query.seconds, request_id)
     except Exception as error:
         response = problem_of(error, call.request, _how_to_resend(request_id)).response()
     response.headers[REQUEST_ID] = request_id
     return response
 
 
-async def _propose(call: Call, request_id: str) -> web.Response:
-    console, agent = call.console, call.caller.name
-    call.caller.require_agent()
-    wait, started = call.query(Waiting).seconds, time.monotonic()
+async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
+    console, agent, started = call.console, call.principal.name, time.monotonic()
     body = await call.read(limit := console.config.max_proposal_bytes)
     proposal = parse_proposal(body, limit)
     if proposal.content.get("agent", agent) != agent:
@@ -109,7 +63,7 @@ async def _propose(call: Call, request_id: str) -> web.Response:
 
     def at_rest(head: Head) -> bool:
         route = console.config.route(proposal.type) if head.status is Status.APPROVED else None
-        return _is_answer(head) or bool(route and route.report_within_ms)  # a permit waits for its caller
+        return _is_answer(head) or bool(route and route.report_within_ms)  # a permit waits for the agent
 
     def seconds_left() -> float:
         return wait - (time.monotonic() - started)
@@ -126,35 +80,33 @@ async def _propose(call: Call, request_id: str) -> web.Response:
     return outcome_reply(outcome, 200 if _is_answer(outcome) else 202)
 
 
-async def show(call: Call) -> web.Response:
+@endpoint("GET", "/v1/actions/{id}", AGENTS_AND_PEOPLE)
+async def show(call: Call, query: Waiting) -> web.Response:
     """The envelope. `wait` holds the reply until the action, and any undo of it, is settled."""
-    wait, started = call.query(Waiting).seconds, time.monotonic()
-    envelope = await call.console.find(call.request.match_info["id"], call.caller, wait)
+    wait, started = query.seconds, time.monotonic()
+    envelope = await call.console.find(call.id, call.principal, wait)
     if wait:
-        envelope = (
-            await call.console.view.until(envelope.id, is_at_rest, wait - (time.monotonic() - started)) or envelope
-        )
+        seconds_left = wait - (time.monotonic() - started)
+        envelope = await call.console.view.until(envelope.id, is_at_rest, seconds_left) or envelope
     return reply(ENVELOPE.as_json(as_shown(envelope)))
 
 
-async def search(call: Call) -> web.Response:
+@endpoint("GET", "/v1/actions", AGENTS_AND_PEOPLE)
+async def search(call: Call, query: Page) -> web.Response:
     """`{items, next}`: envelopes, newest first. An agent gets only its own."""
-    page = call.query(Page)
-    wanted = page.search()
-    if not call.caller.is_agent:
-        call.caller.require_person()
-    elif wanted.agent in ([], [call.caller.name]):
-        wanted.agent = [call.caller.name]
-    else:
-        return reply({"items": [], "next": None})
-    items, cursor = await page_of(call.console, page, wanted)
+    if call.principal.is_agent:
+        if query.agent not in ([], [call.principal.name]):
+            return reply({"items": [], "next": None})
+        query.agent = [call.principal.name]
+    items, cursor = await page_of(call.console, query)
     return reply({"items": [ENVELOPE.as_json(as_shown(envelope)) for envelope in items], "next": cursor})
 
 
-async def page_of(console: Console, page: Page, wanted: Search) -> tuple[list[Envelope], str | None]:
+async def page_of(console: Console, page: Page) -> tuple[list[Envelope], str | None]:
+    wanted = page.as_filter()
     if page.cursor:
         created_at, action_id = page.cursor.split(".")
-        wanted.before = int(created_at), action_id
+        wanted = replace(wanted, before=(int(created_at), action_id))
     found = await console.view.search(wanted, page.limit + 1)
     items = found[: page.limit]
     return items, f"{items[-1].history[0].at}.{items[-1].id}" if len(found) > page.limit else None
@@ -177,12 +129,12 @@ def _how_to_resend(request_id: str) -> str:
 
 
 async def _not_yet_classified(call: Call, proposal: Proposal, request_id: str) -> web.Response:
-    """The proposal is stored, and the gate is away or behind. Only a new key tells us the id without it."""
+    """Answers for a stored proposal that the gate has not read yet. Its id is known only if it has a new key."""
     if proposal.idempotency_key is not None:
         partition = call.console.cluster.partition_for(proposal.routing_key)
-        action_id = ids.keyed_id(call.caller.name, proposal.idempotency_key, partition)
+        action_id = ids.keyed_id(call.principal.name, proposal.idempotency_key, partition)
         if await call.console.view.get(action_id) is None:
-            known = {"id": action_id, "agent": call.caller.name, "idempotency_key": proposal.idempotency_key}
+            known = {"id": action_id, "agent": call.principal.name, "idempotency_key": proposal.idempotency_key}
             state = {
                 "status": Status.PENDING_APPROVAL,
                 "reason": "stored; the gate has not read it yet",
@@ -191,10 +143,3 @@ async def _not_yet_classified(call: Call, proposal: Proposal, request_id: str) -
             }
             return reply(dict.fromkeys(Outcome.__struct_fields__) | known | state | {"digest": proposal.digest}, 202)
     raise Problem(504, f"the proposal is stored, but the gate has not answered; {_how_to_resend(request_id)}")
-
-
-ENDPOINTS = [
-    Endpoint("POST", "/v1/actions", propose, Waiting, ProposalFields),
-    Endpoint("GET", "/v1/actions", search, Page),
-    Endpoint("GET", "/v1/actions/{id}", show, Waiting),
-]

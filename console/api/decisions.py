@@ -1,51 +1,61 @@
 """What people and agents can do to an action. The console signs the request; the gate judges it."""
 
+import asyncio
 import json
-from typing import Annotated, Any, Literal
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated, Any, Literal, TypeVar
 
 from aiohttp import web
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import Field
 
 from signoff.connectors.base import MAX_RESULT_BYTES
-from signoff.console.api.actions import Waiting, is_at_rest, outcome_reply
-from signoff.console.api.routing import Call, Endpoint, Input, reply
+from signoff.console.api.actions import is_at_rest, outcome_reply
+from signoff.console.api.inbox import MAX_IN_ONE_DECISION, current
+from signoff.console.api.params import MAX_ITEMS, Digest, Named, Reversal, Waiting, Why
+from signoff.console.api.routing import Call, Input, endpoint, reply
+from signoff.console.auth.access import AGENTS, APPROVERS_AND_OPERATORS, OPERATORS, PEOPLE, Access
 from signoff.console.errors import Problem
+from signoff.console.services import outcome_in
 from signoff.processors.executor import redaction
-from signoff.processors.findings import mask_secrets
 from signoff.processors.findings.masking import masked
-from signoff.processors.gate.lifecycle import MAX_REASON, Event
+from signoff.processors.gate.lifecycle import Event
 from signoff.processors.old_values import as_shown, secrets_in
+from signoff.processors.presentation.card import is_reversible
 from signoff.processors.secret_proposals import decrypted
 from signoff.processors.undo_plan import next_attempt
 from signoff.schemas import messages
-from signoff.schemas.envelope import Envelope, Status
+from signoff.schemas.envelope import Envelope, Outcome, Status
 from signoff.schemas.serde.codec import ENVELOPE
+from signoff.schemas.strict_json import Json
 
 UNDO_WAIT_SECONDS = 15
 
-Reason = Annotated[
-    str,
-    Field(max_length=MAX_REASON),
-    BeforeValidator(lambda text: mask_secrets(text) if isinstance(text, str) else text or ""),
-]
-Digest = Annotated[str, Field(min_length=1, max_length=64, description="The digest of what you saw.")]
-
-
-class Why(Input):
-    reason: Reason = ""
+Decision = Literal["approve", "reject"]
+Item = TypeVar("Item", bound=Named)
 
 
 class DecisionBody(Why):
-    decision: Literal["approve", "reject"]
+    decision: Decision
     digest: Digest
 
 
-class Reversal(Why):
-    force: Annotated[
-        StrictBool,
-        Field(description="Undo even if the connector cannot read the record, overwriting any later change."),
-    ] = False
+class Listed(Input):
+    id: str
+    digest: Digest
+
+
+class Decisions(Why):
+    decision: Decision
+    items: Annotated[list[Listed], Field(min_length=1, max_length=MAX_IN_ONE_DECISION)]
+
+
+class RejectItem(Named):
+    digest: Digest
+
+
+class Rejecting(Why):
+    items: Annotated[list[RejectItem], Field(max_length=MAX_ITEMS)]
 
 
 class Ending(Why):
@@ -68,43 +78,77 @@ class Report(Ending):
     result: Any = None
 
 
-async def decide(call: Call) -> web.Response:
+@endpoint("POST", "/v1/actions/{id}/decision", PEOPLE)
+async def decide(call: Call, body: DecisionBody) -> web.Response:
     """Approve or reject the revision that has this digest. 403: not yours to decide. 409: changed, or too late."""
-    call.caller.require_person()
-    body, person, envelope = await call.body(DecisionBody), call.caller, await _action(call)
-    vote = messages.Vote(body.digest, body.decision, person.name, list(person.roles), body.reason, id=envelope.id)
-    return outcome_reply(await call.console.tell(vote))
+    envelope = await call.action()
+    return outcome_reply(await call.console.tell(_vote(call, envelope.id, body.digest, body.decision, body.reason)))
 
 
+@endpoint("POST", "/v1/queue/decision", PEOPLE)
+async def decide_many(call: Call, body: Decisions) -> web.Response:
+    """One decision over exactly these digests. Each of `items` says whether it `counted`, and if not, why."""
+    queue, items = (await current(call)).queue, {item.id: item for item in body.items}
+    waiting = {action_id: queue.waiting[action_id] for action_id in items if action_id in queue.waiting}
+    for envelope in waiting.values():
+        if body.decision == "approve" and not is_reversible(envelope):
+            raise Problem(422, f"{envelope.id} is irreversible, so approve it on its own; nothing was decided", "items")
+
+    async def decide_one(item: Listed) -> Json:
+        try:
+            if item.id not in waiting:
+                raise Problem(409, "it no longer waits for a person")
+            if waiting[item.id].digest != item.digest:
+                raise Problem(409, "it has changed, so read it again")
+            outcome = await _vote_in_bulk(call, item, body.decision, body.reason)
+        except Problem as problem:
+            return {"id": item.id, "counted": False, "detail": problem.detail}
+        return {"id": item.id, "counted": True, "status": outcome.status}
+
+    return reply({"items": await asyncio.gather(*map(decide_one, items.values()))})
+
+
+@endpoint("POST", "/v1/reject", PEOPLE)
+async def reject_many(call: Call, body: Rejecting) -> web.Response:
+    """Reject the revisions that have these digests. `{items}`: `{id, status, reason}`."""
+
+    async def reject(item: RejectItem) -> tuple[str, str]:
+        await call.console.find(item.id, call.principal)
+        outcome = await _vote_in_bulk(call, item, "reject", body.reason)
+        return outcome.status, outcome.reason
+
+    return await reply_for_each(body.items, reject)
+
+
+@endpoint("POST", "/v1/actions/{id}/cancel", AGENTS)
 async def cancel(call: Call) -> web.Response:
     """The agent withdraws its action. 409 once it is approved."""
-    call.caller.require_agent()
-    envelope = await _action(call)
-    return outcome_reply(await call.console.tell(messages.Cancel(call.caller.name, envelope.digest, id=envelope.id)))
+    envelope = await call.action()
+    return outcome_reply(await call.console.tell(messages.Cancel(call.principal.name, envelope.digest, id=envelope.id)))
 
 
-async def resolve(call: Call) -> web.Response:
+@endpoint("POST", "/v1/actions/{id}/resolve", OPERATORS)
+async def resolve(call: Call, body: Resolution) -> web.Response:
     """An operator says whether a call that is in doubt happened. If an earlier one was in doubt too, give `digest`."""
-    call.caller.require_person("operator")
-    body, envelope = await call.body(Resolution), await _action(call)
+    envelope = await call.action()
     if body.digest is None and sum(entry.event == Event.IN_DOUBT for entry in envelope.history) > 1:
         raise Problem(409, "digest: an earlier revision was in doubt too; name the one that you checked", "digest")
     undo_attempt = envelope.undo.attempt if envelope.undo else 0
     if body.digest not in (None, envelope.digest) or body.undo_attempt not in (None, undo_attempt):
         raise Problem(409, "this is not the action's latest call; read the action again")
     resolution = messages.Resolve(
-        envelope.digest, undo_attempt, body.status, call.caller.name, body.reason, id=envelope.id
+        envelope.digest, undo_attempt, body.status, call.principal.name, body.reason, id=envelope.id
     )
     return outcome_reply(await call.console.tell(resolution))
 
 
-async def undo(call: Call) -> web.Response:
+@endpoint("POST", "/v1/actions/{id}/undo", APPROVERS_AND_OPERATORS)
+async def undo(call: Call, query: Waiting, body: Reversal) -> web.Response:
     """Reverse an executed action. 200: undone. 202: under way. 409: it cannot be, needs `force`, or is stale."""
-    call.caller.require_person("approver", "operator")
-    body, envelope = await call.body(Reversal), await _action(call)
-    wait = call.query(Waiting).seconds if "wait" in call.request.query else UNDO_WAIT_SECONDS
+    envelope = await call.action()
+    wait = query.seconds if "wait" in call.request.query else UNDO_WAIT_SECONDS
     attempt = next_attempt(envelope)
-    await call.console.tell(messages.UndoRequest(attempt, call.caller.name, body.reason, body.force, id=envelope.id))
+    await call.console.tell(messages.UndoRequest(attempt, call.principal.name, body.reason, body.force, id=envelope.id))
 
     def has_ended(latest: Envelope) -> bool:
         return latest.undo is not None and latest.undo.attempt >= attempt and is_at_rest(latest)
@@ -115,30 +159,29 @@ async def undo(call: Call) -> web.Response:
     return outcome_reply(envelope.outcome(), 200 if envelope.status is Status.UNDONE else 202)
 
 
+@endpoint("POST", "/v1/actions/{id}/retry", Access(agents=True, roles=("approver", "operator")))
 async def retry(call: Call) -> web.Response:
     """Propose a failed or expired action again, as a new revision that is classified afresh."""
-    if not call.caller.is_agent:
-        call.caller.require_person("approver", "operator")
-    envelope = with_true_proposal(call, await _action(call))  # or else the gate would propose its masks
-    return outcome_reply(await call.console.tell(messages.Retry(envelope.digest, call.caller.name, id=envelope.id)))
+    envelope = with_true_proposal(call, await call.action())  # or else the gate would propose its masks
+    return outcome_reply(await call.console.tell(messages.Retry(envelope.digest, call.principal.name, id=envelope.id)))
 
 
-async def claim(call: Call) -> web.Response:
+@endpoint("POST", "/v1/actions/{id}/claim", AGENTS)
+async def claim(call: Call, body: ClaimBody) -> web.Response:
     """Take a permit. One caller gets 200 and the envelope, and runs its `proposal`; any other gets 409. 423: halted."""
-    call.caller.require_agent()
-    body, envelope = await call.body(ClaimBody), with_true_proposal(call, await _action(call))
+    envelope = with_true_proposal(call, await call.action())
     outcome = await call.console.tell(
-        messages.PermitClaim(call.caller.name, body.digest or envelope.digest, id=envelope.id)
+        messages.PermitClaim(call.principal.name, body.digest or envelope.digest, id=envelope.id)
     )
     latest = await call.console.view.get(envelope.id) or envelope
     claimed = with_true_proposal(call, latest) if latest.digest == outcome.digest else envelope
     return reply(ENVELOPE.as_json(replace(as_shown(claimed), proposal=claimed.proposal)))
 
 
-async def report(call: Call) -> web.Response:
+@endpoint("POST", "/v1/actions/{id}/result", AGENTS)
+async def report(call: Call, body: Report) -> web.Response:
     """Report how a claimed permit ended."""
-    call.caller.require_agent()
-    body, envelope = await call.body(Report), await _action(call)
+    envelope = await call.action()
     secrets: list[str] = []
     if envelope.encrypted_proposal:  # the tool may quote them
         content = json.loads(decrypted(envelope, call.console.cluster.cipher).proposal)
@@ -146,7 +189,7 @@ async def report(call: Call) -> web.Response:
     result = None if body.result is None else redaction.storable(body.result, secrets, MAX_RESULT_BYTES)
     reason = redaction.scrubbed(body.reason, secrets)
     message = messages.PermitResult(
-        call.caller.name, body.digest or envelope.digest, body.status, result, reason, id=envelope.id
+        call.principal.name, body.digest or envelope.digest, body.status, result, reason, id=envelope.id
     )
     return outcome_reply(await call.console.tell(message))
 
@@ -158,16 +201,25 @@ def with_true_proposal(call: Call, envelope: Envelope) -> Envelope:
     return true
 
 
-async def _action(call: Call) -> Envelope:
-    return await call.console.find(call.request.match_info["id"], call.caller)
+async def reply_for_each(items: Sequence[Item], work: Callable[[Item], Awaitable[tuple[str, str]]]) -> web.Response:
+    """Lists the status and reason that `work` gives each item. A refusal is listed; an outage fails the request."""
+
+    async def answer(item: Item) -> Json:
+        try:
+            status, reason = await work(item)
+        except Problem as problem:
+            if problem.status >= 500:
+                raise
+            status, reason = "refused", problem.detail
+        return {"id": item.id, "status": status, "reason": reason}
+
+    return reply({"items": await asyncio.gather(*map(answer, items))})
 
 
-ENDPOINTS = [
-    Endpoint("POST", "/v1/actions/{id}/decision", decide, body=DecisionBody),
-    Endpoint("POST", "/v1/actions/{id}/cancel", cancel),
-    Endpoint("POST", "/v1/actions/{id}/resolve", resolve, body=Resolution),
-    Endpoint("POST", "/v1/actions/{id}/undo", undo, Waiting, Reversal),
-    Endpoint("POST", "/v1/actions/{id}/retry", retry),
-    Endpoint("POST", "/v1/actions/{id}/claim", claim, body=ClaimBody),
-    Endpoint("POST", "/v1/actions/{id}/result", report, body=Report),
-]
+def _vote(call: Call, action_id: str, digest: str, decision: Decision, reason: str) -> messages.Vote:
+    return messages.Vote(digest, decision, call.principal.name, list(call.principal.roles), reason, id=action_id)
+
+
+async def _vote_in_bulk(call: Call, item: Listed | RejectItem, decision: Decision, reason: str) -> Outcome:
+    """Unlike a single vote, it does not wait for the view to show the result."""
+    return outcome_in(await call.console.ask(_vote(call, item.id, item.digest, decision, reason)))

@@ -1,21 +1,20 @@
-"""The answers beyond yes and no: an edit, and one decision over a list of digests."""
+"""Editing an action's values while approving it."""
 
-import asyncio
 import json
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from aiohttp import web
 from pydantic import Field
 
 from signoff.console.api.actions import outcome_reply
-from signoff.console.api.decisions import Digest, Why, with_true_proposal
-from signoff.console.api.inbox import MAX_IN_ONE_DECISION, current
-from signoff.console.api.routing import Call, Endpoint, Input, reply
+from signoff.console.api.decisions import with_true_proposal
+from signoff.console.api.params import Digest, Why
+from signoff.console.api.routing import Call, Input, endpoint
+from signoff.console.auth.access import PEOPLE
 from signoff.console.errors import Problem
-from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS
 from signoff.processors.gate.field_edits import StillMasked, unmasked
-from signoff.processors.presentation.card import content_of, is_reversible
+from signoff.processors.presentation.card import content_of
 from signoff.schemas import messages, strict_json
 from signoff.schemas.errors import ProposalTooLarge
 from signoff.schemas.strict_json import Json
@@ -36,21 +35,10 @@ class Editing(Why):
     may_add: Annotated[bool, Field(description="Accept names that the action does not have yet.")] = False
 
 
-class Listed(Input):
-    id: str
-    digest: Digest
-
-
-class Decisions(Why):
-    decision: Literal["approve", "reject"]
-    items: Annotated[list[Listed], Field(min_length=1, max_length=MAX_IN_ONE_DECISION)]
-
-
-async def edit(call: Call) -> web.Response:
+@endpoint("POST", "/v1/actions/{id}/edit", PEOPLE)
+async def edit(call: Call, body: Editing) -> web.Response:
     """Change some values, and approve the result. It is a new revision, classified again; earlier votes are void."""
-    call.caller.require_person()
-    body, person = await call.body(Editing), call.caller
-    envelope = await call.console.find(call.request.match_info["id"], person)
+    person, envelope = call.principal, await call.action()
     if body.digest not in (envelope.digest, *envelope.earlier_digests):  # we must not build on another revision
         raise Problem(409, "this is not the action's digest, so read it again", "digest")
     envelope = with_true_proposal(call, envelope)
@@ -63,32 +51,6 @@ async def edit(call: Call) -> web.Response:
         raise ProposalTooLarge(limit)
     amend = messages.Amend(body.digest, changes.decode(), person.name, list(person.roles), body.reason, id=envelope.id)
     return outcome_reply(await call.console.tell(amend))
-
-
-async def decide_many(call: Call) -> web.Response:
-    """One decision over exactly these digests. Each of `items` says whether it `counted`, and if not, why."""
-    console, body, person = await current(call), await call.body(Decisions), call.caller
-    digests = {item.id: item.digest for item in body.items}
-    waiting = {action_id: console.queue.waiting.get(action_id) for action_id in digests}
-    for envelope in filter(None, waiting.values()):
-        if body.decision == "approve" and not is_reversible(envelope):
-            raise Problem(422, f"{envelope.id} is irreversible, so approve it on its own; nothing was decided", "items")
-
-    async def vote(action_id: str) -> Json:
-        envelope, detail = waiting[action_id], "it no longer waits for a person"
-        if envelope and envelope.digest != digests[action_id]:
-            detail = "it has changed, so read it again"
-        elif envelope:
-            cast = messages.Vote(
-                envelope.digest, body.decision, person.name, list(person.roles), body.reason, id=action_id
-            )
-            answer = await console.link.tell(cast, GATE_ANSWERS_WITHIN_SECONDS)
-            if answer and answer.outcome:
-                return {"id": action_id, "counted": True, "status": answer.outcome.status}
-            detail = answer.detail if answer else "it is stored, but the gate has not answered"
-        return {"id": action_id, "counted": False, "detail": detail}
-
-    return reply({"items": await asyncio.gather(*map(vote, digests))})
 
 
 def _require_known(content: Json, part: str, names: Iterable[str]) -> None:
@@ -112,9 +74,3 @@ def _edited(content: Json, body: Editing) -> Json:
             raise Problem(422, f"remove: the action has no {path}", "remove")
         del parts[part][name]
     return {part: values for part, values in parts.items() if values or part in content}
-
-
-ENDPOINTS = [
-    Endpoint("POST", "/v1/actions/{id}/edit", edit, body=Editing),
-    Endpoint("POST", "/v1/queue/decision", decide_many, body=Decisions),
-]

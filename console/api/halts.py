@@ -6,11 +6,12 @@ from typing import Annotated, Literal
 from aiohttp import web
 from pydantic import Field
 
-from signoff.console.api.decisions import Why
-from signoff.console.api.routing import Call, Endpoint, Input, reply
+from signoff.console.api.params import Why
+from signoff.console.api.routing import Call, Input, endpoint, reply
+from signoff.console.auth.access import OPERATORS, PEOPLE
 from signoff.console.errors import Problem
-from signoff.console.views.action_table import Search
 from signoff.processors import halts
+from signoff.processors.audit.filter import Filter
 from signoff.schemas.control_records import Halt, Rejection, Scope, halt_key
 from signoff.schemas.serde.codec import OUTCOME
 from signoff.schemas.strict_json import Json
@@ -22,8 +23,8 @@ MAX_HELD_COUNTED = 1000
 _Pattern = Annotated[str, Field(pattern=r"^\S{1,200}$")]
 
 
-class Scoped(Input):
-    """One of these, or none for everything."""
+class Halting(Why):
+    """Name an agent, a type or a connector, or none of them for everything."""
 
     agent: _Pattern | None = None
     type: _Pattern | None = None
@@ -37,10 +38,6 @@ class Scoped(Input):
         return Scope(*next(iter(given.items()), ()))
 
 
-class Halting(Scoped, Why):
-    pass
-
-
 class Resuming(Halting):
     held: Literal["release", "reject"] = "release"
 
@@ -49,10 +46,10 @@ class Listing(Input):
     held: bool = True
 
 
-async def halt(call: Call) -> web.Response:
+@endpoint("POST", "/v1/halt", OPERATORS)
+async def halt(call: Call, body: Halting) -> web.Response:
     """Start no more calls for everything, an agent, a type or a connector. What is cleared waits, and can expire."""
-    call.caller.require_person("operator")
-    body, config = await call.body(Halting), call.console.config
+    config = call.console.config
     if body.connector and not any(fnmatchcase(name, body.connector) for name in config.connectors):
         hint = did_you_mean(body.connector, config.connectors)
         raise Problem(422, f"connector: there is no such connector. {hint}".strip(), "connector")
@@ -63,10 +60,9 @@ async def halt(call: Call) -> web.Response:
     return reply(await _set_halt(call, body, active=True) | {"warning": warning})
 
 
-async def resume(call: Call) -> web.Response:
+@endpoint("POST", "/v1/resume", OPERATORS)
+async def resume(call: Call, body: Resuming) -> web.Response:
     """End the halt of exactly this scope. What it holds is released, or with `held: reject` rejected."""
-    call.caller.require_person("operator")
-    body = await call.body(Resuming)
     snapshot = await call.console.control.refresh()
     if str(body.scope) not in (halted := _halted(call)):
         others = f"; what is halted: {', '.join(halted)}" if halted else ", nor is there any other"
@@ -75,18 +71,17 @@ async def resume(call: Call) -> web.Response:
     if halt_key(body.scope) not in snapshot.missing and not (own and own.active):
         causes = (halt.reason for halt in snapshot.halts if halt.active and halt.scope == body.scope)
         raise Problem(409, f"resuming cannot end this halt: {'; '.join(causes)}")
-    rejection = Rejection(now_ms(), call.caller.name, body.reason or f"rejected while {body.scope} was halted")
+    rejection = Rejection(now_ms(), call.principal.name, body.reason or f"rejected while {body.scope} was halted")
     resumed = await _set_halt(call, body, active=False, rejection=rejection if body.held == "reject" else None)
     return reply(resumed | {"still_halted": _halted(call)})
 
 
-async def list_halts(call: Call) -> web.Response:
+@endpoint("GET", "/v1/halts", PEOPLE)
+async def list_halts(call: Call, query: Listing) -> web.Response:
     """`{items}`: the halts in force, each with a count and a sample of what it holds. To poll, pass `held=false`."""
-    call.caller.require_person()
-    with_held, active = call.query(Listing).held, [halt for halt in call.console.control.snapshot.halts if halt.active]
-    return reply(
-        {"items": [_described(halt) | (await _held(call, halt.scope) if with_held else {}) for halt in active]}
-    )
+    active = [halt for halt in call.console.control.snapshot.halts if halt.active]
+    items = [_described(halt) | (await _held(call, halt.scope) if query.held else {}) for halt in active]
+    return reply({"items": items})
 
 
 async def _set_halt(call: Call, body: Halting, *, active: bool, rejection: Rejection | None = None) -> Json:
@@ -94,7 +89,7 @@ async def _set_halt(call: Call, body: Halting, *, active: bool, rejection: Rejec
     if rejection is None and (earlier := control.snapshot.get(key, Halt)):
         rejection = earlier.rejection  # an executor may not have acted on it yet
     fields = {"scope": body.scope, "active": active, "reason": body.reason, "rejection": rejection}
-    return _described(await control.publish(key, Halt, call.caller.name, **fields))
+    return _described(await control.publish(key, Halt, call.principal.name, **fields))
 
 
 def _halted(call: Call) -> list[str]:
@@ -102,11 +97,11 @@ def _halted(call: Call) -> list[str]:
 
 
 async def _held(call: Call, scope: Scope) -> Json:
-    search = Search(status=["approved"])
-    if set(scope.name).isdisjoint("*?["):  # a plain name means the same to the table
-        search.agent = [scope.name] if scope.kind == "agent" else []
-        search.type = scope.name if scope.kind == "type" else None
-    cleared = await call.console.view.search(search, MAX_HELD_COUNTED)
+    # A plain name narrows the search. A pattern is left to `covers`.
+    kind = scope.kind if set(scope.name).isdisjoint("*?[") else None
+    agents, action_type = [scope.name] if kind == "agent" else [], scope.name if kind == "type" else None
+    wanted = Filter(status=["approved"], agent=agents, type=action_type)
+    cleared = await call.console.view.search(wanted, MAX_HELD_COUNTED)
     held = [e for e in cleared if halts.covers(scope, e.agent, e.type, e.connector) and not e.claimed]
     sample = [OUTCOME.as_json(envelope.outcome()) | {"type": envelope.type} for envelope in held[:20]]
     return {"held": len(held), "held_more": len(cleared) == MAX_HELD_COUNTED, "sample": sample}
@@ -122,10 +117,3 @@ def _described(halt: Halt) -> Json:
         "at": iso_time(halt.at or now_ms()),
         "reason": halt.reason,
     }
-
-
-ENDPOINTS = [
-    Endpoint("POST", "/v1/halt", halt, body=Halting),
-    Endpoint("POST", "/v1/resume", resume, body=Resuming),
-    Endpoint("GET", "/v1/halts", list_halts, Listing),
-]

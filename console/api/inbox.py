@@ -1,4 +1,4 @@
-"""What the inbox shows: the queue, a group, a card and the history. Every text in these answers is spelt out."""
+"""What the inbox shows: the queue, a group, a card and the history. Invisible characters are escaped."""
 
 import asyncio
 import heapq
@@ -10,12 +10,14 @@ from aiohttp import web
 from msgspec import to_builtins
 from pydantic import Field
 
-from signoff.console.api.actions import Page, Waiting, page_of
-from signoff.console.api.routing import Call, Endpoint, Input, reply
+from signoff.console.api.actions import page_of
+from signoff.console.api.params import Page, Waiting
+from signoff.console.api.routing import Call, Input, endpoint, reply
+from signoff.console.auth.access import PEOPLE
 from signoff.console.errors import Problem
 from signoff.console.services import Console
-from signoff.console.views.action_table import Search, subject_of
 from signoff.processors import halts
+from signoff.processors.audit.filter import Filter, subject_of
 from signoff.processors.findings import MASK
 from signoff.processors.gate import quorum
 from signoff.processors.gate.field_edits import cut, json_text, written_values
@@ -39,36 +41,38 @@ class Known(Input):
     unless: Annotated[str, Field(description="Answer 204 if the card still has this `state`.")] = ""
 
 
-class _Line(NamedTuple):
+class _Row(NamedTuple):
     rank: int
     key: str
     envelopes: list[Envelope]
     oddity: str | None = None
 
 
-async def queue(call: Call) -> web.Response:
+@endpoint("GET", "/v1/queue", PEOPLE)
+async def queue(call: Call, query: Listing) -> web.Response:
     """`{items, total, more, state}`: the first rows of what waits for people. Similar requests are one row."""
-    listing, console = call.query(Listing), await current(call)
-    await console.queue.until_other_than(listing.unless, listing.seconds)
+    console = await current(call)
+    await console.queue.until_other_than(query.unless, query.seconds)
 
     def rank(envelope: Envelope) -> int:
-        return -envelope.history[0].at if listing.order == "newest" else envelope.expires_at or 0
+        return -envelope.history[0].at if query.order == "newest" else envelope.expires_at or 0
 
     singles = console.queue.groups.singles.values()
-    lines = [_Line(rank(each), each.id, [each]) for each in sorted(singles, key=rank)[: listing.limit]]
-    unlisted = len(singles) - len(lines)
+    rows = [_Row(rank(each), each.id, [each]) for each in sorted(singles, key=rank)[: query.limit]]
+    unlisted = len(singles) - len(rows)
     for key, split in console.queue.groups.splits():
-        lines += [_Line(rank(each), each.id, [each], why) for each, why in split.apart]
+        rows += [_Row(rank(each), each.id, [each], why) for each, why in split.apart]
         if split.members:
-            lines.append(_Line(min(map(rank, split.members)), key, split.members))
-    items = [_row(line, now_ms()) for line in heapq.nsmallest(listing.limit, lines)]
-    totals = {"total": len(console.queue.waiting), "more": unlisted + len(lines) - len(items)}
+            rows.append(_Row(min(map(rank, split.members)), key, split.members))
+    items = [_row(row, now_ms()) for row in heapq.nsmallest(query.limit, rows)]
+    totals = {"total": len(console.queue.waiting), "more": unlisted + len(rows) - len(items)}
     return shown({"items": items, "state": console.queue.state} | totals)
 
 
+@endpoint("GET", "/v1/groups/{id}", PEOPLE)
 async def group(call: Call) -> web.Response:
     """The oldest members of a group, each with its digest and all of its values."""
-    console, key, now = await current(call), call.request.match_info["id"], now_ms()
+    console, key, now = await current(call), call.id, now_ms()
     split = console.queue.groups.split(key)
     if not split.members:
         raise Problem(404, "these requests no longer wait as a group")
@@ -80,28 +84,27 @@ async def group(call: Call) -> web.Response:
     shared["halted"] = _halts_on(console, listed[0])
     target = dict(first["target"])
     shared["place"] = " in ".join(target[name] for name in ("target.object", "target.system") if name in target)
-    reject = cards.obstacles(listed[0], call.caller.name, call.caller.roles, now)["reject"]
+    reject = cards.obstacles(listed[0], call.principal.name, call.principal.roles, now)["reject"]
     apart = [cards.row(each, now) | {"oddity": why} for each, why in split.apart[:20]]
     details = {"members": members, "apart": apart, "apart_count": len(split.apart), "cannot_reject": reject}
-    return shown(_row(_Line(0, key, split.members), now) | shared | details)
+    return shown(_row(_Row(0, key, split.members), now) | shared | details)
 
 
-async def card(call: Call) -> web.Response:
+@endpoint("GET", "/v1/cards/{id}", PEOPLE)
+async def card(call: Call, query: Known) -> web.Response:
     """One action as a person reads it, with why the caller cannot approve, edit or reject it, if so."""
-    call.caller.require_person()
-    console, caller, now = call.console, call.caller, now_ms()
-    envelope = await console.find(call.request.match_info["id"], caller)
+    console, person, now, envelope = call.console, call.principal, now_ms(), await call.action()
     halted = _halts_on(console, envelope)
     earlier = await asyncio.to_thread(_earlier_edits, console, envelope) if envelope.waiting_for else []
     state = f"{envelope.version}.{len(quorum.unexpired_approvals(envelope, now))}.{len(halted)}.{len(earlier)}"
-    if call.query(Known).unless == state:
+    if query.unless == state:
         return web.Response(status=204)
     context = console.queue.context_of(envelope.id)
     return shown(
         cards.card(envelope, now)
         | {
             "state": state,
-            "obstacles": cards.obstacles(envelope, caller.name, caller.roles, now),
+            "obstacles": cards.obstacles(envelope, person.name, person.roles, now),
             "context": context and as_text(json.loads(context)),
             "oddity": console.queue.groups.oddity_of(envelope.id),
             "earlier_edits": earlier,
@@ -110,11 +113,10 @@ async def card(call: Call) -> web.Response:
     )
 
 
-async def history(call: Call) -> web.Response:
+@endpoint("GET", "/v1/cards", PEOPLE)
+async def history(call: Call, query: Page) -> web.Response:
     """`{items, next}`: as `GET /v1/actions`, but rows for people in place of envelopes."""
-    call.caller.require_person()
-    page = call.query(Page)
-    envelopes, cursor = await page_of(call.console, page, page.search())
+    envelopes, cursor = await page_of(call.console, query)
     return shown({"items": [cards.row(each, now_ms()) for each in envelopes], "next": cursor})
 
 
@@ -125,8 +127,7 @@ def shown(document: Json) -> web.Response:
 
 
 async def current(call: Call) -> Console:
-    """The console, once its queue is whole: a part of it must not pass for all."""
-    call.caller.require_person()
+    """The console, once it has read the whole queue, so that a partial queue is never shown as complete."""
     with suppress(TimeoutError):
         async with asyncio.timeout(5):
             await call.console.queue.current.wait()
@@ -134,20 +135,20 @@ async def current(call: Call) -> Console:
     raise Problem(503, "the console is still reading the queue; try again shortly")
 
 
-def _row(line: _Line, now: int) -> Json:
-    first = line.envelopes[0]
-    if len(line.envelopes) == 1:
-        return cards.row(first, now) | {"oddity": line.oddity}
+def _row(row: _Row, now: int) -> Json:
+    first = row.envelopes[0]
+    if len(row.envelopes) == 1:
+        return cards.row(first, now) | {"oddity": row.oddity}
     content = cards.content_of(first)
     return {
-        "id": line.key,
-        "count": len(line.envelopes),
+        "id": row.key,
+        "count": len(row.envelopes),
         "agent": first.agent,
         "deed": deed_of({"type": first.type, "diff": content.get("diff", {})})._asdict(),
         "status": first.status,
         "waiting_for": first.waiting_for,
         "risk_level": first.risk_level,
-        "expires_at": min(each.expires_at or 0 for each in line.envelopes),
+        "expires_at": min(each.expires_at or 0 for each in row.envelopes),
     }
 
 
@@ -161,7 +162,7 @@ def _member(envelope: Envelope, call: Call, now: int) -> Json:
         "changes": cards.changes_of(envelope, content),
         "arguments": cards.brief({"args": content.get("args")}),
         "review": to_builtins(envelope.review),
-        "obstacle": cards.obstacles(envelope, call.caller.name, call.caller.roles, now)["approve"],
+        "obstacle": cards.obstacles(envelope, call.principal.name, call.principal.roles, now)["approve"],
     }
 
 
@@ -173,21 +174,12 @@ def _halts_on(console: Console, envelope: Envelope) -> list[str]:
 
 
 def _earlier_edits(console: Console, envelope: Envelope) -> list[Json]:
-    """Where people took a value that this action proposes out of another action on the same thing. It blocks."""
+    """Edits in which people removed a value that this action proposes again for the same target. It blocks on SQL."""
     content = json.loads(envelope.proposal)
     values = {(cut(field), cut(json_text(value))) for field, value in written_values(content).items()}
-    search = Search(edited_subject=subject_of(envelope, content.get("target")))
     return [
         {"id": other.id, "by": edit.by, "field": edit.field, "before": edit.before, "after": edit.after}
-        for other in console.view.table.search(search, 20)
+        for other in console.view.table.search(Filter(edited_subject=subject_of(envelope)), 20)
         for edit in other.edits
         if other.id != envelope.id and (edit.field, edit.before) in values and MASK not in edit.before
     ][:3]
-
-
-ENDPOINTS = [
-    Endpoint("GET", "/v1/queue", queue, Listing),
-    Endpoint("GET", "/v1/groups/{id}", group),
-    Endpoint("GET", "/v1/cards", history, Page),
-    Endpoint("GET", "/v1/cards/{id}", card, Known),
-]

@@ -5,7 +5,6 @@ from importlib.metadata import version
 from pydantic import TypeAdapter
 
 from signoff.console.api.routing import Endpoint
-from signoff.schemas.proposal import ProposalFields
 from signoff.schemas.strict_json import Json
 
 
@@ -16,8 +15,8 @@ def openapi(routes: list[Endpoint]) -> Json:
     for route in routes:
         query = route.query.model_json_schema()["properties"] if route.query else {}
         operation: Json = {
-            "operationId": route.endpoint.__name__,
-            "description": route.endpoint.__doc__,
+            "operationId": route.handler.__name__,
+            "description": route.handler.__doc__,
             "parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in query.items()],
             "responses": {
                 "200": {"description": "As the description says.", "content": {"application/json": {}}},
@@ -28,7 +27,7 @@ def openapi(routes: list[Endpoint]) -> Json:
             operation["parameters"].append({"name": "id", "in": "path", "required": True, "schema": {"type": "string"}})
         if route.body:
             operation["requestBody"] = {"content": {"application/json": {"schema": schemas[route, "validation"]}}}
-        if route.body is ProposalFields:
+        if route.takes_proposal:
             operation["responses"]["202"] = {"description": "The outcome so far.", "content": {"application/json": {}}}
         paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {

@@ -1,12 +1,13 @@
-"""Telling an agent that the next move is its own: an action has settled, or a permit can be claimed."""
+"""Tells an agent when one of its actions has settled, or a permit can be claimed."""
 
 from typing import Annotated
 
 from aiohttp import web
 from pydantic import Field
 
-from signoff.console.api.actions import Waiting
-from signoff.console.api.routing import Call, Endpoint, reply
+from signoff.console.api.params import Waiting
+from signoff.console.api.routing import Call, endpoint, reply
+from signoff.console.auth.access import AGENTS, AGENTS_AND_PEOPLE
 from signoff.schemas.envelope import UNSETTLED, Envelope, Status
 from signoff.schemas.serde.codec import OUTCOME
 
@@ -15,19 +16,20 @@ class Following(Waiting):
     cursor: Annotated[str, Field(pattern=r"^[0-9]{1,18}(\.[0-9]{1,18})*$")] | None = None
 
 
-async def follow(call: Call) -> web.Response:
+@endpoint("GET", "/v1/outcomes", AGENTS)
+async def follow(call: Call, query: Following) -> web.Response:
     """`{items, next}`: this agent's outcomes after `cursor`. With no cursor, `next` is the present. 410: too old."""
-    call.caller.require_agent()
-    query, tail = call.query(Following), call.console.tail
+    recent = call.console.tail
     if query.cursor is None:
-        return reply({"items": [], "next": ".".join(map(str, await tail.now()))})
-    outcomes, cursor = await tail.after(call.caller.name, [int(n) for n in query.cursor.split(".")], query.seconds)
+        return reply({"items": [], "next": ".".join(map(str, await recent.now()))})
+    outcomes, cursor = await recent.after(call.principal.name, [*map(int, query.cursor.split("."))], query.seconds)
     # Of approved actions, the gate announces only permits.
     items = [OUTCOME.as_json(outcome) | {"claimable": outcome.status is Status.APPROVED} for outcome in outcomes]
     return reply({"items": items, "next": ".".join(map(str, cursor))})
 
 
-async def outcome(call: Call) -> web.Response:
+@endpoint("GET", "/v1/actions/{id}/outcome", AGENTS_AND_PEOPLE)
+async def outcome(call: Call, query: Waiting) -> web.Response:
     """The outcome, with `claimable`. `wait` holds the reply until it is settled, or is a permit to be claimed."""
     console = call.console
 
@@ -38,14 +40,8 @@ async def outcome(call: Call) -> web.Response:
     def is_ready(latest: Envelope) -> bool:
         return latest.status not in UNSETTLED or is_claimable(latest)
 
-    seconds, found = call.query(Waiting).seconds, await console.find(call.request.match_info["id"], call.caller)
-    envelope = await console.view.until(found.id, is_ready, seconds) or found
+    found = await call.action()
+    envelope = await console.view.until(found.id, is_ready, query.seconds) or found
     if not is_ready(envelope) and await console.view.catch_up(5, found.id):  # `follow` can be ahead of the view
         envelope = await console.view.until(found.id, is_ready, 0) or envelope
     return reply(OUTCOME.as_json(envelope.outcome()) | {"claimable": is_claimable(envelope)})
-
-
-ENDPOINTS = [
-    Endpoint("GET", "/v1/outcomes", follow, Following),
-    Endpoint("GET", "/v1/actions/{id}/outcome", outcome, Waiting),
-]

@@ -2,11 +2,12 @@
 
 from aiohttp import web
 
-from signoff.console.api.routing import Call, Endpoint, Input, reply
+from signoff.console.api.routing import Call, Input, endpoint, reply
+from signoff.console.auth.access import AGENTS, PEOPLE
 from signoff.console.errors import Problem
 from signoff.processors.findings.masking import masked
 from signoff.processors.gate.classification import classify, route_objection
-from signoff.schemas.proposal import ProposalFields, parse_proposal
+from signoff.schemas.proposal import parse_proposal
 from signoff.schemas.verdict import Level
 
 
@@ -14,17 +15,17 @@ class Proposer(Input):
     agent: str
 
 
+@endpoint("GET", "/v1/agent", AGENTS)
 async def whose_key(call: Call) -> web.Response:
     """`{name, observe}`: the agent that this key belongs to, and whether it is in observe mode."""
-    call.caller.require_agent()
-    name = call.caller.name
+    name = call.principal.name
     return reply({"name": name, "observe": call.console.config.agents[name].observe})
 
 
-async def preview(call: Call) -> web.Response:
+@endpoint("POST", "/v1/preview", PEOPLE, takes_proposal=True)
+async def preview(call: Call, query: Proposer) -> web.Response:
     """The level that this agent's proposal would get. For people: it leaves no record, so an agent could probe."""
-    call.caller.require_person()
-    config, agent = call.console.config, call.query(Proposer).agent
+    config, agent = call.console.config, query.agent
     proposal = parse_proposal(await call.read(config.max_proposal_bytes), config.max_proposal_bytes)
     if proposal.content.get("agent", agent) != agent:
         raise Problem(422, f"agent: it would be proposed by {agent}, and names another agent", "agent")
@@ -48,9 +49,3 @@ async def preview(call: Call) -> web.Response:
             "proposal": masked(verdict.proposal.content) if has_secret else verdict.proposal.content,
         }
     )
-
-
-ENDPOINTS = [
-    Endpoint("GET", "/v1/agent", whose_key),
-    Endpoint("POST", "/v1/preview", preview, Proposer, ProposalFields),
-]

@@ -1,39 +1,46 @@
-"""How an endpoint is declared. The checks of its input and the OpenAPI document both come from the declaration."""
+"""How an endpoint is declared and served. Its access check, its input checks and its OpenAPI entry come from that."""
 
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from signoff.console.auth.access import Access
 from signoff.console.auth.principals import Principal
 from signoff.console.errors import Problem
+from signoff.console.services import Console
 from signoff.schemas import strict_json
+from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import ProposalTooLarge
-
-if typing.TYPE_CHECKING:
-    from signoff.console.services import Console
+from signoff.schemas.proposal import ProposalFields
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
+_ANONYMOUS = Principal("", is_agent=False)
 
 
 class Input(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-In = TypeVar("In", bound=Input)
-
-
 @dataclass
 class Call:
-    console: "Console"
-    caller: Principal
+    console: Console
+    principal: Principal
     request: web.Request
 
-    def query(self, model: type[In]) -> In:
+    @property
+    def id(self) -> str:
+        return self.request.match_info["id"]
+
+    async def action(self) -> Envelope:
+        """The action that the path names. An agent finds only its own."""
+        return await self.console.find(self.id, self.principal)
+
+    def query(self, model: type[Input]) -> Input:
         """An empty value is an absent one, and a field that is a list may be repeated."""
         query, values = self.request.query, dict[str, Any]()
         for name in query:
@@ -43,9 +50,9 @@ class Call:
                 values[name] = given if is_list else given[-1]
         return _validated(model, values)
 
-    async def body(self, model: type[In]) -> In:
+    async def body(self, model: type[Input]) -> Input:
         document = strict_json.loads(await self.read(MAX_BODY_BYTES) or b"{}")
-        strict_json.canonical(document)  # refuses what is not text
+        strict_json.canonical(document)  # refuses strings that are not valid Unicode
         return _validated(model, document)
 
     async def read(self, limit: int) -> bytes:
@@ -58,23 +65,49 @@ class Call:
         raise ProposalTooLarge(limit) if limit != MAX_BODY_BYTES else Problem(413, f"the body is over {limit} bytes")
 
 
-Responder = Callable[[Call], Awaitable[web.StreamResponse]]
+Handler = Callable[..., Awaitable[web.StreamResponse]]
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The handler takes a `Call`. Its parameters `query` and `body`, if any, are parsed as their annotations say."""
+
     method: str
     path: str
-    endpoint: Responder
-    query: type[Input] | None = None
-    body: Any = None
+    access: Access
+    handler: Handler
+    takes_proposal: bool = False  # the handler reads the body itself, because it needs the exact bytes
+
+    @property
+    def query(self) -> Any:
+        return self.handler.__annotations__.get("query")
+
+    @property
+    def body(self) -> Any:
+        return ProposalFields if self.takes_proposal else self.handler.__annotations__.get("body")
+
+    async def serve(self, console: Console, request: web.Request) -> web.StreamResponse:
+        """Every request comes through here. Access is checked before any input is read."""
+        call = Call(console, _ANONYMOUS, request)
+        if not self.access.anonymous:
+            call.principal = console.sessions.principal_of(request)
+            self.access.require(call.principal)
+        inputs = {"body": await call.body(self.body)} if self.body and not self.takes_proposal else {}
+        if self.query:
+            inputs["query"] = call.query(self.query)
+        return await self.handler(call, **inputs)
+
+
+def endpoint(method: str, path: str, access: Access, *, takes_proposal: bool = False) -> Callable[[Handler], Endpoint]:
+    """Declares an endpoint. The application serves each one that it finds in a module of this package."""
+    return lambda handler: Endpoint(method, path, access, handler, takes_proposal)
 
 
 def reply(document: object, status: int = 200) -> web.Response:
     return web.Response(status=status, body=msgspec.json.encode(document), content_type="application/json")
 
 
-def _validated(model: type[In], values: Any) -> In:
+def _validated(model: type[Input], values: Any) -> Input:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -8,11 +8,12 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
-from signoff.console.api.actions import Moment
 from signoff.console.api.inbox import current, shown
-from signoff.console.api.routing import Call, Endpoint, Input
+from signoff.console.api.params import Moment
+from signoff.console.api.routing import Call, Input, endpoint
+from signoff.console.auth.access import PEOPLE
 from signoff.console.services import Console
-from signoff.console.views.action_table import Search
+from signoff.processors.audit.filter import Filter
 from signoff.processors.presentation import card as cards
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.strict_json import Json
@@ -25,33 +26,33 @@ class Period(Input):
     limit: Annotated[int, Field(ge=1, le=200, description="Actions listed in each section.")] = 20
 
 
-async def summary(call: Call) -> web.Response:
+@endpoint("GET", "/v1/summary", PEOPLE)
+async def summary(call: Call, query: Period) -> web.Response:
     """`{since, sections}`. A section has a `name`, a `title`, a `count` and its first `items`."""
-    period = call.query(Period)
-    sections = await sections_since(await current(call), period.since, period.limit)
-    return shown({"since": iso_time(period.since), "sections": sections})
+    sections = await sections_since(await current(call), query.since, query.limit)
+    return shown({"since": iso_time(query.since), "sections": sections})
 
 
 async def sections_since(console: Console, since: int, limit: int) -> list[Json]:
     now, table, waiting = now_ms(), console.view.table, console.queue.waiting
 
-    async def section(name: str, title: str, search: Search, note: Callable[[Envelope], str]) -> Json:
-        found = await asyncio.to_thread(table.search, search, limit)
+    async def section(name: str, title: str, wanted: Filter, note: Callable[[Envelope], str]) -> Json:
+        found = await asyncio.to_thread(table.search, wanted, limit)
         items = [cards.row(each, now) | {"note": note(each)} for each in found]
-        return {"name": name, "title": title, "count": await asyncio.to_thread(table.count, search), "items": items}
+        return {"name": name, "title": title, "count": await asyncio.to_thread(table.count, wanted), "items": items}
 
     await console.view.refresh()
-    needs_you = await section("needs_you", "Needs you", Search(in_doubt=True), lambda _: "In doubt: check the target.")
+    needs_you = await section("needs_you", "Needs you", Filter(in_doubt=True), lambda _: "In doubt: check the target.")
     soonest = heapq.nsmallest(limit - len(needs_you["items"]), waiting.values(), key=lambda e: e.expires_at or 0)
     needs_you["items"] += [cards.row(each, now) | {"note": each.reason} for each in soonest]
     needs_you["count"] += len(waiting)
-    ran = Search(status=["executed"], risk_level=["L1"], moved_since=since)
-    lapsed = Search(status=["expired", "failed", "stale"], moved_since=since)
+    ran = Filter(status=["executed"], risk_level=["L1"], moved_since=since)
+    lapsed = Filter(status=["expired", "failed", "stale"], moved_since=since)
     return [
         needs_you,
         await section("ran", "Ran at L1", ran, lambda each: cards.row(each, now)["brief"]),
-        await section("reviewed", "The AI reviewer noted", Search(reviewed=True, since=since), _advice),
-        await section("blocked", "Blocked", Search(status=["blocked"], moved_since=since), _why),
+        await section("reviewed", "The AI reviewer noted", Filter(reviewed=True, since=since), _advice),
+        await section("blocked", "Blocked", Filter(status=["blocked"], moved_since=since), _why),
         await section("lapsed", "Expired, failed or stale", lapsed, lambda each: f"{each.status}: {each.reason}"),
     ]
 
@@ -63,6 +64,3 @@ def _advice(envelope: Envelope) -> str:
 def _why(envelope: Envelope) -> str:
     by_policy = envelope.rules and envelope.risk_level == "forbidden"
     return f"{envelope.reason} ({envelope.rules[0]})" if by_policy else envelope.reason
-
-
-ENDPOINTS = [Endpoint("GET", "/v1/summary", summary, Period)]

@@ -16,20 +16,10 @@ class Principal:
     is_agent: bool
     roles: tuple[str, ...] = ()
 
-    def require_agent(self) -> None:
-        if not self.is_agent:
-            raise Problem(403, "this takes an agent's key, not a person's token")
-
-    def require_person(self, *roles: str) -> None:
-        if self.is_agent:
-            raise Problem(403, "an agent decides nothing; this takes a person's token")
-        if not self.roles or (roles and set(roles).isdisjoint(self.roles)):
-            raise Problem(403, f"this takes the role {' or '.join(roles or ['auditor'])}, which {self.name} lacks")
-
 
 class Principals:
     def __init__(self, config: Config) -> None:
-        # Looked up by hash, so that the time taken says nothing of a secret.
+        # Looked up by hash, so that the time a lookup takes reveals nothing about a secret.
         self._by_hash = {
             _hash(key.encode()): Principal(name, is_agent=True)
             for name, agent in config.agents.items()
@@ -45,8 +35,8 @@ class Principals:
 
     def of(self, request: web.Request) -> Principal:
         token = bearer_token(request)
-        if caller := self.by_secret(token):
-            return caller
+        if principal := self.by_secret(token):
+            return principal
         raise Problem(401, "unknown key or token" if token else "send `Authorization: Bearer` with a key or a token")
 
 

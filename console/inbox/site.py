@@ -9,12 +9,10 @@ from pathlib import PurePosixPath
 
 from aiohttp import web
 
-from signoff.console.api.routing import Call, Input, reply
-from signoff.console.auth.oidc_routes import single_sign_on_routes
-from signoff.console.auth.principals import Principal
+from signoff.console.api.routing import Call, Endpoint, Input, reply
+from signoff.console.auth.access import ANYONE, PEOPLE
 from signoff.console.auth.sessions import CSRF_HEADER
 from signoff.console.errors import Problem
-from signoff.console.services import Console
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
@@ -26,7 +24,6 @@ _HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
-_NOBODY = Principal("", is_agent=False)
 
 
 class Credentials(Input):
@@ -34,38 +31,40 @@ class Credentials(Input):
     ticket: str = ""
 
 
-def site_routes(console: Console) -> list[web.RouteDef]:
-    sessions = console.sessions
+async def sign_in(call: Call, body: Credentials) -> web.Response:
+    _require_our_page(call.request)
+    sessions, response = call.console.sessions, web.Response(status=204)
+    sessions.begin(sessions.redeem(body.ticket) if body.ticket else body.token.strip(), call.request, response)
+    return response
 
-    async def sign_in(request: web.Request) -> web.Response:
-        _require_our_page(request)
-        given, response = await Call(console, _NOBODY, request).body(Credentials), web.Response(status=204)
-        sessions.begin(sessions.redeem(given.ticket) if given.ticket else given.token.strip(), request, response)
-        return response
 
-    async def who(request: web.Request) -> web.Response:
-        caller = sessions.caller_of(request)
-        caller.require_person()
-        answer = reply({"name": caller.name, "roles": caller.roles, "csrf": sessions.csrf_token(request)})
-        answer.headers["Cache-Control"] = "no-store"
-        return answer
+async def who(call: Call) -> web.Response:
+    csrf = call.console.sessions.csrf_token(call.request)
+    answer = reply({"name": call.principal.name, "roles": call.principal.roles, "csrf": csrf})
+    answer.headers["Cache-Control"] = "no-store"
+    return answer
 
-    async def sign_out(request: web.Request) -> web.Response:
-        _require_our_page(request)
-        await sessions.end(request, response := web.Response(status=204))
-        return response
 
+async def sign_out(call: Call) -> web.Response:
+    _require_our_page(call.request)
+    await call.console.sessions.end(call.request, response := web.Response(status=204))
+    return response
+
+
+def site_endpoints() -> Iterator[Endpoint]:
     static = dict(_files_in("/static", files("signoff.console.inbox") / "static"))
-    # Or else the browser finds the modules one level of imports at a time.
+    # Preload the first page's modules, or the browser would fetch them one level of imports at a time.
     first = (path for path in static if path.endswith(".js") and ("/pages/" not in path or path.endswith("/queue.js")))
     preload = ", ".join(f"<{path}>; rel=modulepreload" for path in first)
-    session = [web.post("/v1/session", sign_in), web.get("/v1/session", who), web.delete("/v1/session", sign_out)]
-    session += single_sign_on_routes(console.config, sessions)
-    return [_file("/", static.pop("/static/index.html"), Link=preload), *starmap(_file, static.items()), *session]
+    yield _file("/", static.pop("/static/index.html"), Link=preload)
+    yield from starmap(_file, static.items())
+    yield Endpoint("POST", "/v1/session", ANYONE, sign_in)
+    yield Endpoint("GET", "/v1/session", PEOPLE, who)
+    yield Endpoint("DELETE", "/v1/session", ANYONE, sign_out)
 
 
 def _require_our_page(request: web.Request) -> None:
-    """Another site's page cannot send a header of its own without our leave, which we never give."""
+    """Refuses a request from another site's page, which cannot send a custom header since we allow no CORS."""
     if CSRF_HEADER not in request.headers:
         raise Problem(403, f"send a {CSRF_HEADER} header")
 
@@ -78,13 +77,13 @@ def _files_in(path: str, folder: Traversable) -> Iterator[tuple[str, Traversable
             yield f"{path}/{entry.name}", entry
 
 
-def _file(path: str, file: Traversable, **more_headers: str) -> web.RouteDef:
+def _file(path: str, file: Traversable, **more_headers: str) -> Endpoint:
     body, kind = file.read_bytes(), _TYPES[PurePosixPath(file.name).suffix]
     headers = _HEADERS | more_headers | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"'}
 
-    async def serve(request: web.Request) -> web.Response:
-        if request.headers.get("If-None-Match") == headers["ETag"]:
+    async def serve(call: Call) -> web.Response:
+        if call.request.headers.get("If-None-Match") == headers["ETag"]:
             return web.Response(status=304, headers=headers)
         return web.Response(body=body, content_type=kind, charset="utf-8", headers=headers)
 
-    return web.get(path, serve)
+    return Endpoint("GET", path, ANYONE, serve)

@@ -4,7 +4,7 @@ import asyncio
 import math
 
 from signoff.console.services import Console
-from signoff.console.views.action_table import Search
+from signoff.processors.audit.filter import Filter
 from signoff.processors.stats.dashboard import by_reviewer
 from signoff.schemas.envelope import WITH_PEOPLE
 from signoff.streams import metrics
@@ -19,7 +19,7 @@ async def keep_gauges(console: Console) -> None:
     while True:
         await console.queue.current.wait()
         _queues(console)
-        metrics.IN_DOUBT.set(await asyncio.to_thread(console.view.table.count, Search(in_doubt=True)))
+        metrics.IN_DOUBT.set(await asyncio.to_thread(console.view.table.count, Filter(in_doubt=True)))
         if console.measures.current.is_set():
             _reviewer(console)
         await asyncio.sleep(_EVERY_SECONDS)
@@ -35,11 +35,11 @@ def _queues(console: Console) -> None:
 
 def _reviewer(console: Console) -> None:
     """Only the model and prompt in use, so that an old one's record raises no alert."""
-    measures = console.measures
+    samples = console.measures
     metrics.REVIEWER_WRONG.clear()
     metrics.SAMPLES_WAITING.clear()
-    for latest in by_reviewer(measures.judged.values(), measures.probings.values())[:1]:
-        metrics.SAMPLES_WAITING.labels(latest["model"]).set(len(measures.unjudged))
+    for latest in by_reviewer(samples.judged.values(), samples.probings.values())[:1]:
+        metrics.SAMPLES_WAITING.labels(latest["model"]).set(len(samples.unjudged))
         for error in ("miss", "false_block"):
             for bound, name in (("estimate", "rate"), ("low", "low"), ("high", "high")):
                 gauge = metrics.REVIEWER_WRONG.labels(latest["model"], latest["prompt_version"], error, bound)

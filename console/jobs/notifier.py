@@ -10,8 +10,8 @@ import msgspec
 from signoff.connectors.notifications import Channel
 from signoff.console.api.summary import sections_since
 from signoff.console.services import Console
-from signoff.console.views.action_table import Search
 from signoff.processors import notifications
+from signoff.processors.audit.filter import Filter
 from signoff.processors.gate.notifications import is_owed
 from signoff.schemas.envelope import Envelope, Notice
 from signoff.schemas.messages import Notify, Ping
@@ -58,7 +58,7 @@ class Notifier:
     async def _owed(self, notice: Notice) -> list[Envelope]:
         if notice is Notice.IN_DOUBT:
             doubts = await asyncio.to_thread(
-                self._console.view.table.search, Search(in_doubt=True), _MAX_IN_ONE_MESSAGE
+                self._console.view.table.search, Filter(in_doubt=True), _MAX_IN_ONE_MESSAGE
             )
             return [each for each in doubts if is_owed(each, notice)]
         shares, now = (self._settings.remind_at, self._settings.escalate_at), now_ms()

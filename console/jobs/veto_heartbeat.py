@@ -1,4 +1,4 @@
-"""Vouches to the gate for the time in which this console showed each action in a veto window."""
+"""Reports to the gate how long this console has been up to take a veto of each action in a veto window."""
 
 import asyncio
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from signoff.streams.clock import now_ms
 
 _TICK_SECONDS = 0.1
 _FIRST_REPORT_MS = 1000
-_REPORTS_PER_WINDOW = 10  # so a crash takes at most a tenth of a window with it
+_REPORTS_PER_WINDOW = 10  # so a crash loses at most a tenth of a window's count
 _LONGEST_STALL_MS = 3000  # of this process or of Kafka; in a longer one no veto could have been taken
 
 

@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +13,7 @@ import sqlalchemy as sql
 from signoff.config.settings import Config
 from signoff.console.errors import Problem
 from signoff.console.views.sql_dialects import Postgres, Sqlite
+from signoff.processors.audit.filter import ONE_OF_FIELDS, Filter, subject_of, target_id
 from signoff.processors.stats.decisions import Rulings, rulings_of
 from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.envelope import Envelope
@@ -48,7 +48,7 @@ _actions = sql.Table(
     sql.Column("envelope", sql.LargeBinary),
     sql.Index("by_time", "created_at", "id"),
     sql.Index("by_status", "status", "created_at"),
-    # Partial, so that the many ordinary rows cost them nothing.
+    # These indexes are partial, so that writing an ordinary row does not touch them.
     sql.Index(
         "doubts", "created_at", "id", sqlite_where=sql.text("in_doubt = 1"), postgresql_where=sql.text("in_doubt")
     ),
@@ -71,53 +71,19 @@ class Rebuilding(Problem):
         return "finding that its table or the audit topic is not as it left them"
 
 
-@dataclass
-class Search:
-    """Values of one list are alternatives, except that every label must be there."""
-
-    status: list[str] = field(default_factory=list)
-    waiting_for: list[str] = field(default_factory=list)
-    risk_level: list[str] = field(default_factory=list)
-    agent: list[str] = field(default_factory=list)
-    type: str | None = None  # a pattern
-    labels: list[str] = field(default_factory=list)  # NAME=VALUE
-    rule: str | None = None
-    target: str | None = None
-    in_doubt: bool = False
-    reviewed: bool = False
-    edited_subject: str | None = None
-    erased: bool | None = None
-    moved_since: int | None = None
-    moved_until: int | None = None
-    since: int | None = None
-    until: int | None = None
-    before: tuple[int, str] | None = None  # where the last page ended
-
-
-class _Targeted(msgspec.Struct):
-    target: Any = None
-
-
-_TARGET = msgspec.json.Decoder(_Targeted)
 _RULINGS = msgspec.json.Decoder(Rulings)
 
 
 def _tag(kind: str, text: object) -> str:
-    """A hash, so that a search needs no escaping and minds the case."""
+    """A hash of the text, so that a search for it needs no escaping and is case-sensitive."""
     return hashlib.blake2b(f"{kind} {text}".encode(errors="replace"), digest_size=9).hexdigest() + " "
-
-
-def subject_of(envelope: Envelope, target: Any) -> str:
-    """The same for all that one agent does, of one type, to one target."""
-    return _tag("subject", (envelope.agent, envelope.type, target))
 
 
 def _row(value: bytes) -> dict[str, Any]:
     envelope = ENVELOPE.decode(value)
-    target = _TARGET.decode(envelope.proposal).target
     tags = [_tag("label", f"{name}={text}") for name, text in envelope.labels.items()]
     tags += [_tag("rule", rule) for rule in envelope.rules]
-    tags.append(_tag("target", target.get("id") if isinstance(target, dict) else target))
+    tags.append(_tag("target", target_id(envelope)))
     return {
         "id": envelope.id,
         "version": envelope.version,
@@ -132,7 +98,7 @@ def _row(value: bytes) -> dict[str, Any]:
         "in_doubt": envelope.is_in_doubt,
         "erased": envelope.erased,
         "reviewed": envelope.review is not None,
-        "edited_subject": subject_of(envelope, target) if envelope.edits else None,
+        "edited_subject": _tag("subject", subject_of(envelope)) if envelope.edits else None,
         "rulings": msgspec.json.encode(rulings) if (rulings := rulings_of(envelope)) else None,
         "envelope": value,
     }
@@ -174,7 +140,7 @@ class Table:
             self._check(connection)
 
     def save(self, values: Iterable[bytes], positions: Mapping[int, int]) -> None:
-        """Consoles that share the table write in one order, so that they never deadlock, and the newest row stands."""
+        """Keeps each action's newest version. Rows go in id order, so that consoles sharing a table never deadlock."""
         rows = sorted((row for row in map(_row, values) if row["agent"] != OPERATIONS), key=lambda row: row["id"])
         marks = [{"partition": p, "topic_id": self._source, "offset": positions[p]} for p in sorted(positions)]
         with self._connection() as connection:
@@ -198,26 +164,17 @@ class Table:
             row = connection.execute(sql.select(_actions.c.envelope).where(_actions.c.id == action_id)).first()
         return self._decoded(ENVELOPE.decode, row.envelope) if row else None
 
-    def search(self, search: Search, limit: int) -> list[Envelope]:
+    def search(self, wanted: Filter, limit: int) -> list[Envelope]:
         """Newest first."""
         newest_first = _actions.c.created_at.desc(), _actions.c.id.desc()
-        query = (
-            sql.select(_actions.c.envelope)
-            .where(*_conditions(search, self.database))
-            .order_by(*newest_first)
-            .limit(limit)
-        )
+        query = sql.select(_actions.c.envelope).where(*_conditions(wanted, self.database)).order_by(*newest_first)
         with self._connection() as connection:
-            return [self._decoded(ENVELOPE.decode, value) for value in connection.scalars(query)]
+            return [self._decoded(ENVELOPE.decode, value) for value in connection.scalars(query.limit(limit))]
 
-    def count(self, search: Search) -> int:
+    def count(self, wanted: Filter) -> int:
+        query = sql.select(sql.func.count()).select_from(_actions).where(*_conditions(wanted, self.database))
         with self._connection() as connection:
-            return (
-                connection.scalar(
-                    sql.select(sql.func.count()).select_from(_actions).where(*_conditions(search, self.database))
-                )
-                or 0
-            )
+            return connection.scalar(query) or 0
 
     def erased_among(self, action_ids: Collection[str]) -> set[str]:
         query = sql.select(_actions.c.id).where(_actions.c.id.in_(action_ids), _actions.c.erased == sql.true())
@@ -283,27 +240,30 @@ def _newest(connection: sql.Connection) -> int:
     return connection.scalar(sql.select(sql.func.max(_actions.c.created_at))) or 0
 
 
-def _conditions(search: Search, database: Sqlite | Postgres) -> Iterable[sql.ColumnElement[bool]]:
+def _conditions(wanted: Filter, database: Sqlite | Postgres) -> Iterable[sql.ColumnElement[bool]]:
+    """The SQL for `Filter.matches`."""
+    if wanted.actor or wanted.text:
+        raise ValueError("the table has no column for `actor` or `text`; search the audit log for those")
     columns = _actions.c
-    for name in ("status", "waiting_for", "risk_level", "agent"):
-        if values := getattr(search, name):
+    for name in ONE_OF_FIELDS:
+        if values := getattr(wanted, name):
             yield columns[name].in_([value for value in values if "\0" not in value])  # PostgreSQL refuses a NUL
-    if search.type:
-        yield database.matches(columns.type, search.type)
-    tagged = [*(("label", label) for label in search.labels), ("rule", search.rule), ("target", search.target)]
+    if wanted.type:
+        yield database.matches(columns.type, wanted.type)
+    tagged = [*(("label", label) for label in wanted.label), ("rule", wanted.rule), ("target", wanted.target)]
     yield from (columns.tags.contains(_tag(kind, text)) for kind, text in tagged if text)
-    yield from (columns[name] == sql.true() for name in ("in_doubt", "reviewed") if getattr(search, name))
-    if search.edited_subject:
-        yield columns.edited_subject == search.edited_subject
-    if search.erased is not None:
-        yield columns.erased == search.erased
-    if search.moved_until is not None:
-        yield columns.moved_at < search.moved_until
-    if search.moved_since is not None:
-        yield columns.moved_at >= search.moved_since
-    if search.since is not None:
-        yield columns.created_at >= search.since
-    if search.until is not None:
-        yield columns.created_at < search.until
-    if search.before:
-        yield sql.tuple_(columns.created_at, columns.id) < search.before
+    yield from (columns[name] == sql.true() for name in ("in_doubt", "reviewed") if getattr(wanted, name))
+    if wanted.edited_subject:
+        yield columns.edited_subject == _tag("subject", wanted.edited_subject)
+    if wanted.erased is not None:
+        yield columns.erased == wanted.erased
+    if wanted.since is not None:
+        yield columns.created_at >= wanted.since
+    if wanted.until is not None:
+        yield columns.created_at < wanted.until
+    if wanted.moved_since is not None:
+        yield columns.moved_at >= wanted.moved_since
+    if wanted.moved_until is not None:
+        yield columns.moved_at < wanted.moved_until
+    if wanted.before:
+        yield sql.tuple_(columns.created_at, columns.id) < wanted.before

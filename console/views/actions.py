@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from aiokafka.errors import KafkaError
 
-from signoff.console.views.action_table import Rebuilding, Search, Table
+from signoff.console.views.action_table import Rebuilding, Table
+from signoff.processors.audit.filter import Filter
 from signoff.schemas import ids
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.serde.codec import ENVELOPE
@@ -71,7 +72,7 @@ class View:
             self._start_again()
         return await self._follower.catch_up(seconds, lambda each: not action_id or each == ids.partition_of(action_id))
 
-    async def search(self, search: Search, limit: int) -> list[Envelope]:
+    async def search(self, search: Filter, limit: int) -> list[Envelope]:
         async def read() -> list[Envelope]:
             await self.refresh()
             return await asyncio.to_thread(self.table.search, search, limit)

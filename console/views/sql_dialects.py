@@ -11,10 +11,10 @@ from typing import Any
 import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
 
+from signoff.processors.audit.filter import as_glob, as_regex
 from signoff.schemas.errors import UserError
 
 _ROWS_PER_STATEMENT = 60  # before 3.32, SQLite binds at most 999 values
-_GLOB_PART = re.compile(r"\[\^?\]?[^\]]*\]|.", re.DOTALL)
 _DAMAGE_CODES = (
     sqlite3.SQLITE_CORRUPT,
     sqlite3.SQLITE_NOTADB,
@@ -50,7 +50,7 @@ class Sqlite:
         self._file = self._file_now()
 
     def flaw(self) -> str | None:
-        """An open connection goes on reading a deleted file, and reads a truncated one from its cache."""
+        """Says if the file was deleted, replaced or truncated, which an open connection would not notice."""
         before, now = self._file, self._file_now()
         if now[0] != before[0] or now[1] < before[1]:
             return "its file was deleted, replaced or truncated"
@@ -78,7 +78,7 @@ class Sqlite:
             connection.exec_driver_sql(text.replace(one, ", ".join([one] * len(some))), values)
 
     def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
-        return column.op("GLOB", is_comparison=True)(pattern)
+        return column.op("GLOB", is_comparison=True)(as_glob(pattern))
 
 
 class Postgres:
@@ -125,28 +125,14 @@ class Postgres:
         connection.execute(insert, rows)
 
     def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
-        return column.regexp_match(f"^{''.join(map(_as_regex, _GLOB_PART.findall(pattern)))}$")
+        return column.regexp_match(as_regex(pattern))
 
 
 def _create_all(tables: sql.MetaData, connection: sql.Connection, schema: str | None) -> None:
-    """The tables hold only together: positions without their actions would skip those for good."""
+    """Makes all the tables anew if one is missing, because positions without their rows would skip those actions."""
     if not tables.tables.keys() <= set(sql.inspect(connection).get_table_names(schema)):
         tables.drop_all(connection)
         tables.create_all(connection)
-
-
-def _as_regex(part: str) -> str:
-    """One part of a pattern, as SQLite's GLOB reads it."""
-    if len(part) == 1:
-        return {"*": ".*", "?": ".", "[": "(?!)"}.get(part) or _literal(part)
-    negated = part[1] == "^"
-    spans = [(low, high or low) for low, high in re.findall(r"(.)(?:-(.))?", part[1 + negated : -1], re.DOTALL)]
-    members = "".join(f"{_literal(low)}-{_literal(max(low, high))}" for low, high in spans)
-    return f"[{'^' * negated}{members}]" if members else "(?!)"
-
-
-def _literal(character: str) -> str:
-    return f"\\U{ord(character):08x}"
 
 
 def _tune(connection: Any, _: Any) -> None:

@@ -1,54 +1,112 @@
-"""Which envelopes a search of the audit log wants."""
+"""Which actions a search selects. console/views/action_table.py turns the same filter into SQL."""
 
 import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 from signoff.schemas.envelope import Envelope
 
+ONE_OF_FIELDS = ("status", "waiting_for", "risk_level", "agent")
 _JSON_PLACES = ("proposal", "result", "observed", "inverse")
 _POSSESSIVE = re.compile(r"^['\u2019]s\b")
+_GLOB_PART = re.compile(r"\[\^?\]?[^\]]*\]|.", re.DOTALL)
+_SPAN = re.compile(r"(.)(?:(?<!^\])-(.))?", re.DOTALL)  # a leading ] starts no range
 _REACH = 8  # how many characters on each side of a match are looked at
 
 
 @dataclass(frozen=True)
-class Query:
-    """Values of one list are alternatives, except that every label must be there."""
+class Filter:
+    """Values of one list are alternatives, except that every label must be there. An empty field selects all."""
 
     status: Sequence[str] = ()
+    waiting_for: Sequence[str] = ()
+    risk_level: Sequence[str] = ()
     agent: Sequence[str] = ()
     label: Sequence[str] = ()  # NAME=VALUE
-    type: str | None = None
+    type: str | None = None  # a pattern
     rule: str | None = None
     target: str | None = None
     actor: str | None = None
     text: str | None = None
-    since: int | None = None
+    in_doubt: bool = False
+    reviewed: bool = False
+    erased: bool | None = None
+    edited_subject: str | None = None  # from `subject_of`; selects only actions that a person edited
+    since: int | None = None  # when it was proposed
     until: int | None = None
+    moved_since: int | None = None  # when its status last changed
+    moved_until: int | None = None
+    before: tuple[int, str] | None = None  # the time and id at which the previous page ended
 
     def matches(self, envelope: Envelope) -> bool:
-        proposed_at = envelope.history[0].at
         return (
-            (not self.status or envelope.status in self.status)
-            and (not self.agent or envelope.agent in self.agent)
+            all(not getattr(self, name) or getattr(envelope, name) in getattr(self, name) for name in ONE_OF_FIELDS)
             and (not self.label or {f"{name}={text}" for name, text in envelope.labels.items()} >= set(self.label))
-            and (self.type is None or fnmatchcase(envelope.type, self.type))
-            and (self.rule is None or self.rule in envelope.rules)
-            and (self.target is None or _target_of(envelope) == self.target)
-            and (self.actor is None or any(entry.actor == self.actor for entry in envelope.history))
-            and (self.text is None or _mentions(envelope, self.text))
-            and (self.since is None or proposed_at >= self.since)
-            and (self.until is None or proposed_at < self.until)
+            and (not self.type or bool(re.match(as_regex(self.type), envelope.type)))
+            and (not self.rule or self.rule in envelope.rules)
+            and (not self.target or target_id(envelope) == self.target)
+            and (not self.actor or any(entry.actor == self.actor for entry in envelope.history))
+            and (not self.text or _mentions(envelope, self.text))
+            and (not self.in_doubt or envelope.is_in_doubt)
+            and (not self.reviewed or envelope.review is not None)
+            and self.erased in (None, envelope.erased)
+            and (not self.edited_subject or (bool(envelope.edits) and subject_of(envelope) == self.edited_subject))
+            and _is_within(envelope.history[0].at, self.since, self.until)
+            and _is_within(envelope.moved_at, self.moved_since, self.moved_until)
+            and (not self.before or (envelope.history[0].at, envelope.id) < self.before)
         )
 
 
-def _target_of(envelope: Envelope) -> str:
-    target = json.loads(envelope.proposal).get("target", "")
-    return str(target.get("id", "") if isinstance(target, dict) else target)
+class _Targeted(msgspec.Struct):
+    target: Any = None
+
+
+_TARGET = msgspec.json.Decoder(_Targeted)
+
+
+def target_id(envelope: Envelope) -> str:
+    target = _TARGET.decode(envelope.proposal).target
+    found = target.get("id") if isinstance(target, dict) else target
+    return "" if found is None else str(found)
+
+
+def subject_of(envelope: Envelope) -> str:
+    """A text that is equal for actions with the same agent, type and target."""
+    return str((envelope.agent, envelope.type, _TARGET.decode(envelope.proposal).target))
+
+
+def as_glob(pattern: str) -> str:
+    """A pattern of types for SQLite's GLOB, which negates a set only with `^`, and would stop reading at a NUL."""
+    return pattern.replace("[!", "[^").replace("\0", "\1")
+
+
+@lru_cache(maxsize=16)
+def as_regex(pattern: str) -> str:
+    """The same pattern as a regular expression, for Python and PostgreSQL."""
+    return f"^{''.join(map(_part_as_regex, _GLOB_PART.findall(as_glob(pattern))))}$"
+
+
+def _part_as_regex(part: str) -> str:
+    if len(part) == 1:
+        return {"*": ".*", "?": ".", "[": "(?!)"}.get(part) or _literal(part)
+    negated = part[1] == "^"
+    spans = _SPAN.findall(part[1 + negated : -1])
+    members = "".join(f"{_literal(low)}-{_literal(max(low, high))}" for low, high in spans)
+    return f"[{'^' * negated}{members}]" if members else "(?!)"
+
+
+def _literal(character: str) -> str:
+    return f"\\U{ord(character):08x}"
+
+
+def _is_within(at: int, since: int | None, until: int | None) -> bool:
+    return (since is None or at >= since) and (until is None or at < until)
 
 
 def places_of_word(envelope: Envelope, text: str) -> list[str]:
@@ -129,10 +187,10 @@ def _joins(character: str) -> bool:
 
 
 def _forms(text: str) -> set[str]:
-    """As it is, and as JSON spells it."""
+    """The text as given, and as JSON would escape it."""
     return {_folded(form) for form in (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])}
 
 
 def _folded(text: str) -> str:
-    """An accent may be part of its letter, or follow it."""
+    """Folds case, and joins each accent to its letter, so that both spellings compare equal."""
     return unicodedata.normalize("NFC", text.casefold())

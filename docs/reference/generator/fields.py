@@ -16,7 +16,7 @@ from markup import NOTES, code, table
 from pydantic import BaseModel, BeforeValidator
 from pydantic.fields import FieldInfo
 
-from signoff.console.api.actions import Moment
+from signoff.console.api.params import Moment
 from signoff.schemas.address import Address
 from signoff.schemas.yaml_loader import Duration
 

@@ -21,7 +21,6 @@ from signoff.console.app import ENDPOINTS
 from signoff.processors.gate.lifecycle import NEXT_STATUS, NEXT_UNDO_STATUS, PERMIT_EVENTS, REVISABLE, WAITS
 from signoff.schemas.envelope import UNSETTLED, Status
 from signoff.schemas.policy import PolicyFile
-from signoff.schemas.proposal import ProposalFields
 from signoff.schemas.topics import Topic
 from signoff.streams import metrics as declared
 from signoff.streams.kafka.acls import NEEDS
@@ -62,9 +61,9 @@ def http() -> Iterator[str]:
     notes = notes_on("routes", routes)
     for name, route in routes.items():
         yield f"## {name}"
-        yield f"{inspect.getdoc(route.endpoint)} {notes[name].get('more', '')}"
+        yield f"{inspect.getdoc(route.handler)} {notes[name].get('more', '')}"
         yield f"For {notes[name]['who']}." + " The body is a [proposal](../integrating/proposals.md)." * (
-            route.body is ProposalFields
+            route.takes_proposal
         )
         if inputs := list(_inputs(route)):
             yield table(("name", "in", "type", "default", "meaning"), inputs)

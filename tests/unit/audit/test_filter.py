@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from signoff.processors.audit.filter import Query, places_of_word
+from signoff.processors.audit.filter import Filter, places_of_word
 from signoff.schemas.envelope import Edit, Review
 from signoff.schemas.verdict import Level
 from support.simulated_gate import SimulatedGate
@@ -39,7 +39,7 @@ def test_what_counts_as_a_whole_word(text, whole, not_whole):
     envelope = gate.get(gate.propose("note").outcome.id)
     for value in whole + not_whole:
         holding = replace(envelope, result=json.dumps({"value": value}))
-        assert Query(text=text).matches(holding)
+        assert Filter(text=text).matches(holding)
         assert bool(places_of_word(holding, text)) == (value in whole), value
 
 
@@ -56,7 +56,7 @@ def test_what_counts_as_a_whole_word(text, whole, not_whole):
     ],
 )
 def test_a_search_for_text_finds_it_wherever_an_erasure_would_remove_it(place):
-    gate, query = SimulatedGate(POLICY), Query(text="zoé")
+    gate, query = SimulatedGate(POLICY), Filter(text="zoé")
     envelope = gate.get(gate.propose("note").outcome.id)
     assert (query.matches(envelope), query.matches(replace(envelope, **place))) == (False, True)
     assert places_of_word(replace(envelope, **place), "zoé")[0].startswith(*place)

@@ -10,6 +10,7 @@ from sqlalchemy.exc import OperationalError
 
 from signoff import protocol
 from signoff.console.api import actions
+from signoff.console.api.params import Waiting
 from signoff.console.api.routing import Call
 from signoff.console.errors import as_problems
 from signoff.console.producer import KafkaAway
@@ -38,7 +39,7 @@ async def test_a_503_or_504_says_to_resend_under_the_request_id(outage):
             raise outage
 
     async def handle(request):
-        return await actions.propose(Call(console, Mock(), request))
+        return await actions.propose.handler(Call(console, Mock(), request), Waiting())
 
     console, app = Mock(), web.Application(middlewares=[as_problems])
     console.config.max_proposal_bytes, console.link.propose = 1000, propose

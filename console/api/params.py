@@ -1,0 +1,81 @@
+"""Parameters that several endpoints share."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, StrictBool
+
+from signoff.console.api.routing import Input
+from signoff.console.errors import Problem
+from signoff.processors.audit.filter import Filter
+from signoff.processors.findings import mask_secrets
+from signoff.processors.gate.lifecycle import MAX_REASON
+from signoff.schemas.envelope import Status, Wait
+from signoff.schemas.times import parse_moment
+from signoff.schemas.verdict import Level
+from signoff.streams.clock import now_ms
+
+MAX_WAIT_SECONDS = 3600
+MAX_ITEMS = 1000
+
+Moment = Annotated[int, BeforeValidator(lambda text: parse_moment(text, now_ms()), json_schema_input_type=str)]
+Reason = Annotated[
+    str,
+    Field(max_length=MAX_REASON),
+    BeforeValidator(lambda text: mask_secrets(text) if isinstance(text, str) else text or ""),
+]
+Digest = Annotated[str, Field(min_length=1, max_length=64, description="The digest of what you saw.")]
+
+
+def _one_of(names: Any) -> Any:
+    return Literal[tuple(name.value for name in names)]
+
+
+class Waiting(Input):
+    wait: Annotated[
+        float, Field(ge=0, allow_inf_nan=False, description="Seconds to hold the reply, up to an hour.")
+    ] = 0
+
+    @property
+    def seconds(self) -> float:
+        return min(self.wait, MAX_WAIT_SECONDS)
+
+
+class FilterParams(Input):
+    # The fields of `Filter` that a request may set.
+    status: list[_one_of(Status)] = []  # type: ignore[valid-type]
+    waiting_for: list[_one_of(Wait)] = []  # type: ignore[valid-type]
+    risk_level: list[_one_of(Level)] = []  # type: ignore[valid-type]
+    agent: list[str] = []
+    type: Annotated[str, Field(max_length=200)] | None = None
+    label: list[str] = []
+    rule: str | None = None
+    target: str | None = None
+    in_doubt: Annotated[bool, Field(description="Only those whose call, or whose undo, is in doubt.")] = False
+    since: Moment | None = None
+    until: Moment | None = None
+
+    def as_filter(self) -> Filter:
+        if any("=" not in label and ":" not in label for label in self.label):
+            raise Problem(422, "label: should be NAME=VALUE", "label")
+        labels = [label if "=" in label else label.replace(":", "=", 1) for label in self.label]
+        return Filter(**self.model_dump(include=set(FilterParams.model_fields) - {"label"}), label=labels)
+
+
+class Page(FilterParams):
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,15}\.act_\w+$")] | None = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+class Why(Input):
+    reason: Reason = ""
+
+
+class Reversal(Why):
+    force: Annotated[
+        StrictBool,
+        Field(description="Undo even if the connector cannot read the record, overwriting any later change."),
+    ] = False
+
+
+class Named(Input):
+    id: Annotated[str, Field(pattern=r"^act_[0-9a-f]{32}_[0-9]{1,5}$")]
