@@ -26,16 +26,16 @@ chaos: install
 reference: install
 	$(BIN)/python docs/reference/generator docs/reference
 
-# mypy and import-linter need the folders laid out as the one package that they install as.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@mkdir -p build/linked/signoff && find build/linked -type l ! -exec test -e {} \; -delete
-	@ln -sf $(abspath $(wildcard sdk/[a-z]*) sdk/__init__.py $(FOLDERS)) build/linked/signoff/
 	$(BIN)/mypy
 	PYTHONPATH=build/linked $(BIN)/lint-imports --no-cache
 
+# Editors, mypy and import-linter need the folders laid out as the one package that they install as.
 install: .venv/installed
+	@mkdir -p build/linked/signoff && find build/linked -type l ! -exec test -e {} \; -delete
+	@ln -sf $(abspath $(wildcard sdk/[a-z]*) sdk/__init__.py $(FOLDERS)) build/linked/signoff/
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q -c constraints.txt uv; }
