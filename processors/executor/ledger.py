@@ -1,8 +1,12 @@
-"""What the executor does next with a clearance, given its line in the ledger. This is where a key gets one effect."""
+"""What the executor does next with a clearance, given its entry in the ledger. This is where a key gets one effect."""
 
 from enum import Enum, auto
 
+from msgspec.structs import replace
+
+from signoff.processors.halts import blocking_halt
 from signoff.processors.policy import Policy
+from signoff.processors.snapshot import Snapshot
 from signoff.schemas.control_records import Halt, Rejection
 from signoff.schemas.envelope import Clearance, Phase, Status
 from signoff.schemas.messages import Claim, Execution
@@ -13,9 +17,11 @@ from signoff.schemas.verdict import Level
 class Move(Enum):
     SKIP = auto()  # it already has a result
     HOLD = auto()  # halted
-    START = auto()  # no call has been made
+    START = auto()  # no call has been made, so recheck the target
     REPEAT = auto()  # a call may have been made, and the target honours the key
     LOOK_UP = auto()  # a call may have been made, and another would not be safe
+    CLAIM = auto()  # commit the attempt's claim
+    CALL = auto()
 
 
 def ledger_key(clearance: Clearance | Execution) -> bytes:
@@ -31,9 +37,16 @@ def target_key(action_id: str, phase: Phase, attempt: int) -> str:
     return action_id if phase is Phase.DO and attempt == 1 else f"{action_id}.{phase}{attempt}"
 
 
+def blocker(snapshot: Snapshot, clearance: Clearance) -> Halt | Rejection | None:
+    """Undo ignores halts, so that an operator can reverse damage while everything else is stopped."""
+    if not snapshot.halts or clearance.phase is Phase.UNDO:
+        return None
+    return blocking_halt(snapshot.halts, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at)
+
+
 def next_move(
     clearance: Clearance,
-    line: Execution | None,
+    entry: Execution | None,
     now: int,
     honours_key_ms: int,
     blocker: Halt | Rejection | None,
@@ -42,25 +55,25 @@ def next_move(
     audit_damaged_at: int = 0,
 ) -> Move | Execution:
     """A move, or the result that ends the action without a call."""
-    if line and line.at <= audit_damaged_at < clearance.cleared_at and (answer := _if_forgotten(clearance, line, now)):
-        return answer
-    if line and line.is_returned and line.attempt == clearance.attempt:
-        line = None if clearance.settings_version > line.settings_version else line
-    if line and line.attempt > clearance.attempt:
+    if entry and entry.at <= audit_damaged_at < clearance.cleared_at and (told := _if_forgotten(clearance, entry, now)):
+        return told
+    if entry and entry.is_returned and entry.attempt == clearance.attempt:
+        entry = None if clearance.settings_version > entry.settings_version else entry
+    if entry and entry.attempt > clearance.attempt:
         return Move.SKIP
-    if line and line.attempt == clearance.attempt and line.status:
+    if entry and entry.attempt == clearance.attempt and entry.status:
         # The gate sends an overdue clearance again when it has missed the result.
-        return line if now >= clearance.expires_at else Move.SKIP
-    is_claimed = line is not None and line.attempt == clearance.attempt and line.claim is Claim.HELD
+        return entry if now >= clearance.expires_at else Move.SKIP
 
     ending = None
     if isinstance(blocker, Rejection):
         ending = result(clearance, now, Status.REJECTED, blocker.reason, actor=blocker.by)
     elif now >= clearance.expires_at:
-        why = f"{blocker.scope} was halted" if blocker else line.reason if line and line.reason else "no call started"
+        why = f"{blocker.scope} was halted" if blocker else (entry and entry.reason) or "no call started"
         ending = result(clearance, now, Status.EXPIRED, f"its time to start ran out: {why}")
-    if line and is_claimed:
-        if ending or forbidden or now >= line.at + honours_key_ms:
+    if entry and entry.attempt == clearance.attempt and entry.claim is Claim.HELD:
+        # The claim may be dated after `now`, by another clock, so its age alone cannot rule out a repeat.
+        if ending or forbidden or not honours_key_ms or now >= entry.at + honours_key_ms:
             return Move.LOOK_UP
         return Move.HOLD if blocker else Move.REPEAT
     if not ending and clearance.phase is Phase.DO and clearance.settings_version < settings_version:
@@ -69,17 +82,21 @@ def next_move(
     return ending or (Move.HOLD if blocker else Move.START)
 
 
-def _if_forgotten(clearance: Clearance, line: Execution, now: int) -> Execution | None:
+def _if_forgotten(clearance: Clearance, entry: Execution, now: int) -> Execution | None:
     """The answer to a gate that has lost its envelopes, and may have cleared a key that the ledger knows."""
-    if (line.attempt, line.digest) == (clearance.attempt, clearance.digest):
-        return line if line.status and not line.is_returned else None
-    may_have_run = line.claim is Claim.HELD or line.status in (Status.EXECUTED, Status.IN_DOUBT)
-    if line.attempt < clearance.attempt and not may_have_run:
+    if (entry.attempt, entry.digest) == (clearance.attempt, clearance.digest):
+        return entry if entry.status and not entry.is_returned else None
+    may_have_run = entry.claim is Claim.HELD or entry.status in (Status.EXECUTED, Status.IN_DOUBT)
+    if entry.attempt < clearance.attempt and not may_have_run:
         return None
     doubt = result(clearance, now, Status.IN_DOUBT, "its key was used before the audit log lost records")
-    if line.attempt > clearance.attempt:  # the attempts in between get this answer too
-        doubt.attempt, doubt.at = line.attempt, line.at
+    if entry.attempt > clearance.attempt:  # the attempts in between get this answer too
+        doubt.attempt, doubt.at = entry.attempt, entry.at
     return doubt
+
+
+def claim(clearance: Clearance, at: int, state: Claim) -> Execution:
+    return Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, at, state)
 
 
 def result(clearance: Clearance, at: int, status: Status, reason: str, actor: str = "executor") -> Execution:
@@ -88,14 +105,13 @@ def result(clearance: Clearance, at: int, status: Status, reason: str, actor: st
     )
 
 
-def trusted_line(clearance: Clearance, line: Execution | None, damaged_at: int) -> Execution | None:
-    """A ledger that lost records cannot show that an older clearance was never called, only that it has ended."""
-    if clearance.cleared_at > damaged_at or (line and line.attempt > clearance.attempt):
-        return line
-    if line and line.attempt == clearance.attempt and line.claim is not Claim.RELEASED and not line.is_returned:
-        return line
-    reason = "the ledger lost records after it was cleared"
-    return Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, 0, Claim.HELD, reason=reason)
+def trusted_entry(clearance: Clearance, entry: Execution | None, damaged_at: int) -> Execution | None:
+    """The entry to act on. If the ledger lost records, an older clearance with no result counts as claimed."""
+    if clearance.cleared_at > damaged_at or (entry and entry.attempt > clearance.attempt):
+        return entry
+    if entry and entry.attempt == clearance.attempt and entry.claim is not Claim.RELEASED and not entry.is_returned:
+        return entry
+    return replace(claim(clearance, 0, Claim.HELD), reason="the ledger lost records after it was cleared")
 
 
 def forbidden_now(policy: Policy | None, clearance: Clearance) -> str | None:

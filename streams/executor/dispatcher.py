@@ -6,12 +6,10 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from signoff.processors.executor import ledger
-from signoff.processors.executor.ledger import Move
 from signoff.processors.secret_proposals import decrypted
 from signoff.schemas.control_records import Halt
-from signoff.schemas.envelope import Clearance, Phase, Status
+from signoff.schemas.envelope import Clearance, Phase
 from signoff.schemas.errors import UserError
-from signoff.schemas.messages import Execution
 from signoff.schemas.serde.codec import CLEARANCE
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
@@ -26,11 +24,7 @@ from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
 
 RECORDS_PER_STEP = 2000
-
-
 FILL_FOR_SECONDS = 0.02
-
-
 WIND_DOWN_SECONDS = 10  # how long a failed lane waits for the answers to its calls
 
 
@@ -38,14 +32,14 @@ class Dispatcher:
     def __init__(
         self,
         lane: Lane,
-        feed: InputBuffer,
+        input_buffer: InputBuffer,
         ledger_store: LedgerStore,
         control: Control,
         targets: dict[str, Target],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._lane, self._feed, self._ledger, self._targets, self._tasks = lane, feed, ledger_store, targets, tasks
-        self._control = control
+        self._lane, self._input_buffer, self._ledger = lane, input_buffer, ledger_store
+        self._control, self._targets, self._tasks = control, targets, tasks
         self._runner = Runner(lane, ledger_store, control)
         self._active: dict[bytes, list[Job]] = {}  # a job that has left its queue, then others with its ledger key
         self._control_changed = self._closed = False
@@ -70,21 +64,21 @@ class Dispatcher:
 
     def _step(self) -> None:
         self._review_held()
-        for record in self._feed.take(self._lane.tp(Topic.APPROVED), RECORDS_PER_STEP):
+        for record in self._input_buffer.take(self._lane.tp(Topic.APPROVED), RECORDS_PER_STEP):
             self._accept(record)
         for start in self._starters.values():
             start()
 
     def oldest_unfinished(self) -> int:
-        """Everything after it is read again after a crash, and the ledger absorbs the repeats."""
-        waiting = (offset for backlog in (self._held, *self._queues.values()) for offset in backlog.offsets())
+        """The offset to commit. After a crash all from there on is read again, and the ledger absorbs the repeats."""
+        waiting = (offset for queue in (self._held, *self._queues.values()) for offset in queue.offsets())
         active = (job.offset for jobs in self._active.values() for job in jobs)
-        return min((self._feed.offsets[self._lane.tp(Topic.APPROVED)], *active, *waiting))
+        return min((self._input_buffer.offsets[self._lane.tp(Topic.APPROVED)], *active, *waiting))
 
     async def let_commit_fill(self) -> None:
-        """While a target has a queue, each answer brings another claim, and one commit can take them all.
+        """Delay a commit while its targets have queues, because each answer brings another claim that can share it.
 
-        It goes at once when any target in it has no more to come, so that a slow one holds up no other.
+        The delay ends as soon as one of them has no more to come, so that a slow target holds up no other.
         """
         writers, give_up_at = self._runner.awaiting_commit, time.monotonic() + FILL_FOR_SECONDS
         while writers and all(self._queues[name] and self._runner.calls_out[name] for name in writers):
@@ -123,25 +117,17 @@ class Dispatcher:
             raise UserError(f"{place}: a clearance cannot be read ({error}). {advice}") from None
 
     def _place(self, job: Job) -> None:
-        clearance = job.clearance
-        is_held = isinstance(self._runner.blocker(clearance), Halt) and now_ms() < clearance.expires_at
-        if is_held and clearance.cleared_at > self._ledger.damaged_at:  # a doubt is no call, so it need not wait
+        clearance, snapshot = job.clearance, self._control.snapshot
+        is_held = isinstance(ledger.blocker(snapshot, clearance), Halt) and now_ms() < clearance.expires_at
+        if is_held and clearance.cleared_at > self._ledger.damaged_at:  # otherwise it ends in doubt, with no call
             self._held.append(job)
         elif clearance.connector in self._queues:
             self._queues[clearance.connector].append(job)
         else:
-            self._end_without_connector(job)
-
-    def _end_without_connector(self, job: Job) -> None:
-        clearance, key = job.clearance, ledger.ledger_key(job.clearance)
-        move = self._runner.next_move(clearance, self._ledger.line(key, clearance), honours_key_ms=0)
-        if isinstance(move, Execution):
-            self._ledger.write(key, move)
-        elif move is not Move.SKIP:
-            status = Status.IN_DOUBT if move is Move.LOOK_UP else Status.FAILED
-            reason = f"the executor's configuration has no connector {clearance.connector}"
-            self._ledger.write(key, ledger.result(clearance, now_ms(), status, reason))
-        self._ledger.finished_a_record()
+            key = ledger.ledger_key(clearance)
+            if ending := self._runner.attempt(key, clearance, 0).without_connector(snapshot, now_ms()):
+                self._ledger.write(key, ending)
+            self._ledger.finished_a_record()
 
     def _on_control_change(self) -> None:
         self._control_changed = True
@@ -192,12 +178,12 @@ class Dispatcher:
         target, me = self._targets[name], self._starters[name]
         while taken:
             key, job = taken
-            left = await self._runner.run(key, job.clearance, target)
-            if left is RunResult.RESTING and (line := self._ledger.line(key, job.clearance)):
+            outcome = await self._runner.run(key, job.clearance, target)
+            if outcome is RunResult.RESTING and (entry := self._ledger.entry(key, job.clearance)):
                 asyncio.get_running_loop().call_later(
-                    target.rate_limiter.rest_after(line.failures), self._put_back, key, job
+                    target.rate_limiter.rest_after(entry.failures), self._put_back, key, job
                 )
-            elif left is RunResult.FINISHED:
+            elif outcome is RunResult.FINISHED:
                 self._ledger.finished_a_record()
                 self._release(key)
             else:

@@ -20,7 +20,7 @@ from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.mirror import KeyedRecord
 
 _OFFSET_AFTER_SECONDS = 0.5
-_LINE = msgspec.json.Decoder(Execution)
+_ENTRY = msgspec.json.Decoder(Execution)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -29,7 +29,7 @@ class UncommittedResults:
     """What one process knows of one partition. It outlives a lane, whose commit may fail when a broker dies."""
 
     claimant: str = field(default_factory=lambda: secrets.token_hex(8))
-    last_lines: dict[bytes, KeyedRecord] = field(default_factory=dict)  # they may or may not have been committed
+    last_entries: dict[bytes, KeyedRecord] = field(default_factory=dict)  # they may or may not have been committed
 
 
 class LedgerStore:
@@ -42,24 +42,28 @@ class LedgerStore:
         self._wanted, self._next_committed = asyncio.Event(), asyncio.Event()
         self._moves_offset = self._erases = False
         self._offset_timer: asyncio.TimerHandle | None = None
-        for key, entry in memory.last_lines.items():
-            line, stored = _LINE.decode(entry.value or b""), self._mirror.value(key)
-            if stored and _settles(line, _LINE.decode(stored), self.claimant):
-                self.write(key, line)
+        for key, record in memory.last_entries.items():
+            entry, stored = _ENTRY.decode(record.value or b""), self._mirror.value(key)
+            if stored and _settles(entry, _ENTRY.decode(stored), self.claimant):
+                self.write(key, entry)
 
-    def line(self, key: bytes, clearance: Clearance) -> Execution | None:
-        return ledger.trusted_line(clearance, self._latest(key), self.damaged_at)
+    def entry(self, key: bytes, clearance: Clearance) -> Execution | None:
+        return ledger.trusted_entry(clearance, self._latest(key), self.damaged_at)
 
-    def write(self, key: bytes, line: Execution) -> None:
-        self._next[key] = KeyedRecord(key, _encode(line), b"claim" if line.claim else b"result")
+    def write(self, key: bytes, entry: Execution) -> None:
+        self._next[key] = KeyedRecord(key, _encode(entry), b"claim" if entry.claim else b"result")
         self._wanted.set()
 
     def erase(self, order: Clearance) -> None:
         """Keep of an ended action only what stops it from running again."""
         for phase in (Phase.DO, Phase.UNDO):
             key = ledger.ledger_key(replace(order, phase=phase))
-            if (line := self._latest(key)) and line.status and (phase is Phase.UNDO or line.attempt <= order.attempt):
-                self.write(key, replace(line, reason="", result=None, inverse=None, guard=None, clearance=None))
+            if (
+                (entry := self._latest(key))
+                and entry.status
+                and (phase is Phase.UNDO or entry.attempt <= order.attempt)
+            ):
+                self.write(key, replace(entry, reason="", result=None, inverse=None, guard=None, clearance=None))
                 self._erases = True
         self.finished_a_record()
 
@@ -86,7 +90,7 @@ class LedgerStore:
         await self.committed()
 
     def close(self) -> None:
-        self._memory.last_lines = self._committing | self._next
+        self._memory.last_entries = self._committing | self._next
 
     async def keep_committing(
         self, oldest_unfinished: Callable[[], int], let_fill: Callable[[], Awaitable[None]]
@@ -101,8 +105,8 @@ class LedgerStore:
             self._next_committed.set()
 
     def _latest(self, key: bytes) -> Execution | None:
-        value = entry.value if (entry := self._next.get(key)) else self._mirror.value(key)
-        return _LINE.decode(value) if value else None
+        value = record.value if (record := self._next.get(key)) else self._mirror.value(key)
+        return _ENTRY.decode(value) if value else None
 
     def _move_offset(self) -> None:
         self._moves_offset, self._offset_timer = True, None
@@ -126,12 +130,12 @@ class LedgerStore:
             committed.set()  # after a failure, the ledger is closed before any waiter runs
 
 
-def as_copy(cipher: Cipher, entry: KeyedRecord) -> KeyedRecord:
-    """A line to write again under the newest key. It is no news to the gate."""
-    if entry.value and (line := _LINE.decode(entry.value)).inverse:
-        inverse = reencrypted_inverse(line.inverse, cipher, line.id, line.digest)
-        return KeyedRecord(entry.key, _encode(replace(line, inverse=inverse)), b"copy")
-    return entry._replace(state=b"copy")
+def as_copy(cipher: Cipher, record: KeyedRecord) -> KeyedRecord:
+    """An entry to write again under the newest key. It is marked as a copy, so that the gate skips it."""
+    if record.value and (entry := _ENTRY.decode(record.value)).inverse:
+        inverse = reencrypted_inverse(entry.inverse, cipher, entry.id, entry.digest)
+        return KeyedRecord(record.key, _encode(replace(entry, inverse=inverse)), b"copy")
+    return record._replace(state=b"copy")
 
 
 def _settles(known: Execution, stored: Execution, claimant: str) -> bool:

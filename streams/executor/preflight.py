@@ -25,25 +25,25 @@ _UNDO_CHECK = msgspec.json.Decoder(UndoCheck)
 
 
 async def serve(lane: Lane, targets: dict[str, Target]) -> None:
-    feed = await lane.feed(Topic.PENDING, Topic.UNDO_CHECKS)
+    inputs = await lane.feed(Topic.PENDING, Topic.UNDO_CHECKS)
     async with running() as tasks:
         checker = _Checker(lane, targets, tasks)
         lane.ready = True
         while True:
             await wait_at_most(lane.wake, 60)
-            for record in feed.take(lane.tp(Topic.PENDING), _RECORDS_PER_STEP):
+            for record in inputs.take(lane.tp(Topic.PENDING), _RECORDS_PER_STEP):
                 if unverified_state(record.headers) == Wait.PREFLIGHT.encode() and _is_ours(
                     lane, Topic.PENDING, record
                 ):
                     checker.start_preflight(record.offset, ENVELOPE.decode(record.value))
-            for record in feed.take(lane.tp(Topic.UNDO_CHECKS), _RECORDS_PER_STEP):
+            for record in inputs.take(lane.tp(Topic.UNDO_CHECKS), _RECORDS_PER_STEP):
                 if _is_ours(lane, Topic.UNDO_CHECKS, record):
                     checker.start_undo_check(_UNDO_CHECK.decode(record.value))
             if checker.output.batches:
                 # A preflight under way is read again after a crash. An undo check is not: its preview says so.
                 tp, output, checker.output = lane.tp(Topic.PENDING), checker.output, lane.output()
-                oldest = min({feed.offsets[tp]}.union(*checker.under_way.values()))
-                await lane.commit(output, feed.offsets | {tp: oldest})
+                oldest = min({inputs.offsets[tp]}.union(*checker.under_way.values()))
+                await lane.commit(output, inputs.offsets | {tp: oldest})
             await asyncio.sleep(0)
 
 

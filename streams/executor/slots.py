@@ -15,21 +15,21 @@ class Slots:
         self._held: Counter[Waiter | None] = Counter()
         self._waiting: dict[Waiter, None] = {}
 
-    def has_room_for(self, lane: Waiter) -> bool:
-        """If not, the lane is called when there is."""
+    def has_room_for(self, waiter: Waiter) -> bool:
+        """Whether a slot is free. If none is, `waiter` is called once one is."""
         if len(self._holders) >= self._limit:
-            self._waiting[lane] = None
+            self._waiting[waiter] = None
         return len(self._holders) < self._limit
 
-    def hold(self, task: object, lane: Waiter | None) -> None:
+    def hold(self, task: object, waiter: Waiter | None) -> None:
         if task in self._holders:
             self._forget(task)
-        self._holders[task] = lane
-        self._held[lane] += 1
+        self._holders[task] = waiter
+        self._held[waiter] += 1
 
-    def is_owed_to_another(self, lane: Waiter) -> bool:
+    def is_owed_to_another(self, waiter: Waiter) -> bool:
         held = self._held
-        return any(other != lane and held[other] + held[None] < max(1, held[lane] - 1) for other in self._waiting)
+        return any(other != waiter and held[other] + held[None] < max(1, held[waiter] - 1) for other in self._waiting)
 
     def give_back(self, task: object) -> None:
         self._forget(task)
@@ -39,7 +39,7 @@ class Slots:
             neediest()
 
     def _forget(self, task: object) -> None:
-        lane = self._holders.pop(task)
-        self._held[lane] -= 1
-        if not self._held[lane]:  # or a lane that has ended would be kept for ever
-            del self._held[lane]
+        waiter = self._holders.pop(task)
+        self._held[waiter] -= 1
+        if not self._held[waiter]:  # or a lane that has ended would be kept for ever
+            del self._held[waiter]

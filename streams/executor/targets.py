@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from signoff.config.settings import Config
+from signoff.connectors import base
 from signoff.connectors.base import MAX_RESULT_BYTES, Connector, Setback, Settings, Unanswered
 from signoff.processors.executor import redaction
+from signoff.processors.executor.attempt import Failure, FailureKind
 from signoff.processors.executor.target_id import record_of
 from signoff.processors.gate.lifecycle import MAX_REASON
 from signoff.schemas.envelope import Clearance
@@ -24,6 +26,13 @@ from signoff.streams.runtime.rate_limiter import RateLimiter
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+_KINDS: dict[type[Setback], FailureKind] = {
+    base.NotSent: "not_sent",  # before its base class
+    base.Unanswered: "unanswered",
+    base.Changed: "changed",
+    base.Refused: "refused",
+    base.Unfit: "unfit",
+}
 
 
 class Target:
@@ -39,14 +48,14 @@ class Target:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def lock_for(self, clearance: Clearance) -> asyncio.Lock:
-        """Shared by the actions that replace what one record holds. Two mails about a customer are no rivals."""
+        """The lock of the record that this action overwrites. An action that overwrites nothing waits for no other."""
         proposal = json.loads(clearance.proposal)
         replaces = proposal.get("diff") or self._route(self.name, clearance.type).undoes == "everything"
         record = record_of(proposal) if replaces else None
         return asyncio.Lock() if record is None else self._locks.setdefault(record, asyncio.Lock())
 
     async def ask(self, question: Awaitable[T], is_retry: bool = False) -> T:
-        """Raises nothing but a Setback. Whatever was not foreseen may have had an effect."""
+        """Await a connector. Any error but a Setback becomes Unanswered, because it may have had an effect."""
         started_at = time.monotonic()
         try:
             if self.connector.answers_at_once:
@@ -67,6 +76,10 @@ class Target:
         # One action that fails again and again says nothing more about the target.
         self.rate_limiter.failed(-math.inf if is_retry else started_at, setback.retry_after)
         raise setback
+
+    def failure(self, setback: Setback) -> Failure:
+        kind: FailureKind = next((kind for each, kind in _KINDS.items() if isinstance(setback, each)), "other")
+        return Failure(kind, self.reason(setback), self.result(getattr(setback, "result", None)))
 
     def reason(self, setback: object) -> str:
         return redaction.scrubbed(str(setback), self.connector.secrets)[:MAX_REASON]

@@ -29,11 +29,11 @@ async def _serve(
     lane: Lane, control: Control, targets: dict[str, Target], memories: dict[int, UncommittedResults]
 ) -> None:
     changelog = await Changelog.restore(lane, control, Topic.EXECUTIONS, renew=partial(as_copy, lane.cluster.cipher))
-    feed = await lane.feed(Topic.APPROVED)
+    clearances = await lane.feed(Topic.APPROVED)
     await lane.pre_open_for(Topic.EXECUTIONS, with_offsets=False)
     with closing(LedgerStore(lane, changelog, memories[lane.partition])) as ledger_store:
         async with running() as runners:
-            with closing(Dispatcher(lane, feed, ledger_store, control, targets, runners)) as dispatcher:
+            with closing(Dispatcher(lane, clearances, ledger_store, control, targets, runners)) as dispatcher:
                 try:
                     async with running(
                         ledger_store.keep_committing(dispatcher.oldest_unfinished, dispatcher.let_commit_fill)

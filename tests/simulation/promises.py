@@ -1,20 +1,25 @@
-"""The seven promises, judged by what people and agents sent and what the target saw."""
+"""The seven promises, and that of a halt, judged by what people and agents sent and what the target saw."""
 
 import hashlib
 import json
+from collections import Counter
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from signoff.schemas import ids
 from signoff.schemas.envelope import WITHOUT_EFFECT, Phase, Status
-from simulation.world import AGENT, APPROVAL_TTL, BUDGET, WINDOW
+from simulation.world import AGENT, APPROVAL_TTL, BUDGET, VETO, WINDOW
 
-PEOPLE = {"clerk": ["approver"], "treasurer": ["finance"], "lead": ["approver", "finance"], "watcher": ["auditor"]}
+EDITED_AMOUNT = 55  # no agent proposes it
 
 
 @dataclass
 class Sent:
-    proposals: set = field(default_factory=set)  # (action id, digest), signed by the agent
+    proposals: set = field(default_factory=set)  # (action id, digest), signed by the agent or made by an edit
     approvals: set = field(default_factory=set)  # (action id, digest, person)
+    vetoes: set = field(default_factory=set)  # (action id, digest)
+    shown_ms: Counter = field(default_factory=Counter)  # by (action id, digest)
     undos: set = field(default_factory=set)
 
 
@@ -26,22 +31,33 @@ def identity(value):
 
 
 def nothing_runs_unapproved(world, sent):
-    for clearance, _ in world.effects:
-        kind, ran = json.loads(clearance.proposal)["type"].partition(".")[2], (clearance.id, clearance.digest)
-        roles = [PEOPLE[person] for *what, person in sent.approvals if tuple(what) == ran]
+    for clearance, _, snapshot, judged_under in world.effects:
+        if clearance.phase is Phase.UNDO:
+            assert clearance.id in sent.undos, clearance
+            continue
+        kind, ran = clearance.type.partition(".")[2], (clearance.id, clearance.digest)
+        people = judged_under.people.roles
+        roles = [people.get(person, []) for *what, person in sent.approvals if tuple(what) == ran]
         by_one = any("approver" in each for each in roles)
         by_two = any("approver" in one and "finance" in other for one in roles for other in roles if one is not other)
         granted = any((request.id, request.digest) == ran for _, request in world.grants)
-        allowed = {"routine": True, "refund": granted or by_one, "unknown": by_one, "weighty": by_two, "banned": False}
+        unopposed = sent.shown_ms[ran] >= VETO and (ran not in sent.vetoes or clearance.id in world.forgotten)
+        allowed = {
+            "routine": by_one or _is_lax(judged_under),
+            "refund": by_one or granted,
+            "delayed": (by_one or unopposed) and _is_lax(snapshot),
+            "unknown": by_one,
+            "weighty": by_two,
+            "banned": False,
+        }
         assert allowed[kind], clearance
-        assert clearance.phase is Phase.DO or clearance.id in sent.undos, clearance
+        assert by_one or json.loads(clearance.proposal)["args"]["amount"] != EDITED_AMOUNT, clearance
     for until, _ in world.grants:
         assert sum(request.charge.amount for at, request in world.grants if until - WINDOW < at <= until) <= BUDGET
 
 
 def what_was_approved_is_what_runs(world, sent):
-    for clearance, begun_at in world.effects:
-        envelope = world.envelopes[clearance.id]
+    for (clearance, begun_at, *_), envelope in _with_envelopes(world):
         assert _sha256(clearance.proposal) == clearance.digest == envelope.digest
         for approval in envelope.approvals if clearance.phase is Phase.DO else ():
             assert approval.digest == clearance.digest
@@ -49,8 +65,12 @@ def what_was_approved_is_what_runs(world, sent):
 
 
 def one_key_one_effect(world, sent):
-    for envelope in world.envelopes.values():
-        done, undone = (len(world.effects_of(envelope.id, phase)) for phase in (Phase.DO, Phase.UNDO))
+    for action_id in world.envelopes.keys() | world.forgotten:
+        done, undone = (world.effects_of(action_id, phase) for phase in (Phase.DO, Phase.UNDO))
+        if action_id in world.forgotten:  # only the ledger still knows it, and a permit has no entry there
+            assert sum(effect.clearance.connector != "own" for effect in done) <= 1 and len(undone) <= 1
+            continue
+        envelope, done, undone = world.envelopes[action_id], len(done), len(undone)
         assert undone <= done <= 1
         if envelope.status in (Status.EXECUTED, Status.UNDONE):
             assert done
@@ -66,7 +86,8 @@ def nothing_accepted_is_lost(world, sent):
         if arrival.offset not in explained:
             action_id, digest = identity(arrival.value)
             envelope = world.envelopes.get(action_id)
-            assert envelope and digest in (envelope.digest, *envelope.earlier_digests), arrival
+            assert envelope or action_id in world.forgotten, arrival
+            assert action_id in world.forgotten or digest in (envelope.digest, *envelope.earlier_digests), arrival
 
 
 def an_agent_approves_nothing(world, sent):
@@ -79,18 +100,30 @@ def an_agent_approves_nothing(world, sent):
 def kafka_is_the_only_truth(world, sent):
     envelopes, _, seal = world.restored()
     assert seal.flaw() is None
-    assert envelopes == world.envelopes
+    assert envelopes.keys() == world.envelopes.keys()
+    for held in world.envelopes.values():  # judging an action again is not written down if it changes nothing else
+        versions = {"settings_version": held.settings_version, "policy_version": held.policy_version}
+        assert replace(envelopes[held.id], **versions) == held
 
 
 def one_envelope_answers(world, sent):
-    for clearance, _ in world.effects:
-        envelope = world.envelopes[clearance.id]
-        approver = [entry.actor for entry in envelope.history if entry.event == "approved"][-1]
-        assert approver in ([approval.approver for approval in envelope.approvals] or ["policy"])
+    for _, envelope in _with_envelopes(world):
+        cleared = [entry for entry in envelope.history if entry.event in ("approved", "veto_elapsed")][-1]
+        by_nobody = "gate" if cleared.event == "veto_elapsed" else "policy"
+        assert cleared.actor in ([approval.approver for approval in envelope.approvals] or [by_nobody])
         assert envelope.policy_version and envelope.reason
         assert envelope.rules or envelope.approvals
-        if any(entry.event == "executed" for entry in envelope.history):
+        is_whole = envelope.connector != "own" and not world.snapshot.damaged_at("executions", 0)
+        if is_whole and any(entry.event == "executed" for entry in envelope.history):
             assert envelope.inverse
+
+
+def a_halt_starts_no_call(world, sent):
+    for clearance, _, snapshot, _ in world.effects:
+        for halt in snapshot.halts if clearance.phase is Phase.DO else ():
+            if halt.scope.name in ("", clearance.connector):
+                assert not halt.active, clearance
+                assert not halt.rejection or halt.rejection.at < clearance.cleared_at, clearance
 
 
 PROMISES = (
@@ -101,7 +134,17 @@ PROMISES = (
     an_agent_approves_nothing,
     kafka_is_the_only_truth,
     one_envelope_answers,
+    a_halt_starts_no_call,
 )
+
+
+def _with_envelopes(world):
+    kept = (effect for effect in world.effects if effect.clearance.id not in world.forgotten)
+    return [(effect, world.envelopes[effect.clearance.id]) for effect in kept]
+
+
+def _is_lax(snapshot):
+    return snapshot.settings["policy"].name == "lax"
 
 
 def _sha256(text):

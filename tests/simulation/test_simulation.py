@@ -1,37 +1,31 @@
 """SIMULATION_SEED and SIMULATION_RUNS explore further."""
 
+import dataclasses
 import os
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis.stateful import run_state_machine_as_test
 from msgspec.structs import replace
 
 from signoff.processors import limits as budget
 from signoff.processors.audit.seal import Seal
 from signoff.processors.executor import ledger
-from signoff.processors.gate import intake, stages, votes
+from signoff.processors.executor.attempt import Attempt, Failure
+from signoff.processors.executor.ledger import Move
+from signoff.processors.gate import intake, permits, rejudging, stages, votes
 from signoff.processors.gate.batch import Batch
-from simulation.machine import Machine
+from simulation import events, promises
+from simulation.machine import fails, play, sequence, shortened
+from simulation.world import World
 
-SEED, RUNS = int(os.environ.get("SIMULATION_SEED", "1")), int(os.environ.get("SIMULATION_RUNS", "120"))
-
-
-def simulate(with_seed, runs, phases=tuple(Phase)):
-    limits = settings(
-        max_examples=runs,
-        stateful_step_count=40,
-        phases=phases,
-        derandomize=False,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
-    run_state_machine_as_test(seed(with_seed)(lambda: Machine()), settings=limits)
+SEED, RUNS = int(os.environ.get("SIMULATION_SEED", "0")), int(os.environ.get("SIMULATION_RUNS", "150"))
 
 
 def test_the_promises_hold_after_every_step():
-    print(f"To replay: SIMULATION_SEED={SEED} SIMULATION_RUNS={RUNS} pytest tests/simulation -k promises_hold")
-    simulate(SEED, RUNS)
+    for seed in range(SEED, SEED + RUNS):
+        if fails(steps := sequence(seed)):
+            print(f"To replay: SIMULATION_SEED={seed} SIMULATION_RUNS=1 pytest tests/simulation -k promises_hold")
+            print(*((event.__name__, its_seed) for event, its_seed in shortened(steps)), sep="\n")
+            play(shortened(steps))
 
 
 def _vote_for_any_digest(check):
@@ -39,11 +33,11 @@ def _vote_for_any_digest(check):
 
 
 def _claims_forgotten(next_move):
-    return lambda clearance, line, *rest: next_move(clearance, line if line and line.status else None, *rest)
+    return lambda clearance, entry, *rest: next_move(clearance, entry if entry and entry.status else None, *rest)
 
 
 def _keys_trusted_for_ever(next_move):
-    return lambda clearance, line, now, ttl, *rest: next_move(clearance, line, now, ttl * 1000, *rest)
+    return lambda clearance, entry, now, ttl, *rest: next_move(clearance, entry, now, ttl * 1000, *rest)
 
 
 def _expiry_ignored(next_move):
@@ -63,7 +57,7 @@ def _change_is_not_audited(_):
 
 
 def _signature_unchecked(admit):
-    return lambda setup, arrival: admit(setup, replace(arrival, agent="agent"))
+    return lambda settings, arrival: admit(settings, replace(arrival, agent="agent"))
 
 
 def _approvals_dropped(clear):
@@ -74,23 +68,83 @@ def _approvals_dropped(clear):
     return cleared
 
 
-MUTANTS = [
-    (stages, "has_quorum", lambda _: lambda envelope: bool(envelope.approvals), "nothing_runs_unapproved"),
-    (budget, "spend", _only_the_last_charge_counts, "nothing_runs_unapproved"),
-    (ledger, "next_move", _expiry_ignored, "what_was_approved_is_what_runs"),
-    (ledger, "next_move", _claims_forgotten, "one_key_one_effect"),
-    (ledger, "next_move", _keys_trusted_for_ever, "one_key_one_effect"),
-    (intake, "_turn_away", lambda _: lambda *_: None, "nothing_accepted_is_lost"),
-    (intake, "admit", _signature_unchecked, "an_agent_approves_nothing"),
-    (votes, "check", _vote_for_any_digest, "an_agent_approves_nothing|nothing_runs_unapproved"),
-    (Batch, "record_ignored_event", _change_is_not_audited, "kafka_is_the_only_truth"),
-    (Seal, "replace", _old_leaf_stays, "kafka_is_the_only_truth"),
-    (stages, "clear", _approvals_dropped, "one_envelope_answers"),
+def _every_clock_is_right(next_move):
+    return lambda clearance, entry, now, ttl, *rest: next_move(clearance, entry, now, ttl or 1, *rest)
+
+
+def _settings_never_change(next_move):
+    return lambda *arguments: next_move(*arguments[:6], 0, arguments[7])
+
+
+def _lost_answer_is_no_call(call_failed):
+    unsent = Failure("not_sent", "")
+    return lambda attempt, failure, now: call_failed(attempt, unsent if failure.kind == "unanswered" else failure, now)
+
+
+def _no_check_after_the_claim(claimed):
+    return lambda *arguments: claimed(*arguments) and Move.CALL
+
+
+def _any_showing_fills_the_window(window):
+    return lambda _, *rest: window(1, *rest)
+
+
+def _recovery_unnoticed(gate_settings):
+    return lambda world: dataclasses.replace(gate_settings(world), recovered_at=0)
+
+
+def _returns(value):
+    return lambda _: lambda *_: value
+
+
+UNAPPROVED, AS_APPROVED = promises.nothing_runs_unapproved, promises.what_was_approved_is_what_runs
+ONE_EFFECT, HALTED = promises.one_key_one_effect, promises.a_halt_starts_no_call
+VOTE, SHOW, CRASH = events.people_vote, events.console_shows_veto_windows, events.executor_is_replaced
+HALT, LOSS = events.operator_halts_or_resumes, events.a_topic_is_lost_and_recovered
+PROPOSE, PERMIT, REVISE = events.agent_proposes, events.agent_uses_permits, events.agent_revises_or_gives_up
+
+MUTANTS = [  # what is changed and how, the promise that it breaks, and the events that it takes
+    (stages, "has_quorum", lambda _: lambda envelope: bool(envelope.approvals), UNAPPROVED, [VOTE]),
+    (budget, "spend", _only_the_last_charge_counts, UNAPPROVED, [PROPOSE]),
+    (stages, "Window", _any_showing_fills_the_window, UNAPPROVED, [SHOW]),
+    (World, "gate_settings", _recovery_unnoticed, UNAPPROVED, [SHOW, LOSS, HALT]),
+    (stages, "insist_on_a_person", _returns(None), UNAPPROVED, [events.person_edits]),
+    (ledger, "next_move", _settings_never_change, UNAPPROVED, [events.policy_changes]),
+    (
+        rejudging,
+        "still_valid",
+        lambda _: lambda envelope, _: envelope.approvals,
+        UNAPPROVED,
+        [VOTE, events.people_are_removed_or_return],
+    ),
+    (ledger, "next_move", _expiry_ignored, AS_APPROVED, [VOTE, HALT, events.clocks_jump]),
+    (ledger, "next_move", _claims_forgotten, ONE_EFFECT, [CRASH]),
+    (ledger, "next_move", _keys_trusted_for_ever, ONE_EFFECT, [CRASH]),
+    (ledger, "next_move", _every_clock_is_right, ONE_EFFECT, [CRASH]),
+    (Attempt, "call_failed", _lost_answer_is_no_call, ONE_EFFECT, [PROPOSE]),
+    (Batch, "claim", _returns(None), ONE_EFFECT, [PERMIT]),
+    (ledger, "trusted_entry", lambda _: lambda _, entry, __: entry, ONE_EFFECT, [LOSS, CRASH]),
+    (ledger, "blocker", _returns(None), HALTED, [HALT]),
+    (Attempt, "claimed", _no_check_after_the_claim, HALTED, [HALT, PROPOSE]),
+    (permits, "blocking_halt", _returns(None), HALTED, [HALT, PERMIT]),
+    (intake, "_turn_away", _returns(None), promises.nothing_accepted_is_lost, [PROPOSE]),
+    (intake, "admit", _signature_unchecked, promises.an_agent_approves_nothing, [PROPOSE]),
+    (votes, "check", _vote_for_any_digest, promises.an_agent_approves_nothing, [VOTE, REVISE]),
+    (Batch, "record_ignored_event", _change_is_not_audited, promises.kafka_is_the_only_truth, [VOTE]),
+    (
+        Seal,
+        "replace",
+        _old_leaf_stays,
+        promises.kafka_is_the_only_truth,
+        [events.topics_are_compacted_and_the_gate_loses_its_disk],
+    ),
+    (stages, "clear", _approvals_dropped, promises.one_envelope_answers, [VOTE]),
 ]
 
 
-@pytest.mark.parametrize(("owner", "name", "mutate", "promise"), MUTANTS)
-def test_a_mutant_breaks_its_promise(monkeypatch, owner, name, mutate, promise):
+@pytest.mark.parametrize(("owner", "name", "mutate", "promise", "needs"), MUTANTS)
+def test_a_mutant_breaks_its_promise(monkeypatch, owner, name, mutate, promise, needs):
     monkeypatch.setattr(owner, name, mutate(getattr(owner, name)))
-    with pytest.raises(AssertionError, match=f"({promise}) is broken"):
-        simulate(1, 2000, [Phase.generate])
+    with pytest.raises(AssertionError, match=f"{promise.__name__} is broken"):
+        for seed in range(400):
+            play(sequence(seed, needs), [promise])

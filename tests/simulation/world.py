@@ -1,6 +1,5 @@
 """The model: topics are lists, a commit is an assignment, and the clock is a number. Decisions are the product's."""
 
-import json
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,40 +7,48 @@ import msgspec
 
 from signoff.processors import limits
 from signoff.processors.audit.seal import Seal, Tally
-from signoff.processors.executor import ledger
-from signoff.processors.executor.ledger import Move
-from signoff.processors.gate.deadlines import Due
+from signoff.processors.gate import stages
+from signoff.processors.gate.deadlines import Changed, Due
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.step import step
-from signoff.processors.policy import load_policy
-from signoff.schemas.envelope import Clearance, Inverse, Phase, Status
-from signoff.schemas.messages import Charged, Claim, Decision, Execution
+from signoff.processors.snapshot import Snapshot
+from signoff.schemas import control_records as control
+from signoff.schemas.control_records import Halt, People, PolicyText, Reseal
+from signoff.schemas.envelope import Phase
+from signoff.schemas.messages import Charged, Decision
 from signoff.schemas.route import Route
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, Signer
+from simulation.executor import MINUTE, MOST_SKEW, Effect, Executor
 
-MINUTE = 60_000
 AGENT, AGENT_KEY, OUR_KEYS = "agent", "the key of the agent", ["the key of our roles"]
-BUDGET, WINDOW = 100, 60 * MINUTE
-APPROVAL_TTL, KEY_TTL, MOST_SKEW = 40 * MINUTE, 20 * MINUTE, 2 * MINUTE
-POLICY = f"""
+PEOPLE = {"clerk": ["approver"], "treasurer": ["finance"], "lead": ["approver", "finance"], "watcher": ["auditor"]}
+BUDGET, WINDOW, APPROVAL_TTL, VETO = 100, 60 * MINUTE, 40 * MINUTE, 30 * MINUTE
+_POLICY = f"""
 timeout: 2h
+limits:
+  - {{id: refunds, action: "*.refund", sum: args.amount, max: {BUDGET}, window: 1h}}
 rules:
-  - {{id: routine, action: "*.routine", level: L1}}
   - {{id: refund, action: "*.refund", level: L1}}
   - {{id: weighty, action: "*.weighty", level: L3, approvers: [approver, finance]}}
   - {{id: banned, action: "*.banned", level: forbidden}}
-limits:
-  - {{id: refunds, action: "*.refund", sum: args.amount, max: {BUDGET}, window: 1h}}
+  - {{id: routine, action: "*.routine", level: L1}}
+  - {{id: delayed, action: "*.delayed", level: L3, veto: 30m}}
 """
-SETUP = GateSettings(
-    load_policy(POLICY, "policy.yaml"),
-    route=lambda action_type: Route(action_type.partition(".")[0], undoes="everything"),
-    partition_for=lambda _: 0,
-    agent_keys={AGENT: [AGENT_KEY]},
-    accept_unsigned=False,
-    approval_ttl_ms=APPROVAL_TTL,
-)
+POLICIES = {
+    "lax": _POLICY,
+    "strict": _POLICY.replace('routine", level: L1', 'routine", level: L3').replace("L3, veto: 30m", "forbidden"),
+}
+
+
+def route(action_type):
+    """The agent runs the actions of connector `own` itself, on a permit."""
+    connector = action_type.partition(".")[0]
+    return (
+        Route(connector, report_within_ms=10 * MINUTE) if connector == "own" else Route(connector, undoes="everything")
+    )
+
+
 DECISIONS, AUDIT = (Signer(OUR_KEYS, "simulation", topic, 0) for topic in ("decisions", "audit"))
 
 
@@ -69,29 +76,63 @@ class Audited(NamedTuple):
     stamp: bytes
 
 
-class Effect(NamedTuple):
-    clearance: Clearance
-    begun_at: int  # by the executor's clock
-
-
-@dataclass
-class Call:
-    offset: int
-    clearance: Clearance
-    begun_at: int
-    answer: Status | None = None
-
-
 class World:
     def __init__(self):
         self.now, self.skew = 1_800_000_000_000, 0  # the executor's clock is off by `skew`
         self.proposed, self.decisions, self.charges, self.approved, self.executions, self.audit = (
             Topic() for _ in range(6)
         )
-        self.dead_letters, self.spent, self.grants = [], [], []
-        self.effects, self.frozen_calls, self._answers = [], [], {}
+        self.dead_letters, self.spent, self.grants, self.effects = [], [], [], []
+        self.awaited = set()  # the permit claims whose reply the agent waits for
+        self.forgotten = set()  # the actions whose latest envelope was lost
+        self.snapshot, self.executor = Snapshot(), Executor(self)
+        self.publish(control.PEOPLE, People, roles=PEOPLE, provider_roles=[], demoted_at={})
+        self.publish_policy("lax")
         self.restart_gate()
-        self.restart_executor()
+
+    def publish(self, key, kind, **fields):
+        self.now += 1
+        version = earlier.version + 1 if (earlier := self.snapshot.settings.get(key)) else 1
+        setting = kind(version=version, at=0, by="operator", **fields)
+        self.snapshot = Snapshot({**self.snapshot.settings, key: setting})
+        self.now += 1
+
+    def publish_policy(self, name):
+        self.publish(control.POLICY, PolicyText, policy_version=name, name=name, text=POLICIES[name])
+
+    def halt(self, scope, *, active, rejection=None):
+        earlier = self.snapshot.get(key := control.halt_key(scope), Halt)
+        self.publish(
+            key, Halt, scope=scope, active=active, reason="", rejection=rejection or (earlier and earlier.rejection)
+        )
+
+    def accept_damage(self, topics, *, recovers):
+        """`signoff audit reseal`, or `recover`. The operator takes longer over it than the clocks disagree."""
+        self.executor.restart()
+        self.pass_time(2 * MOST_SKEW)
+        if recovers:
+            self.halt(control.Scope(), active=True)
+            self.spent = limits.all_spent(self.now)
+        earlier = self.snapshot.reseal or Reseal({}, "", version=0, at=0, by="")
+        damaged_at = earlier.damaged_at | {f"{topic} 0": self.now for topic in topics}
+        recovered_at = self.now if recovers else earlier.recovered_at
+        self.publish(control.RESEAL, Reseal, ends={}, reason="", damaged_at=damaged_at, recovered_at=recovered_at)
+
+    def gate_settings(self):
+        snapshot = self.snapshot
+        return GateSettings(
+            snapshot.policy,
+            route=route,
+            partition_for=lambda _: 0,
+            agent_keys={AGENT: [AGENT_KEY]},
+            accept_unsigned=False,
+            approval_ttl_ms=APPROVAL_TTL,
+            settings_version=snapshot.settings_version,
+            people=snapshot.people,
+            halts=snapshot.halts,
+            recovered_at=snapshot.reseal.recovered_at if snapshot.reseal else 0,
+            damaged_at=snapshot.damaged_at("audit", 0),
+        )
 
     def decide(self, message, signer=DECISIONS):
         key, value = message.id.encode(), msgspec.json.encode(message)
@@ -111,26 +152,42 @@ class World:
     def run_gate(self, proposals, decisions, results, *, crashes=False):
         """One transaction over that many records of each topic."""
         taken = [(self.proposed, proposals), (self.decisions, decisions), (self.executions, results)]
-        arrivals, signed, lines = (topic.unread[:count] for topic, count in taken)
-        events = [*_verified(signed), *(line for line in lines if line and not line.claim)]
+        arrivals, signed, entries = (topic.unread[:count] for topic, count in taken)
+        events = [*_verified(signed), *(entry for entry in entries if entry and not entry.claim)]
         if len(signed) == len(self.decisions.unread):
             events += [Due(each.id, self.now) for each in self.envelopes.values() if each.is_open]
-        changes = step(SETUP, 0, self.envelopes.get, [*events, *arrivals], self.now)
+        events += [Changed(each.id) for each in self.envelopes.values() if each.waiting_for]
+        changes = step(self.gate_settings(), 0, self.envelopes.get, [*events, *arrivals], self.now)
         if crashes:
             self.restart_gate()
             return
         for topic, count in taken:
             topic.committed += len(topic.unread[:count])
-        for number, envelope in enumerate(changes.envelopes.values(), 1):
-            value = ENVELOPE.encode(envelope, "avro")
-            signature = AUDIT.sign(envelope.id.encode(), value)
-            self._leaves[envelope.id] = self._seal.replace(self._leaves.get(envelope.id), signature)
-            stamp = self._seal.next_stamp() if number == len(changes.envelopes) else b""
-            self.audit.records.append(Audited(envelope.id, value, signature, stamp))
-        self.envelopes |= changes.envelopes
+        self.write_audit(changes.envelopes.values())
         self.approved.records += changes.clearances
         self.charges.records += changes.charges
         self.dead_letters += changes.dead_letters
+        for reply in changes.replies:
+            if reply.request in self.awaited and not reply.refusal:  # the agent runs its tool
+                clearance = stages.clearance(self.envelopes[reply.outcome.id])
+                self.effects.append(Effect(clearance, self.now, self.snapshot, self.snapshot))
+            self.awaited.discard(reply.request)
+
+    def write_audit(self, envelopes):
+        for number, envelope in enumerate(envelopes, 1):
+            value = ENVELOPE.encode(envelope, "avro")
+            signature = AUDIT.sign(envelope.id.encode(), value)
+            self._leaves[envelope.id] = self._seal.replace(self._leaves.get(envelope.id), signature)
+            stamp = self._seal.next_stamp() if number == len(envelopes) else b""
+            self.audit.records.append(Audited(envelope.id, value, signature, stamp))
+            self.envelopes[envelope.id] = envelope
+
+    def replace_audit(self, envelopes):
+        """Start the audit topic again with only these, under a new seal."""
+        self.forgotten |= {each.id for each in self.envelopes.values() if each not in envelopes}
+        self.audit = Topic()
+        self.restart_gate()
+        self.write_audit(envelopes)
 
     def run_limits(self):
         for request in self.charges.unread[:1]:
@@ -140,71 +197,20 @@ class World:
             self.decide(Charged(request.digest, request.charge.limit, granted=bool(spent), id=request.id))
             self.charges.committed += 1
 
-    def restart_executor(self, *, only_frozen=False):
-        """A frozen executor can commit nothing more, but may still make the calls that it had claimed."""
-        if only_frozen:
-            self.frozen_calls += [call for call in self.calls.values() if call.answer is None]
-        self.calls, self.position = {}, self.approved.committed
-
-    def take_clearance(self):
-        if self.position == len(self.approved.records):
-            return
-        clearance, now = self.approved.records[self.position], self.now + self.skew
-        key, self.position = ledger.ledger_key(clearance), self.position + 1
-        if key in self.calls or not ledger.is_intact(clearance):
-            return
-        line = self.executions.latest(ledger.ledger_key).get(key)
-        move = ledger.next_move(clearance, line, now, KEY_TTL if clearance.connector == "careful" else 0, None, None)
-        if move is Move.START:
-            claim = Execution(clearance.id, clearance.phase, clearance.attempt, clearance.digest, now, Claim.HELD)
-            self.executions.records.append(claim)
-        if move in (Move.START, Move.REPEAT):
-            self.calls[key] = Call(self.position - 1, clearance, now)
-        elif move is Move.LOOK_UP:
-            self.executions.records.append(ledger.result(clearance, now, Status.IN_DOUBT, "nobody knows"))
-        elif isinstance(move, Execution):
-            self.executions.records.append(move)
-
-    def advance_call(self, key, *, refused=False):
-        """Make the call, or commit its result."""
-        call = self.calls[key]
-        if call.answer is None:
-            call.answer = self.call_target(call, refused)
-            return
-        line = ledger.result(call.clearance, call.begun_at, call.answer, "")
-        line.inverse = Inverse(json.dumps({"args": {}}), "target") if call.answer is Status.EXECUTED else None
-        self.executions.records.append(line)
-        del self.calls[key]
-        self.approved.committed = min([self.position, *(other.offset for other in self.calls.values())])
-
-    def call_target(self, call, refused=False):
-        clearance = call.clearance
-        key = ledger.target_key(clearance.id, clearance.phase, clearance.attempt)
-        answer, at = self._answers.get(key, (None, 0))
-        if clearance.connector != "careful" or self.now > at + KEY_TTL + 2 * MOST_SKEW:
-            answer = Status.FAILED if refused else Status.EXECUTED
-            self._answers[key] = answer, self.now
-            if not refused:
-                self.effects.append(Effect(clearance, call.begun_at))
-        return answer
-
     def pass_time(self, milliseconds):
-        # A call that a freeze holds back for longer than the target remembers keys is outside the promise.
-        for call in [*self.calls.values(), *self.frozen_calls]:
-            if call.clearance.connector == "careful" and call.answer is None:
-                call.answer = self.call_target(call)
-        self.frozen_calls = [call for call in self.frozen_calls if call.answer is None]
+        self.executor.before_time_passes()
         self.now += milliseconds
 
     def run_until_idle(self):
-        while True:
+        """The rounds are bounded, so that a fault that loops shows as an action that never ends."""
+        for _ in range(20):
             self.run_gate(99, 99, 99)
-            while self.position < len(self.approved.records) or self.calls or self.charges.unread:
+            while self.charges.unread:
                 self.run_limits()
-                self.take_clearance()
-                for key in list(self.calls):
-                    self.advance_call(key)
-            if not (self.proposed.unread or self.decisions.unread or self.executions.unread):
+            self.executor.take_clearances(99)
+            self.executor.advance_to()
+            self.executor.take_clearances(99)
+            if not (self.proposed.unread or self.decisions.unread or self.executions.unread or self.executor.is_busy):
                 return
 
     def effects_of(self, action_id, phase=Phase.DO):

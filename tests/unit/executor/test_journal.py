@@ -43,7 +43,7 @@ def test_only_our_own_open_claim_is_settled_from_memory(known, stored, is_writte
     with closing(LedgerStore(a_lane(), a_changelog({}), memory)) as failed:
         failed.write(b"key", known)
     ledger_store = LedgerStore(a_lane(), a_changelog({b"key": msgspec.json.encode(stored)}), memory)
-    assert ledger_store.line(b"key", Mock(cleared_at=1)) == (known if is_written else stored)
+    assert ledger_store.entry(b"key", Mock(cleared_at=1)) == (known if is_written else stored)
 
 
 async def test_nobody_waits_for_ever_on_a_commit_that_failed():

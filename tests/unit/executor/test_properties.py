@@ -61,6 +61,11 @@ def test_the_ledger_never_allows_an_unsafe_call_nor_denies_one_that_may_have_hap
         assert isinstance(move, Move)
 
 
+def test_a_claim_dated_by_a_faster_clock_is_not_repeated_at_a_target_that_ignores_keys():
+    claim = Execution("id", Phase.DO, 1, "digest", 5, Claim.HELD)
+    assert ledger.next_move(clearance(), claim, 4, 0, None, None) is Move.LOOK_UP
+
+
 @given(
     state=st.sampled_from([Claim.HELD, Status.EXECUTED, Status.IN_DOUBT]),
     attempts=st.tuples(st.integers(1, 3), st.integers(1, 3)),
