@@ -81,4 +81,4 @@ class RateLimiter:
         if started_at >= self._failed_at:  # calls that were under way together count as one failure
             self._failed_at = now
             self._backoff = min(self._max_backoff, 2 * self._backoff or _FIRST_BACKOFF)
-            self._next_turn = now + self._backoff
+            self._next_turn = max(self._next_turn, now + self._backoff)

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -136,7 +136,8 @@ def test_slots_keep_their_bound_and_leave_no_lane_waiting(limit, work, random):
 
 
 @given(st.lists(st.tuples(st.floats(0, 0.3), st.sampled_from(["turn", "turn", "success", 0, 2])), min_size=30))
-def test_no_turn_comes_before_retry_after_or_above_the_rate(happenings):
+@example([(0, "turn"), (0, 0), (0.11, "turn")])
+async def test_no_turn_comes_before_retry_after_or_above_the_rate(happenings):
     now, not_before, turns, pacer = 100.0, 0, [], rate_limiter.RateLimiter(rate=5, max_backoff=1)
     with patch.object(rate_limiter, "time") as clock:
         for pause, what in happenings:
@@ -146,7 +147,7 @@ def test_no_turn_comes_before_retry_after_or_above_the_rate(happenings):
             elif what != "turn":
                 pacer.failed(now, retry_after=what)
                 not_before = max(not_before, now + what)
-            elif not pacer._seconds_to_turn():
+            elif await pacer.turn(within_seconds=0):
                 assert now >= not_before
                 turns.append(now)
     assert all(later - earlier > 0.14 for earlier, later in itertools.pairwise(turns))
