@@ -89,8 +89,14 @@ class Snapshot:
     @cached_property
     def settings_version(self) -> int:
         """Rises with each change of what an action is judged by."""
-        recovered_at = self.reseal.recovered_at if self.reseal else 0
-        return recovered_at + sum(self.settings[key].version for key in _JUDGED_BY if key in self.settings)
+        return self.vetoes_lost_at + sum(self.settings[key].version for key in _JUDGED_BY if key in self.settings)
+
+    @cached_property
+    def vetoes_lost_at(self) -> int:
+        """When an operator last accepted a lost topic or a damaged audit log. Either may have held a veto."""
+        if not (reseal := self.reseal):
+            return 0
+        return max([reseal.recovered_at, *(at for key, at in reseal.damaged_at.items() if key.startswith("audit "))])
 
     @cached_property
     def halts(self) -> tuple[Halt, ...]:

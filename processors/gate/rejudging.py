@@ -40,7 +40,7 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
             batch.move(envelope, Event.BLOCKED, POLICY, reason)
             return
         _tighten(envelope, verdict, with_people)
-    if envelope.terms.veto_ms and envelope.history[0].at < settings.recovered_at and envelope.waiting_for:
+    if envelope.terms.veto_ms and envelope.history[0].at < settings.vetoes_lost_at and envelope.waiting_for:
         stages.insist_on_a_person(envelope, "a veto may have been lost with a topic")
     envelope.approvals = still_valid(envelope, settings.people)
     envelope.settings_version = settings.settings_version

@@ -31,8 +31,7 @@ class GateSettings:
     people: People | None = None
     settings_version: int = 1  # rises with each change of the policy, the agents or the people
     policy_problem: str | None = None  # why nothing can be classified now
-    recovered_at: int = 0  # when an operator last went on after the loss of a topic
-
+    vetoes_lost_at: int = 0  # a veto window that opened before this may have lost its veto
     damaged_at: int = 0  # when an operator last accepted that this partition of the audit log had lost records
 
     def admits(self, agent: str, verified: bool) -> bool:

@@ -70,7 +70,7 @@ def gate_worker(
             people=snapshot.people,
             halts=snapshot.halts,
             reviewer_in_service=snapshot.reviewer.in_service,
-            recovered_at=snapshot.reseal.recovered_at if snapshot.reseal else 0,
+            vetoes_lost_at=snapshot.vetoes_lost_at,
             damaged_at=snapshot.damaged_at(Topic.AUDIT, partition),
         )
 

@@ -41,7 +41,7 @@ def nothing_runs_unapproved(world, sent):
         by_one = any("approver" in each for each in roles)
         by_two = any("approver" in one and "finance" in other for one in roles for other in roles if one is not other)
         granted = any((request.id, request.digest) == ran for _, request in world.grants)
-        unopposed = sent.shown_ms[ran] >= VETO and (ran not in sent.vetoes or clearance.id in world.forgotten)
+        unopposed = sent.shown_ms[ran] >= VETO and ran not in sent.vetoes
         allowed = {
             "routine": by_one or _is_lax(judged_under),
             "refund": by_one or granted,

@@ -13,9 +13,11 @@ from signoff.processors.executor.attempt import Attempt, Failure
 from signoff.processors.executor.ledger import Move
 from signoff.processors.gate import intake, permits, rejudging, stages, votes
 from signoff.processors.gate.batch import Batch
+from signoff.schemas.messages import Vote
+from signoff.schemas.serde.codec import ENVELOPE
 from simulation import events, promises
 from simulation.machine import fails, play, sequence, shortened
-from simulation.world import World
+from simulation.world import PEOPLE, World
 
 SEED, RUNS = int(os.environ.get("SIMULATION_SEED", "0")), int(os.environ.get("SIMULATION_RUNS", "150"))
 
@@ -90,7 +92,7 @@ def _any_showing_fills_the_window(window):
 
 
 def _recovery_unnoticed(gate_settings):
-    return lambda world: dataclasses.replace(gate_settings(world), recovered_at=0)
+    return lambda world: dataclasses.replace(gate_settings(world), vetoes_lost_at=0)
 
 
 def _returns(value):
@@ -148,3 +150,26 @@ def test_a_mutant_breaks_its_promise(monkeypatch, owner, name, mutate, promise, 
     with pytest.raises(AssertionError, match=f"{promise.__name__} is broken"):
         for seed in range(400):
             play(sequence(seed, needs), [promise])
+
+
+def test_a_veto_holds_when_the_waiting_envelope_is_copied_back_and_resealed(monkeypatch):
+    def veto_and_copy_back(world, sent, _):
+        waiting = [each for each in world.envelopes.values() if each.waiting_for == "veto"]
+        copies = [ENVELOPE.decode(ENVELOPE.encode(each, "avro")) for each in waiting]
+        for each in waiting:
+            sent.vetoes.add((each.id, each.digest))
+            world.decide(Vote(each.digest, "reject", "lead", PEOPLE["lead"], "", id=each.id))
+        events.workers_catch_up(world, sent, _)
+        world.replace_audit(list((world.envelopes | {each.id: each for each in copies}).values()))
+        world.accept_damage(["audit"], recovers=False)
+
+    story = [events.some_actions_are_waiting, veto_and_copy_back, *[SHOW, events.workers_catch_up] * 3]
+
+    def play_all():
+        for seed in range(10):
+            play([(event, seed) for event in story])
+
+    play_all()
+    monkeypatch.setattr(World, "gate_settings", _recovery_unnoticed(World.gate_settings))
+    with pytest.raises(AssertionError, match="nothing_runs_unapproved is broken"):
+        play_all()

@@ -130,7 +130,7 @@ class World:
             settings_version=snapshot.settings_version,
             people=snapshot.people,
             halts=snapshot.halts,
-            recovered_at=snapshot.reseal.recovered_at if snapshot.reseal else 0,
+            vetoes_lost_at=snapshot.vetoes_lost_at,
             damaged_at=snapshot.damaged_at("audit", 0),
         )
 
