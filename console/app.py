@@ -42,18 +42,18 @@ ENDPOINTS = [each for module in _API_MODULES for each in vars(module).values() i
 @asynccontextmanager
 async def open_console(config: Config, cluster: Cluster, control: Control) -> AsyncIterator[Console]:
     with own_directory(config.data_dir / "console") as directory, closing(Table(config, directory)) as table:
-        view, link, queue = View(control, table), GateClient(cluster), Queue(cluster)
+        view, gate, queue = View(control, table), GateClient(cluster), Queue(cluster)
         sessions = Sessions(config, control)
         console = Console(
-            config, cluster, control, view, link, queue, sessions, Samples(control), RecentOutcomes(cluster)
+            config, cluster, control, view, gate, queue, sessions, Samples(control), RecentOutcomes(cluster)
         )
         async with running(
             keep_running("the view", view.follow),
-            keep_running("the producer", link.producer.stay_open),
-            keep_running("the reader of replies", link.follow),
+            keep_running("the producer", gate.producer.stay_open),
+            keep_running("the reader of replies", gate.follow),
             keep_running("the queue", queue.follow),
-            keep_running("the reader of outcomes", console.tail.follow),
-            keep_running("the reader of reviews", console.measures.follow),
+            keep_running("the reader of outcomes", console.outcomes.follow),
+            keep_running("the reader of reviews", console.samples.follow),
             keep_running("the gauges", partial(keep_gauges, console)),
             keep_running("the keeper of samples", partial(drop_old_and_erased_samples, console)),
         ):
@@ -86,7 +86,7 @@ class Readiness:
     async def _probe(self) -> str:
         if not self._lanes_are_ready():
             return "this process's lanes are not yet serving"
-        if not await self._console.link.gate_answers(1.5):
+        if not await self._console.gate.gate_answers(1.5):
             return "no gate answers on some partition"
         return "" if await self._console.view.catch_up(1) else "the console is still reading the audit topic"
 

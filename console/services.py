@@ -35,11 +35,11 @@ class Console:
     cluster: Cluster
     control: Control
     view: View
-    link: GateClient
+    gate: GateClient
     queue: Queue
     sessions: Sessions
-    measures: Samples
-    tail: RecentOutcomes
+    samples: Samples
+    outcomes: RecentOutcomes
 
     async def find(self, action_id: str, principal: Principal, seconds: float = 0) -> Envelope:
         """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""
@@ -57,16 +57,16 @@ class Console:
         return envelope
 
     async def current_samples(self) -> Samples:
-        if not await self.measures.catch_up(10):
+        if not await self.samples.catch_up(10):
             raise Problem(503, "the console is still reading the reviews topic; try again shortly")
-        return self.measures
+        return self.samples
 
     async def store_sample(self, sample: Sample, value: bytes | None) -> None:
-        await self.link.store(Topic.REVIEWS, ids.partition_of(sample.action_id) or 0, sample.key, value)
+        await self.gate.store(Topic.REVIEWS, ids.partition_of(sample.action_id) or 0, sample.key, value)
 
     async def ask(self, message: Message, advice: str = "sending it again is safe") -> Reply:
         """The gate's reply. `advice` says what to do if none comes in time."""
-        reply = await self.link.tell(message, GATE_ANSWERS_WITHIN_SECONDS)
+        reply = await self.gate.tell(message, GATE_ANSWERS_WITHIN_SECONDS)
         if reply is None:
             raise Problem(504, f"it is stored, but the gate has not answered; {advice}")
         return reply

@@ -56,7 +56,7 @@ async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
 
     trace = trace_in(call.request.headers.items()) if PARENT in call.request.headers else None
     seconds = max(wait, GATE_ANSWERS_WITHIN_SECONDS)
-    answer = await console.link.propose(agent, proposal, body, seconds, trace, request_id=request_id)
+    answer = await console.gate.propose(agent, proposal, body, seconds, trace, request_id=request_id)
     if answer is None:
         return await _not_yet_classified(call, proposal, request_id)
     outcome = outcome_in(answer)

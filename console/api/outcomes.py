@@ -19,7 +19,7 @@ class Following(Waiting):
 @endpoint("GET", "/v1/outcomes", AGENTS)
 async def follow(call: Call, query: Following) -> web.Response:
     """`{items, next}`: this agent's outcomes after `cursor`. With no cursor, `next` is the present. 410: too old."""
-    recent = call.console.tail
+    recent = call.console.outcomes
     if query.cursor is None:
         return reply({"items": [], "next": ".".join(map(str, await recent.now()))})
     outcomes, cursor = await recent.after(call.principal.name, [*map(int, query.cursor.split("."))], query.seconds)

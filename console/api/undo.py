@@ -126,7 +126,7 @@ async def _check_each(console: Console, steps: Iterator[Step], give_up_at: float
             proposal = for_connector(envelope)
             check = UndoCheck(envelope.id, attempt, envelope.agent, name, proposal, step.check, expires_at)
             with suppress(KafkaAway):
-                answer = await console.link.ask_executor(check, seconds)
+                answer = await console.gate.ask_executor(check, seconds)
         if answer is None:
             step.outlook, step.reason = Outlook.UNCHECKED, "the target was not read in time; the undo will read it"
         elif answer.refusal:

@@ -20,7 +20,7 @@ async def keep_gauges(console: Console) -> None:
         await console.queue.current.wait()
         _queues(console)
         metrics.IN_DOUBT.set(await asyncio.to_thread(console.view.table.count, Filter(in_doubt=True)))
-        if console.measures.current.is_set():
+        if console.samples.current.is_set():
             _reviewer(console)
         await asyncio.sleep(_EVERY_SECONDS)
 
@@ -35,7 +35,7 @@ def _queues(console: Console) -> None:
 
 def _reviewer(console: Console) -> None:
     """Only the model and prompt in use, so that an old one's record raises no alert."""
-    samples = console.measures
+    samples = console.samples
     metrics.REVIEWER_WRONG.clear()
     metrics.SAMPLES_WAITING.clear()
     for latest in by_reviewer(samples.judged.values(), samples.probings.values())[:1]:

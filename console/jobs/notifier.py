@@ -68,7 +68,7 @@ class Notifier:
 
     async def _offer(self, envelope: Envelope, notice: Notice) -> bool:
         offer = Notify(envelope.digest, notice, now_ms() + _OFFER_STANDS_MS, id=envelope.id)
-        answer = await self._console.link.tell(offer, 2 * _OFFER_STANDS_MS / 1000)
+        answer = await self._console.gate.tell(offer, 2 * _OFFER_STANDS_MS / 1000)
         return answer is not None and answer.outcome is not None
 
     async def _send_summaries(self) -> None:
@@ -92,7 +92,7 @@ class Notifier:
         """A summary has no envelope to remember it, so the first claim on `decisions` wins."""
         cluster, ours = self._console.cluster, Ping(id=what, request=secrets.token_hex(8))
         decisions = Follower(cluster, Topic.DECISIONS, 0)
-        await self._console.link.send(ours, 0)
+        await self._console.gate.send(ours, 0)
         starts = await cluster.offsets_at(decisions.partitions, since)
         claims = [record.value async for record in decisions.read_once(lambda each: each.key == what.encode(), starts)]
         return claims[:1] == [msgspec.json.encode(ours)]

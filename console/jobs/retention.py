@@ -22,7 +22,7 @@ async def erase_old_content(console: Console) -> None:
         wanted = Filter(erased=False, until=cutoff, moved_until=cutoff)
         while page := await console.view.search(wanted, _PAGE):
             old = [Erase(each.digest, "content_ttl", "", id=each.id) for each in page if not why_not(each)]
-            await asyncio.gather(*(console.link.tell(message, GATE_ANSWERS_WITHIN_SECONDS) for message in old))
+            await asyncio.gather(*(console.gate.tell(message, GATE_ANSWERS_WITHIN_SECONDS) for message in old))
             wanted = replace(wanted, before=(page[-1].history[0].at, page[-1].id))
         await asyncio.sleep(min(_LONGEST_PAUSE_SECONDS, ttl / 10_000))
 
@@ -31,7 +31,7 @@ async def drop_old_and_erased_samples(console: Console) -> None:
     """Deletes unjudged samples that are old or quote an erased action, because a sample is a copy of content."""
     while True:
         await asyncio.sleep(2)
-        if console.measures.current.is_set() and (unjudged := console.measures.unjudged):
+        if console.samples.current.is_set() and (unjudged := console.samples.unjudged):
             quoted = {key: {sample.action_id, *sample.quotes} for key, sample in unjudged.items()}
             erased = await asyncio.to_thread(console.view.table.erased_among, set().union(*quoted.values()))
             for key, action_ids in quoted.items():

@@ -45,7 +45,7 @@ class VetoHeartbeat:
                 if now >= span.report_at:
                     reports.append(Shown(envelope.digest, span.since, now, id=envelope.id))
                     span.report_at = now + _pause(envelope, span.since, now)
-            await asyncio.gather(*map(self._console.link.send, reports))
+            await asyncio.gather(*map(self._console.gate.send, reports))
             await asyncio.sleep(_TICK_SECONDS + len(spans) / 20_000)
 
 

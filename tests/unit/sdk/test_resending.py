@@ -42,7 +42,7 @@ async def test_a_503_or_504_says_to_resend_under_the_request_id(outage):
         return await actions.propose.handler(Call(console, Mock(), request), Waiting())
 
     console, app = Mock(), web.Application(middlewares=[as_problems])
-    console.config.max_proposal_bytes, console.link.propose = 1000, propose
+    console.config.max_proposal_bytes, console.gate.propose = 1000, propose
     console.control.snapshot.loss = console.control.snapshot.policy_problem = None
     app.router.add_post("/", handle)
     async with TestClient(TestServer(app)) as client:
