@@ -11,8 +11,8 @@ from fleet import AGENTS, calls_in_ledger, fleet_on, percentiles
 from harness import action_id, deployed, report, require
 from meter import metering
 
-from signoff.schemas.serde.proposal import encode_proposal
 from signoff.streams.kafka.cluster import connect
+from support.avro_proposals import encode_proposal
 
 ALL_PACKS = "packs: [general, crm, email, files, code]"
 

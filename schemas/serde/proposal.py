@@ -39,13 +39,6 @@ def proposal_from_avro(fields: Json, as_text: Collection[str]) -> Proposal:
     return proposal_from(document)
 
 
-def encode_proposal(document: Json) -> bytes:
-    """The Avro form of a proposal that is given under its first names."""
-    return _AVRO.encode(
-        {name: strict_json.canonical(v).decode() if name in JSON_FIELDS else v for name, v in document.items()}
-    )
-
-
 def _read(name: str, field: Any) -> Any:
     try:
         return strict_json.loads(field.encode())

@@ -11,10 +11,10 @@ from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from signoff.schemas import ids
 from signoff.schemas.messages import Vote
 from signoff.schemas.serde.codec import CLEARANCE
-from signoff.schemas.serde.proposal import encode_proposal
 from signoff.schemas.signing import AGENT_SIGNATURE, OUR_SIGNATURE, Signer, sign_proposal
 from signoff.schemas.topics import Topic
 from signoff.streams.kafka.cluster import Cluster
+from support.avro_proposals import encode_proposal
 from support.deployment import events, secret_of
 from support.processes import eventually
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from signoff.processors.gate.admission import Arrival
-from signoff.schemas.serde.proposal import encode_proposal
 from signoff.schemas.signing import AGENT_SIGNATURE, sign_proposal
+from support.avro_proposals import encode_proposal
 from support.simulated_gate import SimulatedGate
 
 KEYS = {"keyed": ["new-key", "old-key"], "listed": []}

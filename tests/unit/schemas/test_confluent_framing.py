@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.serde.confluent import Framed, Framing, Writer
-from signoff.schemas.serde.proposal import PROPOSAL_SCHEMA, encode_proposal
+from signoff.schemas.serde.proposal import PROPOSAL_SCHEMA
+from support.avro_proposals import encode_proposal
 
 IN_HEADER = Framing(b"\0\0\0\0\1", in_header=True)
 OURS = Framed(IN_HEADER, Writer.of("AVRO", json.dumps(PROPOSAL_SCHEMA)))

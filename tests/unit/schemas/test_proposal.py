@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from signoff.schemas.errors import InvalidProposal, ProposalTooLarge
 from signoff.schemas.proposal import parse_proposal
-from signoff.schemas.serde.proposal import decode_proposal, encode_proposal
+from signoff.schemas.serde.proposal import decode_proposal
 from support import ROOT
+from support.avro_proposals import encode_proposal
 
 LIMIT = 256 * 1024
 scalars = (
