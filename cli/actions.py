@@ -13,7 +13,7 @@ from signoff.cli import plans
 from signoff.cli.api import Api, Json, with_api
 from signoff.cli.cards import say_card, say_outcome
 from signoff.cli.files import read_proposals
-from signoff.cli.options import FILE_OR_STDIN, json_option, reason_option, yes_option
+from signoff.cli.options import FILE_OR_STDIN, reason_option, yes_option
 from signoff.cli.output import say, say_json, say_refused
 from signoff.protocol import action_path
 from signoff.schemas.errors import UserError
@@ -30,7 +30,6 @@ id_argument = click.argument("action_id", metavar="ID")
 @click.option("--confirm-as", metavar="NAME", help="Who confirms the plan.  [default: SIGNOFF_APPROVER_TOKEN]")
 @click.option("--dry-run", is_flag=True, help="Only show the plan's levels.")
 @click.option("--keep-going", is_flag=True, help="Run the plan's other steps when one does not run.")
-@json_option
 @with_api
 def propose(
     api: Api,
@@ -62,7 +61,6 @@ def propose(
 
 
 @click.command()
-@json_option
 @with_api
 def pending(api: Api, as_json: bool) -> None:
     """List what waits for a person, oldest first."""
@@ -84,7 +82,6 @@ def pending(api: Api, as_json: bool) -> None:
 @click.command()
 @id_argument
 @click.option("--wait", type=click.FloatRange(0), default=0, help="Seconds to wait for it to be settled.")
-@json_option
 @with_api
 def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
     """Show an action's envelope: who approved, on what basis, and how to undo it."""
@@ -102,7 +99,6 @@ def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
 )
 @yes_option
 @reason_option
-@json_option
 @with_api
 def approve(
     api: Api, action_id: str, digest: str | None, edits: tuple[str, ...], yes: bool, reason: str, as_json: bool
@@ -145,7 +141,6 @@ def _changes(edits: tuple[str, ...]) -> Json:
 )
 @click.option("--digest", help="The digest of the revision whose call you checked. Needed for a second doubt.")
 @reason_option
-@json_option
 @with_api
 def resolve(api: Api, action_id: str, status: str, digest: str | None, reason: str, as_json: bool) -> None:
     """Say whether a call that is in doubt happened."""
@@ -154,7 +149,6 @@ def resolve(api: Api, action_id: str, status: str, digest: str | None, reason: s
 
 @click.command()
 @id_argument
-@json_option
 @with_api
 def cancel(api: Api, action_id: str, as_json: bool) -> None:
     """Withdraw a pending action, as its agent."""
@@ -163,7 +157,6 @@ def cancel(api: Api, action_id: str, as_json: bool) -> None:
 
 @click.command()
 @id_argument
-@json_option
 @with_api
 def retry(api: Api, action_id: str, as_json: bool) -> None:
     """Propose a failed or expired action again. It is classified afresh."""

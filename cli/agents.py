@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from signoff.cli.api import Api, Json, with_api
-from signoff.cli.options import filter_options, json_option
+from signoff.cli.options import filter_options
 from signoff.cli.output import say, say_json
 
 _FATES = {
@@ -29,7 +29,6 @@ def prompt(for_plans: bool) -> None:
 @click.command()
 @click.option("--since", default="7d", show_default=True, help="A time, or a span before now.")
 @filter_options("until", "agent")
-@json_option
 @with_api
 def observed(api: Api, since: str, until: str | None, agent: tuple[str, ...], as_json: bool) -> None:
     """Report what the policy would have stopped among the actions of agents in observe mode."""

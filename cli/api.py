@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from signoff import Client, protocol
-from signoff.cli.options import config_option
+from signoff.cli.options import config_option, json_option
 from signoff.schemas.errors import UserError
 
 Json = dict[str, Any]
@@ -34,8 +34,9 @@ class Api(Client):
 
 
 def with_api(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command an `api`, from SIGNOFF_URL and SIGNOFF_TOKEN or else from the configuration."""
+    """Gives the command `--json`, and an `api` from SIGNOFF_URL and SIGNOFF_TOKEN or else from the configuration."""
 
+    @json_option
     @click.option("--as", "name", metavar="NAME", help="Use this agent's or person's secret from the configuration.")
     @config_option
     @functools.wraps(command)

@@ -11,7 +11,7 @@ import click
 
 from signoff.cli.api import Api, Json, with_api
 from signoff.cli.cards import say_card, say_outcome
-from signoff.cli.options import filter_options, given, json_option, reason_option, together, yes_option
+from signoff.cli.options import filter_options, given, reason_option, together, yes_option
 from signoff.cli.output import confirm, say, say_json
 from signoff.protocol import action_path
 from signoff.schemas.errors import UserError
@@ -35,7 +35,6 @@ _one_or_many = together(
     click.option("--dry-run", is_flag=True, help="Only show what would happen."),
     yes_option,
     reason_option,
-    json_option,
     with_api,
 )
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from signoff.cli.api import Api, Json, with_api
-from signoff.cli.options import json_option, reason_option, together, yes_option
+from signoff.cli.options import reason_option, together, yes_option
 from signoff.cli.output import say, say_json
 from signoff.schemas.errors import UserError
 
@@ -20,7 +20,6 @@ _scope_options = together(
 @click.command()
 @_scope_options
 @reason_option
-@json_option
 @with_api
 def halt(api: Api, reason: str, as_json: bool, **scope: Any) -> None:
     """Start no more calls: for everything, or for one agent, type or connector. Undo still works."""
@@ -37,7 +36,6 @@ def halt(api: Api, reason: str, as_json: bool, **scope: Any) -> None:
 @click.option("--dry-run", is_flag=True, help="Only show what is held.")
 @yes_option
 @reason_option
-@json_option
 @with_api
 def resume(
     api: Api, every: bool, reject: bool, dry_run: bool, yes: bool, reason: str, as_json: bool, **scope: Any

@@ -3,14 +3,12 @@
 import click
 
 from signoff.cli.api import Api, with_api
-from signoff.cli.options import json_option
 from signoff.cli.output import say, say_json
 
 
 @click.command()
 @click.option("--since", default="12h", show_default=True, help="A span before now, or a time in ISO 8601.")
 @click.option("--limit", type=click.IntRange(1, 200), default=20, show_default=True, help="Actions in each section.")
-@json_option
 @with_api
 def summary(api: Api, since: str, limit: int, as_json: bool) -> None:
     """What needs you, what ran at L1, what the reviewer noted, and what was blocked and why."""

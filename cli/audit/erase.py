@@ -11,7 +11,7 @@ import click
 from signoff import Refused
 from signoff.cli.api import Api, Json, with_api
 from signoff.cli.audit.search import matching
-from signoff.cli.options import filter_options, given, json_option, reason_option, yes_option
+from signoff.cli.options import filter_options, given, reason_option, yes_option
 from signoff.cli.output import confirm, say, say_json
 from signoff.protocol import action_path
 
@@ -24,7 +24,6 @@ _PREVIEWED = 20
 @click.option("--dry-run", is_flag=True, help="Only show what would be erased.")
 @yes_option
 @reason_option
-@json_option
 @with_api
 def erase(
     api: Api, action_ids: tuple[str, ...], dry_run: bool, yes: bool, reason: str, as_json: bool, **filters: Any

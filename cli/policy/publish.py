@@ -7,7 +7,7 @@ import click
 
 from signoff.cli.api import Api, with_api
 from signoff.cli.files import read_text
-from signoff.cli.options import FILE, json_option
+from signoff.cli.options import FILE
 from signoff.cli.output import say, say_json
 from signoff.cli.policy.commands import configured_policy, policy_option
 from signoff.schemas.errors import UserError
@@ -16,7 +16,6 @@ from signoff.schemas.errors import UserError
 @click.command()
 @click.argument("file", type=FILE, required=False)
 @policy_option
-@json_option
 @with_api
 def publish(api: Api, file: Path | None, policy_path: Path | None, as_json: bool) -> None:
     """Put a policy in force on every worker, with no restart. It must load and pass its own tests."""
@@ -33,7 +32,6 @@ def publish(api: Api, file: Path | None, policy_path: Path | None, as_json: bool
 
 @click.command()
 @click.argument("version", required=False)
-@json_option
 @with_api
 def versions(api: Api, version: str | None, as_json: bool) -> None:
     """List every version of the policy that has been in use, or print one."""

@@ -45,7 +45,6 @@ def evaluate(
 
 @reviewer.command()
 @click.option("--since", default="24h", show_default=True, help="A time, or a span before now.")
-@json_option
 @with_api
 def stats(api: Api, since: str, as_json: bool) -> None:
     """Print the live figures of the rules, the AI reviewer and people."""
@@ -80,7 +79,6 @@ def stats(api: Api, since: str, as_json: bool) -> None:
 
 @reviewer.command()
 @_why
-@json_option
 @with_api
 def suspend(api: Api, reason: str, as_json: bool) -> None:
     """Send L2 to people, until `restore`."""
@@ -89,7 +87,6 @@ def suspend(api: Api, reason: str, as_json: bool) -> None:
 
 @reviewer.command()
 @_why
-@json_option
 @with_api
 def restore(api: Api, reason: str, as_json: bool) -> None:
     """Give L2 back to the reviewer. Only its verdicts from now on can take it out again."""
