@@ -19,7 +19,7 @@ from signoff.console.errors import Problem
 from signoff.console.services import outcome_in
 from signoff.processors.executor import redaction
 from signoff.processors.findings.masking import masked
-from signoff.processors.gate.lifecycle import Event
+from signoff.processors.gate.lifecycle import MAX_HISTORY, Event
 from signoff.processors.old_values import as_shown, secrets_in
 from signoff.processors.presentation.card import is_reversible
 from signoff.processors.secret_proposals import decrypted
@@ -131,8 +131,11 @@ async def cancel(call: Call) -> web.Response:
 async def resolve(call: Call, body: Resolution) -> web.Response:
     """An operator says whether a call that is in doubt happened. If an earlier one was in doubt too, give `digest`."""
     envelope = await call.action()
-    if body.digest is None and sum(entry.event == Event.IN_DOUBT for entry in envelope.history) > 1:
-        raise Problem(409, "digest: an earlier revision was in doubt too; name the one that you checked", "digest")
+    doubts = sum(entry.event == Event.IN_DOUBT for entry in envelope.history)
+    if body.digest is None and (doubts > 1 or len(envelope.history) >= MAX_HISTORY):  # a full history drops entries
+        raise Problem(
+            409, "digest: an earlier revision may have been in doubt too; name the one that you checked", "digest"
+        )
     undo_attempt = envelope.undo.attempt if envelope.undo else 0
     if body.digest not in (None, envelope.digest) or body.undo_attempt not in (None, undo_attempt):
         raise Problem(409, "this is not the action's latest call; read the action again")
