@@ -1,9 +1,10 @@
 """What the gate knows of its deployment while it handles one batch."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from signoff.processors.policy import Policy
+from signoff.processors.snapshot import Snapshot
 from signoff.schemas.control_records import Agents, Halt, People
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES
 from signoff.schemas.route import Route
@@ -33,6 +34,21 @@ class GateSettings:
     policy_problem: str | None = None  # why nothing can be classified now
     vetoes_lost_at: int = 0  # a veto window that opened before this may have lost its veto
     damaged_at: int = 0  # when an operator last accepted that this partition of the audit log had lost records
+
+    def under(self, snapshot: Snapshot, partition: int) -> "GateSettings":
+        """These settings, with what `control` says now."""
+        return replace(
+            self,
+            policy=snapshot.policy or self.policy,
+            policy_problem=snapshot.loss or snapshot.policy_problem,
+            settings_version=snapshot.settings_version,
+            agents=snapshot.agents,
+            people=snapshot.people,
+            halts=snapshot.halts,
+            reviewer_in_service=snapshot.reviewer.in_service,
+            vetoes_lost_at=snapshot.vetoes_lost_at,
+            damaged_at=snapshot.damaged_at("audit", partition),
+        )
 
     def admits(self, agent: str, verified: bool) -> bool:
         listed = self.agents.names if self.agents else self.agent_keys

@@ -4,8 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -59,28 +58,13 @@ def gate_worker(
         review_within_ms=config.reviewer.overdue if config.reviewer else None,
     )
 
-    def current_settings(partition: int) -> GateSettings:
-        snapshot = control.snapshot
-        return replace(
-            settings,
-            policy=snapshot.policy or policy_file,
-            policy_problem=snapshot.loss or snapshot.policy_problem,
-            settings_version=snapshot.settings_version,
-            agents=snapshot.agents,
-            people=snapshot.people,
-            halts=snapshot.halts,
-            reviewer_in_service=snapshot.reviewer.in_service,
-            vetoes_lost_at=snapshot.vetoes_lost_at,
-            damaged_at=snapshot.damaged_at(Topic.AUDIT, partition),
-        )
-
     poison = defaultdict[int, PoisonRecords](PoisonRecords)
 
     async def gate(lane: Lane) -> None:
         control.listeners.add(wake := lane.wake.set)
         try:
             serve = _serve if lane.partition < cluster.partitions else _forward_only
-            await serve(lane, control, partial(current_settings, lane.partition), registry, poison[lane.partition])
+            await serve(lane, control, settings, registry, poison[lane.partition])
         finally:
             control.listeners.discard(wake)
 
@@ -95,11 +79,7 @@ def gate_worker(
 
 
 async def _serve(
-    lane: Lane,
-    control: Control,
-    current_settings: Callable[[], GateSettings],
-    registry: "Registry | None",
-    poison: PoisonRecords,
+    lane: Lane, control: Control, configured: GateSettings, registry: "Registry | None", poison: PoisonRecords
 ) -> None:
     envelopes = await EnvelopeStore.restore(lane, control)
     # Two buffers, so that a backlog of proposals does not delay decisions or results.
@@ -116,7 +96,7 @@ async def _serve(
         heard += await deadlines.due(limit - len(heard))
         if any(isinstance(event, PermitClaim) for event in heard):
             await control.refresh()  # a permit is a call, and no call starts without a fresh look at the halts
-        settings = current_settings()
+        settings = configured.under(control.snapshot, lane.partition)
         # With no policy to judge them by, proposals wait on their topic.
         arrivals = take_arrivals(lane, proposals, 0 if settings.policy_problem else poison.limit(PROPOSALS_PER_STEP))
         with poison.watching(chain(heard, backlog.take(settings, limit), arrivals)) as events:
@@ -160,19 +140,15 @@ async def _let_results_gather(lane: Lane, seconds: float, intake: InputBuffer, f
 
 
 async def _forward_only(
-    lane: Lane,
-    _: Control,
-    current_settings: Callable[[], GateSettings],
-    registry: "Registry | None",
-    poison: PoisonRecords,
+    lane: Lane, control: Control, configured: GateSettings, registry: "Registry | None", poison: PoisonRecords
 ) -> None:
     proposals = ProposalReader(lane, await lane.feed(Topic.PROPOSED), registry)
     lane.ready = True
     while True:
         await wait_at_most(lane.wake, 60)
-        output = lane.output()
+        output, settings = lane.output(), configured.under(control.snapshot, lane.partition)
         with poison.watching(take_arrivals(lane, proposals, poison.limit(PROPOSALS_PER_STEP))) as events:
-            send_changes(lane, output, step(current_settings(), lane.partition, lambda _: None, events, now_ms()))
+            send_changes(lane, output, step(settings, lane.partition, lambda _: None, events, now_ms()))
             if output.batches:
                 await lane.commit(output, proposals.offsets)
 

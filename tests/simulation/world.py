@@ -127,12 +127,7 @@ class World:
             agent_keys={AGENT: [AGENT_KEY]},
             accept_unsigned=False,
             approval_ttl_ms=APPROVAL_TTL,
-            settings_version=snapshot.settings_version,
-            people=snapshot.people,
-            halts=snapshot.halts,
-            vetoes_lost_at=snapshot.vetoes_lost_at,
-            damaged_at=snapshot.damaged_at("audit", 0),
-        )
+        ).under(snapshot, 0)
 
     def decide(self, message, signer=DECISIONS):
         key, value = message.id.encode(), msgspec.json.encode(message)

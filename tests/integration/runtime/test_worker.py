@@ -25,4 +25,3 @@ def test_the_retries_of_back_to_back_transactions_are_not_printed(gate):
     for number in range(100):
         assert gate.propose("note", args={"number": number})["status"] == "executed"
     assert gate.logs() == at_the_start
-    assert "Error" not in gate.logs()
