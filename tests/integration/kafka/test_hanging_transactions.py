@@ -149,7 +149,7 @@ async def make_them_hang(directory, stack):
     stack.push_async_callback(second_node.aclose)  # before the controller goes
     await asyncio.gather(*(case.create_topics(stack) for case in cases.values()))
 
-    worker = Worker(cases["idle"].cluster, "gate", Topic.PROPOSED, {"gate": write_and_idle})
+    worker = Worker(cases["idle"].cluster, "gate", Topic.PROPOSED, {"gate": write_and_idle}, directory / "lanes")
     await stack.enter_async_context(running(worker.run()))
     await cases["idle"].has_written.wait()
     cases["busy"].owner = busy = cases["busy"].lane()
