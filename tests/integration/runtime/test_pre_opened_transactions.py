@@ -46,7 +46,7 @@ def test_the_next_commit_only_sends_and_ends(gate, monkeypatch):
             send = (client := lane.transactions.producer.client).send
             client.send = lambda node, request, **k: requests.add(type(request).__name__) or send(node, request, **k)
             await commit(lane, b"second")
-            return requests - {"MetadataRequest"}
+            return requests - {"MetadataRequest", "FindCoordinatorRequest"}  # any retry looks its broker up again
 
     assert gate.with_cluster(work) == {"ProduceRequest", "TxnOffsetCommitRequest", "EndTxnRequest"}
 
