@@ -27,7 +27,8 @@ def bytes_read(deployment):
 
 
 async def measure(deployment, options):
-    make = job.real_calls(options.calls) if options.calls else job.large if options.large else job.traffic
+    small = job.proposal if options.uniform else job.traffic
+    make = job.real_calls(options.calls) if options.calls else job.large if options.large else small
     encode = encode_proposal if options.avro else job.as_json
     full = job.encoded("full", options.actions, make, encode)
     paced = {rate: job.encoded(f"at{rate}", rate * options.seconds, make, encode) for rate in options.rates}
@@ -63,6 +64,7 @@ def main():
     parser.add_argument("--rates", type=int, nargs="*", default=[20, 1000], help="actions/s at which latency is timed")
     parser.add_argument("--seconds", type=int, default=25, help="for how long at each rate")
     parser.add_argument("--avro", action="store_true", help="send the proposals in Avro, not JSON")
+    parser.add_argument("--uniform", action="store_true", help="proposals that are all alike, as the peers' are")
     parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
     parser.add_argument("--calls", type=Path, help="JSON Lines of real tool calls, to be judged by all the packs")
     parser.add_argument("--compression", default="zstd")
@@ -71,7 +73,7 @@ def main():
     kafka = {"partitions": options.partitions, "compression": options.compression}
     with deployed(policy, processes=[("gate", "executor")] * options.workers, kafka=kafka, agents=AGENTS) as deployment:
         figures = uvloop.run(measure(deployment, options))
-    name = "calls" if options.calls else "large" if options.large else "job"
+    name = "calls" if options.calls else "large" if options.large else "uniform" if options.uniform else "job"
     shape = {"input": name, "partitions": options.partitions, "workers": options.workers}
     report(f"Kafka {'Avro' if options.avro else 'JSON'}", **shape, **figures)
     require(not (figures["ran_twice"] or figures["never_ran"]), "not every action ran exactly once")
