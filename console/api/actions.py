@@ -65,15 +65,8 @@ async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
         route = console.config.route(proposal.type) if head.status is Status.APPROVED else None
         return _is_answer(head) or bool(route and route.report_within_ms)  # a permit waits for the agent
 
-    def seconds_left() -> float:
-        return wait - (time.monotonic() - started)
-
     if wait and not at_rest(outcome):
-        await console.view.expect(outcome.id, answer.version + 1, min(1, seconds_left()))
-        envelope = await console.view.until(
-            outcome.id, lambda envelope: envelope.version > answer.version and at_rest(envelope), seconds_left()
-        )
-        if envelope and envelope.version > answer.version:
+        if envelope := await console.view.after(outcome.id, answer.version, at_rest, started + wait - time.monotonic()):
             outcome = envelope.outcome(outcome.replayed)
     else:
         await console.view.expect(outcome.id, answer.version)  # so that the caller's next read finds the action

@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import msgspec
@@ -42,12 +43,12 @@ class Call:
 
     def query(self, model: type[Input]) -> Input:
         """An empty value is an absent one, and a field that is a list may be repeated."""
-        query, values = self.request.query, dict[str, Any]()
-        for name in query:
-            given = [value for value in query.getall(name) if value]
-            is_list = name in model.model_fields and typing.get_origin(model.model_fields[name].annotation) is list
-            if given:
-                values[name] = given if is_list else given[-1]
+        values: dict[str, Any] = {}
+        for name, value in self.request.query.items():
+            if value and name in _lists_of(model):
+                values.setdefault(name, []).append(value)
+            elif value:
+                values[name] = value
         return _validated(model, values)
 
     async def body(self, model: type[Input]) -> Input:
@@ -78,11 +79,11 @@ class Endpoint:
     handler: Handler
     takes_proposal: bool = False  # the handler reads the body itself, because it needs the exact bytes
 
-    @property
+    @cached_property
     def query(self) -> Any:
         return self.handler.__annotations__.get("query")
 
-    @property
+    @cached_property
     def body(self) -> Any:
         return ProposalFields if self.takes_proposal else self.handler.__annotations__.get("body")
 
@@ -105,6 +106,11 @@ def endpoint(method: str, path: str, access: Access, *, takes_proposal: bool = F
 
 def reply(document: object, status: int = 200) -> web.Response:
     return web.Response(status=status, body=msgspec.json.encode(document), content_type="application/json")
+
+
+@cache
+def _lists_of(model: type[Input]) -> set[str]:
+    return {name for name, field in model.model_fields.items() if typing.get_origin(field.annotation) is list}
 
 
 def _validated(model: type[Input], values: Any) -> Input:

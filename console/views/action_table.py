@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -79,8 +80,7 @@ def _tag(kind: str, text: object) -> str:
     return hashlib.blake2b(f"{kind} {text}".encode(errors="replace"), digest_size=9).hexdigest() + " "
 
 
-def _row(value: bytes) -> dict[str, Any]:
-    envelope = ENVELOPE.decode(value)
+def _row(envelope: Envelope, value: bytes) -> dict[str, Any]:
     tags = [_tag("label", f"{name}={text}") for name, text in envelope.labels.items()]
     tags += [_tag("rule", rule) for rule in envelope.rules]
     tags.append(_tag("target", target_id(envelope)))
@@ -139,9 +139,9 @@ class Table:
         with self._connection() as connection:
             self._check(connection)
 
-    def save(self, values: Iterable[bytes], positions: Mapping[int, int]) -> None:
+    def save(self, envelopes: Iterable[tuple[Envelope, bytes]], positions: Mapping[int, int]) -> None:
         """Keeps each action's newest version. Rows go in id order, so that consoles sharing a table never deadlock."""
-        rows = sorted((row for row in map(_row, values) if row["agent"] != OPERATIONS), key=lambda row: row["id"])
+        rows = sorted((_row(*each) for each in envelopes if each[0].agent != OPERATIONS), key=itemgetter("id"))
         marks = [{"partition": p, "topic_id": self._source, "offset": positions[p]} for p in sorted(positions)]
         with self._connection() as connection:
             self._check(connection)

@@ -1,10 +1,11 @@
 """What the console knows of each action. It follows `audit` in memory, and writes the SQL table behind."""
 
 import asyncio
-import itertools
-from collections import defaultdict
+import math
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
 from aiokafka.errors import KafkaError
@@ -26,45 +27,80 @@ T = TypeVar("T")
 
 _MAX_UNSAVED_BYTES = 128 * 1024 * 1024
 _ROWS_PER_SAVE = 2000
-_SAVE_AFTER_SECONDS = 0.5  # most actions have ended by then, and are written once
+_SAVE_AFTER_SECONDS = 0.5  # an action that is unchanged for so long has most likely ended, and is written once
 _CHECK_EVERY_SECONDS = 2
 _REBUILT_WITHIN_SECONDS = 5  # how long a read that meets damage waits, before it is told to try again
+
+
+@dataclass(slots=True)
+class _Held:
+    """One version of an envelope, in memory. It is decoded only if it is read, and then once."""
+
+    version: int
+    value: bytes
+    at: float  # when it came
+    is_checked: bool  # the table holds nothing newer, as it would if an old record was copied back onto the topic
+    decoded: Envelope | None = None
+
+    @property
+    def envelope(self) -> Envelope:
+        if self.decoded is None:
+            self.decoded = ENVELOPE.decode(self.value)
+        return self.decoded
 
 
 class View:
     def __init__(self, control: Control, table: Table) -> None:
         self._cluster, self._control, self.table = control.cluster, control, table
-        self._unsaved: dict[str, tuple[int, bytes]] = {}  # version and value
+        self._recent: dict[str, _Held] = {}  # what is unsaved, has just come, or is watched
+        self._unsaved: dict[str, _Held] = {}
         self._unsaved_bytes = 0
-        self._last_saved: dict[str, int] = {}  # versions, for a reply that comes a moment after its envelope
         self._read: dict[int, int] = {}
-        self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._watchers: dict[str, list[asyncio.Event]] = {}
         self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
         self._follower, self._suspect = Follower(self._cluster, Topic.AUDIT), asyncio.Event()
         self._source = ""
 
     async def get(self, action_id: str) -> Envelope | None:
-        return await self._despite_damage(lambda: self._get(action_id))
+        held = self._recent.get(action_id)
+        if held and (held.is_checked or held.envelope.history[0].at > self.table.newest):
+            held.is_checked = True
+            return held.envelope
+        with self._watching(action_id):
+            return await self._despite_damage(lambda: self._get_checked(action_id))
 
     async def until(self, action_id: str, holds: Callable[[Envelope], bool], seconds: float) -> Envelope | None:
         """The envelope once `holds` is true of it, or as it is when the time is up."""
         with self._watching(action_id) as changed:
             envelope = await self.get(action_id)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while not (envelope and holds(envelope)):
-                        await changed.wait()
-                        changed.clear()
-                        envelope = await self.get(action_id)
+            if seconds > 0 and not (envelope and holds(envelope)):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        while not (envelope and holds(envelope)):
+                            await changed.wait()
+                            changed.clear()
+                            envelope = await self.get(action_id)
             return envelope
 
-    async def expect(self, action_id: str, version: int, seconds: float = 1) -> None:
-        """Wait briefly for this version to arrive from `audit`. Unlike `until`, it does not read the table."""
-        with self._watching(action_id) as changed, suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while max(self._unsaved.get(action_id, (0,))[0], self._last_saved.get(action_id, 0)) < version:
-                    await changed.wait()
-                    changed.clear()
+    async def expect(self, action_id: str, version: int, seconds: float = 1) -> bool:
+        """Whether the version that the gate has just answered with arrives in time. Reads then need no table."""
+        return await self._in_memory(action_id, version, lambda _: True, seconds) is not None
+
+    async def after(
+        self, action_id: str, version: int, holds: Callable[[Envelope], bool], seconds: float
+    ) -> Envelope | None:
+        """As `until`, but only for versions after the one that the gate has just answered with."""
+        give_up_at = time.monotonic() + seconds
+        if await self.expect(action_id, version, min(1, seconds)):
+            held = await self._in_memory(
+                action_id, version + 1, lambda held: holds(held.envelope), give_up_at - time.monotonic()
+            )
+            return held.envelope if held else None
+        # The view lags, or the answer came so late that only the table has that version.
+        envelope = await self.until(
+            action_id, lambda envelope: envelope.version > version and holds(envelope), give_up_at - time.monotonic()
+        )
+        return envelope if envelope and envelope.version > version else None
 
     async def catch_up(self, seconds: float, action_id: str | None = None) -> bool:
         """Whether everything that is on the topic now, or on one action's partition, was read in time."""
@@ -97,21 +133,45 @@ class View:
                 self._forget()
                 self.table.damage = "the audit topic was cut back"
                 self._read = await asyncio.to_thread(self.table.positions, source)
+            # Other consoles may have saved more, but memory and those who wait must miss nothing.
+            self._read = {partition: min(at, read_before.get(partition, at)) for partition, at in self._read.items()}
         firsts = await self._cluster.beginnings(self._follower.partitions)
         starts = {tp: max(first, self._read.get(tp.partition, 0)) for tp, first in firsts.items()}
         async with self._follower.opened(starts), running(self._keep_saving(), self._keep_checking()):
             await self._follower.keep_reading(self._accept, then=self._save_if_full)
 
-    async def _get(self, action_id: str) -> Envelope | None:
-        unsaved = ENVELOPE.decode(self._unsaved[action_id][1]) if action_id in self._unsaved else None
-        if unsaved and unsaved.history[0].at > self.table.newest:
-            return unsaved
-        # What arrived last may be an old record that was copied back onto the topic.
+    async def _get_checked(self, action_id: str) -> Envelope | None:
         if self.table.database.is_remote:
             saved = await asyncio.to_thread(self.table.get, action_id)
         else:
             saved = self.table.get(action_id)
-        return unsaved if unsaved and (not saved or unsaved.version >= saved.version) else saved
+        held = self._recent.get(action_id)
+        if saved and (not held or saved.version > held.version):
+            held = self._recent[action_id] = _Held(saved.version, b"", time.monotonic(), True, saved)
+            self._arrived.set()
+        if held:
+            held.is_checked = True
+        return held.envelope if held else None
+
+    async def _in_memory(
+        self, action_id: str, version: int, holds: Callable[[_Held], bool], seconds: float
+    ) -> _Held | None:
+        """That version or a later one, once `holds` is true of it or when the time is up."""
+
+        def newest() -> _Held | None:
+            held = self._recent.get(action_id)
+            return held if held and held.version >= version else None
+
+        if not ((held := newest()) and holds(held)):
+            with self._watching(action_id) as changed, suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not (held and holds(held)):
+                        await changed.wait()
+                        changed.clear()
+                        held = newest()
+        if held:
+            held.is_checked = True
+        return held
 
     async def _despite_damage(self, read: Callable[[], Awaitable[T]]) -> T:
         try:
@@ -141,7 +201,7 @@ class View:
         return any(tp.partition == partition and end < at for tp, end in ends.items() for partition, at in reached)
 
     def _forget(self) -> None:
-        self._unsaved, self._unsaved_bytes, self._last_saved, self._read = {}, 0, {}, {}
+        self._recent, self._unsaved, self._unsaved_bytes, self._read = {}, {}, 0, {}
 
     async def _keep_checking(self) -> None:
         """A consumer does not notice that its topic was made again, nor an idle table that it was damaged."""
@@ -158,21 +218,24 @@ class View:
 
     @contextmanager
     def _watching(self, action_id: str) -> Iterator[asyncio.Event]:
-        self._watchers[action_id].add(changed := asyncio.Event())
+        self._watchers.setdefault(action_id, []).append(changed := asyncio.Event())
         try:
             yield changed
         finally:
-            self._watchers[action_id].discard(changed)
+            self._watchers[action_id].remove(changed)
             if not self._watchers[action_id]:
                 del self._watchers[action_id]
 
     def _accept(self, records: list[Record]) -> None:
+        now = time.monotonic()
         for record, state in self._follower.verified(records, warn=True):
             action_id, version = record.key.decode(), version_in(state)
-            earlier_version, earlier = self._unsaved.get(action_id, (0, b""))
-            if version >= earlier_version:
-                self._unsaved[action_id] = version, record.value
-                self._unsaved_bytes += len(record.value) - len(earlier)
+            earlier = self._recent.get(action_id)
+            if not earlier or version >= earlier.version:
+                replaced = self._unsaved.get(action_id)
+                self._unsaved_bytes += len(record.value) - (len(replaced.value) if replaced else 0)
+                held = _Held(version, record.value, now, earlier.is_checked if earlier else False)
+                self._recent[action_id] = self._unsaved[action_id] = held
                 for changed in self._watchers.get(action_id, ()):
                     changed.set()
         self._read[records[-1].partition] = records[-1].offset + 1
@@ -181,22 +244,36 @@ class View:
     async def _save_if_full(self) -> None:
         if self._unsaved_bytes > _MAX_UNSAVED_BYTES:
             await asyncio.shield(self._save())
+            self._drop_saved(time.monotonic())
 
     async def _keep_saving(self) -> None:
         while True:
-            await wait_at_most(self._arrived, 3600)
+            if not self._recent:
+                await wait_at_most(self._arrived, 3600)
+            since, positions = time.monotonic(), dict(self._read)
             await asyncio.sleep(_SAVE_AFTER_SECONDS)
-            await asyncio.shield(self._save())  # its thread would go on, and write into a rebuilt table
+            await asyncio.shield(self._save(since, positions))  # its thread would go on, and write into a rebuilt table
+            self._drop_saved(since)
 
-    async def _save(self) -> None:
-        """Save all unsaved envelopes. The offsets are saved with the last rows, so a crash only repeats work."""
+    async def _save(self, until: float = math.inf, positions: dict[int, int] | None = None) -> None:
+        """Save everything, or what has not changed since `until`, when the view had read up to `positions`.
+
+        The positions are saved with the last rows, so a crash only repeats work.
+        """
         async with self._saving:
-            self._last_saved = {action_id: version for action_id, (version, _) in self._unsaved.items()}
-            entries, positions = iter(list(self._unsaved.items())), dict(self._read)
-            while chunk := list(itertools.islice(entries, _ROWS_PER_SAVE)):
-                last = len(chunk) < _ROWS_PER_SAVE
-                values = [entry[1] for _, entry in chunk]
-                await asyncio.to_thread(self.table.save, values, positions if last else {})
-                for action_id, entry in chunk:
-                    if self._unsaved[action_id] is entry:
-                        self._unsaved_bytes -= len(self._unsaved.pop(action_id)[1])
+            positions = dict(self._read) if positions is None else positions
+            due = [(action_id, held) for action_id, held in self._unsaved.items() if held.at <= until]
+            for start in range(0, len(due), _ROWS_PER_SAVE):
+                chunk, is_last = due[start : start + _ROWS_PER_SAVE], start + _ROWS_PER_SAVE >= len(due)
+                rows = ((held.decoded or ENVELOPE.decode(held.value), held.value) for _, held in chunk)
+                await asyncio.to_thread(self.table.save, rows, positions if is_last else {})
+                for action_id, held in chunk:
+                    if self._unsaved[action_id] is held:
+                        self._unsaved_bytes -= len(self._unsaved.pop(action_id).value)
+
+    def _drop_saved(self, until: float) -> None:
+        self._recent = {
+            action_id: held
+            for action_id, held in self._recent.items()
+            if held.at > until or action_id in self._unsaved or action_id in self._watchers
+        }

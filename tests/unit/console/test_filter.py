@@ -77,7 +77,7 @@ VALUES = {
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
     with closing(Table(Config(), tmp_path_factory.mktemp("view"))) as table:
-        table.save([ENVELOPE.encode(each, "avro") for each in ENVELOPES], {})
+        table.save([(each, ENVELOPE.encode(each, "avro")) for each in ENVELOPES], {})
         yield table
 
 
