@@ -12,7 +12,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from signoff.schemas import strict_json
 from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Outcome
-from signoff.schemas.serde.avro_cache import Runs, written
+from signoff.schemas.serde.avro_writer import compile_writer
 from signoff.schemas.strict_json import Json
 from signoff.schemas.times import iso_time, time_from_iso
 
@@ -59,7 +59,8 @@ class Avro:
         return self.versions[-1] | {"fields": [first, *self.versions[-1]["fields"]]}
 
     def encode(self, fields: Json) -> bytes:
-        return self.header + written(self._newest, fields)
+        fastavro.schemaless_writer(out := io.BytesIO(), self._newest, fields)
+        return self.header + out.getvalue()
 
     def decode(self, data: bytes) -> Any:
         schema = self._by_header.get(data[:HEADER_BYTES])
@@ -100,11 +101,11 @@ def _converter(schema: Any, by_logical_type: dict[str, _Convert]) -> _Convert | 
 
 
 class Codec(Generic[T]):
-    def __init__(self, name: str, kind: type[T], runs_from: tuple[str, ...]) -> None:
+    def __init__(self, name: str, kind: type[T]) -> None:
         self.avro, self._kind = Avro(name), kind
         self._to_json = _converter(self.avro.versions[-1], _TO_JSON) or dict
         self._from_json = _converter(self.avro.versions[-1], _FROM_JSON) or dict
-        self._runs = Runs(json.loads(to_parsing_canonical_form(self.avro.versions[-1])), runs_from)
+        self._write = compile_writer(self.avro.header, json.loads(to_parsing_canonical_form(self.avro.versions[-1])))
 
     def as_json(self, value: T) -> Json:
         """For `msgspec.json.encode`: times in ISO 8601, and JSON text in place."""
@@ -113,7 +114,7 @@ class Codec(Generic[T]):
 
     def encode(self, value: T, form: Format) -> bytes:
         if form == "avro":
-            return self._runs.write(self.avro.header, value)
+            return self._write(value)
         return msgspec.json.encode(self.as_json(value) | {"format_version": len(self.avro.versions)})
 
     def decode(self, data: bytes) -> T:
@@ -123,8 +124,8 @@ class Codec(Generic[T]):
         return msgspec.convert(fields, self._kind)
 
 
-ENVELOPE = Codec("envelope", Envelope, runs_from=("agent", "inverse", "status"))
-OUTCOME = Codec("outcome", Outcome, runs_from=("agent",))
-CLEARANCE = Codec("clearance", Clearance, runs_from=("agent",))
-CONTEXT = Codec("context", Context, runs_from=("digest",))
-DEAD_LETTER = Codec("dead-letter", DeadLetter, runs_from=("topic",))
+ENVELOPE = Codec("envelope", Envelope)
+OUTCOME = Codec("outcome", Outcome)
+CLEARANCE = Codec("clearance", Clearance)
+CONTEXT = Codec("context", Context)
+DEAD_LETTER = Codec("dead-letter", DeadLetter)

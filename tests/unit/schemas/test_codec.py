@@ -2,6 +2,7 @@ import io
 import json
 import warnings
 from importlib.resources import files
+from types import SimpleNamespace
 
 import avro.io
 import avro.schema
@@ -9,7 +10,8 @@ import msgspec
 import pytest
 from avro.compatibility import ReaderWriterCompatibilityChecker
 from avro.errors import IgnoredLogicalType
-from hypothesis import given
+from fastavro.schema import to_parsing_canonical_form
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Inverse, Outcome, Phase
@@ -42,6 +44,34 @@ def test_texts_of_any_length_are_as_fastavro_writes_and_reads_them(texts, is_nul
     clearance = Clearance(name, Phase.DO, 1, "a", "t", "d", "c", "v", 5, 6, proposal, None if is_null else basis)
     data = CLEARANCE.avro.encode(msgspec.to_builtins(clearance))
     assert (CLEARANCE.encode(clearance, "avro"), CLEARANCE.decode(data)) == (data, clearance)
+
+
+def values_of(schema):
+    """Any value of an Avro type, with a record as an object."""
+    match schema:
+        case ["null", other]:
+            return st.none() | values_of(other)
+        case {"items": items}:
+            return st.lists(values_of(items), max_size=2)
+        case {"values": items}:
+            return st.dictionaries(st.text(max_size=2), values_of(items), max_size=2)
+        case {"fields": fields}:
+            return st.builds(SimpleNamespace, **{field["name"]: values_of(field["type"]) for field in fields})
+    numbers = {"int": st.integers(-(2**31), 2**31 - 1), "long": st.integers(-(2**63), 2**63 - 1), "double": st.floats()}
+    return (numbers | {"string": st.text(max_size=3), "boolean": st.booleans()})[schema]
+
+
+@pytest.mark.parametrize("codec", [ENVELOPE, OUTCOME, CLEARANCE, CONTEXT, DEAD_LETTER])
+@settings(max_examples=15)
+@given(st.data())
+def test_any_value_of_a_schema_is_written_as_fastavro_writes_it(codec, data):
+    value = data.draw(values_of(json.loads(to_parsing_canonical_form(codec.avro.versions[-1]))))
+    assert codec.encode(value, "avro") == codec.avro.encode(msgspec.to_builtins(value, enc_hook=vars))
+
+
+def test_a_number_that_no_long_holds_is_not_written():
+    with pytest.raises(OverflowError):
+        DEAD_LETTER.encode(DeadLetter("why", "topic", 0, 2**63, 0, None), "avro")
 
 
 def test_envelopes_that_were_read_from_the_same_bytes_share_nothing_that_can_change():
