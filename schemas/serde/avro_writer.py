@@ -1,59 +1,77 @@
 """Compiles an Avro schema into a function that writes a struct.
 
-fastavro interprets the schema again for each record, which takes six times as long. The bytes are the same.
+fastavro interprets the schema again for each record, which takes nine times as long. The bytes are the same.
 """
 
 import struct
 from collections.abc import Callable
-from functools import lru_cache
+from textwrap import indent
 from typing import Any
 
 from signoff.schemas.strict_json import Json
 
+_MAX_LONGS = 8192
+_ZERO = r"parts.append(b'\0')"
+
+
+class _Longs(dict[int, bytes]):
+    """The bytes of each number. Most are lengths, which repeat."""
+
+    def __missing__(self, number: int) -> bytes:
+        if not -(2**63) <= number < 2**63:
+            raise OverflowError("an Avro long holds 64 bits")
+        rest, data = (number << 1) ^ (number >> 63), bytearray()  # zigzag, then seven bits to a byte
+        while rest > 0x7F:
+            data.append(rest & 0x7F | 0x80)
+            rest >>= 7
+        data.append(rest)
+        if len(self) >= _MAX_LONGS:
+            self.clear()
+        self[number] = written = bytes(data)
+        return written
+
+
+_LONGS = _Longs()
+
 
 def compile_writer(header: bytes, record: Json) -> Callable[[Any], bytes]:
-    """`record` is one of our own schemas, in its canonical form. Its names are all that reaches the source."""
-    source = f"lambda value: join(({header!r}, {_parts(record, 'value')}))"
-    names = {"join": b"".join, "long": _long, "double": struct.Struct("<d").pack}
-    writer: Callable[[Any], bytes] = eval(compile(source, f"<writer of {record['name']}>", "eval"), names)
+    """`record` is one of our own schemas, in its canonical form. No value ever reaches the source."""
+    source = _suite("def write(value):", f"parts = [{header!r}]", _code(record, "value"), "return b''.join(parts)")
+    names: Json = {"longs": _LONGS, "double": struct.Struct("<d").pack}
+    exec(compile(source, f"<writer of {record['name']}>", "exec"), names)
+    writer: Callable[[Any], bytes] = names["write"]
     return writer
 
 
-def _parts(schema: Any, value: str) -> str:
-    """Expressions, with commas between them, for the bytes of the expression `value`."""
+def _code(schema: Any, value: str) -> str:
+    """Statements that append the bytes of the expression `value` to `parts`."""
+    item = f"{value.replace('.', '_')}_item"
     match schema:
         case "string":
-            return f"long(len(data := {value}.encode())), data"
+            return f"data = {value}.encode()\nparts.append(longs[len(data)])\nparts.append(data)"
         case "int" | "long":
-            return f"long({value})"
+            return f"parts.append(longs[{value}])"
         case "double":
-            return f"double({value})"
+            return f"parts.append(double({value}))"
         case "boolean":
-            return rf"b'\1' if {value} else b'\0'"
+            return rf"parts.append(b'\1' if {value} else b'\0')"
         case ["null", other]:
-            return rf"b'\0' if {value} is None else join((b'\2', {_parts(other, value)}))"
+            otherwise = _suite("else:", r"parts.append(b'\2')", _code(other, value))
+            return f"{_suite(f'if {value} is None:', _ZERO)}\n{otherwise}"
         case {"type": "array", "items": items}:
-            return _block(value, _parts(items, "item"), f"item in {value}")
+            return _block(value, _suite(f"for {item} in {value}:", _code(items, item)))
         case {"type": "map", "values": items}:
-            return _block(value, f"{_parts('string', 'key')}, {_parts(items, 'item')}", f"key, item in {value}.items()")
+            loop = _suite(f"for key, {item} in {value}.items():", _code("string", "key"), _code(items, item))
+            return _block(value, loop)
         case {"type": "record", "fields": fields}:
-            return ", ".join(_parts(field["type"], f"{value}.{field['name']}") for field in fields)
+            return "\n".join(_code(field["type"], f"{value}.{field['name']}") for field in fields)
     raise NotImplementedError(f"no writer for the Avro type {schema}")
 
 
-def _block(value: str, item: str, loop: str) -> str:
-    """An array or a map: its length, its items, and a zero."""
-    return rf"join((long(len({value})), *[join(({item},)) for {loop}], b'\0')) if {value} else b'\0'"
+def _block(value: str, loop: str) -> str:
+    """An array or a map: its length and its items, if it has any, and then a zero."""
+    return _suite(f"if {value}:", _code("long", f"len({value})"), loop) + f"\n{_ZERO}"
 
 
-@lru_cache(maxsize=8192)
-def _long(number: int) -> bytes:
-    """Zigzag, then seven bits to a byte."""
-    if not -(2**63) <= number < 2**63:
-        raise OverflowError("an Avro long holds 64 bits")
-    rest, data = (number << 1) ^ (number >> 63), bytearray()
-    while rest > 0x7F:
-        data.append(rest & 0x7F | 0x80)
-        rest >>= 7
-    data.append(rest)
-    return bytes(data)
+def _suite(head: str, *statements: str) -> str:
+    return "\n".join((head, *(indent(each, "    ") for each in statements)))
