@@ -1,9 +1,13 @@
 """Who wrote a record: our own roles sign with the key ring, an agent with its own key."""
 
-import hashlib
 import hmac
 import secrets
+from binascii import hexlify
 from collections.abc import Sequence
+from functools import lru_cache
+
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 AGENT_SIGNATURE = "signoff-signature"
 OUR_SIGNATURE = "signoff-mac"
@@ -22,9 +26,28 @@ def new_key() -> str:
     return secrets.token_hex(32)
 
 
+def keyed_mac(key: bytes, start: bytes = b"") -> HMAC:
+    """An HMAC-SHA256 for `mac_of`. Setting one up costs more than hashing a record, so it is done once."""
+    mac = HMAC(key, SHA256())
+    mac.update(start)
+    return mac
+
+
+def mac_of(keyed: HMAC, data: bytes) -> bytes:
+    """In hexadecimal."""
+    mac = keyed.copy()
+    mac.update(data)
+    return hexlify(mac.finalize())
+
+
+@lru_cache(maxsize=4096)
+def _agents_mac(key: str) -> HMAC:
+    return keyed_mac(key.encode())
+
+
 def sign_proposal(key: str, value: bytes) -> bytes:
     """The value of the `signoff-signature` header."""
-    return hmac.digest(key.encode(), value, "sha256").hex().encode()
+    return mac_of(_agents_mac(key), value)
 
 
 def signed_by_one_of(keys: Sequence[str], value: bytes, signature: bytes) -> bool:
@@ -43,7 +66,7 @@ class Signer:
 
     def __init__(self, keys: Sequence[str], deployment: str, topic: str, partition: int) -> None:
         place = f"{deployment} {topic} {partition} ".encode()
-        self._macs = {key_id(key): hmac.new(key.encode(), place, hashlib.sha256) for key in keys}
+        self._macs = {key_id(key): keyed_mac(key.encode(), place) for key in keys}
         self._newest = key_id(keys[0])
 
     def sign(self, key: bytes, value: bytes | None, state: bytes = b"") -> bytes:
@@ -62,9 +85,8 @@ class Signer:
         return state
 
     def _mac(self, signer: bytes, key: bytes, value: bytes | None, state: bytes) -> bytes:
-        mac = self._macs[signer].copy()
-        mac.update(b"%d %d %d %b%b%b" % (len(key), len(state), value is None, key, state, value or b""))
-        return mac.hexdigest().encode()
+        signed = b"%d %d %d %b%b%b" % (len(key), len(state), value is None, key, state, value or b"")
+        return mac_of(self._macs[signer], signed)
 
 
 def unverified_state(headers: Sequence[tuple[str, bytes | None]]) -> bytes:

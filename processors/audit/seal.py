@@ -11,7 +11,7 @@ from copy import copy
 
 from msgspec import Struct, structs
 
-from signoff.schemas.signing import key_id
+from signoff.schemas.signing import key_id, keyed_mac, mac_of
 
 STAMP = "signoff-seal"
 LEAF_BYTES = 32
@@ -30,8 +30,9 @@ class Seal:
         place = partition if topic == "audit" else f"{topic} {partition}"  # format 1 sealed only that topic
         purpose = f"seal {deployment} {place}".encode()
         self._things = "envelopes" if topic == "audit" else "records"
-        self._keys = {key_id(key): hmac.digest(key.encode(), purpose, "sha256") for key in keys}
-        self._leaves = {name: hashlib.blake2b(key=key, digest_size=LEAF_BYTES) for name, key in self._keys.items()}
+        derived = {key_id(key): hmac.digest(key.encode(), purpose, "sha256") for key in keys}
+        self._macs = {name: keyed_mac(key) for name, key in derived.items()}
+        self._leaves = {name: hashlib.blake2b(key=key, digest_size=LEAF_BYTES) for name, key in derived.items()}
         self._newest, self.tally = key_id(keys[0]), tally
 
     def replace(self, old_leaf: bytes | None, signature: bytes) -> bytes:
@@ -69,7 +70,7 @@ class Seal:
     def flaw(self) -> str | None:
         """How the records differ from what the latest stamp vouches for."""
         parts, count = self.tally.stamp.split(b" "), self.tally.count
-        if len(parts) != 5 or parts[3] not in self._keys or not parts[1].isdigit():
+        if len(parts) != 5 or parts[3] not in self._macs or not parts[1].isdigit():
             return "its last record carries no seal" if count else None
         if hmac.compare_digest(self.tally.stamp, self._stamp(parts[3])):
             return None
@@ -80,5 +81,4 @@ class Seal:
     def _stamp(self, key: bytes) -> bytes:
         tally = self.tally
         shown = b"%d %d %d %b" % (tally.sequence, tally.count, tally.resealed, key)
-        mac = hmac.digest(self._keys[key], b"%b %x" % (shown, tally.xor), "sha256")
-        return b"%b %b" % (shown, mac.hex().encode())
+        return b"%b %b" % (shown, mac_of(self._macs[key], b"%b %x" % (shown, tally.xor)))

@@ -1,6 +1,8 @@
+import hmac
+
 import pytest
 
-from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, Signer, UnknownKey
+from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, Signer, UnknownKey, sign_proposal
 
 OLD, NEW = "o" * 32, "n" * 32
 PLACE = {"deployment": "prod", "topic": "approved-actions", "partition": 1}
@@ -8,6 +10,15 @@ PLACE = {"deployment": "prod", "topic": "approved-actions", "partition": 1}
 
 def headers(signer, key=b"k", value=b"v", state=b"s"):
     return [(OUR_SIGNATURE, signer.sign(key, value, state))]
+
+
+@pytest.mark.parametrize("key", [NEW, "é" * 100])
+def test_each_signature_is_the_standard_librarys_hmac_of_its_own_value(key):
+    signer = Signer([key], **PLACE)
+    for value in (b"first", b"second"):
+        signed = b"prod approved-actions 1 1 1 0 ks" + value
+        assert signer.sign(b"k", value, b"s").split()[2].decode() == hmac.digest(key.encode(), signed, "sha256").hex()
+        assert sign_proposal(key, value).decode() == hmac.digest(key.encode(), value, "sha256").hex()
 
 
 def test_a_ring_signs_with_its_newest_key_and_reads_them_all():
