@@ -32,6 +32,7 @@ _SHAPES = {
     "eyJ": r"[\w-]{10,512}\.eyJ[\w-]{7,}\.[\w-]*",
     r"hooks\.slack\.com/services/": r"T\w+/B\w+/\w{16,}",
 }
+_TOKEN_START = rf"\b(?:{'|'.join(_SHAPES)})"
 _KEY_HEADER = "-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _NAMES = f"{PASSWORD_NAMES}|{TOKEN_NAMES}"
 # Between a name and its value. The last form is `{"name": "DB_PASSWORD", "value": ...}`.
@@ -39,7 +40,7 @@ _GIVEN = r"""\\*["']?(?:[ \t]*(?:=>|:=|[:=])| is:?\s|[是为]:?|[,\s]+\\*"?value
 
 TRIGGER = "|".join(
     [
-        rf"\b(?:{'|'.join(_SHAPES)})",
+        _TOKEN_START,
         _KEY_HEADER,
         rf"(?i:(?:{_NAMES})(?:{_GIVEN}| +[\"'])|--[a-z-]*(?:{_NAMES}) |(?:密码|口令) *[!-~]|identified by )",
         r"(?i:bearer +[\w.~+/=-]{12}|authorization\W+(?:basic|token) )",
@@ -66,7 +67,6 @@ _assignment = re.compile(
     rf"""|(?P<bare>[^\s"'`,;&\\。、{HAN}]{{1,128}}+))""",
     re.A | re.I,
 )
-_name = re2.compile(f"(?i){_NAMES}|identified by".encode())  # RE2 rules these out far sooner than `_assignment` can
 # Without IGNORECASE, `re` finds these several times sooner than `_assignment` or `_nested` would.
 _lower_name = re.compile(f"{HARMLESS_TOKEN_NAMES}|{_NAMES}|identified by")
 _flag = re.compile(r"--[a-z-]*$")
@@ -94,6 +94,14 @@ _escape = re.compile(rf"\\u([0-9a-fA-F]{{4}})|\\([nrt/])|{DISGUISED}")
 _suspects = re2.Set.SearchSet()
 _suspects.Add(rf'{TRIGGER}|\\|{DISGUISED}|[码令]|(?i:{_NAMES})[\s"\'`]')
 _suspects.Compile()
+
+# What each search needs. One pass of RE2 for them all costs less than any one of the searches.
+_cues = re2.Set.SearchSet()
+_TOKEN_CUE = _cues.Add(_TOKEN_START)
+_AUTHORIZATION_CUE = _cues.Add("(?i)bearer|authorization")
+_POSITION_CUE = _cues.Add("://|curl |mysql|sshpass ")
+_NAME_CUE = _cues.Add(f"(?i){_NAMES}|identified by")
+_cues.Compile()
 
 
 def may_hold_secret(text: str) -> bool:
@@ -141,19 +149,20 @@ def _unescaped(text: str) -> tuple[str, list[int] | range]:
 
 def _spans(text: str) -> Iterator[Span]:
     spend(8 + len(text) / 8 + 2 * text.count("eyJ") + 6 * (text.count("curl ") + text.count("mysql")))
-    for match in metered(_token.finditer(text), 8):
+    cues = _cues.Match(text.encode(errors="replace")) or ()
+    for match in metered(_token.finditer(text), 8) if _TOKEN_CUE in cues else ():
         if not _is_words(match[0]) and "xxxxxxxx" not in match[0].lower():
             yield match.span()
     for match in _private_key.finditer(text):
         if _key_material.search(match[1]):
             yield match.span()
-    for match in metered(_authorization.finditer(text), 8):
+    for match in metered(_authorization.finditer(text), 8) if _AUTHORIZATION_CUE in cues else ():
         if _is_token(match[1]):
             yield match.span(1)
-    for match in metered(_positional_password.finditer(text), 6):
+    for match in metered(_positional_password.finditer(text), 6) if _POSITION_CUE in cues else ():
         if not _placeholder.match(match[match.lastindex or 0]):
             yield match.span(match.lastindex or 0)
-    if not _name.search(text.encode(errors="replace")):
+    if _NAME_CUE not in cues:
         return
     end = 0
     for match in _at_names(_assignment, text):
