@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 from pydantic import BaseModel, ConfigDict, Field
 
 from signoff.schemas.envelope import Inverse
@@ -28,12 +29,13 @@ class Action:
     observed: str | None = None  # what preflight read, and so what people saw
     inverse: str | None = None  # set for an undo
     trace: Trace | None = None  # W3C headers, to pass on to the target
+    prepared: Any = field(default=None, init=False, repr=False, compare=False)  # `check` may leave this for `call`
 
     @cached_property
     def content(self) -> Json:
         """The proposal's fields. An undo is the same action with the inverse laid over it."""
-        content: Json = json.loads(self.proposal) | json.loads(self.inverse or "{}")
-        return content
+        content: Json = msgspec.json.decode(self.proposal)
+        return content | json.loads(self.inverse) if self.inverse else content
 
     @property
     def requested_by(self) -> str | None:

@@ -148,7 +148,7 @@ class Http(Connector):
         settings, values = self._settings, self._values(action)
         if self._placeholders and not action.inverse:
             templates.refuse_unsent(self._placeholders, action.content)
-        self._prepare(settings.url, action, values)  # finds what the templates lack
+        action.prepared = self._prepare(settings.url, action, values)  # finds what the templates lack
         observed = guard = None
         if settings.read_url and action.content.get("diff"):
             record, guard = await self._read(settings.read_url, values)
@@ -164,12 +164,13 @@ class Http(Connector):
 
     async def call(self, action: Action, guard: str | None, repeat: bool) -> Done:
         try:
-            url, headers, body = self._prepare(self._settings.url, action, self._values(action))
+            url, headers, body = action.prepared or self._prepare(self._settings.url, action, self._values(action))
         except Unfit as error:
             if repeat:  # the settings have changed since the first call, which may have happened
                 raise Unanswered(f"it cannot be repeated: {error}") from None
             raise
         if guard:
+            headers = headers.copy()
             headers[_CONDITIONS[self._settings.conditional][1]] = guard
         response = _answered(await self._send(self._settings.method, url, headers, body))
         if response.status < 300:

@@ -15,6 +15,7 @@ from signoff.schemas import strict_json
 from signoff.schemas.errors import InvalidProposal
 
 _SHORTEST_SECRET = 6  # a shorter one would blank out ordinary words
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
 def scrubbed(text: str, secrets: Iterable[str]) -> str:
@@ -30,7 +31,7 @@ def _without(text: str, secrets: Iterable[str]) -> str:
 def _with_named_secrets_masked(text: str) -> str:
     """Some secrets are known only by the name of their field, as in a record that a target sends back."""
     try:
-        return json.dumps(masked(json.loads(text)), ensure_ascii=False, separators=(",", ":"))
+        return _compact(masked(json.loads(text)))
     except (ValueError, RecursionError):
         return text
 
@@ -52,9 +53,9 @@ def _forms(secrets: tuple[str, ...]) -> list[str]:
 
 def storable(value: Any, secrets: Iterable[str], max_bytes: int) -> str:
     """JSON text. An oversized value is cut and marked."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
-    oversized = len(text.encode(errors="replace")) > max_bytes
-    if not oversized and may_hold_findings(text.encode(errors="replace"), changes=len(text)):
+    text = _compact(value)
+    oversized = len(data := text.encode(errors="replace")) > max_bytes
+    if not oversized and may_hold_findings(data, changes=len(text)):
         text = _with_named_secrets_masked(_without(text, secrets))
     text = scrubbed(text, secrets)
     if oversized or len(text.encode()) > max_bytes:

@@ -1,7 +1,6 @@
 """An open connector, with what one process keeps about it: its slots, its rate limiter and its locks."""
 
 import asyncio
-import json
 import logging
 import math
 import time
@@ -9,6 +8,8 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
+
+import msgspec
 
 from signoff.config.settings import Config
 from signoff.connectors import base
@@ -49,7 +50,7 @@ class Target:
 
     def lock_for(self, clearance: Clearance) -> asyncio.Lock:
         """The lock of the record that this action overwrites. An action that overwrites nothing waits for no other."""
-        proposal = json.loads(clearance.proposal)
+        proposal = msgspec.json.decode(clearance.proposal)
         replaces = proposal.get("diff") or self._route(self.name, clearance.type).undoes == "everything"
         record = record_of(proposal) if replaces else None
         return asyncio.Lock() if record is None else self._locks.setdefault(record, asyncio.Lock())
