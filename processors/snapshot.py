@@ -65,12 +65,12 @@ class Snapshot:
             return f"the control topic has lost records, and halts may be among them; {RECOVER}"
         return None
 
-    @property
+    @cached_property
     def policy(self) -> Policy | None:
         """The published one, or else the file of the gate that started last."""
         return self._policy_or_problem[0]
 
-    @property
+    @cached_property
     def policy_problem(self) -> str | None:
         return self._policy_or_problem[1]
 
@@ -120,15 +120,15 @@ class Snapshot:
             return ReviewerService(False, "its setting was lost or overwritten", version=0, at=0, by="signoff")
         return self.get(REVIEWER, ReviewerService) or ReviewerService(True, "", version=0, at=0, by="signoff")
 
-    @property
+    @cached_property
     def agents(self) -> Agents | None:
         return self.get(AGENTS, Agents)
 
-    @property
+    @cached_property
     def people(self) -> People | None:
         return self.get(PEOPLE, People)
 
-    @property
+    @cached_property
     def reseal(self) -> Reseal | None:
         return self.get(RESEAL, Reseal)
 

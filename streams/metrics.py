@@ -1,7 +1,7 @@
 """Every metric, declared once. Count after the commit, and label only with closed sets."""
 
-from collections import Counter as Tally
 from collections.abc import Iterable
+from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
@@ -92,12 +92,20 @@ def start_judgements_at_zero(model: str) -> None:
 def count_step(changes: Changes) -> None:
     count(ACTIONS, changes.arrivals)
     count(REVIEWS, changes.reviews)
-    if changes.handovers:
-        count(HANDOVERS, changes.handovers)
+    count(HANDOVERS, changes.handovers)
     for person, milliseconds in changes.decision_times:
         DECISION_SECONDS.labels(person).observe(milliseconds / 1000)
 
 
 def count(counter: Counter, labels: Iterable[tuple[str, ...]]) -> None:
-    for values, times in Tally(labels).items():
-        counter.labels(*values).inc(times)
+    tally: dict[tuple[str, ...], int] = {}
+    for values in labels:
+        tally[values] = tally.get(values, 0) + 1
+    for values, times in tally.items():
+        _series(counter, values).inc(times)
+
+
+@cache
+def _series(counter: Counter, values: tuple[str, ...]) -> Counter:
+    """`labels` checks its values and takes a lock each time. No series of a counter is ever removed."""
+    return counter.labels(*values)

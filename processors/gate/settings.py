@@ -1,7 +1,9 @@
 """What the gate knows of its deployment while it handles one batch."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from signoff.processors.policy import Policy
 from signoff.processors.snapshot import Snapshot
@@ -12,8 +14,7 @@ from signoff.schemas.route import Route
 _HOUR_MS = 3_600_000
 
 
-@dataclass(frozen=True)
-class GateSettings:
+class GateSettings(Struct, frozen=True):
     policy: Policy
     route: Callable[[str], Route | None]  # by action type
     partition_for: Callable[[bytes], int]

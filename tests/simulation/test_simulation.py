@@ -1,6 +1,5 @@
 """SIMULATION_SEED and SIMULATION_RUNS explore further."""
 
-import dataclasses
 import os
 
 import pytest
@@ -92,7 +91,7 @@ def _any_showing_fills_the_window(window):
 
 
 def _recovery_unnoticed(gate_settings):
-    return lambda world: dataclasses.replace(gate_settings(world), vetoes_lost_at=0)
+    return lambda world: replace(gate_settings(world), vetoes_lost_at=0)
 
 
 def _returns(value):

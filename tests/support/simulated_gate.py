@@ -1,7 +1,8 @@
 """The gate's pure function, with a dict for its store and a number for its clock."""
 
 import json
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from signoff.processors.gate.admission import Arrival
 from signoff.processors.gate.deadlines import Due

@@ -1,11 +1,11 @@
 """What waits is judged by the policy, the agents and the people of today, and only ever more strictly."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from signoff.processors.policy import load_policy
 from signoff.schemas import control_records

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from signoff.schemas.messages import Refusal
 from support.simulated_gate import SimulatedGate
