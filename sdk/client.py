@@ -59,8 +59,12 @@ class Client(_Endpoint):
         import urllib3
 
         super().__init__(url, key, patience)
-        self._pool = urllib3.PoolManager(maxsize=32, retries=False)
+        self._pools = urllib3.PoolManager(maxsize=32, retries=False)
         self._errors = urllib3.exceptions.HTTPError
+        try:
+            self._place = urllib3.util.parse_url(self.url)  # once, and not for each request
+        except self._errors:
+            raise SignoffError(f"the gate's URL cannot be read; it should look like {DEFAULT_URL}") from None
 
     def propose(
         self, action_type: str, /, *, wait: float = 20, request_id: str | None = None, **fields: Any
@@ -117,12 +121,15 @@ class Client(_Endpoint):
             return end.value  # type: ignore[no-any-return]
 
     def _send(self, request: Request) -> Response:
+        place = self._place
         try:
-            response = self._pool.request(
+            response = self._pools.connection_from_host(place.host, place.port, place.scheme).urlopen(
                 request.method,
-                self.url + request.path,
+                (place.path or "") + request.path,
                 request.body,
-                headers=self._headers | request.headers,
+                self._headers | request.headers,
+                redirect=False,
+                assert_same_host=False,
                 timeout=request.timeout,
             )
         except self._errors as error:
@@ -130,7 +137,7 @@ class Client(_Endpoint):
         return Response(response.status, response.data)
 
     def close(self) -> None:
-        self._pool.clear()
+        self._pools.clear()
 
     def __enter__(self) -> Self:
         return self

@@ -62,6 +62,7 @@ _positions = sql.Table(
     sql.Column("topic_id", sql.Text),
     sql.Column("offset", sql.BigInteger),
 )
+_BY_ID = sql.select(_actions.c.envelope).where(_actions.c.id == sql.bindparam("id"))
 
 
 class Rebuilding(Problem):
@@ -161,7 +162,7 @@ class Table:
 
     def get(self, action_id: str) -> Envelope | None:
         with self._connection() as connection:
-            row = connection.execute(sql.select(_actions.c.envelope).where(_actions.c.id == action_id)).first()
+            row = connection.execute(_BY_ID, {"id": action_id}).first()
         return self._decoded(ENVELOPE.decode, row.envelope) if row else None
 
     def search(self, wanted: Filter, limit: int) -> list[Envelope]:
