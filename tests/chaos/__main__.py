@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from chaos.faults import LAYOUTS
 from chaos.mutants import GUARDS
 from chaos.report import report
 from chaos.run import Run
@@ -20,6 +21,13 @@ parser = argparse.ArgumentParser("chaos", description=__doc__, formatter_class=a
 parser.add_argument("--seed", type=int, default=1, help="decides each action's story, and whom each fault strikes")
 parser.add_argument("--actions", type=int, default=20_000, help="at least this many")
 parser.add_argument("--faults", type=int, default=9, help="exactly this many")
+parser.add_argument(
+    "--roles",
+    nargs="+",
+    choices=LAYOUTS,
+    default=["combined", "separate"],
+    help="whether gate and executor share a process; with several layouts, each takes its share of the faults in turn",
+)
 parser.add_argument("--apart", action="store_true", help="strike one process at a time, in place of up to five")
 parser.add_argument("--single-node", action="store_true", help="use the embedded broker, and kill it in every round")
 parser.add_argument("--max-in-flight", type=int, default=64, help="of each connector")

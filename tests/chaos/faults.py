@@ -5,9 +5,17 @@ import random
 from dataclasses import dataclass
 from typing import NamedTuple
 
-GATE, EXECUTOR, BROKER, CLEANER = "gate", "executor", "broker", "cleaner"
+GATE, EXECUTOR, COMBINED, BROKER, CLEANER = "gate", "executor", "combined", "broker", "cleaner"
 
-_OPENING = [(CLEANER, GATE, EXECUTOR), (BROKER, GATE)]  # the second touches no executor, so nothing may end in doubt
+# Each layout's workers, as a role and a number, in the pairs from which a round picks its gates and its executors.
+LAYOUTS = {
+    "separate": {GATE: [(GATE, 0), (GATE, 1)], EXECUTOR: [(EXECUTOR, 0), (EXECUTOR, 1)]},
+    "combined": {EXECUTOR: [(COMBINED, 0), (COMBINED, 1)]},
+    "mixed": {GATE: [(GATE, 0), (COMBINED, 0)], EXECUTOR: [(EXECUTOR, 0), (COMBINED, 1)]},
+}
+
+_SPARES_EXECUTORS = (BROKER, GATE)  # so nothing may end in doubt
+_OPENING = [(CLEANER, GATE, EXECUTOR), _SPARES_EXECUTORS]
 _WORKERS = (GATE, GATE, EXECUTOR, EXECUTOR)
 _SHAPES = [*_OPENING, *[_WORKERS, (BROKER, *_WORKERS), _WORKERS, (CLEANER, *_WORKERS), (BROKER, *_WORKERS)] * 2]
 _APART = [(GATE,), (EXECUTOR,), (CLEANER, GATE), (EXECUTOR,), (BROKER,), (GATE,), (CLEANER, EXECUTOR)]
@@ -32,12 +40,17 @@ class Fault(NamedTuple):
 
 @dataclass
 class Round:
-    faults: list[Fault]  # none in a rolling restart
+    layout: str
+    faults: list[Fault]  # none in a restart
     began_at: float = 0
     resumed_after: float | None = None
 
     def count(self, role):
         return sum(fault.role == role for fault in self.faults)
+
+    @property
+    def executors_struck(self):
+        return self.count(EXECUTOR) + self.count(COMBINED)
 
     @property
     def hardest(self):
@@ -47,16 +60,26 @@ class Round:
         return "with_an_empty_disk" if any(fault.kind == "empty_disk" for fault in self.faults) else "workers_only"
 
 
-def plan(seed, total, apart=False, single_node=False):
-    draw, rounds = random.Random(seed), []
+def plan(seed, total, layouts, apart=False, single_node=False):
+    """The layouts come in turn, each with about the same share of the faults."""
+    draw, rounds, dealt = random.Random(seed), [], 0
     kinds = {role: itertools.cycle(names) for role, names in _KINDS.items()}
     shapes = ([(BROKER,)] if apart else _SINGLE_NODE) if single_node else (_APART if apart else _SHAPES)
-    sizes = {GATE: 2, EXECUTOR: 2, BROKER: 1 if single_node else 3, CLEANER: 1}
+    others = {BROKER: [(BROKER, number) for number in range(1 if single_node else 3)], CLEANER: [(CLEANER, 0)]}
     for shape in itertools.cycle(shapes):
-        if total <= 0:
+        if dealt >= total:
             break
-        numbers = {role: draw.sample(range(size), size) for role, size in sizes.items()}
-        faults = [Fault(role, numbers[role].pop(), next(kinds[role]), draw.uniform(0, 0.5)) for role in shape[:total]]
-        rounds.append(Round(faults))
-        total -= len(faults)
+        layout = layouts[dealt * len(layouts) // total]
+        if layout == "combined":
+            shape = (BROKER,) if shape == _SPARES_EXECUTORS and not single_node else _for_combined_workers(shape)
+        left = {role: draw.sample(each, len(each)) for role, each in (LAYOUTS[layout] | others).items()}
+        faults = [Fault(*left[role].pop(), next(kinds[role]), draw.uniform(0, 0.5)) for role in shape[: total - dealt]]
+        rounds.append(Round(layout, faults))
+        dealt += len(faults)
     return rounds
+
+
+def _for_combined_workers(shape):
+    """There are two workers, and each is an executor."""
+    others = [role for role in shape if role in (BROKER, CLEANER)]
+    return others + [EXECUTOR] * min(2, len(shape) - len(others))

@@ -5,7 +5,6 @@ import collections
 import os
 import statistics
 
-from chaos.faults import EXECUTOR
 from chaos.script import TARGETS
 
 RESUME_WITHIN_SECONDS = 15
@@ -18,9 +17,11 @@ def report(run):
     starts = [each.began_at for each in rounds]
     by_round = collections.Counter(_round_at(starts, at) for _, at in checker.doubts)
     doubts = [(each, by_round[number]) for number, each in enumerate(rounds)]
+    restarts = [count for each, count in doubts if not each.faults]
     struck = [each for each in rounds if each.resumed_after is not None]
     figures = {
         "seed": options.seed,
+        "roles": options.roles,
         "without": options.without,
         "apart": options.apart,
         "single_node": options.single_node,
@@ -43,11 +44,11 @@ def report(run):
         "in_doubt": {
             **{target: by_target[target] for target in TARGETS},
             "most_per_executor_fault": max(
-                (count / each.count(EXECUTOR) for each, count in doubts if each.count(EXECUTOR)), default=0
+                (count / each.executors_struck for each, count in doubts if each.executors_struck), default=0
             ),
             "with_no_executor_fault": by_round[-1]
-            + sum(count for each, count in doubts if each.faults and not each.count(EXECUTOR)),
-            "in_rolling_restart": next((count for each, count in doubts if not each.faults), None),
+            + sum(count for each, count in doubts if each.faults and not each.executors_struck),
+            "in_rolling_restart": sum(restarts) if restarts else None,
         },
         "seconds_to_resume": {
             hardest: _spread([each.resumed_after for each in struck if each.hardest == hardest])

@@ -1,6 +1,7 @@
 """One run: start everything, keep up the load, strike round after round, drain, and read the log."""
 
 import asyncio
+import itertools
 import sys
 import time
 from contextlib import AsyncExitStack
@@ -12,7 +13,7 @@ from chaos import faults, script
 from chaos.brokers import all_in_sync, force_compaction, one_broker, three_brokers
 from chaos.checker import Checker
 from chaos.driver import Driver
-from chaos.faults import BROKER, CLEANER, EXECUTOR, GATE, Round
+from chaos.faults import BROKER, CLEANER, LAYOUTS, Round
 from chaos.targets import Target
 from chaos.workers import Worker
 from signoff.schemas.ids import partition_of
@@ -27,7 +28,7 @@ from signoff.streams.runtime.mirror import BrokenLog, copy_of
 from support.deployment import Deployment
 
 PARTITIONS = 4
-ROUND_SECONDS, ROUND_APART_SECONDS = 18, 11  # what a round is expected to take, which sets the rate
+ROUND_SECONDS, SMALL_ROUND_SECONDS = 18, 11  # what a round is expected to take, which sets the rate
 CALM_SECONDS = 2
 STRAGGLERS_SECONDS = 1  # a call this soon after a strike may have been on its way before it
 
@@ -50,15 +51,19 @@ class Run:
     async def go(self):
         async with AsyncExitStack() as stack:
             await self._start(stack)
-            plan = faults.plan(self.options.seed, self.options.faults, self.options.apart, self.options.single_node)
-            each_takes = ROUND_APART_SECONDS if self.options.apart else ROUND_SECONDS
-            rate = self.options.actions / (each_takes * (len(plan) + 1))
+            options = self.options
+            plan = faults.plan(options.seed, options.faults, options.roles, options.apart, options.single_node)
+            layouts = [options.roles[0], *(each.layout for each in plan)]
+            small = sum(options.apart or layout == "combined" for layout in layouts)
+            rate = options.actions / (small * SMALL_ROUND_SECONDS + (len(layouts) - small) * ROUND_SECONDS)
             try:
                 async with running(self.driver.keep_proposing(rate, self.options.actions)) as self._tasks:
                     await self._until_work_resumes()
                     if self.options.rolling_restart:
                         await self._restart_in_turn()
                     for each in plan:
+                        if each.layout != self._layout:
+                            await self._change_layout(each.layout)
                         await self._strike(each)
                     await self._until_brokers_are_whole()
             except Exception as error:  # the checker still has its say on what happened so far
@@ -88,29 +93,41 @@ class Run:
         self._deployment = Deployment(self._directory, bootstrap, script.POLICY, connectors, kafka)
         await asyncio.to_thread(self._deployment.create_topics)
         self._cluster = await stack.enter_async_context(connect(self._deployment.config))
-        self.workers = {
-            role: [Worker(self._deployment, role, number, self.options.without) for number in range(2)]
-            for role in (GATE, EXECUTOR)
-        }
-        self.every_worker = [*self.workers[GATE], *self.workers[EXECUTOR]]
+        places = {place for layout in self.options.roles for pair in LAYOUTS[layout].values() for place in pair}
+        self._workers = {place: Worker(self._deployment, *place, self.options.without) for place in places}
+        self.every_worker = list(self._workers.values())
         for worker in self.every_worker:
-            worker.start()
             stack.callback(worker.end)
+        self._start_workers(self.options.roles[0])
         self.driver = Driver(self._cluster, self.checker, self.options.seed)
         supervisors = [worker.supervise() for worker in self.every_worker]
         followers = keep_running("sending", self.driver.send), keep_running("following", self.driver.follow)
         await stack.enter_async_context(running(*supervisors, *followers))
-        await self._until_ready(self.every_worker)
+        await self._until_ready()
         self._say("started")
 
+    def _start_workers(self, layout):
+        self._layout = layout
+        self._on_duty = [self._workers[place] for place in itertools.chain(*LAYOUTS[layout].values())]
+        for worker in self._on_duty:
+            worker.start()
+
     async def _restart_in_turn(self):
-        self.rounds.append(Round([], time.time()))
-        for pair in zip(*self.workers.values(), strict=True):
-            await asyncio.gather(*(worker.restart() for worker in pair))
-            await self._until_ready(self.every_worker)
+        self.rounds.append(Round(self._layout, [], time.time()))
+        for places in zip(*LAYOUTS[self._layout].values(), strict=True):
+            await asyncio.gather(*(self._workers[place].restart() for place in places))
+            await self._until_ready()
         await self._until_work_resumes()
-        await asyncio.sleep(CALM_SECONDS)
         self._say("rolling restart")
+
+    async def _change_layout(self, layout):
+        """Every worker stops before the new ones start. As in a rolling restart, nothing may end in doubt."""
+        self.rounds.append(Round(layout, [], time.time()))
+        await asyncio.gather(*(worker.stop() for worker in self._on_duty))
+        self._start_workers(layout)
+        await self._until_ready()
+        await self._until_work_resumes(stragglers=0)
+        self._say(f"changed to {layout} roles")
 
     async def _strike(self, this):
         if this.count(BROKER) or this.count(CLEANER):
@@ -127,14 +144,14 @@ class Run:
                 await killed.pop().start()
             await self._until_work_resumes()
         finally:
-            for worker in self.every_worker:  # a frozen one wakes to find its partitions taken
+            for worker in self._on_duty:  # a frozen one wakes to find its partitions taken
                 worker.thaw()
         this.resumed_after = time.time() - struck_at
         for broker in killed:  # it recovers during the next rounds
             self._broker_returning = self._tasks.create_task(broker.start())
-        if len(this.faults) > 1 or not self.options.single_node:
+        if any(fault.kind == "freeze" for fault in this.faults):  # time for the one that woke to do harm
             await asyncio.sleep(CALM_SECONDS)
-        await self._until_ready(self.every_worker)
+        await self._until_ready()
         await self._until_work_resumes(stragglers=0)  # a worker that came back has taken its share again
         self._say(f"{' '.join(map(str, this.faults))}: resumed after {this.resumed_after:.1f} s")
 
@@ -144,7 +161,7 @@ class Run:
             await self.brokers[fault.number].kill()
             self.brokers[fault.number].keep_log()
         else:
-            getattr(self.workers[fault.role][fault.number], fault.kind)()
+            getattr(self._workers[fault.role, fault.number], fault.kind)()
 
     async def _compact(self):
         try:
@@ -216,8 +233,8 @@ class Run:
 
         await self._until("work to resume", has_resumed)
 
-    async def _until_ready(self, workers):
-        for worker in workers:
+    async def _until_ready(self):
+        for worker in self._on_duty:
             await self._until(f"{worker.name} to be ready", worker.is_ready)
 
     async def _until_brokers_are_whole(self):

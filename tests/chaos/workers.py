@@ -1,4 +1,4 @@
-"""A gate or an executor with its own disk, and a supervisor that starts it again."""
+"""A gate, an executor or both in one process, with its own disk, and a supervisor that starts it again."""
 
 import asyncio
 import json
@@ -6,23 +6,25 @@ import shutil
 import signal
 import sys
 
+from chaos.faults import COMBINED, EXECUTOR, GATE
 from support import ROOT
 from support.processes import Process, a_port
 
 
 class Worker:
     def __init__(self, deployment, role, number, without):
-        self.role, self.name, self._without = role, f"{role}-{number}", without
+        self.name, self._without = f"{role}-{number}", without
+        self._roles = (GATE, EXECUTOR) if role == COMBINED else (role,)
         self._directory, self._starts = deployment.directory / self.name, 0
         self._directory.mkdir()
         own = {"data_dir": "disk", "policy": str(deployment.config.policy)}
         (self._directory / "signoff.yaml").write_text(json.dumps(deployment.settings | own))
-        self.crashes, self._stopping = 0, False
+        self.crashes, self._supervised, self._process = 0, False, None
 
     def start(self):
-        self._starts, self._port = self._starts + 1, a_port()
+        self._starts, self._port, self._supervised = self._starts + 1, a_port(), True
         self._process = Process(
-            *("run", self.role, "--metrics-listen", f"127.0.0.1:{self._port}"),
+            *("run", *self._roles, "--metrics-listen", f"127.0.0.1:{self._port}"),
             log=self._directory / f"{self._starts:03}.log",
             command=(sys.executable, "-m", "chaos.mutants", self._without or "nothing"),
             env={"PYTHONPATH": str(ROOT / "tests")},
@@ -31,7 +33,7 @@ class Worker:
     async def supervise(self):
         while True:
             await asyncio.sleep(0.5)
-            if not self._stopping and self._process.popen.poll() is not None:
+            if self._supervised and self._process.popen.poll() is not None:
                 print(f"{self.name} ended by itself, with status {self._process.popen.returncode}", file=sys.stderr)
                 self.crashes += 1
                 self.start()
@@ -51,7 +53,8 @@ class Worker:
         return sum(log.read_text().count("hanging on") for log in self._directory.glob("*.log"))
 
     def end(self):
-        self._process.kill()
+        if self._process:
+            self._process.kill()
 
     def kill(self):
         self.end()
@@ -68,8 +71,10 @@ class Worker:
     def thaw(self):
         self._process.popen.send_signal(signal.SIGCONT)
 
-    async def restart(self):
-        self._stopping = True
+    async def stop(self):
+        self._supervised = False
         await asyncio.to_thread(self._process.stop)
+
+    async def restart(self):
+        await self.stop()
         self.start()
-        self._stopping = False
