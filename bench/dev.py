@@ -4,21 +4,25 @@ import argparse
 import asyncio
 import collections
 import gc
+from contextlib import closing
 
 import job
+import msgspec
 import psutil
 import uvloop
-from aiohttp import web
+from chaos.targets import serve
 from fleet import AGENTS, fleet_on
 from harness import expect, report, scratch
 from meter import metering
 
 from signoff.cli.deployment import connected
-from signoff.schemas.address import Address
 from signoff.streams.control import following_control
-from signoff.streams.http_server import serving
 from support.deployment import Deployment
 from support.processes import Process, a_port
+
+
+class Call(msgspec.Struct):
+    id: str
 
 
 async def idle_share(process, seconds):
@@ -30,37 +34,35 @@ async def idle_share(process, seconds):
 
 
 async def measure(deployment, dev, port, options):
-    calls = collections.Counter()
+    calls, decode = collections.Counter(), msgspec.json.Decoder(Call).decode
 
-    async def update(request):
-        calls[(await request.json())["id"]] += 1
-        return web.json_response({"updated": True, "version": len(calls)})
+    def update(_key, body):
+        calls[decode(body).id] += 1
+        return b'{"updated": true, "version": %d}' % len(calls)
 
-    target = web.Application()
-    target.router.add_post("/{id}", update)
-    full = job.encoded("full", options.actions, job.traffic)
+    full = job.kept("full", options.actions, job.traffic)
     gc.freeze()
-    idle = await idle_share(dev, options.seconds)
-    async with (
-        serving(target, Address("127.0.0.1", port), "the target"),
-        connected(deployment.config) as cluster,
-        following_control(cluster),
-        fleet_on(cluster) as fleet,
-    ):
-        await fleet.steadily(job.encoded("warm", 2000), 500)
-        with metering(options.actions) as figures:
-            await fleet.flood(full)
+    idle = await idle_share(dev, options.seconds) if options.seconds else None
+    with closing(await serve(update, port)):
+        async with connected(deployment.config) as cluster, following_control(cluster), fleet_on(cluster) as fleet:
+            await fleet.steadily(job.encoded("warm", 2000), 500)
+            with metering(options.actions) as figures:
+                await fleet.flood(full)
     expect("statuses", dict(fleet.statuses), {"executed": len(calls)})
     expect("calls for an action", set(calls.values()), {1})
     return figures | {"idle_percent_of_a_core": idle}
 
 
-def main():
+def parser():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--actions", type=int, default=40_000)
     parser.add_argument("--seconds", type=int, default=20, help="for how long it is watched while idle")
     parser.add_argument("--max-in-flight", type=int, default=64)
-    options, port = parser.parse_args(), a_port()
+    return parser
+
+
+def run(options):
+    port = a_port()
     url = f"http://127.0.0.1:{port}/{{target.id}}"
     connectors = {"crm": {"kind": "http", "actions": ["*"], "url": url, "max_in_flight": options.max_in_flight}}
     with scratch() as directory:
@@ -71,6 +73,11 @@ def main():
             report("signoff dev", max_in_flight=options.max_in_flight, **figures)
         finally:
             dev.stop()
+    return figures
+
+
+def main():
+    run(parser().parse_args())
 
 
 if __name__ == "__main__":

@@ -26,15 +26,27 @@ class Fleet:
         self.sent_at, self.ended_at = {}, {}  # by idempotency key; by action id
         self.statuses, self._refusals = collections.Counter(), []
 
+    def note_sent(self, key, _agent, _partition, at):
+        self.sent_at[key] = at
+
+    def note_ended(self, action_id, status, at):
+        if action_id not in self.ended_at:
+            self.ended_at[action_id] = at
+            self.statuses[status.decode()] += 1
+
+    def check_deliveries(self):
+        if self._refusals:
+            raise SystemExit(f"Kafka refused what the fleet sent: {self._refusals[0]!r}")
+
     async def send(self, proposals, due_every=0):
         """One batch for each partition, as a fleet's producers would gather them."""
         batches, now = collections.defaultdict(self._producer.create_batch), time.time()
         for number, (key, value) in enumerate(proposals, 1):
-            self.sent_at[key] = now - (len(proposals) - number) * due_every  # the wait for its batch counts
-            headers = [(AGENT_SIGNATURE, sign_proposal(secret_of(job.agent_of(key)), value))]
-            if not batches[self._cluster.partition_for(key)].append(
-                key=key, value=value, timestamp=None, headers=headers
-            ):
+            agent, partition = job.agent_of(key), self._cluster.partition_for(key)
+            late = (len(proposals) - number) * due_every  # the wait for its batch counts
+            self.note_sent(key, agent, partition, now - late)
+            headers = [(AGENT_SIGNATURE, sign_proposal(secret_of(agent), value))]
+            if not batches[partition].append(key=key, value=value, timestamp=None, headers=headers):
                 raise OverflowError("a batch is full")
         for partition, batch in batches.items():
             self._watch(await self._producer.send_batch(batch, self._cluster.name(Topic.PROPOSED), partition=partition))
@@ -60,8 +72,7 @@ class Fleet:
     async def until_all_end(self):
         seen, since = -1, 0
         while len(self.ended_at) < len(self.sent_at):
-            if self._refusals:
-                raise SystemExit(f"Kafka refused what the fleet sent: {self._refusals[0]!r}")
+            self.check_deliveries()
             if len(self.ended_at) > seen:
                 seen, since = len(self.ended_at), time.monotonic()
             elif time.monotonic() - since > PATIENCE_SECONDS:
@@ -76,9 +87,8 @@ class Fleet:
                     status = unverified_state(record.headers)
                     if status == b"pending_approval":
                         await self._approve(record)
-                    elif record.key not in self.ended_at:
-                        self.ended_at[record.key] = now
-                        self.statuses[status.decode()] += 1
+                    else:
+                        self.note_ended(record.key, status, now)
 
     async def _approve(self, record):
         """The signed vote that a console would send."""
@@ -97,10 +107,10 @@ class Fleet:
 
 
 @asynccontextmanager
-async def fleet_on(cluster):
+async def fleet_on(cluster, kind=Fleet):
     starts = await cluster.ends(cluster.every_partition(Topic.OUTCOMES))
     async with cluster.sending() as producer, cluster.reader(starts) as consumer:
-        fleet = Fleet(cluster, producer)
+        fleet = kind(cluster, producer)
         async with running(fleet.follow(consumer)):
             yield fleet
 

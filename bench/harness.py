@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import job
@@ -17,7 +17,7 @@ from meter import metering
 from signoff.schemas import ids
 from signoff.streams.kafka.cluster import connect
 from support.deployment import Deployment
-from support.processes import running_broker
+from support.processes import SIGNOFF, Process, running_broker
 
 LARGE_ONE_IN = 20  # so that a run of large proposals takes about as long as one of small ones
 ALONE_RATE = 20
@@ -40,12 +40,56 @@ def deployed(policy, connectors=None, processes=(("gate", "executor", "console")
     """`processes` has the roles of each."""
     with scratch() as folder, running_broker(folder) as bootstrap:
         deployment = Deployment(folder / "gate", bootstrap, policy, connectors, **settings).create_topics()
-        try:
-            for process in [deployment.start(*roles, ready=False, env=env) for roles in processes]:
-                process.until_it_says("Ready")
+        with _running(deployment, processes, env=env):
             yield deployment
-        finally:
-            deployment.kill_all()
+
+
+@contextmanager
+def deployed_as(options, policy, processes, **settings):
+    """As `deployed`, in the way that the options of `add_setup_options` ask for."""
+    command = (options.release or SIGNOFF,)
+    if options.separate:
+        processes = [(role,) for roles in processes for role in roles]
+    with (
+        scratch() as folder,
+        nullcontext(options.bootstrap) if options.bootstrap else running_broker(folder, options.fsync) as bootstrap,
+    ):
+        deployment = Deployment(folder / "gate", bootstrap, policy, **settings)
+        creating = Process("topics", "create", log=deployment.directory / "topics.log", command=command)
+        require(creating.popen.wait() == 0, creating.log.read_text())
+        with _running(deployment, processes, command=command):
+            yield deployment
+
+
+@contextmanager
+def _running(deployment, processes, **options):
+    try:
+        for process in [deployment.start(*roles, ready=False, **options) for roles in processes]:
+            process.until_it_says("Ready")
+        yield
+    finally:
+        deployment.kill_all()
+
+
+def add_setup_options(parser, warm_up=None):
+    parser.add_argument("--separate", action="store_true", help="every gate and executor is a process of its own")
+    parser.add_argument("--no-fsync", dest="fsync", action="store_false", help="on the broker, as clusters run")
+    parser.add_argument("--release", type=program, help="the `signoff` of another release, to run in place of ours")
+    if warm_up:
+        parser.add_argument("--warm-up", type=int, default=warm_up, help="actions before the timed ones")
+    parser.set_defaults(bootstrap=None)  # `side_by_side` gives a broker that is already running
+    return parser
+
+
+def program(path):
+    if not Path(path).is_file():
+        raise argparse.ArgumentTypeError(f"there is no program {path}")
+    return Path(path).absolute()
+
+
+def setup_of(options):
+    roles = "separate" if options.separate else "combined"
+    return {"roles": roles, "fsync": options.fsync, "release": bool(options.release)}
 
 
 def rule(action_type, level):

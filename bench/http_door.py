@@ -10,7 +10,7 @@ import job
 import msgspec
 import uvloop
 from fleet import AGENTS, calls_in_ledger, percentiles
-from harness import deployed, report, require
+from harness import add_setup_options, deployed_as, report, require, setup_of
 from meter import metering
 
 from signoff.streams.kafka.cluster import connect
@@ -18,6 +18,8 @@ from support.deployment import secret_of
 
 
 class Door:
+    """It calls through aiohttp, as the peer's load does. A leaner client would leave us more of the machine."""
+
     def __init__(self, session):
         self._session, self.sent_at = session, {}
 
@@ -56,11 +58,11 @@ class Door:
 
 
 async def measure(deployment, options):
-    full = job.encoded("full", options.actions, job.large if options.large else job.traffic)
+    full = job.kept("full", options.actions, job.large if options.large else job.traffic)
     gc.freeze()
     async with aiohttp.ClientSession(deployment.url, connector=aiohttp.TCPConnector(limit=0)) as session:
         door = Door(session)
-        await door.flood(job.encoded("warm", 2000), 64)
+        await door.flood(job.encoded("warm", options.warm_up), 64)
         with metering(options.actions) as figures:
             await door.flood(full, options.at_once)
         paced = await door.steadily(job.encoded("light", 20 * options.seconds, job.traffic), 20)
@@ -71,17 +73,27 @@ async def measure(deployment, options):
     return figures | {"p50_p99_ms_at_20": percentiles(called_at[name] - door.sent_at[name] for name in paced)}
 
 
-def main():
+def parser():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--actions", type=int, default=40_000)
     parser.add_argument("--at-once", type=int, default=512, help="requests in flight, as many as the peer has")
     parser.add_argument("--partitions", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=25, help="for how long latency is timed")
     parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
-    options = parser.parse_args()
+    return add_setup_options(parser, warm_up=2000)
+
+
+def run(options):
     processes, kafka = [("gate", "executor"), ("console",)], {"partitions": options.partitions}
-    with deployed(job.POLICY, processes=processes, kafka=kafka, agents=AGENTS) as deployment:
-        report("HTTP", input="large" if options.large else "job", **uvloop.run(measure(deployment, options)))
+    with deployed_as(options, job.POLICY, processes, kafka=kafka, agents=AGENTS) as deployment:
+        figures = uvloop.run(measure(deployment, options))
+    name = "large" if options.large else "job"
+    report("HTTP", input=name, partitions=options.partitions, **setup_of(options), **figures)
+    return figures
+
+
+def main():
+    run(parser().parse_args())
 
 
 if __name__ == "__main__":

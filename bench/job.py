@@ -1,8 +1,12 @@
 """What the benchmarks propose: CRM writes, one in ten of which needs an approval."""
 
+import itertools
 import json
 import random
 import string
+from functools import cache
+
+import msgspec
 
 AGENT = "sales-agent"
 FLEET = [AGENT, *(f"{team}-agent-{number}" for team in ("renewals", "support", "billing") for number in range(8))]
@@ -81,6 +85,23 @@ def traffic(phase, number):
     }
 
 
+def endless_traffic(phase, shapes=20_000):
+    """Keys and values, at a tenth of the cost of `traffic`. Its wording comes round again; ids and labels never do."""
+
+    def renumbered(number, shape):
+        key = f"{shape['agent']}:{phase}-{number:08d}"
+        sources = (f"email msg-{number:06x}{place}" for place in itertools.count())
+        fresh = {
+            "idempotency_key": key,
+            "target": shape["target"] | {"id": f"opp-{number:08d}"},
+            "evidence": [each | {"source": next(sources)} for each in shape["evidence"]],
+            "labels": shape["labels"] | {"run": f"r{number // 5}"},
+        }
+        return key.encode(), msgspec.json.encode(shape | fresh)
+
+    return map(renumbered, itertools.count(), itertools.cycle([traffic(phase, number) for number in range(shapes)]))
+
+
 def agent_of(key):
     """The agent that signs the proposal with this idempotency key."""
     return key.decode().rpartition(":")[0] or AGENT
@@ -93,6 +114,7 @@ def large(phase, number):
     return small | {"args": small["args"] | {"notes": " ".join(words)}}
 
 
+@cache
 def real_calls(path):
     """Makes proposals of the lines of a file that each have `tool`, `args` and `task`."""
     calls = [json.loads(line) for line in path.read_text().splitlines()]
@@ -113,6 +135,16 @@ def encoded(phase, count, make=proposal, encode=as_json, first=0):
     """Each proposal's key and value."""
     documents = (make(phase, number) for number in range(first, first + count))
     return [(each["idempotency_key"].encode(), encode(each)) for each in documents]
+
+
+_MADE = {}
+
+
+def kept(phase, count, make, encode=as_json):
+    """As `encoded`, but each is made only once, however many runs of a sitting send it."""
+    made = _MADE.setdefault((phase, make, encode), [])
+    made += encoded(phase, count - len(made), make, encode, first=len(made))
+    return made[:count]
 
 
 if any(sum(len(value) for _, value in encoded("full", 100, make)) < 100 * PEERS_BYTES for make in (proposal, traffic)):

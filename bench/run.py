@@ -18,6 +18,7 @@ MODERATE = {
     "classify": ["--repeats 3 [--calls {calls}]"],
     "clients": ["--actions 1000 --alone 15 [--calls {calls}]"],
     "dev": ["--actions 10000 --seconds 5"],
+    "flood": ["--actions 100000 --samples 5"],
     "halt": ["--halts 2"],
     "history": ["--actions 4000 [--calls {calls}]"],
     "hook": ["--runs 7"],
@@ -39,6 +40,7 @@ MODERATE = {
         "--actions 20000 --rates --calls {calls}",
     ],
     "undo": ["--writes 1000"],
+    "waiting_callers": ["--actions 2000"],
 }
 
 

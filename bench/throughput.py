@@ -8,7 +8,7 @@ import job
 import psutil
 import uvloop
 from fleet import AGENTS, calls_in_ledger, fleet_on, percentiles
-from harness import action_id, deployed, report, require
+from harness import action_id, add_setup_options, deployed_as, report, require, setup_of
 from meter import metering
 
 from signoff.streams.kafka.cluster import connect
@@ -30,11 +30,11 @@ async def measure(deployment, options):
     small = job.proposal if options.uniform else job.traffic
     make = job.real_calls(options.calls) if options.calls else job.large if options.large else small
     encode = encode_proposal if options.avro else job.as_json
-    full = job.encoded("full", options.actions, make, encode)
-    paced = {rate: job.encoded(f"at{rate}", rate * options.seconds, make, encode) for rate in options.rates}
+    full = job.kept("full", options.actions, make, encode)
+    paced = {rate: job.kept(f"at{rate}", rate * options.seconds, make, encode) for rate in options.rates}
     gc.freeze()
     async with connect(deployment.config) as cluster, fleet_on(cluster) as fleet:
-        await fleet.steadily(job.encoded("warm", 2000), 500)
+        await fleet.steadily(job.encoded("warm", options.warm_up), 500)
         fetched = bytes_read(deployment)
         with metering(options.actions) as figures:
             await fleet.flood(full)
@@ -56,7 +56,7 @@ async def measure(deployment, options):
     }
 
 
-def main():
+def parser():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--actions", type=int, default=100_000)
     parser.add_argument("--partitions", type=int, default=2)
@@ -68,15 +68,25 @@ def main():
     parser.add_argument("--large", action="store_true", help="with 100 KB of arguments")
     parser.add_argument("--calls", type=Path, help="JSON Lines of real tool calls, to be judged by all the packs")
     parser.add_argument("--compression", default="zstd")
-    options = parser.parse_args()
+    return add_setup_options(parser, warm_up=2000)
+
+
+def run(options):
     policy = job.POLICY + ALL_PACKS * bool(options.calls)
     kafka = {"partitions": options.partitions, "compression": options.compression}
-    with deployed(policy, processes=[("gate", "executor")] * options.workers, kafka=kafka, agents=AGENTS) as deployment:
+    with deployed_as(
+        options, policy, [("gate", "executor")] * options.workers, kafka=kafka, agents=AGENTS
+    ) as deployment:
         figures = uvloop.run(measure(deployment, options))
-    name = "calls" if options.calls else "large" if options.large else "uniform" if options.uniform else "job"
-    shape = {"input": name, "partitions": options.partitions, "workers": options.workers}
-    report(f"Kafka {'Avro' if options.avro else 'JSON'}", **shape, **figures)
-    require(not (figures["ran_twice"] or figures["never_ran"]), "not every action ran exactly once")
+        name = "calls" if options.calls else "large" if options.large else "uniform" if options.uniform else "job"
+        shape = {"input": name, "partitions": options.partitions, "workers": options.workers} | setup_of(options)
+        report(f"Kafka {'Avro' if options.avro else 'JSON'}", **shape, **figures)
+        require(not (figures["ran_twice"] or figures["never_ran"]), "not every action ran exactly once")
+    return figures
+
+
+def main():
+    run(parser().parse_args())
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from pathlib import Path
 from signoff.streams.kafka.embedded_broker import free_port
 
 SIGNOFF = str(Path(sys.executable).with_name("signoff"))
+_BROKER_WITHOUT_FSYNC = Path(__file__).with_name("broker_without_fsync.py")
 
 # Below the range that the kernel hands to outgoing connections, so a port stays free until it is used.
 _PORTS = itertools.cycle([10_000 + (os.getpid() * 211 + step) % 20_000 for step in range(20_000)])
@@ -69,10 +70,13 @@ class Process:
 
 
 @contextmanager
-def running_broker(directory):
+def running_broker(directory, fsync=True):
     directory.mkdir(exist_ok=True)
-    port = a_port()
-    process = Process("broker", "--dir", directory / "kafka", "--port", port, log=directory / "broker.out")
+    data, port, log = directory / "kafka", a_port(), directory / "broker.out"
+    if fsync:
+        process = Process("broker", "--dir", data, "--port", port, log=log)
+    else:
+        process = Process(data, port, log=log, command=(sys.executable, "-P", _BROKER_WITHOUT_FSYNC))
     try:
         process.until_it_says("is ready", seconds=600)
         yield f"127.0.0.1:{port}"
