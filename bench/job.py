@@ -86,7 +86,7 @@ def traffic(phase, number):
 
 
 def endless_traffic(phase, shapes=20_000):
-    """Keys and values, at a tenth of the cost of `traffic`. Its wording comes round again; ids and labels never do."""
+    """Keys and values, for far less CPU than `traffic`. Its wording comes round again; ids and labels never do."""
 
     def renumbered(number, shape):
         key = f"{shape['agent']}:{phase}-{number:08d}"
