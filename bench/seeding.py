@@ -11,7 +11,6 @@ from itertools import repeat
 import job
 import msgspec
 import uvloop
-from harness import scratch
 
 from signoff.processors.executor.ledger import ledger_key
 from signoff.processors.gate.changes import Changes
@@ -21,12 +20,11 @@ from signoff.schemas.messages import Execution
 from signoff.schemas.proposal import digest_of
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.topics import Topic
-from signoff.streams.control import following_control
 from signoff.streams.gate.envelope_store import EnvelopeStore
 from signoff.streams.kafka.cluster import connect
 from signoff.streams.runtime.changelog import Changelog
-from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.mirror import KeyedRecord
+from support.lanes import an_open_lane, commit_offset
 
 PER_COMMIT = 5000
 RAN = 1  # the number of the job's proposal that is copied
@@ -41,26 +39,23 @@ def seed(deployment, count):
 
 
 def _seed(config, partition, ran, count):
-    async def write(directory):
-        group = f"{config.kafka.prefix}.gate"
+    async def write():
         async with (
             connect(config) as cluster,
-            following_control(cluster) as control,
-            (lane := Lane(cluster, "gate", group, partition, directory / "gate")).opened(),
-            (executor := Lane(cluster, "executor", group, partition, directory / "executor")).opened(),
+            an_open_lane(cluster, "gate", partition) as gate,
+            an_open_lane(cluster, "executor", partition) as executor,
         ):
-            envelopes = await EnvelopeStore.restore(lane, control)
-            ledger = await Changelog.restore(executor, control, Topic.EXECUTIONS)
+            envelopes = await EnvelopeStore.restore(gate, gate.control)
+            ledger = await Changelog.restore(executor, executor.control, Topic.EXECUTIONS)
             for first in range(0, count, PER_COMMIT):
                 copies = [_copy(ran, partition, number) for number in range(first, min(count, first + PER_COMMIT))]
-                envelopes.write(output := lane.output(), Changes({each.id: each for each in copies}))
-                envelopes.committed(await lane.commit(output, {}))
-                ledger.write(output := executor.output(), [_line(each) for each in copies])
-                ledger.committed(ends := await executor.commit(output, {}))
-            await lane.commit(lane.output(), {lane.tp(Topic.EXECUTIONS): ends[Topic.EXECUTIONS]})  # it has read them
+                envelopes.write(gate.output, Changes({each.id: each for each in copies}))
+                await gate.commit()
+                ledger.write([_line(each) for each in copies])
+                ends = await executor.commit()
+            await commit_offset(gate, Topic.EXECUTIONS, ends[gate.tp(Topic.EXECUTIONS)])  # it has read them
 
-    with scratch() as directory:
-        uvloop.run(write(directory))
+    uvloop.run(write())
 
 
 def _line(envelope):

@@ -5,7 +5,7 @@ import gc
 import logging
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from aiokafka.errors import KafkaError
@@ -23,15 +23,15 @@ from signoff.streams.background import keep_running, running
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control, following_control
 from signoff.streams.executor.targets import open_targets
-from signoff.streams.executor.worker import executor_worker
-from signoff.streams.gate.worker import gate_worker
+from signoff.streams.executor.worker import executor_role
+from signoff.streams.gate.worker import gate_role
 from signoff.streams.http_server import CannotListen, metrics_app, serving
 from signoff.streams.kafka import topics
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.kafka.embedded_broker import PortTaken, embedded_broker, free_port, last_port, watch
 from signoff.streams.optional_registry import frame_as_registered, opened_registry
 from signoff.streams.runtime.state_cleanup import keep_sweeping
-from signoff.streams.runtime.worker import Worker
+from signoff.streams.runtime.worker import Role, Worker
 
 if TYPE_CHECKING:
     from signoff.console.app import Readiness
@@ -47,14 +47,14 @@ class Process:
     config: Config
     cluster: Cluster
     control: Control
-    workers: list[Worker] = field(default_factory=list)
+    worker: Worker | None = None
     console: Address | None = None
     metrics: Address | None = None
     readiness: "Readiness | None" = None
     sessions: "Sessions | None" = None
 
     def is_ready(self) -> bool:
-        return all(worker.ready for worker in self.workers)
+        return not self.worker or self.worker.ready
 
     async def until_ready(self) -> None:
         while not self.is_ready() or (self.readiness and await self.readiness.missing()):
@@ -86,23 +86,27 @@ async def started(config: Config, roles: Collection[str], *, dev: bool = False) 
 
         if "console" in roles:
             await _declare_people(control, config)
+        with_lanes: list[Role] = []
         if policy:
             await _declare_policy_and_agents(control, policy, policy_text, config)
             registry = await stack.enter_async_context(opened_registry(config))
             if registry and config.kafka.format == "avro":
                 await registry.register(control)
-            process.workers.append(gate_worker(cluster, control, config, policy, registry))
+            with_lanes.append(gate_role(control, config, policy, registry))
         if "executor" in roles:
-            process.workers.append(executor_worker(cluster, control, targets, config.data_dir))
+            with_lanes.append(executor_role(control, targets))
         if reviewer:
-            process.workers.append(await stack.enter_async_context(reviewer.worker(cluster, control, config.data_dir)))
+            with_lanes.append(await stack.enter_async_context(reviewer.role(control)))
+        process.worker = Worker(control, with_lanes, config.data_dir) if with_lanes else None
         process.metrics = await _serve_metrics(config, process, stack)
         if "console" in roles:
             await _serve_console(control, process, stack)
         # A batch makes many short-lived objects, and collecting among them frees nothing.
         gc.freeze()
         gc.set_threshold(50_000)
-        async with running(keep_sweeping(config.data_dir / "lanes"), *(worker.run() for worker in process.workers)):
+        async with running(keep_sweeping(config.data_dir / "lanes")) as tasks:
+            if process.worker:
+                tasks.create_task(process.worker.run())
             yield process
 
 

@@ -1,11 +1,11 @@
-"""Which records of a lane's transactions hang, and whether they were committed.
+"""Which records of a producer's transactions hang, and whether they were committed.
 
 A transaction hangs where a partition never got its marker, although the coordinator has ended it. Kafka 4.3 and 4.4
 skip the marker of a partition that has no leader (KAFKA-20734). The next marker of the same producer then decides
 those records, whichever transaction it belongs to.
 
-The rules rest on two habits of a lane. It never aborts, so every abort comes from the coordinator and raises the
-epoch. And it begins no transaction until the markers of its last one have arrived.
+The rules rest on two habits of our producers. One never aborts, so every abort comes from the coordinator and raises
+the epoch. And it begins no transaction until the markers of its last one have arrived.
 """
 
 from typing import NamedTuple
@@ -67,9 +67,9 @@ def unfinished(stored: Repair | None, transaction: Transaction, open_parts: froz
     return None
 
 
-def was_committed(transaction: Transaction, parts: frozenset[Part]) -> bool | None:
-    """None if the coordinator's state no longer tells."""
-    fencings = {transaction.epoch - part.epoch for part in parts if part.epoch is not None}
+def was_committed(transaction: Transaction, parts: frozenset[Part], only_epoch: int | None = None) -> bool | None:
+    """None if the coordinator's state no longer tells. `only_epoch` is given for an id that wrote under no other."""
+    fencings = {transaction.epoch - each for each in (only_epoch, *(part.epoch for part in parts)) if each is not None}
     if transaction.state in (COMMITTED, ONGOING) and fencings <= {0}:
         return True
     if transaction.state == ABORTED and fencings <= {1}:

@@ -37,6 +37,13 @@ async def uncancelled(work: Awaitable[None]) -> None:
         raise RuntimeError("a library cancelled its own work") from None
 
 
+async def cancel(task: asyncio.Task[None]) -> None:
+    """Returns once it has ended. aiokafka swallows a cancellation here and there, so this asks again."""
+    while not task.done():
+        task.cancel()
+        await asyncio.wait([task], timeout=3)
+
+
 async def keep_running(what: str, work: Callable[[], Awaitable[None]]) -> None:
     """For a follower that can always start again from what is stored."""
     with closing(Health(what)) as health:

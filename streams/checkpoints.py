@@ -1,10 +1,11 @@
-"""The `checkpoints` topic: how far each other compacted topic had come.
+"""The `checkpoints` topic: how far each other compacted topic had come, and who owns each partition.
 
 A topic that was rolled back still holds validly signed records, so only another topic can show the loss.
 """
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 import msgspec
 from aiokafka import AIOKafkaProducer
@@ -15,6 +16,7 @@ from signoff.streams.clock import wait_at_most
 from signoff.streams.kafka.cluster import Cluster, Record, deadline
 
 SEAL, CONTROL, REVIEWS = "seal ", "control ", "reviews "  # each key starts with one of these
+OWNER = b"owner "
 WRITE_EVERY_SECONDS = 0.25
 _ANSWER_WITHIN_SECONDS = 10
 
@@ -25,12 +27,31 @@ class Checkpoint(msgspec.Struct, frozen=True, order=True, kw_only=True, omit_def
     stamp: str = ""
 
 
+class Owner(msgspec.Struct, frozen=True):
+    """A producer that may commit for one partition of one role, until a later one has fenced it."""
+
+    role: str
+    partition: int
+    transactional_id: str
+    epoch: int
+    is_fenced: bool = False  # it stays named while its last transaction may hang on a partition with no leader
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.role, self.partition
+
+    @property
+    def key(self) -> bytes:
+        return OWNER + f"{self.role} {self.partition} {self.transactional_id}".encode()
+
+
 class Checkpoints:
     """Holds each key's highest checkpoint. One is written outside any transaction, after the data it describes."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._held: dict[str, dict[str, Checkpoint]] = {kind: {} for kind in (SEAL, CONTROL, REVIEWS)}
+        self.owners: dict[bytes, Owner] = {}  # in the order in which they were written
         self._unwritten: set[tuple[str, str]] = set()
         self._noted = asyncio.Event()
 
@@ -50,6 +71,8 @@ class Checkpoints:
     def read(self, records: Iterable[Record]) -> None:
         """Compaction keeps a key's last record, so a checkpoint that a lower one follows is written again."""
         for record in records:
+            if (record.key or b"").startswith(OWNER):
+                self._read_owner(record)
             first, space, name = (record.key or b"").decode(errors="replace").partition(" ")
             if (held := self._held.get(kind := first + space)) is None:
                 continue
@@ -76,6 +99,13 @@ class Checkpoints:
                 await self._send(producer)
                 await asyncio.sleep(WRITE_EVERY_SECONDS)
                 await wait_at_most(self._noted, 3600)
+
+    def _read_owner(self, record: Record) -> None:
+        with suppress(BadSignature):
+            self._cluster.verify(Topic.CHECKPOINTS, record)
+            self.owners.pop(record.key, None)
+            if record.value:
+                self.owners[record.key] = msgspec.json.decode(record.value, type=Owner)
 
     def _owe(self, kind: str, name: str) -> None:
         self._unwritten.add((kind, name))

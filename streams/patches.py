@@ -4,7 +4,7 @@ import asyncio
 import math
 import random
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import aiokafka.codec
@@ -12,6 +12,7 @@ import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.client import CoordinationType
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, FetchResult, PartitionRecords
 from aiokafka.consumer.group_coordinator import GroupCoordinator
@@ -147,9 +148,12 @@ def _send(connection: Any, *arguments: Any, _original: Any = AIOKafkaConnection.
     return _original(connection, *arguments, **options)
 
 
-async def _on_join_complete(coordinator: GroupCoordinator, *joined: Any) -> None:
+async def _on_join_complete(
+    coordinator: GroupCoordinator, generation: int, member_id: str, protocol: str, assignment: bytes
+) -> None:
     coordinator._start_heartbeat_task()
-    await _ON_JOIN_COMPLETE(coordinator, *joined)
+    coordinator._lookup_assignor(protocol).joined_as = generation, member_id
+    await _ON_JOIN_COMPLETE(coordinator, generation, member_id, protocol, assignment)
 
 
 def apply() -> None:
@@ -163,7 +167,7 @@ def apply() -> None:
     # On a closed connection uvloop raises RuntimeError, which aiokafka takes for a bug and not for a lost broker.
     AIOKafkaConnection.send = _send
     # Heartbeats would wait for the assignment callback. A busy worker then loses the partitions that it just got,
-    # which makes the next worker busy.
+    # which makes the next worker busy. And no callback is told which generation an assignment belongs to.
     GroupCoordinator._on_join_complete = _on_join_complete
     # A transaction that follows another at once is told to wait; 20 ms would be most of a commit's time.
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
@@ -197,17 +201,19 @@ def set_backoff(producer: AIOKafkaProducer, seconds: float) -> None:
     producer._sender._retry_backoff = seconds
 
 
-def add_to_transaction(producer: AIOKafkaProducer, partitions: Iterable[TopicPartition], group: str | None) -> None:
-    """Has the open transaction name these to its coordinator now, and not with their first record or offset."""
-    manager = producer._txn_manager
-    if group:
+async def send_offsets(producer: AIOKafkaProducer, offsets: Mapping[TopicPartition, Any], group: str) -> None:
+    """aiokafka names only a transaction's first group to the coordinator, and so would send no marker to a second."""
+    producer._txn_manager._txn_consumer_group = None
+    coordinators = producer._sender._coordinators  # it also keeps one coordinator for all groups
+    coordinators.pop(CoordinationType.GROUP, None)
+    if group in coordinators:
+        coordinators[CoordinationType.GROUP] = coordinators[group]
+    await producer.send_offsets_to_transaction(offsets, group)
+    coordinators[group] = coordinators[CoordinationType.GROUP]
 
-        def group_to_add() -> str | None:
-            return group if manager.is_in_transaction() and not manager._txn_consumer_group else None
 
-        manager.consumer_group_to_add = group_to_add
-    for tp in partitions:
-        manager.maybe_add_partition_to_txn(tp)
+def epoch_of(producer: AIOKafkaProducer) -> int:
+    return int(producer._txn_manager.producer_epoch)
 
 
 async def stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
@@ -225,6 +231,12 @@ async def stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
 async def until_broken(producer: AIOKafkaProducer) -> None:
     """After a fatal error a producer refuses every send, for good. This raises that error."""
     await asyncio.shield(producer._sender.sender_task)
+
+
+def group_error(app: Any) -> Exception | None:
+    """Why Faust's member cannot join its group. aiokafka would raise that from the next fetch, which never comes."""
+    consumer = app.consumer._thread._consumer
+    return getattr(consumer and consumer._coordinator, "_pending_exception", None)
 
 
 def fetch_nothing(app: Any) -> None:

@@ -5,13 +5,24 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
+import msgspec
+
 from signoff.cli.doctor.results import Doubtful
 from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
+from signoff.streams.checkpoints import OWNER, Owner
 from signoff.streams.clock import now_ms
-from signoff.streams.kafka.acls import NEEDS
+from signoff.streams.kafka import acl_check
+from signoff.streams.kafka.acls import NEEDS, written_by
 from signoff.streams.kafka.cluster import Cluster
-from signoff.streams.kafka.hanging_transactions import DENIED, HangingTransactions, held_partitions, patiently
+from signoff.streams.kafka.follower import latest_values
+from signoff.streams.kafka.hanging_transactions import (
+    DENIED,
+    HangingTransactions,
+    held_partitions,
+    inputs_of,
+    patiently,
+)
 from signoff.streams.runtime.process_status import read_statuses
 
 _HELD_FOR_SECONDS = 3
@@ -20,9 +31,9 @@ _HELD_FOR_SECONDS = 3
 async def transactions(cluster: Cluster) -> str:
     await cluster.client.force_metadata_update()
     if hanging := await _hanging(cluster):
-        advice = "A process of that lane's role finishes it by itself: start one, or read its log"
+        advice = "The partition's next owner finishes it by itself: start one, or read its log"
         raise UserError("\n".join([*hanging, advice]))
-    # This takes no right on a lane, and also finds the transactions of other programs.
+    # This takes no right on a transactional id, and also finds the transactions of other programs.
     look = partial(patiently, cluster, partial(held_partitions, cluster, Topic))
     if held := (await look()).items():
         await asyncio.sleep(_HELD_FOR_SECONDS)
@@ -36,12 +47,15 @@ async def transactions(cluster: Cluster) -> str:
 
 
 async def _hanging(cluster: Cluster) -> list[str]:
+    owners = [msgspec.json.decode(value, type=Owner) for value in (await latest_values(cluster, OWNER)).values()]
     found = []
-    for role, needs in NEEDS.items():
-        for lane in (f"{name}-{number}" for name in needs.lanes for number in range(cluster.partitions)):
-            with suppress(*DENIED):
-                parts = await HangingTransactions(cluster, lane, f"{cluster.kafka.prefix}.{role}").find()
-                found += sorted(f"a transaction of lane {lane} hangs on {part}" for part in parts)
+    for name in sorted({owner.transactional_id for owner in owners}):
+        places = [owner.place for owner in owners if owner.transactional_id == name]
+        topics = await acl_check.readable(cluster, written_by(role for role, _ in places))
+        inputs = inputs_of(cluster, ((lane, partition) for role, partition in places for lane in NEEDS[role].lanes))
+        with suppress(*DENIED):
+            parts = await HangingTransactions(cluster, name, topics, inputs).find()
+            found += sorted(f"a transaction of {name} hangs on {part}" for part in parts)
     return found
 
 

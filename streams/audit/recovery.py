@@ -99,7 +99,7 @@ async def _adopt(control: Control, by: str) -> None:
 
 async def _until_workers_have_stopped(cluster: Cluster) -> None:
     """Wait for the earlier release's workers to stop, since they would go on writing unsealed records."""
-    for group in (f"{cluster.kafka.prefix}.{role}" for role in ("gate", "executor")):
+    for group in map(cluster.group, ("gate", "executor")):
         give_up_at = time.monotonic() + _STOP_WITHIN_SECONDS
         while await _may_have_members(cluster, group):
             if time.monotonic() > give_up_at:

@@ -1,9 +1,10 @@
 """Queues each clearance for its own target, so that no target holds up another."""
 
 import asyncio
-import time
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+
+from aiokafka import TopicPartition
 
 from signoff.processors.executor import ledger
 from signoff.processors.secret_proposals import decrypted
@@ -13,7 +14,7 @@ from signoff.schemas.errors import UserError
 from signoff.schemas.serde.codec import CLEARANCE
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
-from signoff.streams.clock import now_ms, wait_at_most
+from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.executor.ledger_store import LedgerStore
 from signoff.streams.executor.runner import Runner, RunResult
@@ -24,7 +25,6 @@ from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
 
 RECORDS_PER_STEP = 2000
-FILL_FOR_SECONDS = 0.02
 WIND_DOWN_SECONDS = 10  # how long a failed lane waits for the answers to its calls
 
 
@@ -51,41 +51,29 @@ class Dispatcher:
         self._cleanup.callback(control.listeners.discard, self._on_control_change)
         lane.finish_calls = self._runner.finish
 
-    async def keep_stepping(self) -> None:
+    async def keep_time(self) -> None:
+        """What a halt holds can expire."""
         while True:
-            await wait_at_most(self._lane.wake, 1 if self._held else 60)
-            self._step()
-            await asyncio.sleep(0)
+            await asyncio.sleep(1)
+            if self._held:
+                self._lane.wake()
 
     async def wind_down(self) -> None:
         """Nothing more is committed, but an answer that is heard now saves its action from doubt."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._runner.finish(), WIND_DOWN_SECONDS)
 
-    def _step(self) -> None:
+    def step(self) -> None:
         self._review_held()
-        for record in self._input_buffer.take(self._lane.tp(Topic.APPROVED), RECORDS_PER_STEP):
+        for record in self._input_buffer.take(RECORDS_PER_STEP):
             self._accept(record)
         for start in self._starters.values():
             start()
 
-    def oldest_unfinished(self) -> int:
-        """The offset to commit. After a crash all from there on is read again, and the ledger absorbs the repeats."""
+    def oldest_unfinished(self) -> dict[TopicPartition, int]:
         waiting = (offset for queue in (self._held, *self._queues.values()) for offset in queue.offsets())
         active = (job.offset for jobs in self._active.values() for job in jobs)
-        return min((self._input_buffer.offsets[self._lane.tp(Topic.APPROVED)], *active, *waiting))
-
-    async def let_commit_fill(self) -> None:
-        """Delay a commit while its targets have queues, because each answer brings another claim that can share it.
-
-        The delay ends as soon as one of them has no more to come, so that a slow target holds up no other.
-        """
-        writers, give_up_at = self._runner.awaiting_commit, time.monotonic() + FILL_FOR_SECONDS
-        while writers and all(self._queues[name] and self._runner.calls_out[name] for name in writers):
-            if time.monotonic() > give_up_at:
-                break
-            await asyncio.sleep(0.001)
-        writers.clear()
+        return {self._input_buffer.tp: min((self._input_buffer.offset, *active, *waiting))}
 
     def close(self) -> None:
         self._closed = True
@@ -102,7 +90,7 @@ class Dispatcher:
             if not (ledger.is_intact(true) or true.encrypted_proposal):  # what cannot be decrypted fails its check
                 raise BadSignature("the proposal does not match the digest that was approved")
         except BadSignature as error:
-            self._ledger.refuse(record, error)
+            self._lane.output.refuse(record, error)
         else:
             self._place(Job(record.offset, clearance))
 
@@ -127,11 +115,10 @@ class Dispatcher:
             key = ledger.ledger_key(clearance)
             if ending := self._runner.attempt(key, clearance, 0).without_connector(snapshot, now_ms()):
                 self._ledger.write(key, ending)
-            self._ledger.finished_a_record()
 
     def _on_control_change(self) -> None:
         self._control_changed = True
-        self._lane.wake.set()
+        self._lane.wake()
 
     def _review_held(self) -> None:
         if self._control_changed:
@@ -166,12 +153,12 @@ class Dispatcher:
         if not self._closed:
             self._place(job)
             self._release(key)
-            self._lane.wake.set()
+            self._lane.wake()
 
     def _release(self, key: bytes) -> None:
         for job in self._active.pop(key)[1:]:
             self._place(job)
-            self._lane.wake.set()
+            self._lane.wake()
 
     async def _run_queue(self, name: str, taken: tuple[bytes, Job] | None) -> None:
         """Holds one slot. A result and the next claim share a commit, so a crash leaves one call a slot in doubt."""
@@ -184,7 +171,6 @@ class Dispatcher:
                     target.rate_limiter.rest_after(entry.failures), self._put_back, key, job
                 )
             elif outcome is RunResult.FINISHED:
-                self._ledger.finished_a_record()
                 self._release(key)
             else:
                 self._put_back(key, job)

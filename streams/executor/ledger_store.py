@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -13,13 +12,11 @@ from signoff.processors.old_values import reencrypted_inverse
 from signoff.schemas.encryption import Cipher
 from signoff.schemas.envelope import Clearance, Phase
 from signoff.schemas.messages import Claim, Execution
-from signoff.schemas.topics import Topic
-from signoff.streams.kafka.cluster import Record
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.mirror import KeyedRecord
+from signoff.streams.runtime.output_batch import Ends
 
-_OFFSET_AFTER_SECONDS = 0.5
 _ENTRY = msgspec.json.Decoder(Execution)
 _encode = msgspec.json.Encoder().encode
 
@@ -36,12 +33,11 @@ class LedgerStore:
     def __init__(self, lane: Lane, changelog: Changelog, memory: UncommittedResults) -> None:
         self._lane, self._changelog, self._mirror, self._memory = lane, changelog, changelog.mirror, memory
         self.claimant, self.is_open, self.damaged_at = memory.claimant, True, changelog.mirror.damaged_at
-        self._output = lane.output()
-        self._next: dict[bytes, KeyedRecord] = {}
-        self._committing: dict[bytes, KeyedRecord] = {}
-        self._wanted, self._next_committed = asyncio.Event(), asyncio.Event()
-        self._moves_offset = self._erases = False
-        self._offset_timer: asyncio.TimerHandle | None = None
+        self._next: dict[bytes, KeyedRecord] = {}  # not yet given to the lane
+        self._uncommitted: dict[bytes, KeyedRecord] = {}  # given, in the transaction under way
+        self._next_committed: asyncio.Event | None = None  # made when somebody waits
+        self._waited_for: set[asyncio.Event] = set()
+        self._erases = False
         for key, record in memory.last_entries.items():
             entry, stored = _ENTRY.decode(record.value or b""), self._mirror.value(key)
             if stored and _settles(entry, _ENTRY.decode(stored), self.claimant):
@@ -52,7 +48,7 @@ class LedgerStore:
 
     def write(self, key: bytes, entry: Execution) -> None:
         self._next[key] = KeyedRecord(key, _encode(entry), b"claim" if entry.claim else b"result")
-        self._wanted.set()
+        self._lane.wake()
 
     def erase(self, order: Clearance) -> None:
         """Keep of an ended action only what stops it from running again."""
@@ -65,69 +61,48 @@ class LedgerStore:
             ):
                 self.write(key, replace(entry, reason="", result=None, inverse=None, guard=None, clearance=None))
                 self._erases = True
-        self.finished_a_record()
-
-    def finished_a_record(self) -> None:
-        """The offset follows a little later: the ledger absorbs repeats, and a commit without it costs half."""
-        if not self._offset_timer:
-            self._offset_timer = asyncio.get_running_loop().call_later(_OFFSET_AFTER_SECONDS, self._move_offset)
-
-    def refuse(self, record: Record, reason: object) -> None:
-        self._output.refuse(record, reason)
-        self._move_offset()
 
     async def committed(self) -> bool:
         """Waits until all that was written is committed. False if that is uncertain: the lane is ending."""
         if self.is_open:
-            self._wanted.set()
+            if not self._next_committed:
+                self._waited_for.add(event := asyncio.Event())
+                self._next_committed = event
+                self._lane.wake()
             await self._next_committed.wait()
         return self.is_open
 
-    async def finish(self) -> None:
-        """Commits the offset too, so that the next owner reads nothing again."""
-        if self._offset_timer:
-            self._move_offset()
-        await self.committed()
+    def give_entries(self) -> None:
+        """Add what was written to the lane's next transaction."""
+        entries, event, erases = self._next, self._next_committed, self._erases
+        if not (entries or event):
+            return
+
+        def committed(_: Ends) -> None:
+            self._uncommitted.clear()
+            if erases:  # so that even an idle lane overwrites the content on its disk
+                self._mirror.store.flush()
+            if event:
+                self._waited_for.remove(event)
+                event.set()
+
+        self._uncommitted |= entries
+        self._next, self._next_committed, self._erases = {}, None, False
+        self._changelog.write(entries.values())
+        self._lane.output.after_commit.append(committed)
+
+    def stop(self) -> None:
+        """Nothing more is committed. Results that still come are kept for the lane's next start."""
+        self.is_open = False
+        for event in self._waited_for:
+            event.set()
 
     def close(self) -> None:
-        self._memory.last_entries = self._committing | self._next
-
-    async def keep_committing(
-        self, oldest_unfinished: Callable[[], int], let_fill: Callable[[], Awaitable[None]]
-    ) -> None:
-        try:
-            while True:
-                await self._wanted.wait()
-                await let_fill()
-                await self._commit(oldest_unfinished)
-        finally:
-            self.is_open = False
-            self._next_committed.set()
+        self._memory.last_entries = self._uncommitted | self._next
 
     def _latest(self, key: bytes) -> Execution | None:
         value = record.value if (record := self._next.get(key)) else self._mirror.value(key)
         return _ENTRY.decode(value) if value else None
-
-    def _move_offset(self) -> None:
-        self._moves_offset, self._offset_timer = True, None
-        self._wanted.set()
-
-    async def _commit(self, oldest_unfinished: Callable[[], int]) -> None:
-        lane = self._lane
-        self._wanted.clear()
-        output, self._output = self._output, lane.output()
-        self._committing, self._next = self._next, {}
-        committed, self._next_committed = self._next_committed, asyncio.Event()
-        try:
-            offsets = {lane.tp(Topic.APPROVED): oldest_unfinished()} if self._moves_offset else {}
-            erases, self._moves_offset, self._erases = self._erases, False, False
-            self._changelog.write(output, self._committing.values())
-            if output.batches or offsets:
-                self._changelog.committed(await lane.commit(output, offsets))
-            if erases:  # so that even an idle lane overwrites the content on its disk
-                self._mirror.store.flush()
-        finally:
-            committed.set()  # after a failure, the ledger is closed before any waiter runs
 
 
 def as_copy(cipher: Cipher, record: KeyedRecord) -> KeyedRecord:

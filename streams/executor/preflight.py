@@ -14,7 +14,7 @@ from signoff.schemas.signing import BadSignature, unverified_state
 from signoff.schemas.strict_json import canonical
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
-from signoff.streams.clock import now_ms, wait_at_most
+from signoff.streams.clock import now_ms
 from signoff.streams.executor.targets import Target
 from signoff.streams.kafka.cluster import Record
 from signoff.streams.runtime.lane import Lane
@@ -25,32 +25,28 @@ _UNDO_CHECK = msgspec.json.Decoder(UndoCheck)
 
 
 async def serve(lane: Lane, targets: dict[str, Target]) -> None:
-    inputs = await lane.feed(Topic.PENDING, Topic.UNDO_CHECKS)
+    pending, undo_checks = await lane.feed(Topic.PENDING), await lane.feed(Topic.UNDO_CHECKS)
+
+    def take_a_step(_: float) -> None:
+        for record in pending.take(_RECORDS_PER_STEP):
+            if unverified_state(record.headers) == Wait.PREFLIGHT.encode() and _is_ours(lane, Topic.PENDING, record):
+                checker.start_preflight(record.offset, ENVELOPE.decode(record.value))
+        for record in undo_checks.take(_RECORDS_PER_STEP):
+            if _is_ours(lane, Topic.UNDO_CHECKS, record):
+                checker.start_undo_check(_UNDO_CHECK.decode(record.value))
+        if lane.output.records:
+            # A preflight under way is read again after a crash. An undo check is not: its preview says so.
+            oldest = min({pending.offset}.union(*checker.under_way.values()))
+            lane.output.offsets = {pending.tp: oldest, undo_checks.tp: undo_checks.offset}
+
     async with running() as tasks:
         checker = _Checker(lane, targets, tasks)
-        lane.ready = True
-        while True:
-            await wait_at_most(lane.wake, 60)
-            for record in inputs.take(lane.tp(Topic.PENDING), _RECORDS_PER_STEP):
-                if unverified_state(record.headers) == Wait.PREFLIGHT.encode() and _is_ours(
-                    lane, Topic.PENDING, record
-                ):
-                    checker.start_preflight(record.offset, ENVELOPE.decode(record.value))
-            for record in inputs.take(lane.tp(Topic.UNDO_CHECKS), _RECORDS_PER_STEP):
-                if _is_ours(lane, Topic.UNDO_CHECKS, record):
-                    checker.start_undo_check(_UNDO_CHECK.decode(record.value))
-            if checker.output.batches:
-                # A preflight under way is read again after a crash. An undo check is not: its preview says so.
-                tp, output, checker.output = lane.tp(Topic.PENDING), checker.output, lane.output()
-                oldest = min({inputs.offsets[tp]}.union(*checker.under_way.values()))
-                await lane.commit(output, inputs.offsets | {tp: oldest})
-            await asyncio.sleep(0)
+        await lane.serve(take_a_step)
 
 
 class _Checker:
     def __init__(self, lane: Lane, targets: dict[str, Target], tasks: asyncio.TaskGroup) -> None:
         self._lane, self._targets, self._tasks = lane, targets, tasks
-        self.output = lane.output()
         self.under_way: dict[str, set[int]] = {name: set() for name in targets}
 
     def start_preflight(self, offset: int, envelope: Envelope) -> None:
@@ -71,7 +67,7 @@ class _Checker:
                 report = Preflighted(envelope.digest, None, canonical(found.observed).decode(), id=envelope.id)
             else:
                 report = Preflighted(envelope.digest, f"preflight: {target.reason(found)}", "{}", id=envelope.id)
-            self._send(Topic.DECISIONS, envelope.id, report)
+            self._lane.send(Topic.DECISIONS, envelope.id.encode(), report)
         self.under_way[target.name].remove(offset)
 
     async def _undo_check(self, check: UndoCheck, target: Target) -> None:
@@ -81,11 +77,7 @@ class _Checker:
             reply = Reply(check.request)
             if isinstance(found, Setback):
                 reply.refusal, reply.detail = Refusal.CONFLICT, target.reason(found)
-            self._send(Topic.REPLIES, check.request, reply)
-
-    def _send(self, topic: Topic, key: str, message: msgspec.Struct) -> None:
-        self.output.add(topic, key.encode(), msgspec.json.encode(message))
-        self._lane.wake.set()
+            self._lane.send(Topic.REPLIES, check.request.encode(), reply)
 
 
 async def _check(action: Action, target: Target, expires_at: int) -> Checked | Setback | None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Awaitable
 from enum import Enum, auto
 
@@ -33,8 +32,6 @@ class Runner:
         self._lane, self._ledger, self._control = lane, ledger_store, control
         self._owner = (lane.partition, lane.cluster.cipher, ledger_store.claimant, ledger_store.damaged_at)
         self._under_way = 0  # attempts that have written a claim and not yet ended
-        self.calls_out: Counter[str] = Counter()  # by target
-        self.awaiting_commit: set[str] = set()  # the targets that have written to the ledger
 
     def attempt(self, key: bytes, clearance: Clearance, honours_key_ms: int) -> Attempt:
         return Attempt(*self._owner, clearance, honours_key_ms, self._ledger.entry(key, clearance))
@@ -46,7 +43,7 @@ class Runner:
         """Wait for the calls under way and their results. The lane has been told to start no more."""
         while self._under_way:
             await asyncio.sleep(0.01)
-        await self._ledger.finish()
+        await self._ledger.committed()
 
     @property
     def _may_claim(self) -> bool:
@@ -76,7 +73,6 @@ class Runner:
             if isinstance(move, Execution):
                 self._ledger.write(key, move)
                 if move.status:
-                    self.awaiting_commit.add(target.name)
                     return RunResult.FINISHED
             if attempt.failures:
                 return RunResult.RESTING
@@ -102,13 +98,11 @@ class Runner:
         try:
             claimed_at = time.monotonic()
             self._ledger.write(key, attempt.claim)
-            self.awaiting_commit.add(target.name)
             # From here, a crash leaves the action in doubt.
             is_current = await self._ledger.committed() and self._control.is_fresh
             called_at = time.monotonic()
             move = attempt.claimed(is_current, called_at - claimed_at, self._control.snapshot, now_ms())
             if move is Move.CALL:
-                self.calls_out[target.name] += 1
                 try:
                     call = target.connector.call(action, attempt.claim.guard, repeat=attempt.earlier is not None)
                     move = attempt.called(target.result((await target.ask(call, is_retry)).result))
@@ -118,7 +112,6 @@ class Runner:
                     if not isinstance(setback, Unanswered):
                         target.rate_limiter.succeeded()
                 finally:
-                    self.calls_out[target.name] -= 1
                     target.call_seconds.observe(time.monotonic() - called_at)
             return await _look_up(attempt, target) if move is Move.LOOK_UP else move
         finally:

@@ -17,7 +17,7 @@ from signoff.streams.control import Control
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.mirror import BrokenLog, KeyedRecord, Mirror, copy_of, entries_in
-from signoff.streams.runtime.output_batch import OutputBatch
+from signoff.streams.runtime.output_batch import Ends, OutputBatch
 from signoff.streams.runtime.state_store import StateStore
 
 NEVER = 2**62
@@ -37,7 +37,6 @@ class EnvelopeStore:
         self._audit, self._pending, self._format, self._mirror = audit, pending, form, audit.mirror
         self._cipher = cipher
         self._decoded: dict[str, Envelope] = {}  # those that are about to change again
-        self._has_erased = False
         self.next_deadline = min(audit.mirror.store.deadlines.values(), default=NEVER)  # or earlier
 
     @classmethod
@@ -61,35 +60,35 @@ class EnvelopeStore:
 
     def write(self, output: OutputBatch, changes: Changes) -> None:
         form, decoded, entries = self._format, self._decoded, {}
+        has_erased = False
         if len(decoded) > _MAX_DECODED:
             decoded.clear()
         for envelope in changes.envelopes.values():
             entry, deadline = _audit_entry(envelope, form, self._cipher), envelope.expires_at
             entries[envelope.id] = entry
-            self._has_erased |= envelope.erased
+            has_erased |= envelope.erased
             if deadline and deadline < self.next_deadline:
                 self.next_deadline = deadline
             if deadline and envelope.waiting_for not in WITH_PEOPLE and len(entry.value or b"") < _MAX_DECODED_BYTES:
                 decoded[envelope.id] = envelope
             else:
                 decoded.pop(envelope.id, None)
-        self._audit.write(output, entries.values())
+        self._audit.write(entries.values())
         pending = [_context_entry(action_id, context, form) for action_id, context in changes.contexts.items()]
         for action_id, waiting in changes.pending.items():
             pending.append(_pending_entry(action_id.encode(), waiting, entries[action_id].value))
-        self._pending.write(output, pending)
+        self._pending.write(pending)
+        if has_erased:
+            output.after_commit.append(self._flush)
         for clearance in changes.clearances:
             cleared = changes.envelopes.get(clearance.id) or self.get(clearance.id)
             stored = stored_clearance(clearance, cleared, self._cipher)
             output.add(Topic.APPROVED, clearance.id.encode(), CLEARANCE.encode(stored, form))
 
-    def committed(self, ends: dict[Topic, int]) -> None:
-        self._audit.committed(ends)
-        self._pending.committed(ends)
-        if self._has_erased:  # so that even an idle lane overwrites the content on its disk
-            self._has_erased = False
-            self._mirror.store.flush()
-            self._pending.mirror.store.flush()
+    def _flush(self, _: Ends) -> None:
+        """So that even an idle lane overwrites erased content on its disk."""
+        self._mirror.store.flush()
+        self._pending.mirror.store.flush()
 
     def take_due(self, now: int, limit: int) -> list[str]:
         deadlines = self._mirror.store.deadlines

@@ -1,5 +1,6 @@
 """The lane that counts limits. A budget belongs to its own key, not an action's, so all workers share one count."""
 
+import asyncio
 import hashlib
 from itertools import islice
 
@@ -11,14 +12,14 @@ from signoff.schemas.messages import Charged, ChargeRequest
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.schemas.verdict import Charge
-from signoff.streams.clock import now_ms, wait_at_most
+from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.mirror import KeyedRecord
 
 _CHARGES_PER_STEP = 2000
-_SWEEP_EVERY_MS = 10_000  # for budgets in which nothing counts any more
+_SWEEP_EVERY_SECONDS = 10  # for budgets in which nothing counts any more
 _SPENT = msgspec.json.Decoder(limits.Spent)
 _REQUEST = msgspec.json.Decoder(ChargeRequest)
 
@@ -33,25 +34,28 @@ def budget_key(charge: Charge) -> bytes:
 
 async def serve(lane: Lane, control: Control) -> None:
     changelog = await Changelog.restore(lane, control, Topic.BUDGETS)
-    charges, mirror, swept_at = await lane.feed(Topic.CHARGES), changelog.mirror, 0
-    lane.ready = True
-    lane.wake.set()
-    while True:
-        await wait_at_most(lane.wake, _SWEEP_EVERY_MS / 1000)
-        output, now = lane.output(), now_ms()
-        entries: dict[bytes, KeyedRecord] = {}
-        if now - swept_at >= _SWEEP_EVERY_MS:
+    charges, mirror, must_sweep = await lane.feed(Topic.CHARGES), changelog.mirror, asyncio.Event()
+
+    async def keep_sweeping() -> None:
+        while True:
+            must_sweep.set()
+            lane.wake()
+            await asyncio.sleep(_SWEEP_EVERY_SECONDS)
+
+    def take_a_step(_: float) -> None:
+        now, entries = now_ms(), {}
+        if must_sweep.is_set():
             idle = (key for key, forgotten_at in mirror.store.deadlines.items() if forgotten_at <= now)
             entries = {key: KeyedRecord(key, None, b"") for key in islice(idle, _CHARGES_PER_STEP)}
             if len(entries) == _CHARGES_PER_STEP:
-                lane.wake.set()
+                lane.wake()
             else:
-                swept_at = now
-        for record in charges.take(lane.tp(Topic.CHARGES), _CHARGES_PER_STEP):
+                must_sweep.clear()
+        for record in charges.take(_CHARGES_PER_STEP):
             try:
                 lane.cluster.verify(Topic.CHARGES, record)
             except BadSignature as error:
-                output.refuse(record, error)
+                lane.output.refuse(record, error)
                 continue
             request, key = _REQUEST.decode(record.value), record.key
             stored = entries[key].value if key in entries else mirror.value(key)
@@ -60,15 +64,12 @@ async def serve(lane: Lane, control: Control) -> None:
                 state = b"0 %d" % limits.forgotten_at(spent, request.charge.window_ms)
                 entries[key] = KeyedRecord(key, msgspec.json.encode(spent), state)
             answer = Charged(request.digest, request.charge.limit, granted=spent is not None, id=request.id)
-            output.add(
-                Topic.DECISIONS,
-                request.id.encode(),
-                msgspec.json.encode(answer),
-                partition=ids.partition_of(request.id),
-            )
-        changelog.write(output, entries.values())
-        if output.batches:
-            changelog.committed(await lane.commit(output, charges.offsets))
+            lane.output.add_json(Topic.DECISIONS, request.id.encode(), answer, ids.partition_of(request.id))
+        changelog.write(entries.values())
+        lane.output.offsets = {charges.tp: charges.offset}
+
+    await lane.run_beside(keep_sweeping())
+    await lane.serve(take_a_step)
 
 
 def _spend(spent: limits.Spent, charge: Charge, now: int, damaged_at: int) -> limits.Spent | None:

@@ -43,11 +43,11 @@ class PoisonRecords:
         return 1 if self._suspects else usual
 
     @contextmanager
-    def watching(self, events: Iterable[GateEvent]) -> Iterator[Iterator[GateEvent]]:
-        """Around all that is done with a batch. An event that keeps failing is replaced by its refusal."""
+    def watching(self) -> Iterator[None]:
+        """Around a lane's whole life, since a batch may fail in its step or in its commit."""
         self.batch = []
         try:
-            yield self._noted(islice(events, 1) if self._suspects else events)
+            yield
         except Exception as error:
             if self.batch and (isinstance(error, _ABOUT_A_RECORD) or not isinstance(error, _ABOUT_THE_LANE)):
                 if len(self.batch) == 1:
@@ -55,15 +55,20 @@ class PoisonRecords:
                 self._suspects.update(map(_name, self.batch))
                 self._suspected_at, self._cause = time.monotonic(), type(error).__name__
             raise
+
+    def checked(self, events: Iterable[GateEvent]) -> Iterator[GateEvent]:
+        """The next batch. An event that keeps failing is replaced by its refusal."""
+        self.batch = []
+        for event in islice(events, 1) if self._suspects else events:
+            self.batch.append(event)
+            yield self._refusal(event) if self._failed and self._failed[_name(event)] >= TRIES else event
+
+    def committed(self) -> None:
         if self._suspects and self.batch and (name := _name(self.batch[0])) in self._suspects:
             self._suspects.remove(name)
             self._suspected_at = time.monotonic()
             self._failed.pop(name, None)
-
-    def _noted(self, events: Iterable[GateEvent]) -> Iterator[GateEvent]:
-        for event in events:
-            self.batch.append(event)
-            yield self._refusal(event) if self._failed and self._failed[_name(event)] >= TRIES else event
+        self.batch = []
 
     def _refusal(self, event: GateEvent) -> GateEvent:
         if isinstance(event, Operation | Unreadable):

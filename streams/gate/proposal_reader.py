@@ -5,11 +5,8 @@ import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from aiokafka import TopicPartition
-
 from signoff.schemas.errors import UserError
 from signoff.schemas.serde.confluent import Framed, Framing, Writer, framing_of
-from signoff.schemas.topics import Topic
 from signoff.streams.kafka.cluster import Record
 from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
@@ -26,14 +23,14 @@ class ProposalReader:
     """A feed that stops before a record whose schema is not yet known, and never makes its lane wait."""
 
     def __init__(self, lane: Lane, feed: InputBuffer, registry: "Registry | None") -> None:
-        self._lane, self._feed, self._registry, self._tp = lane, feed, registry, lane.tp(Topic.PROPOSED)
+        self._lane, self._feed, self._registry = lane, feed, registry
         self._held: list[Record] = []
         self._answers: dict[bytes, Writer] = {}  # a refusal holds only for records that were written before it
         self._asking: asyncio.Task[None] | None = None
 
     @property
-    def offsets(self) -> dict[TopicPartition, int]:
-        return {self._tp: self._held[0].offset} if self._held else self._feed.offsets
+    def offset(self) -> int:
+        return self._held[0].offset if self._held else self._feed.offset
 
     def take(self, limit: int, max_bytes: int) -> Iterator[tuple[Record, Framed | None]]:
         if not self._held:
@@ -41,8 +38,8 @@ class ProposalReader:
         elif self._asking and not self._asking.done():
             return
         else:
-            self._lane.wake.set()  # more may have been fetched meanwhile
-        records = self._held or self._feed.take(self._tp, limit, max_bytes)
+            self._lane.wake()  # more may have been fetched meanwhile
+        records = self._held or self._feed.take(limit, max_bytes)
         records, self._held = records[:limit], records[limit:]
         for index, record in enumerate(records):
             if not self._registry or not (framing := framing_of(record.value, record.headers)):
@@ -61,4 +58,4 @@ class ProposalReader:
             log.warning("proposals wait on %s: %s", self._lane, error if isinstance(error, UserError) else repr(error))
             await asyncio.sleep(_ASK_AGAIN_SECONDS)
         finally:
-            self._lane.wake.set()
+            self._lane.wake()

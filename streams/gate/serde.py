@@ -21,18 +21,19 @@ from signoff.streams.gate.proposal_reader import ProposalReader
 from signoff.streams.kafka.cluster import Cluster, Record
 from signoff.streams.runtime.input_buffer import MAX_BYTES, InputBuffer, size_of
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.output_batch import OutputBatch
 
 PROPOSALS_PER_STEP = 700
 FEEDBACK_PER_STEP = 4 * PROPOSALS_PER_STEP  # a claim and a result for each, and room to catch up
 MAX_HEADER_BYTES = 64 * 1024
-_SECONDS_PER_STEP, _BYTES_AT_A_TIME = 0.2, 64 * 1024
+_BYTES_AT_A_TIME = 64 * 1024
 _EXECUTION = msgspec.json.Decoder(Execution)
 
 
-def take_arrivals(lane: Lane, proposals: ProposalReader, limit: int) -> Iterator[Arrival]:
+def take_arrivals(lane: Lane, proposals: ProposalReader, limit: int, seconds: float) -> Iterator[Arrival]:
     """Yield proposals until a limit of count, bytes or time. The time includes what the caller does with each."""
-    give_up_at, size = time.monotonic() + _SECONDS_PER_STEP, 0
+    give_up_at, size = time.monotonic() + seconds, 0
+    if seconds <= 0:  # other lanes have used this transaction's time
+        lane.wake()
     while limit > 0 and size < MAX_BYTES and time.monotonic() < give_up_at:
         if not (taken := list(proposals.take(limit, _BYTES_AT_A_TIME))):
             return
@@ -67,38 +68,36 @@ def _read_as_vouched(cluster: Cluster, record: Record, arrival: Arrival) -> None
 
 
 def take_feedback(
-    lane: Lane, feedback: InputBuffer, output: OutputBatch, snapshot: Snapshot, limit: int
+    lane: Lane, topic: Topic, feed: InputBuffer, snapshot: Snapshot, limit: int
 ) -> Iterator[Decision | Execution | Unreadable]:
-    for topic in (Topic.DECISIONS, Topic.EXECUTIONS):
-        signer, is_result = lane.cluster.signer(topic, lane.partition), topic is Topic.EXECUTIONS
-        for record in feedback.take(lane.tp(topic), min(limit, FEEDBACK_PER_STEP)):
-            if is_result and unverified_state(record.headers) in (b"claim", b"copy"):
-                continue
-            try:
-                signer.verify(record.key, record.value, record.headers)
-                yield (
-                    _EXECUTION.decode(record.value) if is_result else decode_decision(lane.cluster.cipher, record.value)
-                )
-            except (BadSignature, ValueError) as error:
-                output.refuse(record, record.flaw or error)
-                is_proven = not isinstance(error, BadSignature)
-                is_set_aside = record.offset < snapshot.accepted_below(topic, lane.partition)
-                if (is_proven or isinstance(error, UnknownKey)) and not is_set_aside:
-                    action_id = record.key.decode(errors="replace").partition(" ")[0]
-                    reason = f"the gate cannot read offset {record.offset} of {record.topic}: {error}"
-                    yield Unreadable(action_id, reason, is_result, is_proven)
+    """From `decisions` or `executions`."""
+    signer, is_result = lane.cluster.signer(topic, lane.partition), topic is Topic.EXECUTIONS
+    for record in feed.take(min(limit, FEEDBACK_PER_STEP)):
+        if is_result and unverified_state(record.headers) in (b"claim", b"copy"):
+            continue
+        try:
+            signer.verify(record.key, record.value, record.headers)
+            yield _EXECUTION.decode(record.value) if is_result else decode_decision(lane.cluster.cipher, record.value)
+        except (BadSignature, ValueError) as error:
+            lane.output.refuse(record, record.flaw or error)
+            is_proven = not isinstance(error, BadSignature)
+            is_set_aside = record.offset < snapshot.accepted_below(topic, lane.partition)
+            if (is_proven or isinstance(error, UnknownKey)) and not is_set_aside:
+                action_id = record.key.decode(errors="replace").partition(" ")[0]
+                reason = f"the gate cannot read offset {record.offset} of {record.topic}: {error}"
+                yield Unreadable(action_id, reason, is_result, is_proven)
 
 
-def send_changes(lane: Lane, output: OutputBatch, changes: Changes) -> None:
+def send_changes(lane: Lane, changes: Changes) -> None:
     """Send all but the envelopes and their clearances, which `EnvelopeStore.write` sends."""
-    form = lane.cluster.kafka.format
+    output, form = lane.output, lane.cluster.kafka.format
     for outcome in changes.outcomes:
         output.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())
     for request in changes.charges:
         key = limits.budget_key(request.charge)
-        output.add(Topic.CHARGES, key, msgspec.json.encode(request), partition=lane.cluster.partition_for(key))
+        output.add_json(Topic.CHARGES, key, request, lane.cluster.partition_for(key))
     for reply in changes.replies:
-        output.add(Topic.REPLIES, reply.request.encode(), msgspec.json.encode(reply))
+        output.add_json(Topic.REPLIES, reply.request.encode(), reply)
     for arrival, home in changes.forwards:
         output.add_as_is(Topic.PROPOSED, home, None, arrival.value, list(arrival.headers), max(0, arrival.at))
     for letter in changes.dead_letters:

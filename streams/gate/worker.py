@@ -1,12 +1,11 @@
 """The gate's lane: it feeds `processors.gate.step`, and commits what that returns."""
 
-import asyncio
 import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from signoff.config.settings import Config
@@ -15,34 +14,30 @@ from signoff.processors.gate.deadlines import Changed
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.step import GateEvent, step
 from signoff.processors.policy import Policy
-from signoff.schemas.messages import Execution, PermitClaim
 from signoff.schemas.topics import Topic
 from signoff.streams import metrics
-from signoff.streams.clock import now_ms, wait_at_most
+from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.gate import limits
+from signoff.streams.gate.decision_reader import DecisionReader
 from signoff.streams.gate.envelope_store import EnvelopeStore
 from signoff.streams.gate.poison_records import PoisonRecords
 from signoff.streams.gate.proposal_reader import ProposalReader
 from signoff.streams.gate.serde import FEEDBACK_PER_STEP, PROPOSALS_PER_STEP, send_changes, take_arrivals, take_feedback
 from signoff.streams.gate.timers import DUE_PER_STEP, Timers
-from signoff.streams.kafka.cluster import Cluster
-from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.worker import Worker
+from signoff.streams.runtime.worker import Role, Work
 
 if TYPE_CHECKING:
     from signoff.streams.schema_registry import Registry
 
 log = logging.getLogger(__name__)
 
-_GATHER_AT_MOST_MS, _WORTH_A_COMMIT = 200, 700
 _SECONDS_TO_JUDGE = 0.05  # of each batch, so that a change of policy holds up no new action
 
 
-def gate_worker(
-    cluster: Cluster, control: Control, config: Config, policy_file: Policy, registry: "Registry | None" = None
-) -> Worker:
+def gate_role(control: Control, config: Config, policy_file: Policy, registry: "Registry | None" = None) -> Role:
+    cluster = control.cluster
     settings = GateSettings(
         policy=policy_file,
         route=lru_cache(maxsize=4096)(config.route),
@@ -61,96 +56,71 @@ def gate_worker(
     poison = defaultdict[int, PoisonRecords](PoisonRecords)
 
     async def gate(lane: Lane) -> None:
-        control.listeners.add(wake := lane.wake.set)
+        control.listeners.add(lane.wake)
         try:
             serve = _serve if lane.partition < cluster.partitions else _forward_only
-            await serve(lane, control, settings, registry, poison[lane.partition])
+            with poison[lane.partition].watching():
+                await serve(lane, control, settings, registry, poison[lane.partition])
         finally:
-            control.listeners.discard(wake)
+            control.listeners.discard(lane.wake)
 
-    return Worker(
-        cluster,
-        "gate",
-        Topic.PROPOSED,
-        {"gate": gate, "limits": partial(limits.serve, control=control)},
-        config.data_dir,
-        on_added_partitions={"gate"},  # they hold nothing but proposals to forward
-    )
+    work: dict[str, Work] = {"gate": gate, "limits": partial(limits.serve, control=control)}
+    return Role("gate", Topic.PROPOSED, work, on_added_partitions={"gate"})  # those hold only proposals to forward
 
 
 async def _serve(
     lane: Lane, control: Control, configured: GateSettings, registry: "Registry | None", poison: PoisonRecords
 ) -> None:
     envelopes = await EnvelopeStore.restore(lane, control)
-    # Two buffers, so that a backlog of proposals does not delay decisions or results.
-    proposals = ProposalReader(lane, intake := await lane.feed(Topic.PROPOSED), registry)
-    feedback = await lane.feed(Topic.DECISIONS, Topic.EXECUTIONS)
-    deadlines, backlog = Timers(lane, envelopes, feedback), _Backlog(lane, control, envelopes)
-    await lane.pre_open_for(Topic.AUDIT, Topic.APPROVED, with_offsets=True)
-    lane.ready = True
-    lane.wake.set()
-    while True:
-        await wait_at_most(lane.wake, deadlines.seconds_to_wait())
-        output, limit = lane.output(), poison.limit(2 * FEEDBACK_PER_STEP + DUE_PER_STEP)
-        heard: list[GateEvent] = [*islice(take_feedback(lane, feedback, output, control.snapshot, limit), limit)]
-        heard += await deadlines.due(limit - len(heard))
-        if any(isinstance(event, PermitClaim) for event in heard):
-            await control.refresh()  # a permit is a call, and no call starts without a fresh look at the halts
+    # Each input has its own buffer, so that a backlog of proposals does not delay decisions or results.
+    proposals = ProposalReader(lane, await lane.feed(Topic.PROPOSED), registry)
+    decisions = DecisionReader(lane, await lane.feed(Topic.DECISIONS), control)
+    results = await lane.feed_early(Topic.EXECUTIONS)
+    timers, backlog = Timers(lane, envelopes, decisions), _Backlog(lane, control, envelopes)
+    await lane.run_beside(decisions.keep_looking(), timers.keep_time())
+
+    def take_a_step(seconds: float) -> None:
+        limit = poison.limit(2 * FEEDBACK_PER_STEP + DUE_PER_STEP)
+        heard = decisions.take(limit)
+        heard += take_feedback(lane, Topic.EXECUTIONS, results, control.snapshot, limit - len(heard))
+        heard += timers.due(limit - len(heard))
         settings = configured.under(control.snapshot, lane.partition)
         # With no policy to judge them by, proposals wait on their topic.
-        arrivals = take_arrivals(lane, proposals, 0 if settings.policy_problem else poison.limit(PROPOSALS_PER_STEP))
-        with poison.watching(chain(heard, backlog.take(settings, limit), arrivals)) as events:
-            changes = step(settings, lane.partition, envelopes.get, events, now_ms())
-            envelopes.write(output, changes)
-            send_changes(lane, output, changes)
-            ends = await lane.commit(output, proposals.offsets | feedback.offsets) if output.batches or heard else {}
-        metrics.count_step(changes)
-        for warning in dict.fromkeys(changes.warnings):
-            log.warning("%s", warning)
-        envelopes.committed(ends)
-        if limit == 1 and poison.batch:  # it took one event, and there may be more
-            lane.wake.set()
-        if len(heard) == len(poison.batch) and (seconds := _seconds_to_gather(heard, changes)):
-            await _let_results_gather(lane, min(seconds, deadlines.seconds_to_wait()), intake, feedback)
-        await asyncio.sleep(0)
+        room = 0 if settings.policy_problem else poison.limit(PROPOSALS_PER_STEP)
+        events = chain(heard, backlog.take(settings, limit), take_arrivals(lane, proposals, room, seconds))
+        changes = step(settings, lane.partition, envelopes.get, poison.checked(events), now_ms())
+        envelopes.write(lane.output, changes)
+        send_changes(lane, changes)
+        timers.notice_new_deadlines()
+        lane.output.offsets = {lane.tp(Topic.PROPOSED): proposals.offset, decisions.feed.tp: decisions.offset}
+        if poison.batch:
+            lane.output.after_commit.append(lambda _: _committed(changes, poison))
+            if limit == 1:  # there may be more
+                lane.wake()
+
+    await lane.serve(take_a_step, trailing=lambda: {results.tp: results.offset})
 
 
-def _seconds_to_gather(events: list[GateEvent], changes: Changes) -> float:
-    """How long to wait for more results before committing: a tenth of the time that these already spent queued."""
-    queued_ms = []
-    for event in events:
-        if not (
-            isinstance(event, Execution) and not event.is_returned and (envelope := changes.envelopes.get(event.id))
-        ):
-            return 0
-        queued_ms.append(event.at - ((envelope.undo or envelope).cleared_at or event.at))  # from clearance to call
-    return min(min(queued_ms, default=0) / 10, _GATHER_AT_MOST_MS) / 1000
-
-
-async def _let_results_gather(lane: Lane, seconds: float, intake: InputBuffer, feedback: InputBuffer) -> None:
-    """A proposal or a decision ends the wait."""
-    until = time.monotonic() + seconds
-    while (seconds := until - time.monotonic()) > 0 and not (
-        intake.holds(lane.tp(Topic.PROPOSED))
-        or feedback.holds(lane.tp(Topic.DECISIONS))
-        or feedback.holds(lane.tp(Topic.EXECUTIONS), _WORTH_A_COMMIT)
-    ):
-        await wait_at_most(lane.wake, seconds)
-    lane.wake.set()
+def _committed(changes: Changes, poison: PoisonRecords) -> None:
+    poison.committed()
+    metrics.count_step(changes)
+    for warning in dict.fromkeys(changes.warnings):
+        log.warning("%s", warning)
 
 
 async def _forward_only(
     lane: Lane, control: Control, configured: GateSettings, registry: "Registry | None", poison: PoisonRecords
 ) -> None:
     proposals = ProposalReader(lane, await lane.feed(Topic.PROPOSED), registry)
-    lane.ready = True
-    while True:
-        await wait_at_most(lane.wake, 60)
-        output, settings = lane.output(), configured.under(control.snapshot, lane.partition)
-        with poison.watching(take_arrivals(lane, proposals, poison.limit(PROPOSALS_PER_STEP))) as events:
-            send_changes(lane, output, step(settings, lane.partition, lambda _: None, events, now_ms()))
-            if output.batches:
-                await lane.commit(output, proposals.offsets)
+
+    def take_a_step(seconds: float) -> None:
+        settings = configured.under(control.snapshot, lane.partition)
+        events = poison.checked(take_arrivals(lane, proposals, poison.limit(PROPOSALS_PER_STEP), seconds))
+        send_changes(lane, step(settings, lane.partition, lambda _: None, events, now_ms()))
+        lane.output.offsets = {lane.tp(Topic.PROPOSED): proposals.offset}
+        lane.output.after_commit.append(lambda _: poison.committed())
+
+    await lane.serve(take_a_step)
 
 
 class _Backlog:
@@ -172,4 +142,4 @@ class _Backlog:
         while self._unjudged and (limit := limit - 1) >= 0 and time.monotonic() < give_up_at:
             yield Changed(self._unjudged.pop())
         if self._unjudged:
-            self._lane.wake.set()
+            self._lane.wake()

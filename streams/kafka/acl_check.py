@@ -8,6 +8,7 @@ from aiokafka.errors import (
     TransactionalIdAuthorizationFailed,
 )
 
+from signoff.schemas.topics import Topic
 from signoff.streams.kafka.acls import Grant
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.kafka.kafka_requests import metadata
@@ -26,6 +27,12 @@ async def lacking(cluster: Cluster, wanted: Iterable[Grant]) -> list[Grant]:
         if names:
             lacks.append(grant._replace(names=names))
     return lacks
+
+
+async def readable(cluster: Cluster, topics: Iterable[Topic]) -> set[Topic]:
+    by_name = {cluster.name(topic): topic for topic in topics}
+    found = await metadata(cluster.admin, list(by_name), operations=True)
+    return {by_name[each.name] for each in found if each.operations & _BIT["Read"]}
 
 
 async def _may_see(cluster: Cluster, grant: Grant, name: str) -> bool:

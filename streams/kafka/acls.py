@@ -1,5 +1,6 @@
 """What each role may do on Kafka. `topics acls` prints this table, and `doctor` checks it."""
 
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from signoff.config.settings import KafkaConfig
@@ -9,7 +10,7 @@ from signoff.schemas.topics import Topic as T
 class _Needs(NamedTuple):
     reads: tuple[T, ...]
     writes: tuple[T, ...]
-    lanes: tuple[str, ...] = ()  # a role with lanes has a consumer group, and each lane a transactional id
+    lanes: tuple[str, ...] = ()  # a role with lanes has a consumer group and transactional ids
 
 
 def _lanes(lanes: tuple[str, ...], reads: tuple[T, ...], writes: tuple[T, ...]) -> _Needs:
@@ -47,6 +48,18 @@ NEEDS = {
 }
 
 
+_COMBINED = "combined"
+
+
+def written_by(roles: Iterable[str]) -> set[T]:
+    return {topic for role in roles for topic in NEEDS[role].writes}
+
+
+def transactional_id_prefix(kafka: KafkaConfig, roles: Sequence[str]) -> str:
+    """Every role may fence a process that runs several, and none may fence one that runs only another."""
+    return f"{kafka.prefix}.{roles[0] if len(roles) == 1 else _COMBINED}-"
+
+
 class Grant(NamedTuple):
     operation: Literal["Read", "Write", "DescribeConfigs", "Describe"]
     resource: Literal["topic", "group", "transactional-id"]
@@ -64,10 +77,11 @@ def grants(role: str, kafka: KafkaConfig) -> list[Grant]:
         Grant("Describe", "topic", [kafka.topic_name(t) for t in checked if t not in needs.reads + needs.writes]),
         Grant("DescribeConfigs", "topic", [kafka.topic_name(topic) for topic in checked]),
     ]
+    id_names = (*needs.lanes, _COMBINED) if needs.lanes else ()  # release 0.1.0 had an id for each lane
     for_lanes = [
         Grant("Read", "group", [f"{kafka.prefix}.{role}"] if needs.lanes else []),
         # Before it adopts the topics of an earlier release, `topics create` makes sure that its workers have stopped.
         Grant("Describe", "group", [f"{kafka.prefix}.{each}" for each in ("gate", "executor") if role == "operator"]),
-        Grant("Write", "transactional-id", [f"{kafka.prefix}.{lane}-" for lane in needs.lanes], prefixed=True),
+        Grant("Write", "transactional-id", [f"{kafka.prefix}.{name}-" for name in id_names], prefixed=True),
     ]
     return [grant for grant in on_topics + for_lanes if grant.names]

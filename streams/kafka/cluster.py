@@ -48,6 +48,9 @@ class Cluster:
     def tp(self, topic: Topic, partition: int) -> TopicPartition:
         return TopicPartition(self.name(topic), partition)
 
+    def group(self, role: str) -> str:
+        return f"{self.kafka.prefix}.{role}"
+
     def every_partition(self, topic: Topic) -> list[TopicPartition]:
         return [self.tp(topic, partition) for partition in range(1 if topic.has_one_partition else self.partitions)]
 

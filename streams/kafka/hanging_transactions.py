@@ -1,8 +1,8 @@
-"""Finding a lane's hanging transaction, and finishing it as its coordinator ended it."""
+"""Finding a producer's hanging transaction, and finishing it as its coordinator ended it."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import TypeVar
 
 import msgspec
@@ -29,9 +29,16 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# A transaction's offsets share one marker, so one input that each lane always commits is enough to see it.
-_INPUT = {"gate": Topic.PROPOSED, "limits": Topic.CHARGES, "executor": Topic.APPROVED, "preflight": Topic.PENDING}
-_WRITES = {lane: needs.writes for needs in NEEDS.values() for lane in needs.lanes}
+Inputs = Mapping[str, list[TopicPartition]]  # by consumer group
+
+_INPUTS = {
+    "gate": (Topic.PROPOSED, Topic.DECISIONS, Topic.EXECUTIONS),
+    "limits": (Topic.CHARGES,),
+    "executor": (Topic.APPROVED,),
+    "preflight": (Topic.PENDING, Topic.UNDO_CHECKS),
+    "reviewer": (),
+}
+_ROLES = {lane: role for role, needs in NEEDS.items() for lane in needs.lanes}
 DENIED = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
@@ -42,30 +49,45 @@ _NOTHING: frozenset[Part] = frozenset()
 
 
 class HangingTransactions:
-    """The hanging transactions of one lane, such as `gate-0`."""
+    """The hanging transactions of one transactional id, on the partitions that have a leader."""
 
-    def __init__(self, cluster: Cluster, lane: str, group: str) -> None:
-        self.transactional_id = f"{cluster.kafka.prefix}.{lane}"
-        self._cluster, self._client, self._lane, self._group = cluster, cluster.client, lane, group
-        name, _, partition = lane.rpartition("-")
-        self._writes = _WRITES[name]
-        self._inputs = [cluster.tp(_INPUT[name], int(partition))] if name in _INPUT else []
-        self._repair_key = f"repair {lane}".encode()
+    def __init__(
+        self,
+        cluster: Cluster,
+        transactional_id: str,
+        topics: Collection[Topic],
+        inputs: Inputs,
+        epoch: int | None = None,
+    ) -> None:
+        """No other producer may be committing the offsets of `inputs`. `epoch` is the one that it started with."""
+        self._cluster, self._client, self.transactional_id = cluster, cluster.client, transactional_id
+        self._topics, self.inputs, self._epoch = topics, inputs, epoch
+        self._repair_key = f"repair {transactional_id}".encode()
+        self.leaderless: set[TopicPartition] = set()  # where the last look could not see
 
     async def find(self) -> frozenset[Part]:
         transaction, open_parts = await patiently(self._cluster, self._look)
         return hanging_transactions.hanging(transaction, open_parts) if transaction else _NOTHING
 
-    async def fence(self, timeout_ms: int) -> None:
-        """Shuts out the last owner, and returns once none of its records lacks a marker."""
+    async def fence(self) -> None:
+        """Shuts that producer out, and returns once none of its records lacks a marker."""
         await self._client.force_metadata_update()
 
         async def finish_and_fence() -> None:
             await self._finish()  # first, because fencing erases how the last transaction ended
-            await self._raise_epoch(timeout_ms)
+            if await self._may_commit():
+                await self._raise_epoch()
 
         await patiently(self._cluster, finish_and_fence)
-        await patiently(self._cluster, self._finish)  # the last owner could commit until it was fenced
+        await patiently(self._cluster, self._finish)  # it could commit until it was fenced
+
+    async def _may_commit(self) -> bool:
+        """An id is fenced only once, since its state and epoch then still tell how its last transaction ended."""
+        try:
+            latest = await self._describe()
+        except errors.IncompatibleBrokerVersion:
+            return True
+        return latest is not None and self._epoch in (None, latest.epoch)
 
     async def _finish(self) -> None:
         while True:
@@ -73,11 +95,13 @@ class HangingTransactions:
             if not (transaction and open_parts and (repair := await self._plan(transaction, open_parts))):
                 return
             parts, how = "; ".join(sorted(map(str, repair.parts))), "commit" if repair.commit else "abort"
-            log.warning("Kafka left a transaction of lane %s hanging on %s; finishing its %s", self._lane, parts, how)
+            log.warning(
+                "Kafka left a transaction of %s hanging on %s; finishing its %s", self.transactional_id, parts, how
+            )
             async with self._cluster.sending() as producer:
                 await self._cluster.send(producer, Topic.CHECKPOINTS, 0, self._repair_key, msgspec.json.encode(repair))
             if hanging_transactions.is_in_the_way(transaction, repair):
-                await self._raise_epoch(ANSWER_WITHIN_SECONDS * 1000)
+                await self._raise_epoch()
             else:
                 await self._send_markers(repair)
 
@@ -91,7 +115,8 @@ class HangingTransactions:
             return None, _NOTHING
         if before.state.startswith("Prepare"):
             raise errors.ConcurrentTransactions(f"{self.transactional_id} is still ending a transaction")
-        held = await held_partitions(self._cluster, self._writes)
+        self.leaderless = leaderless(self._cluster, self._topics)
+        held = await held_partitions(self._cluster, self._topics, self.leaderless)
         records = kafka_requests.open_records(self._client, held)
         own = [part async for producer_id, part in records if producer_id == before.producer_id]
         parts = frozenset([*own, *await self._open_inputs()])
@@ -102,22 +127,23 @@ class HangingTransactions:
             heed_repairs and hanging_transactions.unfinished(await self._stored_repair(), after, parts)
         ):
             raise errors.ConcurrentTransactions(f"{self.transactional_id} is in use")
-        return after, _NOTHING  # a lane that has begun another transaction has seen the markers of the last
+        return after, _NOTHING  # a producer that has begun another transaction has seen the markers of the last
 
     async def _open_inputs(self) -> list[Part]:
-        if not self._inputs:
-            return []
-        coordinator = await self._client.coordinator_lookup(CoordinationType.GROUP, self._group)
-        pending = await kafka_requests.pending_offsets(self._client, coordinator, self._group, self._inputs)
-        committed = await self._cluster.admin.committed(self._group, pending) if pending else {}
-        return [Part(tp.topic, tp.partition, found.offset, None) for tp, found in committed.items()]
+        parts = []
+        for group, inputs in self.inputs.items():
+            coordinator = await self._client.coordinator_lookup(CoordinationType.GROUP, group)
+            pending = await kafka_requests.pending_offsets(self._client, coordinator, group, inputs)
+            committed = await self._cluster.admin.committed(group, pending) if pending else {}
+            parts += [Part(tp.topic, tp.partition, found.offset, None) for tp, found in committed.items()]
+        return parts
 
     async def _plan(self, transaction: Transaction, open_parts: frozenset[Part]) -> Repair | None:
         if repair := hanging_transactions.unfinished(await self._stored_repair(), transaction, open_parts):
             return repair
         if not (parts := hanging_transactions.hanging(transaction, open_parts)):
             return None
-        if (commit := hanging_transactions.was_committed(transaction, parts)) is None:
+        if (commit := hanging_transactions.was_committed(transaction, parts, self._epoch)) is None:
             parts = frozenset([part := min(parts, key=str)])
             commit = await transaction_log.was_committed(
                 self._cluster, self.transactional_id, transaction.producer_id, part
@@ -142,8 +168,9 @@ class HangingTransactions:
         producer = self.transactional_id, repair.producer_id, repair.epoch
         records = [(part.topic, [part.partition]) for part in repair.parts if not part.is_input]
         requests = [AddPartitionsToTxnRequest(*producer, [topic]) for topic in records]
-        if len(records) < len(repair.parts):
-            requests.append(AddOffsetsToTxnRequest(*producer, self._group))
+        places = {part[:2] for part in repair.parts if part.is_input}
+        groups = [group for group, inputs in self.inputs.items() if places.intersection(inputs)]
+        requests += [AddOffsetsToTxnRequest(*producer, group) for group in groups]
         requests.append(EndTxnRequest(*producer, repair.commit))
         coordinator, group = await self._coordinator(), ConnectionGroup.COORDINATION
         await self._client.ready(coordinator, group=group)
@@ -151,9 +178,9 @@ class HangingTransactions:
         check(ended.error_code, self.transactional_id)
         await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _raise_epoch(self, timeout_ms: int) -> None:
+    async def _raise_epoch(self) -> None:
         """If a transaction is ongoing, Kafka aborts it and answers ConcurrentTransactions."""
-        request = InitProducerIdRequest(self.transactional_id, timeout_ms)
+        request = InitProducerIdRequest(self.transactional_id, ANSWER_WITHIN_SECONDS * 1000)
         check((await self._client.send(await self._coordinator(), request)).error_code, self.transactional_id)
 
     async def _describe(self) -> Transaction | None:
@@ -163,10 +190,30 @@ class HangingTransactions:
         return int(await self._client.coordinator_lookup(CoordinationType.TRANSACTION, self.transactional_id))
 
 
-async def held_partitions(cluster: Cluster, topics: Iterable[Topic]) -> dict[TopicPartition, int]:
+def inputs_of(cluster: Cluster, lanes: Iterable[tuple[str, int]]) -> Inputs:
+    """Of the lanes with these names and partitions."""
+    inputs: dict[str, list[TopicPartition]] = {}
+    for name, partition in lanes:
+        for topic in _INPUTS[name]:
+            if partition < cluster.partitions or topic is Topic.PROPOSED:
+                inputs.setdefault(cluster.group(_ROLES[name]), []).append(cluster.tp(topic, partition))
+    return inputs
+
+
+def leaderless(cluster: Cluster, topics: Iterable[Topic]) -> set[TopicPartition]:
+    return {tp for tp in _partitions_of(cluster, topics) if cluster.client.cluster.leader_for_partition(tp) == -1}
+
+
+def _partitions_of(cluster: Cluster, topics: Iterable[Topic]) -> list[TopicPartition]:
+    known, names = cluster.client.cluster, map(cluster.name, topics)
+    return [TopicPartition(name, number) for name in names for number in known.partitions_for_topic(name) or ()]
+
+
+async def held_partitions(
+    cluster: Cluster, topics: Iterable[Topic], but: Collection[TopicPartition] = ()
+) -> dict[TopicPartition, int]:
     """The offsets at which open transactions stop the readers of these topics."""
-    client, names = cluster.client, map(cluster.name, topics)
-    partitions = [TopicPartition(name, n) for name in names for n in client.cluster.partitions_for_topic(name) or ()]
+    client, partitions = cluster.client, [tp for tp in _partitions_of(cluster, topics) if tp not in but]
     ends = await kafka_requests.ends(client, partitions, stable=False)
     stable = await kafka_requests.ends(client, partitions, stable=True)
     return {tp: offset for tp, offset in stable.items() if offset < ends[tp]}
@@ -180,7 +227,7 @@ async def patiently(cluster: Cluster, ask: Callable[[], Awaitable[T]]) -> T:
         try:
             return await ask()
         except errors.KafkaError as error:
-            if isinstance(error, DENIED) or loop.time() > give_up_at:
+            if isinstance(error, DENIED + kafka_requests.STALE_MEMBER) or loop.time() > give_up_at:
                 raise
             if not isinstance(error, errors.ConcurrentTransactions):
                 await cluster.client.force_metadata_update()

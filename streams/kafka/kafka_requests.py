@@ -5,9 +5,16 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
-from aiokafka.client import AIOKafkaClient
-from aiokafka.errors import LeaderNotAvailableError, for_code
+from aiokafka.client import AIOKafkaClient, ConnectionGroup, CoordinationType
+from aiokafka.errors import (
+    IllegalGenerationError,
+    LeaderNotAvailableError,
+    RebalanceInProgressError,
+    UnknownMemberIdError,
+    for_code,
+)
 from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
 
@@ -16,6 +23,7 @@ from signoff.streams.patches import Admin
 
 _UNSTABLE_OFFSET_COMMIT, _TRANSACTIONAL_ID_NOT_FOUND = 88, 105
 _LATEST = -1
+STALE_MEMBER = (IllegalGenerationError, UnknownMemberIdError)
 _TEXT, _TAGS = CompactString("utf-8"), ("tags", TaggedFields)
 
 
@@ -145,6 +153,15 @@ async def pending_offsets(
             else:
                 check(error_code, topic)
     return pending
+
+
+async def heartbeat(client: AIOKafkaClient, group: str, generation: int, member_id: str) -> None:
+    """Raises one of STALE_MEMBER if the group has a later generation. One that is only being prepared is none."""
+    coordinator = await client.coordinator_lookup(CoordinationType.GROUP, group)
+    request = HeartbeatRequest(group, generation, member_id)
+    error_code = (await client.send(coordinator, request, group=ConnectionGroup.COORDINATION)).error_code
+    if error_code != RebalanceInProgressError.errno:
+        check(error_code, group)
 
 
 async def latest_transaction(client: AIOKafkaClient, coordinator: int, transactional_id: str) -> Transaction | None:

@@ -18,7 +18,7 @@ from signoff.streams import metrics
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.reviewer.model_client import ModelClient
-from signoff.streams.runtime.group_commit import GroupCommit
+from signoff.streams.runtime.lane import Lane
 from signoff.streams.samples import Samples
 
 log = logging.getLogger(__name__)
@@ -31,10 +31,10 @@ class AccuracyMonitor:
         probes: Sequence[Labelled],
         control: Control,
         samples: Samples,
-        commits: GroupCommit,
+        lane: Lane,
     ) -> None:
         self._model_client, self._probes, self._settings = model_client, probes, model_client.settings
-        self._control, self._samples, self._commits = control, samples, commits
+        self._control, self._samples, self._lane = control, samples, lane
 
     async def follow_judgements(self) -> None:
         while True:
@@ -53,7 +53,7 @@ class AccuracyMonitor:
         record = Probing(self._settings.model, self._model_client.prompt.version, now_ms())
         record = self._samples.probings.get(record.key, record)  # so that a restart does not delay the next round
         while True:
-            self._commits.send(Topic.REVIEWS, record.key, record)
+            self._lane.send(Topic.REVIEWS, record.key, record)
             await asyncio.sleep((record.at + self._settings.probe_every - now_ms()) / 1000)
             record = await self._round(record)
 
@@ -70,7 +70,7 @@ class AccuracyMonitor:
             for result, times in (("right", len(answers) - len(wrong)), ("wrong", len(wrong)), ("error", errors)):
                 metrics.PROBES.labels(record.model, result).inc(times)
 
-        self._commits.after_commit(count)
+        self._lane.after_commit(count)
         totals = {"asked": record.asked + len(rulings), "wrong": record.wrong + len(wrong)}
         return replace(record, at=now_ms(), errors=record.errors + errors, last_wrong=wrong, **totals)
 

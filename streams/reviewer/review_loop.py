@@ -23,7 +23,7 @@ from signoff.streams.control import Control
 from signoff.streams.reviewer.model_client import ModelClient
 from signoff.streams.reviewer.pending import PendingReviews, Turn
 from signoff.streams.reviewer.task_history import TaskHistory
-from signoff.streams.runtime.group_commit import GroupCommit
+from signoff.streams.runtime.lane import Lane
 from signoff.streams.samples import Samples
 
 MAX_UNJUDGED = 1000  # while this many samples wait, no more are drawn
@@ -38,10 +38,10 @@ class ReviewLoop:
         tasks: TaskHistory,
         samples: Samples,
         pending: PendingReviews,
-        commits: GroupCommit,
+        lane: Lane,
     ) -> None:
         self._model_client, self._control, self._tasks, self._samples = model_client, control, tasks, samples
-        self._pending, self._commits, self._model = pending, commits, model_client.settings.model
+        self._pending, self._lane, self._model = pending, lane, model_client.settings.model
 
     async def run(self, spawn: Callable[..., asyncio.Task[None]]) -> None:
         slots = self._model_client.slots
@@ -74,7 +74,7 @@ class ReviewLoop:
             self._pending.ask_again(turn)
         except NoVerdict as error:
             self._give_up(turn, f"no verdict from the AI reviewer: {error}")
-            self._commits.after_commit(metrics.REVIEWER_ERRORS.labels(self._model, error.cause).inc)
+            self._lane.after_commit(metrics.REVIEWER_ERRORS.labels(self._model, error.cause).inc)
 
     def _is_wanted(self, turn: Turn) -> bool:
         if not self._pending.is_current(turn) or now_ms() >= turn.due_at:  # the gate hands over what is overdue
@@ -95,17 +95,17 @@ class ReviewLoop:
         raise NoVerdict("refused", f"it cannot read the checklists of policy {envelope.policy_version}")
 
     def _give_up(self, turn: Turn, problem: str) -> None:
-        self._commits.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, None, problem, id=turn.id))
+        self._lane.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, None, problem, id=turn.id))
 
     def _report(self, turn: Turn, review: Review, case: str, quotes: tuple[str, ...]) -> None:
         """A verdict and its sample are committed together, so that no crash can bias the sample."""
-        self._commits.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, review, id=turn.id))
-        self._commits.after_commit(partial(_count, review))
+        self._lane.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, review, id=turn.id))
+        self._lane.after_commit(partial(_count, review))
         is_drawn = _draw() < self._model_client.settings.sample and len(self._samples.unjudged) < MAX_UNJUDGED
         if is_drawn and (ruling := review.ruling) != "escalate":
             name, version = secrets.token_hex(12), review.prompt_version
             sample = Sample(name, turn.id, now_ms(), review.model, version, ruling, case, quotes)
-            self._commits.send(Topic.REVIEWS, sample.key, sample)
+            self._lane.send(Topic.REVIEWS, sample.key, sample)
 
 
 def _count(review: Review) -> None:

@@ -1,8 +1,7 @@
-"""The reviewer's worker: a lane for each partition, and what its lanes share."""
+"""The reviewer's role: a lane for each partition, and what its lanes share."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from signoff.processors.review.labelled import Labelled
 from signoff.schemas.envelope import Wait
@@ -11,15 +10,13 @@ from signoff.streams import metrics
 from signoff.streams.background import keep_running, running
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
-from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.reviewer.accuracy_monitor import AccuracyMonitor
 from signoff.streams.reviewer.model_client import ModelClient
 from signoff.streams.reviewer.pending import PendingReviews
 from signoff.streams.reviewer.review_loop import ReviewLoop
 from signoff.streams.reviewer.task_history import TaskHistory
-from signoff.streams.runtime.group_commit import GroupCommit
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.worker import Worker
+from signoff.streams.runtime.worker import Role
 from signoff.streams.samples import Samples
 
 
@@ -29,22 +26,24 @@ class Reviewer:
         self._queues: set[PendingReviews] = set()
 
     @asynccontextmanager
-    async def worker(self, cluster: Cluster, control: Control, data_dir: Path) -> AsyncIterator[Worker]:
+    async def role(self, control: Control) -> AsyncIterator[Role]:
+        cluster = control.cluster
         model_client, tasks, samples = self._model_client, TaskHistory(cluster), Samples(control)
 
         async def serve(lane: Lane) -> None:
-            pending, commits = PendingReviews(lane), GroupCommit(lane)
+            pending = PendingReviews(lane)
             self._queues.add(pending)
             model_client.take_share(len(self._queues) / cluster.partitions)
             try:
-                async with running(pending.follow(), commits.run()) as group:
+                async with running(pending.follow()) as group:
                     await pending.current.wait()
                     if lane.partition == 0:
-                        monitor = AccuracyMonitor(model_client, self._probes, control, samples, commits)
+                        monitor = AccuracyMonitor(model_client, self._probes, control, samples, lane)
                         group.create_task(monitor.follow_judgements())
                         group.create_task(monitor.keep_probing())
-                    lane.ready = True
-                    await ReviewLoop(model_client, control, tasks, samples, pending, commits).run(group.create_task)
+                    reviews = ReviewLoop(model_client, control, tasks, samples, pending, lane)
+                    group.create_task(reviews.run(group.create_task))
+                    await lane.serve(lambda _: None)  # its tasks add what they send
             finally:
                 self._queues.remove(pending)
                 model_client.take_share(len(self._queues) / cluster.partitions)
@@ -58,7 +57,7 @@ class Reviewer:
         async with running(
             keep_running("the reader of tasks", tasks.follow), keep_running("the reader of reviews", samples.follow)
         ):
-            yield Worker(cluster, "reviewer", Topic.PENDING, {"reviewer": serve}, data_dir)
+            yield Role("reviewer", Topic.PENDING, {"reviewer": serve})
 
     def _longest_wait(self) -> float:
         due = [next(iter(queue.turns.values())).due_at for queue in self._queues if queue.turns]

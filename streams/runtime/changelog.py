@@ -19,7 +19,7 @@ from signoff.streams.clock import wait_at_most
 from signoff.streams.control import Control
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.mirror import BrokenLog, KeyedRecord, Mirror, RolledBack, StrangeRecord
-from signoff.streams.runtime.output_batch import OutputBatch
+from signoff.streams.runtime.output_batch import Ends
 from signoff.streams.runtime.transactions import Reopen
 
 log = logging.getLogger(__name__)
@@ -29,11 +29,11 @@ _LOOK_EVERY_SECONDS = 5
 
 
 class Changelog:
-    """A lane's state. `write` changes only memory; `committed` passes that on to the disk and the checkpoints."""
+    """A lane's state. `write` changes only memory; the commit passes that on to the disk and the checkpoints."""
 
     def __init__(self, lane: Lane, mirror: Mirror, end: int) -> None:
         self._lane, self.mirror = lane, mirror
-        self._end_less_markers, self._is_committed = end - self._markers, True
+        self._end, self._uncommitted = end, 0  # where the partition ends, and how many records are on their way there
 
     @classmethod
     async def restore(
@@ -78,8 +78,11 @@ class Changelog:
         await lane.run_beside(changelog._watch(control, order))
         return changelog
 
-    def write(self, output: OutputBatch, entries: Collection[KeyedRecord]) -> None:
-        mirror, partition = self.mirror, self._lane.partition
+    def write(self, entries: Collection[KeyedRecord]) -> None:
+        mirror, output, partition = self.mirror, self._lane.output, self._lane.partition
+        if entries and not self._uncommitted:
+            output.after_commit.append(self._committed)
+        self._uncommitted += len(entries)
         for number, (key, value, state) in enumerate(entries, 1):
             if output.frames and value:
                 value = output.frames.prefixed(value)
@@ -90,21 +93,13 @@ class Changelog:
             if number == len(entries):
                 headers.append((STAMP, mirror.seal.next_stamp()))
             output.add_as_is(mirror.topic, partition, key, value, headers)
-        self._end_less_markers += len(entries)
-        self._is_committed &= not entries
 
-    def committed(self, ends: dict[Topic, int]) -> None:
-        if (end := ends.get(self.mirror.topic)) is not None:
-            # The last marker follows these records. Any other gap was somebody else's record: read what it was.
-            if end + 1 != self._end_less_markers + self._markers:
-                raise Reopen
-            self._is_committed = True
-            self.mirror.reached(end)
-            self.mirror.note_checkpoint()
-
-    @property
-    def _markers(self) -> int:
-        return self._lane.transactions.markers[self.mirror.tp]
+    def _committed(self, ends: Ends) -> None:
+        if (end := ends[self.mirror.tp]) != self._end + self._uncommitted:  # somebody else wrote: read what it was
+            raise Reopen
+        self._end, self._uncommitted = end + 1, 0  # the commit's marker takes an offset
+        self.mirror.reached(end)
+        self.mirror.note_checkpoint()
 
     async def _watch(self, control: Control, order: Reseal | None) -> None:
         """Starts the lane again after an operator's order, the loss of a topic, or a stranger's record."""
@@ -113,15 +108,12 @@ class Changelog:
         try:
             while control.snapshot.reseal == order and not control.snapshot.loss:
                 await wait_at_most(changed, _LOOK_EVERY_SECONDS)
-                if self._is_committed:  # so that an idle lane's disk has its last commit too
-                    self.mirror.store.flush()
-                with suppress(KafkaError, TimeoutError):
-                    end = (await lane.cluster.ends([tp]))[tp]
-                    async with lane.committing:  # a commit under way has yet to count its marker
-                        if end > self._end_less_markers + self._markers:
+                if not self._uncommitted:
+                    self.mirror.store.flush()  # so that an idle lane's disk has its last commit too
+                    with suppress(KafkaError, TimeoutError):
+                        if (await lane.cluster.ends([tp]))[tp] > self._end and not self._uncommitted:
                             break
-            async with lane.committing:
-                raise Reopen
+            lane.fail(Reopen())
         finally:
             control.listeners.discard(changed.set)
 
@@ -133,8 +125,8 @@ class Changelog:
             following = next(chunks, None)
             if is_reseal:  # only the last commit says that it is done, whatever a forged stamp said
                 tally.resealed = 0 if following else self.mirror.accepted_below
-            self.write(output := self._lane.output(), chunk)
-            self.committed(await self._lane.commit(output, {}))
+            self.write(chunk)
+            await self._lane.commit()
 
 
 async def _read(lane: Lane, control: Control, topic: Topic) -> tuple[Mirror, int, BrokenLog | None]:

@@ -1,44 +1,67 @@
-"""One partition of one role: it fences the last owner, restores, and commits outputs and offsets together."""
+"""One partition of one role. It restores its state, and then adds its work to the transactions of a commit loop."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from aiokafka.structs import OffsetAndMetadata
 
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.topics import Topic
-from signoff.streams import metrics, patches
+from signoff.streams import metrics
 from signoff.streams.background import running
 from signoff.streams.clock import now_ms
 from signoff.streams.kafka.cluster import Cluster
-from signoff.streams.runtime.input_buffer import InputBuffer
-from signoff.streams.runtime.output_batch import OutputBatch
+from signoff.streams.runtime.input_buffer import EarlyInputBuffer, InputBuffer
+from signoff.streams.runtime.output_batch import Ends, OutputBatch
 from signoff.streams.runtime.state_store import StateStore
-from signoff.streams.runtime.transactions import Transactions
 
 log = logging.getLogger(__name__)
+
+Buffer = TypeVar("Buffer", bound=InputBuffer)
+Step = Callable[[float], None]  # adds to `Lane.output`, and is told for how many seconds it may take new work
 
 _LAG_EVERY_SECONDS = 10
 
 
 class Lane:
-    def __init__(self, cluster: Cluster, name: str, group: str, partition: int, directory: Path) -> None:
-        self.cluster, self.name, self.partition = cluster, name, partition
-        self._group, self.directory = group, directory
-        self.ready = False
-        self.may_start = asyncio.Event()  # clear while partitions change hands, and at shutdown
-        self.finish_calls: Callable[[], Awaitable[None]] | None = None
-        self.committing = asyncio.Lock()
+    def __init__(
+        self, cluster: Cluster, role: str, name: str, partition: int, directory: Path, may_start: asyncio.Event
+    ) -> None:
+        self.cluster, self.role, self.name, self.partition, self.directory = cluster, role, name, partition, directory
+        self.may_start = may_start  # clear while partitions change hands, and at shutdown
+        self.on_wake: Callable[[Lane], None] = lambda _: None  # set by its commit loop
         self._topic_ids: dict[TopicPartition, str] = {}  # committed with each offset, to notice a recreated topic
+        self._failure: asyncio.Future[Exception] | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self.output = OutputBatch(self.cluster, self.partition)  # for the next transaction
+        self._taken: list[OutputBatch] = []  # in the transaction under way
+        self.step: Step | None = None
+        self.trailing: Callable[[], dict[TopicPartition, int]] = dict
+        self.repeats = False
+        self.early_inputs: dict[Topic, EarlyInputBuffer] = {}
+        self._offsets: dict[TopicPartition, int] = {}
+        self.owner: str | None = None  # the transactional id under which its state is known to be current
+        self.finish_calls: Callable[[], Awaitable[None]] | None = None
 
     def __str__(self) -> str:
         return f"{self.name}-{self.partition}"
+
+    @property
+    def ready(self) -> bool:
+        return self.step is not None
+
+    @property
+    def is_open(self) -> bool:
+        return self._failure is not None and not self._failure.done()
 
     def tp(self, topic: Topic) -> TopicPartition:
         return self.cluster.tp(topic, self.partition)
@@ -46,12 +69,78 @@ class Lane:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Nothing in memory outlives this block, so after any error the lane starts from what is committed."""
-        self.wake = asyncio.Event()
-        self.transactions = Transactions(self.cluster, str(self), self._group, self.committing)
+        self._reset()
+        self._failure = asyncio.get_running_loop().create_future()
         async with AsyncExitStack() as self._stack:
-            self._stack.push_async_callback(self._close)
-            await self.transactions.fence()
-            yield
+            try:
+                await self.commit()  # from here on the last owner is fenced, and its last transaction has ended
+                yield
+            finally:
+                self.fail(RuntimeError(f"lane {self} has closed"))
+
+    async def serve(
+        self, step: Step, *, trailing: Callable[[], dict[TopicPartition, int]] = dict, repeats: bool = False
+    ) -> None:
+        """Have `step` run before a commit whenever the lane was woken, until the lane fails.
+
+        `trailing` gives the offsets of inputs that may be read twice, and so need not go with every commit.
+        A step that `repeats` may run several times for one transaction.
+        """
+        assert self._failure
+        if not self._failure.done():
+            self.step, self.trailing, self.repeats = step, trailing, repeats
+            self.wake()
+        try:
+            raise await asyncio.shield(self._failure)
+        finally:
+            self.step = None
+
+    async def commit(self) -> Ends:
+        """Returns once all that is in `output` is committed."""
+        assert self._failure
+        committed = asyncio.get_running_loop().create_future()
+        self.output.after_commit.append(committed.set_result)
+        self.wake()
+        await asyncio.wait([committed, self._failure], return_when=asyncio.FIRST_COMPLETED)
+        if self._failure.done():
+            raise self._failure.result()
+        return committed.result()  # type: ignore[no-any-return]
+
+    def send(self, topic: Topic, key: bytes, message: msgspec.Struct) -> None:
+        """For a task of the lane. What it sends without a wait between commits together."""
+        self.output.add_json(topic, key, message)
+        self.wake()
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        self.output.after_commit.append(lambda _: action())
+        self.wake()
+
+    def wake(self) -> None:
+        self.on_wake(self)
+
+    def fail(self, error: Exception) -> None:
+        """The lane adds nothing more to any transaction, and starts again."""
+        if self._failure and not self._failure.done():
+            self._failure.set_result(error)
+        self._reset()
+
+    def take_output(self) -> OutputBatch:
+        output, self.output = self.output, OutputBatch(self.cluster, self.partition)
+        self._taken.append(output)
+        return output
+
+    def moved(self, offsets: dict[TopicPartition, int]) -> dict[TopicPartition, OffsetAndMetadata]:
+        """The offsets to commit: none, if all of them are committed already."""
+        if offsets.items() <= self._offsets.items():
+            return {}
+        self._offsets |= offsets
+        return {tp: OffsetAndMetadata(offset, self._topic_ids.get(tp, "")) for tp, offset in offsets.items()}
+
+    def committed(self, ends: Ends) -> None:
+        taken, self._taken = self._taken, []
+        for output in taken:
+            for action in output.after_commit:
+                action(ends)
 
     async def run_beside(self, *work: Coroutine[Any, Any, None]) -> None:
         """Run these until the lane closes. An error in one of them restarts the lane."""
@@ -65,64 +154,50 @@ class Lane:
         await self.run_beside(store.compact_periodically())
         return store
 
-    async def feed(self, *topics: Topic) -> InputBuffer:
-        """Start reading at the committed offsets. Call it after the state is restored, when they are final."""
-        cluster, partitions = self.cluster, [self.tp(topic) for topic in topics]
-        self._topic_ids |= {self.tp(topic): await cluster.topic_id(topic) for topic in topics}
-        committed = await cluster.admin.committed(self._group, partitions)
-        starts, ends = await cluster.beginnings(partitions), await cluster.ends(partitions)
-        lost = self.output()
-        for tp, first in starts.items():
-            offset, topic_id = committed[tp]
-            offset, reason = max(offset, 0) if topic_id in ("", self._topic_ids[tp]) else 0, None
-            is_intake = tp == self.tp(Topic.PROPOSED)
-            if offset > ends[tp]:
-                reason = f"the topic was cut back from offset {offset} to {ends[tp]} or below"
-                # Our own records can be read again, but a proposal with no key would run again.
-                starts[tp] = ends[tp] if is_intake and topic_id else first
-            elif offset >= first:
-                starts[tp] = offset
-            elif is_intake:
-                reason = f"offsets {offset} to {first - 1} were deleted before the gate read them"
-            if reason:
-                log.error("%s, partition %d: %s", tp.topic, tp.partition, reason)
-                lost.add_dead_letter(DeadLetter(reason, tp.topic, tp.partition, offset, now_ms(), None))
-        if lost.batches:
-            await self.commit(lost, starts)
-        buffer = InputBuffer(await self._stack.enter_async_context(cluster.reader(starts)), starts, self.wake)
-        await self.run_beside(buffer.fetch(), self._report_lag(buffer, topics))
+    async def feed(self, topic: Topic) -> InputBuffer:
+        """Start reading at the committed offset. Call it after the state is restored."""
+        return await self._buffer(topic, InputBuffer)
+
+    async def feed_early(self, topic: Topic) -> InputBuffer:
+        """As `feed`, but it takes what a lane of this process writes there before that commits. Its offset trails."""
+        self.early_inputs[topic] = buffer = await self._buffer(topic, EarlyInputBuffer)
         return buffer
 
-    async def pre_open_for(self, *topics: Topic, with_offsets: bool) -> None:
-        """Keep a transaction open for these topics, to shorten the time from a proposal to its call."""
-        pre_opening = self.transactions.pre_open([self.tp(topic) for topic in topics], with_offsets=with_offsets)
-        await self.run_beside(pre_opening)
+    async def _buffer(self, topic: Topic, kind: type[Buffer]) -> Buffer:
+        tp = self.tp(topic)
+        self._topic_ids[tp] = await self.cluster.topic_id(topic)
+        start = await self._start_of(tp)
+        buffer = kind(await self._stack.enter_async_context(self.cluster.reader({tp: start})), tp, start, self.wake)
+        await self.run_beside(buffer.fetch(), self._report_lag(buffer, topic))
+        return buffer
 
-    def output(self) -> OutputBatch:
-        return OutputBatch(self.cluster, self.partition, self.transactions.producer.create_batch)
+    async def _start_of(self, tp: TopicPartition) -> int:
+        """The committed offset, if the topic still has it. A dead letter says what was lost."""
+        cluster, is_intake = self.cluster, tp == self.tp(Topic.PROPOSED)
+        offset, topic_id = (await cluster.admin.committed(cluster.group(self.role), [tp]))[tp]
+        first, end = (await cluster.beginnings([tp]))[tp], (await cluster.ends([tp]))[tp]
+        offset = max(offset, 0) if topic_id in ("", self._topic_ids[tp]) else 0
+        start, reason = max(offset, first), None
+        if offset > end:
+            reason = f"the topic was cut back from offset {offset} to {end} or below"
+            # Our own records can be read again, but a proposal with no key would run again.
+            start = end if is_intake and topic_id else first
+        elif offset < first and is_intake:
+            reason = f"offsets {offset} to {first - 1} were deleted before the gate read them"
+        if reason:
+            log.error("%s, partition %d: %s", tp.topic, tp.partition, reason)
+            self.output.add_dead_letter(DeadLetter(reason, tp.topic, tp.partition, offset, now_ms(), None))
+            self.output.offsets[tp] = start
+            await self.commit()
+        self._offsets[tp] = start
+        return start
 
-    async def commit(self, output: OutputBatch, offsets: dict[TopicPartition, int]) -> dict[Topic, int]:
-        """Returns the offset after the last record sent to each topic. Only then may memory or disk show the change."""
-        tp = self.cluster.tp
-        marked = {place: OffsetAndMetadata(offset, self._topic_ids.get(place, "")) for place, offset in offsets.items()}
-        ends = await self.transactions.commit({tp(*place): each for place, each in output.batches.items()}, marked)
-        if output.dead_letters:
-            metrics.DEAD_LETTERS.inc(output.dead_letters)
-        return {topic: ends[tp(topic, partition)] for topic, partition in output.batches}
-
-    async def _report_lag(self, buffer: InputBuffer, topics: Sequence[Topic]) -> None:
-        labels = {self.tp(topic): (self.name, topic, self.partition) for topic in topics}
-        gauges = {tp: metrics.LAG.labels(*values) for tp, values in labels.items()}
+    async def _report_lag(self, buffer: InputBuffer, topic: Topic) -> None:
+        gauge = metrics.LAG.labels(self.name, topic, self.partition)
         try:
             while True:
                 with suppress(KafkaError, TimeoutError):
-                    for tp, end in (await self.cluster.ends(gauges)).items():
-                        gauges[tp].set(await buffer.left_below(tp, end))
+                    gauge.set(await buffer.left_below((await self.cluster.ends([buffer.tp]))[buffer.tp]))
                 await asyncio.sleep(_LAG_EVERY_SECONDS)
         finally:  # the partition's next owner reports it
-            for values in labels.values():
-                metrics.LAG.remove(*values)
-
-    async def _close(self) -> None:
-        self.ready, self.finish_calls = False, None
-        await patches.stop(self.transactions.producer)
+            metrics.LAG.remove(self.name, topic, self.partition)

@@ -1,24 +1,34 @@
-"""The records of one transaction, signed and in batches."""
+"""What one lane adds to a transaction: signed records, its inputs' offsets, and what to do after the commit."""
 
 import logging
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import Any
+
+import msgspec
+from aiokafka import TopicPartition
 
 from signoff.schemas.envelope import DeadLetter
 from signoff.schemas.serde.codec import DEAD_LETTER
 from signoff.schemas.signing import OUR_SIGNATURE
 from signoff.schemas.topics import Topic
+from signoff.streams import metrics
 from signoff.streams.clock import now_ms
 from signoff.streams.kafka.cluster import Cluster, Record
 
 log = logging.getLogger(__name__)
 
+Outgoing = tuple[bytes | None, bytes | None, list[Any], int | None]  # key, value, headers and timestamp
+Ends = Mapping[TopicPartition, int]  # the offset after the transaction's last record on each partition
+
 
 class OutputBatch:
-    def __init__(self, cluster: Cluster, partition: int, new_batch: Callable[[], Any]) -> None:
-        self._cluster, self._partition, self._new_batch = cluster, partition, new_batch
-        self.batches: dict[tuple[Topic, int], list[Any]] = {}
-        self.dead_letters = 0
+    def __init__(self, cluster: Cluster, partition: int) -> None:
+        self._cluster, self._partition = cluster, partition
+        self.records: dict[tuple[Topic, int], list[Outgoing]] = defaultdict(list)
+        self.offsets: dict[TopicPartition, int] = {}
+        self.after_commit: list[Callable[[Ends], None]] = []  # only these may show the change to a disk or a target
+        self.has_dead_letters = False
         self.frames = registry.frames if (registry := cluster.kafka.registry) else None
 
     def add(
@@ -29,6 +39,9 @@ class OutputBatch:
             value = self.frames.prefixed(value)
         signature = self._cluster.signer(topic, partition).sign(key, value, state)
         self.add_as_is(topic, partition, key, value, [(OUR_SIGNATURE, signature)])
+
+    def add_json(self, topic: Topic, key: bytes, message: msgspec.Struct, partition: int | None = None) -> None:
+        self.add(topic, key, msgspec.json.encode(message), partition=partition)
 
     def add_as_is(
         self,
@@ -41,17 +54,14 @@ class OutputBatch:
     ) -> None:
         if self.frames and value:
             headers = headers + self.frames.headers_for(value)
-        batches = self.batches.setdefault((topic, partition), [])
-        if not batches or batches[-1].append(key=key, value=value, timestamp=at, headers=headers) is None:  # full
-            batches.append(self._new_batch())
-            if batches[-1].append(key=key, value=value, timestamp=at, headers=headers) is None:
-                raise OverflowError(f"a record does not fit an empty batch on {topic}")
+        self.records[topic, partition].append((key, value, headers, at))
 
     def add_dead_letter(self, letter: DeadLetter) -> None:
         key = f"{letter.topic} {letter.partition} {letter.offset}".encode()
         value = DEAD_LETTER.encode(letter, self._cluster.kafka.format)
         self.add(Topic.DEAD_LETTER, key, value, partition=self._partition % self._cluster.partitions)
-        self.dead_letters += 1
+        self.after_commit.append(lambda _: metrics.DEAD_LETTERS.inc())
+        self.has_dead_letters = True
 
     def refuse(self, record: Record, reason: object) -> None:
         log.warning("refused a record on %s at offset %d: %s", record.topic, record.offset, reason)

@@ -2,50 +2,31 @@
 
 import asyncio
 import sys
-import uuid
 from importlib.metadata import entry_points
+from unittest.mock import AsyncMock, patch
 
 
 def without_fencing():
-    """A lane that a new owner has shut out commits all the same, under a transactional id of its own."""
-    from aiokafka.errors import KafkaError
+    """A new owner fences nobody, and a worker goes on with the partitions that it has lost."""
+    from signoff.streams.kafka.hanging_transactions import HangingTransactions
+    from signoff.streams.runtime.worker import Worker
 
-    from signoff.streams.runtime.lane import Lane
-    from signoff.streams.runtime.output_batch import OutputBatch
-    from signoff.streams.runtime.transactions import Transactions
+    stop = Worker._stop_loops
 
-    add, commit = OutputBatch.add_as_is, Lane.commit
+    async def stop_late(worker):
+        """Or the outcome would hang on whether the group's news arrives a moment before the next commit."""
+        await asyncio.sleep(1 if worker._loops else 0)
+        await stop(worker)
 
-    def add_and_remember(output, *record):
-        vars(output).setdefault("records", []).append(record)
-        add(output, *record)
-
-    async def commit_regardless(lane, output, offsets):
-        # Shielded, or the outcome would hang on whether the group's news arrives a moment sooner.
-        return await asyncio.shield(commit_or_evade(lane, output, offsets))
-
-    async def commit_or_evade(lane, output, offsets):
-        try:
-            return await commit(lane, output, offsets)
-        except (KafkaError, AssertionError):  # aiokafka asserts that a producer has not failed before
-            markers = lane.transactions.markers
-            own_id = f"{lane.name}-{uuid.uuid4().int % 10**9}"
-            lane.transactions = Transactions(lane.cluster, own_id, lane._group, lane.committing)
-            lane.transactions.markers = markers
-            await lane.transactions.fence()
-            again = lane.output()
-            for record in getattr(output, "records", ()):
-                add(again, *record)
-            return await commit(lane, again, offsets)
-
-    OutputBatch.add_as_is, Lane.commit = add_and_remember, commit_regardless
+    patch.object(HangingTransactions, "_may_commit", AsyncMock(return_value=False)).start()
+    patch.object(Worker, "_stop_loops", stop_late).start()
 
 
 def without_ledger():
     """The executor writes its ledger, and never reads it."""
     from signoff.streams.executor.ledger_store import LedgerStore
 
-    LedgerStore.line = lambda *_: None
+    patch.object(LedgerStore, "entry", lambda *_: None).start()
 
 
 def without_digest():

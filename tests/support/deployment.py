@@ -15,7 +15,7 @@ from signoff.schemas.signing import AGENT_SIGNATURE, new_key, sign_proposal
 from signoff.schemas.topics import Topic
 from signoff.streams.audit.recovery import set_up
 from signoff.streams.control import following_control
-from signoff.streams.kafka.cluster import connect, read_up_to
+from signoff.streams.kafka.cluster import Cluster, connect, read_up_to
 from signoff.streams.kafka.topics import create_missing
 from support.processes import Process, a_port, eventually, signoff
 
@@ -150,6 +150,12 @@ class Deployment:
         value = proposal if isinstance(proposal, bytes) else json.dumps({"agent": signed_by} | proposal).encode()
         signature = sign_proposal(secret_of(signed_by), value)
         return self.produce(Topic.PROPOSED, value, headers=[(AGENT_SIGNATURE, signature)], **record)
+
+    def produce_action(self, action_type, partition):
+        """A new action whose key belongs on that partition."""
+        cluster, keys = Cluster(self.config), (uuid.uuid4().hex for _ in itertools.count())
+        key = next(key for key in keys if cluster.partition_for(key.encode()) == partition)
+        return self.produce_proposal({"type": action_type, "idempotency_key": key}, partition=partition)
 
     def records(self, topic):
         async def read(cluster):

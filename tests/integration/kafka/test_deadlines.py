@@ -9,7 +9,7 @@ from signoff.schemas.topics import Topic
 from signoff.streams.kafka import cluster as clusters
 from signoff.streams.kafka.embedded_broker import embedded_broker
 from support.deployment import Deployment
-from support.lanes import a_lane
+from support.lanes import an_open_lane
 from support.processes import a_port
 
 
@@ -17,7 +17,7 @@ def test_a_read_that_a_transaction_holds_up_ends_and_names_the_partition(deploy,
     monkeypatch.setattr(clusters, "READ_WITHIN_SECONDS", 0.5)
 
     async def work(cluster):
-        async with (lane := a_lane(cluster)).opened(), cluster.reader({(tp := lane.tp(Topic.AUDIT)): 0}) as consumer:
+        async with an_open_lane(cluster) as lane, cluster.reader({(tp := lane.tp(Topic.AUDIT)): 0}) as consumer:
             await lane.transactions.producer.begin_transaction()
             await cluster.send(lane.transactions.producer, Topic.AUDIT, 0, b"k", b"open")
             with pytest.raises(KafkaTimeoutError, match=f"{tp.topic}, partition 0, offset 0"):

@@ -9,8 +9,9 @@ import aiokafka.producer.sender
 import pytest
 import uvloop
 from aiokafka.consumer import fetcher
-from aiokafka.errors import KafkaConnectionError, KafkaError, MessageSizeTooLargeError, ProducerFenced
+from aiokafka.errors import KafkaConnectionError, KafkaError, MessageSizeTooLargeError
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.structs import OffsetAndMetadata
 
 from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
@@ -21,7 +22,7 @@ from signoff.streams.runtime import transactions
 from signoff.streams.runtime.transactions import Reopen
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
-from support.lanes import a_lane
+from support.lanes import a_producer, an_open_lane
 from support.processes import eventually, running_broker
 
 
@@ -31,10 +32,9 @@ def gate(deploy):
 
 
 async def commit(lane, *values, topic=Topic.AUDIT, key=b"k"):
-    output = lane.output()
     for value in values:
-        output.add(topic, key, value)
-    return await lane.commit(output, {})
+        lane.output.add(topic, key, value)
+    return await lane.commit()
 
 
 def values_on(gate, topic=Topic.AUDIT):
@@ -43,10 +43,10 @@ def values_on(gate, topic=Topic.AUDIT):
 
 def test_a_refused_batch_fails_the_whole_commit(gate):
     async def work(cluster):
-        async with (lane := a_lane(cluster)).opened():
+        async with an_open_lane(cluster) as lane:
             with pytest.raises(MessageSizeTooLargeError):
                 await commit(lane, b"fits", bytes(cluster.max_record_bytes + 1))
-        async with lane.opened():
+        async with an_open_lane(cluster) as lane:
             await commit(lane, b"next")
 
     gate.with_cluster(work)
@@ -57,34 +57,32 @@ def test_a_full_batch_starts_another(gate):
     values = [bytes([number]) * 200_000 for number in range(12)]
 
     async def work(cluster):
-        async with (lane := a_lane(cluster)).opened():
+        async with an_open_lane(cluster) as lane:
             return await commit(lane, *values)
 
-    assert gate.with_cluster(work) == {Topic.AUDIT: 12}
+    assert list(gate.with_cluster(work).values()) == [12]
     assert values_on(gate) == values
 
 
-def test_a_new_owner_fences_the_old_and_aborts_what_it_left_open(gate):
+def test_the_offsets_of_two_groups_commit_in_one_transaction(gate):
     async def work(cluster):
-        async with (old := a_lane(cluster)).opened():
-            await old.transactions.producer.begin_transaction()
-            await old.transactions.producer.send_and_wait(cluster.name(Topic.AUDIT), b"never committed", b"k", 0)
-            async with (new := a_lane(cluster)).opened():
-                await commit(new, b"new")
-            with pytest.raises(ProducerFenced):
-                await old.transactions.producer.commit_transaction()
+        tp, groups = cluster.tp(Topic.PROPOSED, 0), [cluster.group("gate"), cluster.group("executor")]
+        async with (transactions := a_producer(cluster)).started():
+            for offset in (1, 2):
+                await transactions.commit({}, {group: {tp: OffsetAndMetadata(offset, "")} for group in groups})
+                await transactions.await_markers()
+        return [(await cluster.admin.committed(group, [tp]))[tp].offset for group in groups]
 
-    gate.with_cluster(work)
-    assert values_on(gate) == [b"new"]
+    assert gate.with_cluster(work) == [2, 2]
 
 
 def test_a_reader_gets_past_the_empty_markers_that_compaction_leaves(gate, monkeypatch):
     async def crash_and_compact(cluster):
         await compact_eagerly(cluster, Topic.AUDIT, **{"delete.retention.ms": "0"})
-        async with (lane := a_lane(cluster)).opened():
+        async with an_open_lane(cluster) as lane:
             await lane.transactions.producer.begin_transaction()
             await lane.transactions.producer.send_and_wait(cluster.name(Topic.AUDIT), b"aborted", b"k", 0)
-            async with a_lane(cluster).opened():  # the next owner, which writes nothing here
+            async with an_open_lane(cluster):  # the next owner, which writes nothing here
                 pass
 
     async def write_and_read_unpatched(cluster):
@@ -134,7 +132,7 @@ def test_back_to_back_transactions_never_sleep_for_long(gate, monkeypatch):
     sleeps, sleep = [], asyncio.sleep
 
     async def work(cluster):
-        async with (lane := a_lane(cluster)).opened():
+        async with an_open_lane(cluster) as lane:
             await commit(lane, b"first")
             monkeypatch.setattr(transactions, "_SLOW_AFTER", 3600)
             monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleeps.append(seconds) or sleep(seconds))
@@ -151,8 +149,9 @@ def test_a_commit_has_a_deadline_and_backs_off_when_the_broker_is_away(tmp_path,
     gate = Deployment(tmp_path / "gate", broker.__enter__(), "rules: []").create_topics()
 
     async def work(cluster):
-        async with (lane := a_lane(cluster)).opened():
+        async with an_open_lane(cluster) as lane:
             await commit(lane, b"first")
+            await lane.commit()  # the first one's markers have been seen
             broker.__exit__(None, None, None)
             await asyncio.sleep(1)
             monkeypatch.setattr(transactions, "COMMIT_DEADLINE_SECONDS", 2)
@@ -168,7 +167,7 @@ def test_a_lane_reopens_before_its_sequence_numbers_wrap(gate, monkeypatch):
     monkeypatch.setattr(transactions, "MAX_RECORDS", 2)
 
     async def work(cluster):
-        async with (lane := a_lane(cluster)).opened():
+        async with an_open_lane(cluster) as lane:
             await commit(lane, b"1", b"2", b"3")
             with pytest.raises(Reopen):
                 await commit(lane, b"4")

@@ -1,8 +1,9 @@
-"""A commit can fail although no executor died. Here a second producer with the lane's id makes it fail."""
+"""A commit can fail although no executor died. Here a second producer with the worker's id makes it fail."""
 
 import pytest
 
 from signoff.streams import patches
+from signoff.streams.control import following_control
 from support.processes import eventually
 
 POLICY = "rules: [{id: note, action: note, level: L1}]"
@@ -17,7 +18,9 @@ def gate(deploy_for_module, target):
 
 def fence_the_executor(gate):
     async def fence(cluster):
-        producer = cluster.producer(transactional_id=f"{gate.config.kafka.prefix}.executor-0")
+        async with following_control(cluster) as control:
+            owners = [owner for owner in control.checkpoints.owners.values() if owner.role == "executor"]
+        producer = cluster.producer(transactional_id=owners[-1].transactional_id)
         await producer.start()
         await patches.stop(producer)
 

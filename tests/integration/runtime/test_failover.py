@@ -11,7 +11,7 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.structs import BrokerMetadata
 
 from signoff.schemas.topics import Topic
-from support.lanes import a_lane
+from support.lanes import an_open_lane, commit_offset
 from support.processes import a_port
 
 
@@ -31,11 +31,10 @@ def test_a_coordinator_that_is_loading_does_not_send_a_lane_back_to_the_start(ga
                 return SimpleNamespace(error_code=CoordinatorLoadInProgressError.errno, topics=[])
             return await send(request, node_id)
 
-        lane = a_lane(cluster)
-        async with lane.opened():
-            await lane.commit(lane.output(), {lane.tp(Topic.PROPOSED): 1})
-        async with lane.opened():
-            assert (await lane.feed(Topic.PROPOSED)).offsets == {lane.tp(Topic.PROPOSED): 1}
+        async with an_open_lane(cluster) as lane:
+            await commit_offset(lane, Topic.PROPOSED, 1)
+        async with an_open_lane(cluster) as lane:
+            assert (await lane.feed(Topic.PROPOSED)).offset == 1
             monkeypatch.setattr(cluster.admin, "_send_request", still_loading)
             with pytest.raises(CoordinatorNotAvailableError):
                 await lane.feed(Topic.PROPOSED)

@@ -18,13 +18,13 @@ def test_large_records_come_in_small_batches_and_all_arrive_in_order(deploy):
                 await producer.send_and_wait(cluster.name(Topic.PROPOSED), bytes(SIZE), partition=0)
         tp, batches = cluster.tp(Topic.PROPOSED, 0), []
         async with cluster.reader({tp: 0}) as consumer, running() as tasks:
-            tasks.create_task((feed := InputBuffer(consumer, {tp: 0}, asyncio.Event())).fetch())
-            while not feed.holds(tp, MAX_BYTES // SIZE + 2):
+            tasks.create_task((feed := InputBuffer(consumer, tp, 0, lambda: None)).fetch())
+            while len(feed.waiting) < MAX_BYTES // SIZE + 2:
                 await asyncio.sleep(0.01)
             await asyncio.sleep(0.5)
-            assert not feed.holds(tp, 2 * MAX_BYTES // SIZE)
-            while feed.offsets[tp] < COUNT:
-                batches.append([record.offset for record in feed.take(tp, COUNT)])
+            assert len(feed.waiting) < 2 * MAX_BYTES // SIZE
+            while feed.offset < COUNT:
+                batches.append([record.offset for record in feed.take(COUNT)])
                 await asyncio.sleep(0.01)
             return batches
 

@@ -1,7 +1,6 @@
 """A lane's start, a commit that stalls, and a rebalance."""
 
 import asyncio
-import sys
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,19 +16,13 @@ from signoff.schemas.topics import Topic
 from signoff.streams.background import running
 from signoff.streams.control import following_control
 from signoff.streams.runtime.changelog import Changelog
-from signoff.streams.runtime.mirror import KeyedRecord, copy_of
-from signoff.streams.runtime.worker import Worker
-from support.lanes import a_lane
+from signoff.streams.runtime.mirror import KeyedRecord
+from signoff.streams.runtime.worker import Role, Worker
+from support.lanes import WITH_A_SHORT_DEADLINE, an_open_lane, commit_offset
 from support.processes import eventually
 
 POLICY = "rules: [{id: note, action: note, level: L1}]"
-WITH_A_SHORT_DEADLINE = """
-from unittest.mock import patch
-from signoff.cli.main import main
-patch("signoff.streams.runtime.transactions.COMMIT_DEADLINE_SECONDS", 3).start()
-patch("signoff.streams.runtime.worker.SESSION_SECONDS", 60).start()  # or losing the group would fail /readyz too
-main()
-"""
+INPUTS = {"gate": Topic.PROPOSED, "executor": Topic.APPROVED}
 
 
 @pytest.fixture
@@ -54,7 +47,7 @@ def frozen_broker(bootstrap):
 
 def test_a_commit_that_stalls_is_reported_and_fails_readyz_until_the_broker_is_back(deploy, bootstrap, target):
     gate = deploy(POLICY, {"backend": target.connector(timeout="5m")}, kafka={"partitions": 1})
-    process = gate.start(command=(sys.executable, "-c", WITH_A_SHORT_DEADLINE))
+    process = gate.start(command=WITH_A_SHORT_DEADLINE)
 
     def readiness():
         return urllib3.request("GET", f"http://{process.metrics}/readyz", retries=False, timeout=60).status
@@ -72,17 +65,16 @@ def test_a_commit_that_stalls_is_reported_and_fails_readyz_until_the_broker_is_b
 
 def test_a_new_owner_starts_from_the_last_commit_and_not_from_what_was_left_open(gate):
     async def work(cluster):
-        async with following_control(cluster) as control, (old := a_lane(cluster)).opened():
-            intake, output = old.tp(Topic.PROPOSED), old.output()
-            with copy_of(control, Topic.EXECUTIONS, 0) as mirror:
-                Changelog(old, mirror, 0).write(output, [KeyedRecord(b"act_1", b"committed", b"")])
-            await old.commit(output, {intake: 1})
-            await old.transactions.producer.begin_transaction()
-            await cluster.send(old.transactions.producer, Topic.EXECUTIONS, 0, b"act_1", b"left open")
-            await old.transactions.producer.send_offsets_to_transaction({intake: 2}, "group")
-            async with (new := a_lane(cluster)).opened():
-                restored = (await Changelog.restore(new, control, Topic.EXECUTIONS)).mirror
-                return restored.value(b"act_1"), (await new.feed(Topic.PROPOSED)).offsets[intake]
+        async with an_open_lane(cluster) as old:
+            changelog = await Changelog.restore(old, old.control, Topic.BUDGETS)
+            changelog.write([KeyedRecord(b"limit_1", b"committed", b"")])
+            await commit_offset(old, Topic.PROPOSED, 1)
+            await (producer := old.transactions.producer).begin_transaction()
+            await cluster.send(producer, Topic.BUDGETS, 0, b"limit_1", b"left open")
+            await producer.send_offsets_to_transaction({old.tp(Topic.PROPOSED): 2}, cluster.group("gate"))
+            async with an_open_lane(cluster) as new:
+                restored = (await Changelog.restore(new, new.control, Topic.BUDGETS)).mirror
+                return restored.value(b"limit_1"), (await new.feed(Topic.PROPOSED)).offset
 
     for _ in range(2):
         gate.produce(Topic.PROPOSED, b"{}")
@@ -92,13 +84,13 @@ def test_a_new_owner_starts_from_the_last_commit_and_not_from_what_was_left_open
 @pytest.mark.parametrize("committed", [None, 99], ids=["expired", "past the end"])
 def test_without_a_usable_offset_a_lane_starts_at_the_beginning(gate, committed):
     async def work(cluster):
-        async with (lane := a_lane(cluster)).opened():
+        async with an_open_lane(cluster) as lane:
             if committed:
-                await lane.commit(lane.output(), {lane.tp(Topic.PROPOSED): committed})
-            return list((await lane.feed(Topic.PROPOSED)).offsets.values())
+                await commit_offset(lane, Topic.PROPOSED, committed)
+            return (await lane.feed(Topic.PROPOSED)).offset
 
     gate.produce(Topic.PROPOSED, b"{}")
-    assert gate.with_cluster(work) == [0]
+    assert gate.with_cluster(work) == 0
 
 
 def test_a_reader_that_retention_overtakes_raises_and_does_not_skip_ahead(gate):
@@ -131,29 +123,35 @@ def test_a_producer_that_has_broken_for_good_stops_whoever_holds_it(gate):
 
 
 def test_a_rebalance_stops_only_the_lane_that_moves_and_faust_fetches_nothing(deploy, monkeypatch):
-    """The lanes never finish restoring, so this also shows that the assignment does not wait for them."""
     gate = deploy(POLICY, kafka={"partitions": 2})
     started, stopped, fetches, getmany = Counter(), Counter(), [], Consumer.getmany
     monkeypatch.setattr(Consumer, "getmany", lambda self, timeout: fetches.append(self) or getmany(self, timeout))
+    lanes = {}
 
-    def worker(cluster, name):
+    def worker(control, name):
         async def restore_for_ever(lane):
-            started[name, lane.partition] += 1
+            """So this also shows that the assignment does not wait for it."""
+            started[name, lane.role, lane.partition] += 1
+            lanes[lane.role, lane.partition] = lane
             try:
                 await asyncio.Future()
             finally:
-                stopped[name, lane.partition] += 1
+                stopped[name, lane.role, lane.partition] += 1
 
-        return running(Worker(cluster, "gate", Topic.PROPOSED, {"gate": restore_for_ever}, gate.config.data_dir).run())
+        roles = [Role(role, topic, {role: restore_for_ever}) for role, topic in INPUTS.items()]
+        return running(Worker(control, roles, gate.config.data_dir).run())
 
     async def work(cluster):
-        async with worker(cluster, "first"):
-            await asyncio.to_thread(eventually, lambda: len(started) == 2)
-            async with worker(cluster, "second"):
-                await asyncio.to_thread(eventually, lambda: len(started) > 2 and stopped)
+        async with following_control(cluster) as control, worker(control, "first"):
+            await asyncio.to_thread(eventually, lambda: len(started) == 4)
+            async with worker(control, "second"):
+                await asyncio.to_thread(eventually, lambda: len(started) == 6 and len(stopped) == 2)
+                for lane in lanes.values():  # it raises if the lane was told to start again
+                    await commit_offset(lane, INPUTS[lane.role], 0)
                 return dict(started), dict(stopped)
 
     starts, stops = gate.with_cluster(work)
-    [(_, moved)] = stops
-    assert starts == {("first", 0): 1, ("first", 1): 1, ("second", moved): 1}
+    [moved] = {partition for *_, partition in stops}
+    owners = [("first", 0), ("first", 1), ("second", moved)]
+    assert starts == {(name, role, partition): 1 for name, partition in owners for role in INPUTS}
     assert fetches == []

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import closing
-from unittest.mock import AsyncMock, Mock
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -47,11 +47,12 @@ def test_only_our_own_open_claim_is_settled_from_memory(known, stored, is_writte
 
 
 async def test_nobody_waits_for_ever_on_a_commit_that_failed():
-    lane = a_lane()
-    lane.commit.side_effect = ConnectionError
-    ledger_store = LedgerStore(lane, a_changelog({}), UncommittedResults())
-    ledger_store.write(b"key", OUR_CLAIM)
-    waited, error = await asyncio.gather(
-        ledger_store.committed(), ledger_store.keep_committing(int, AsyncMock()), return_exceptions=True
-    )
-    assert (waited, type(error), await ledger_store.committed()) == (False, ConnectionError, False)
+    ledger_store = LedgerStore(a_lane(), a_changelog({}), UncommittedResults())
+    waits = []
+    for key in (b"under way", b"next"):
+        ledger_store.give_entries()
+        ledger_store.write(key, OUR_CLAIM)
+        waits.append(asyncio.create_task(ledger_store.committed()))
+        await asyncio.sleep(0)
+    ledger_store.stop()
+    assert [*await asyncio.gather(*waits), await ledger_store.committed()] == [False, False, False]
