@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from aiokafka.errors import KafkaError
 
@@ -27,7 +27,8 @@ T = TypeVar("T")
 
 _MAX_UNSAVED_BYTES = 128 * 1024 * 1024
 _ROWS_PER_SAVE = 2000
-_SAVE_AFTER_SECONDS = 0.5  # an action that is unchanged for so long has most likely ended, and is written once
+_SAVE_EVERY_SECONDS = 0.5
+_SAVE_OPEN_AFTER_SECONDS = 5  # most actions have ended by then, and are written once
 _CHECK_EVERY_SECONDS = 2
 _REBUILT_WITHIN_SECONDS = 5  # how long a read that meets damage waits, before it is told to try again
 
@@ -49,11 +50,18 @@ class _Held:
         return self.decoded
 
 
+class _Unsaved(NamedTuple):
+    held: _Held
+    partition: int
+    offset: int
+    due_at: float
+
+
 class View:
     def __init__(self, control: Control, table: Table) -> None:
         self._cluster, self._control, self.table = control.cluster, control, table
         self._recent: dict[str, _Held] = {}  # what is unsaved, has just come, or is watched
-        self._unsaved: dict[str, _Held] = {}
+        self._unsaved: dict[str, _Unsaved] = {}
         self._unsaved_bytes = 0
         self._read: dict[int, int] = {}
         self._watchers: dict[str, list[asyncio.Event]] = {}
@@ -233,9 +241,12 @@ class View:
             earlier = self._recent.get(action_id)
             if not earlier or version >= earlier.version:
                 replaced = self._unsaved.get(action_id)
-                self._unsaved_bytes += len(record.value) - (len(replaced.value) if replaced else 0)
+                self._unsaved_bytes += len(record.value) - (len(replaced.held.value) if replaced else 0)
                 held = _Held(version, record.value, now, earlier.is_checked if earlier else False)
-                self._recent[action_id] = self._unsaved[action_id] = held
+                is_open = state.split()[1] != b"0"  # it has a deadline
+                due_at = now + _SAVE_OPEN_AFTER_SECONDS if is_open else now
+                self._recent[action_id] = held
+                self._unsaved[action_id] = _Unsaved(held, record.partition, record.offset, due_at)
                 for changed in self._watchers.get(action_id, ()):
                     changed.set()
         self._read[records[-1].partition] = records[-1].offset + 1
@@ -250,26 +261,27 @@ class View:
         while True:
             if not self._recent:
                 await wait_at_most(self._arrived, 3600)
-            since, positions = time.monotonic(), dict(self._read)
-            await asyncio.sleep(_SAVE_AFTER_SECONDS)
-            await asyncio.shield(self._save(since, positions))  # its thread would go on, and write into a rebuilt table
-            self._drop_saved(since)
+            await asyncio.sleep(_SAVE_EVERY_SECONDS)
+            await asyncio.shield(self._save(time.monotonic()))  # its thread would go on, and write into a rebuilt table
+            self._drop_saved(time.monotonic() - _SAVE_EVERY_SECONDS)
 
-    async def _save(self, until: float = math.inf, positions: dict[int, int] | None = None) -> None:
-        """Save everything, or what has not changed since `until`, when the view had read up to `positions`.
-
-        The positions are saved with the last rows, so a crash only repeats work.
-        """
+    async def _save(self, due_by: float = math.inf) -> None:
+        """The positions stop at the first record that stays unsaved, and go last, so a crash only repeats work."""
         async with self._saving:
-            positions = dict(self._read) if positions is None else positions
-            due = [(action_id, held) for action_id, held in self._unsaved.items() if held.at <= until]
+            due, positions = [], dict(self._read)
+            for action_id, each in self._unsaved.items():
+                if each.due_at <= due_by:
+                    due.append((action_id, each.held))
+                elif each.offset < positions.get(each.partition, 0):
+                    positions[each.partition] = each.offset
             for start in range(0, len(due), _ROWS_PER_SAVE):
                 chunk, is_last = due[start : start + _ROWS_PER_SAVE], start + _ROWS_PER_SAVE >= len(due)
                 rows = ((held.decoded or ENVELOPE.decode(held.value), held.value) for _, held in chunk)
                 await asyncio.to_thread(self.table.save, rows, positions if is_last else {})
                 for action_id, held in chunk:
-                    if self._unsaved[action_id] is held:
-                        self._unsaved_bytes -= len(self._unsaved.pop(action_id).value)
+                    if self._unsaved[action_id].held is held:
+                        del self._unsaved[action_id]
+                        self._unsaved_bytes -= len(held.value)
 
     def _drop_saved(self, until: float) -> None:
         self._recent = {

@@ -96,6 +96,15 @@ def test_a_view_that_is_damaged_while_the_console_runs_is_rebuilt(gate, how):
     assert gate.envelope(gate.notes[0])["status"] == "executed"
 
 
+def test_an_open_action_that_was_not_yet_saved_is_read_again_after_a_crash(gate):
+    before = eventually(lambda: listed(gate))
+    waiting, ended = gate.propose("refund"), gate.propose("note")
+    eventually(lambda: rows_in(gate) > len(before))  # the later one goes first, because it has ended
+    gate.console.kill()
+    gate.console = gate.start("console")
+    assert listed(gate) == before | {waiting["id"]: "pending_approval", ended["id"]: "executed"}
+
+
 def test_an_old_record_that_is_copied_back_is_not_shown(deploy):
     gate = deploy(POLICY, kafka={"partitions": 1})
     worker, _ = gate.start("gate", "executor"), gate.start("console")
