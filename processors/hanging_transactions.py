@@ -42,6 +42,10 @@ class Transaction(NamedTuple):
     started_at: int
     partitions: frozenset[tuple[str, int]]  # while it is ongoing
 
+    @property
+    def is_ending(self) -> bool:
+        return self.state.startswith("Prepare")
+
 
 class Repair(Struct, frozen=True):
     """Stored before it begins, because the repair overwrites the state from which `commit` was read."""

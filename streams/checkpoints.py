@@ -5,7 +5,6 @@ A topic that was rolled back still holds validly signed records, so only another
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
 
 import msgspec
 from aiokafka import AIOKafkaProducer
@@ -52,6 +51,7 @@ class Checkpoints:
         self._cluster = cluster
         self._held: dict[str, dict[str, Checkpoint]] = {kind: {} for kind in (SEAL, CONTROL, REVIEWS)}
         self.owners: dict[bytes, Owner] = {}  # in the order in which they were written
+        self._overwritten_owners: set[bytes] = set()
         self._unwritten: set[tuple[str, str]] = set()
         self._noted = asyncio.Event()
 
@@ -100,12 +100,20 @@ class Checkpoints:
                 await asyncio.sleep(WRITE_EVERY_SECONDS)
                 await wait_at_most(self._noted, 3600)
 
+    def is_named(self, owner: Owner) -> bool:
+        """Whether that name is stored, and safe from compaction."""
+        return owner.key in self.owners and owner.key not in self._overwritten_owners
+
     def _read_owner(self, record: Record) -> None:
-        with suppress(BadSignature):
+        try:
             self._cluster.verify(Topic.CHECKPOINTS, record)
-            self.owners.pop(record.key, None)
-            if record.value:
-                self.owners[record.key] = msgspec.json.decode(record.value, type=Owner)
+        except BadSignature:
+            self._overwritten_owners |= self.owners.keys() & {record.key}
+            return
+        self._overwritten_owners.discard(record.key)
+        self.owners.pop(record.key, None)
+        if record.value:
+            self.owners[record.key] = msgspec.json.decode(record.value, type=Owner)
 
     def _owe(self, kind: str, name: str) -> None:
         self._unwritten.add((kind, name))

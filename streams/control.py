@@ -174,6 +174,8 @@ class Control:
                 self._settings, self._values, self._overwritten = {}, {}, set()
                 self._read(stored)
             await settings.wait_for(ends, poll_seconds=0.002)
+        if is_first:
+            self.checkpoints.owners.clear()
         self.checkpoints.read(witnessed)
         self._take_snapshot()
         self._read_at, was_read, self._was_read = asked_at, self._was_read, asyncio.Event()

@@ -12,18 +12,15 @@ from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
 from signoff.streams.checkpoints import OWNER, Owner
 from signoff.streams.clock import now_ms
-from signoff.streams.kafka import acl_check
-from signoff.streams.kafka.acls import NEEDS, written_by
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.kafka.follower import latest_values
 from signoff.streams.kafka.hanging_transactions import (
     DENIED,
-    HangingTransactions,
     held_partitions,
-    inputs_of,
     patiently,
 )
 from signoff.streams.runtime.process_status import read_statuses
+from signoff.streams.runtime.takeover import hangs_of
 
 _HELD_FOR_SECONDS = 3
 
@@ -49,13 +46,9 @@ async def transactions(cluster: Cluster) -> str:
 async def _hanging(cluster: Cluster) -> list[str]:
     owners = [msgspec.json.decode(value, type=Owner) for value in (await latest_values(cluster, OWNER)).values()]
     found = []
-    for name in sorted({owner.transactional_id for owner in owners}):
-        places = [owner.place for owner in owners if owner.transactional_id == name]
-        topics = await acl_check.readable(cluster, written_by(role for role, _ in places))
-        inputs = inputs_of(cluster, ((lane, partition) for role, partition in places for lane in NEEDS[role].lanes))
+    for hangs in await hangs_of(cluster, owners, required=set()):
         with suppress(*DENIED):
-            parts = await HangingTransactions(cluster, name, topics, inputs).find()
-            found += sorted(f"a transaction of {name} hangs on {part}" for part in parts)
+            found += sorted(f"a transaction of {hangs.transactional_id} hangs on {part}" for part in await hangs.find())
     return found
 
 

@@ -25,7 +25,7 @@ from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
 
 RECORDS_PER_STEP = 2000
-WIND_DOWN_SECONDS = 10  # how long a failed lane waits for the answers to its calls
+WIND_DOWN_SECONDS = 50  # how long a failed lane waits for the answers to its calls
 
 
 class Dispatcher:

@@ -32,14 +32,14 @@ _EXECUTION = msgspec.json.Decoder(Execution)
 def take_arrivals(lane: Lane, proposals: ProposalReader, limit: int, seconds: float) -> Iterator[Arrival]:
     """Yield proposals until a limit of count, bytes or time. The time includes what the caller does with each."""
     give_up_at, size = time.monotonic() + seconds, 0
-    if seconds <= 0:  # other lanes have used this transaction's time
-        lane.wake()
     while limit > 0 and size < MAX_BYTES and time.monotonic() < give_up_at:
         if not (taken := list(proposals.take(limit, _BYTES_AT_A_TIME))):
             return
         limit, size = limit - len(taken), size + max(_BYTES_AT_A_TIME, len(taken[-1][0].value or b""))
         for record, framed in taken:
             yield _arrival(lane.cluster, record, framed)
+    if limit > 0:  # the rest goes in the next transaction
+        lane.wake()
 
 
 def _arrival(cluster: Cluster, record: Record, framed: Framed | None) -> Arrival:

@@ -17,7 +17,6 @@ from aiokafka.protocol.transaction import (
 
 from signoff.processors import hanging_transactions
 from signoff.processors.hanging_transactions import Part, Repair, Transaction
-from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
 from signoff.streams.kafka import kafka_requests, transaction_log
 from signoff.streams.kafka.acls import NEEDS
@@ -44,7 +43,7 @@ DENIED = (
     errors.GroupAuthorizationFailedError,
     errors.TransactionalIdAuthorizationFailed,
 )
-_RETRY_SECONDS = 0.05
+_RETRY_SECONDS, _FENCES_ARRIVE_SECONDS = 0.05, 0.5
 _NOTHING: frozenset[Part] = frozenset()
 
 
@@ -59,51 +58,53 @@ class HangingTransactions:
         inputs: Inputs,
         epoch: int | None = None,
     ) -> None:
-        """No other producer may be committing the offsets of `inputs`. `epoch` is the one that it started with."""
+        """No other producer may be committing the offsets of `inputs`. `epoch` is given for an id that had only one."""
         self._cluster, self._client, self.transactional_id = cluster, cluster.client, transactional_id
         self._topics, self.inputs, self._epoch = topics, inputs, epoch
         self._repair_key = f"repair {transactional_id}".encode()
         self.leaderless: set[TopicPartition] = set()  # where the last look could not see
+        self.undecided: Part | None = None  # it hangs, and nothing tells how its transaction ended
+        self._is_closed = False
 
     async def find(self) -> frozenset[Part]:
         transaction, open_parts = await patiently(self._cluster, self._look)
         return hanging_transactions.hanging(transaction, open_parts) if transaction else _NOTHING
 
-    async def fence(self) -> None:
-        """Shuts that producer out, and returns once none of its records lacks a marker."""
+    async def fence(self, *, is_closed: bool = False) -> None:
+        """Shuts that producer out, and finishes what hangs. `is_closed` says that it will begin nothing more."""
+        self._is_closed = is_closed
         await self._client.force_metadata_update()
-
-        async def finish_and_fence() -> None:
-            await self._finish()  # first, because fencing erases how the last transaction ended
-            if await self._may_commit():
-                await self._raise_epoch()
-
-        await patiently(self._cluster, finish_and_fence)
+        await patiently(self._cluster, self._look_and_fence)
         await patiently(self._cluster, self._finish)  # it could commit until it was fenced
 
-    async def _may_commit(self) -> bool:
-        """An id is fenced only once, since its state and epoch then still tell how its last transaction ended."""
+    async def _look_and_fence(self) -> None:
+        """It looks first, because fencing erases how the last transaction ended."""
+        if self._epoch is None:
+            await self._finish()
+        else:  # several workers may fence this id at once, and a fence would abort a repair, so that comes later
+            await self._plan()
         try:
             latest = await self._describe()
         except errors.IncompatibleBrokerVersion:
-            return True
-        return latest is not None and self._epoch in (None, latest.epoch)
+            await self._raise_epoch()
+            return
+        if latest and self._epoch is None:
+            await self._raise_epoch()
+        elif latest and latest.epoch == self._epoch and not (self._is_closed and latest.is_ending):
+            await kafka_requests.fence_once(self._client, await self._coordinator(), self.transactional_id, latest)
 
     async def _finish(self) -> None:
-        while True:
-            transaction, open_parts = await self._look(heed_repairs=True)
-            if not (transaction and open_parts and (repair := await self._plan(transaction, open_parts))):
-                return
+        while repair := await self._plan():
             parts, how = "; ".join(sorted(map(str, repair.parts))), "commit" if repair.commit else "abort"
             log.warning(
                 "Kafka left a transaction of %s hanging on %s; finishing its %s", self.transactional_id, parts, how
             )
-            async with self._cluster.sending() as producer:
-                await self._cluster.send(producer, Topic.CHECKPOINTS, 0, self._repair_key, msgspec.json.encode(repair))
-            if hanging_transactions.is_in_the_way(transaction, repair):
+            if self._epoch is not None:  # a fence that another worker has just sent must arrive first
+                await asyncio.sleep(_FENCES_ARRIVE_SECONDS)
+            elif (latest := await self._describe()) and hanging_transactions.is_in_the_way(latest, repair):
                 await self._raise_epoch()
-            else:
-                await self._send_markers(repair)
+                continue
+            await self._send_markers(repair)
 
     async def _look(self, *, heed_repairs: bool = False) -> tuple[Transaction | None, frozenset[Part]]:
         """The coordinator's state, and what was open while that state held."""
@@ -111,11 +112,15 @@ class HangingTransactions:
             before = await self._describe()
         except errors.IncompatibleBrokerVersion:  # before Kafka 3.0, which skips no marker
             return None, _NOTHING
+        self.leaderless = leaderless(self._cluster) if before else set()
         if not before:
             return None, _NOTHING
-        if before.state.startswith("Prepare"):
+        if before.is_ending:
+            # Before Kafka 4.3 that lasts until every partition has a leader, and the others need not wait for it.
+            is_shut_out = self._is_closed or self._epoch not in (None, before.epoch)
+            if self.leaderless and is_shut_out and not await self._open_inputs():
+                return None, _NOTHING
             raise errors.ConcurrentTransactions(f"{self.transactional_id} is still ending a transaction")
-        self.leaderless = leaderless(self._cluster, self._topics)
         held = await held_partitions(self._cluster, self._topics, self.leaderless)
         records = kafka_requests.open_records(self._client, held)
         own = [part async for producer_id, part in records if producer_id == before.producer_id]
@@ -123,9 +128,7 @@ class HangingTransactions:
         if not parts or (after := await self._describe() or before) == before:
             return before, parts
         is_another = after.started_at != before.started_at
-        if not is_another or (
-            heed_repairs and hanging_transactions.unfinished(await self._stored_repair(), after, parts)
-        ):
+        if not is_another or (heed_repairs and await self._stored_repair()):
             raise errors.ConcurrentTransactions(f"{self.transactional_id} is in use")
         return after, _NOTHING  # a producer that has begun another transaction has seen the markers of the last
 
@@ -138,22 +141,30 @@ class HangingTransactions:
             parts += [Part(tp.topic, tp.partition, found.offset, None) for tp, found in committed.items()]
         return parts
 
-    async def _plan(self, transaction: Transaction, open_parts: frozenset[Part]) -> Repair | None:
-        if repair := hanging_transactions.unfinished(await self._stored_repair(), transaction, open_parts):
-            return repair
-        if not (parts := hanging_transactions.hanging(transaction, open_parts)):
+    async def _plan(self) -> Repair | None:
+        """What hangs and how to end it. That is stored first, since the repair overwrites the coordinator's state."""
+        transaction, open_parts = await self._look(heed_repairs=True)
+        self.undecided = None
+        if not (transaction and open_parts):
             return None
-        if (commit := hanging_transactions.was_committed(transaction, parts, self._epoch)) is None:
-            parts = frozenset([part := min(parts, key=str)])
-            commit = await transaction_log.was_committed(
-                self._cluster, self.transactional_id, transaction.producer_id, part
-            )
+        stored = await self._stored_repair()
+        if not (repair := hanging_transactions.unfinished(stored, transaction, open_parts)):
+            if not (parts := hanging_transactions.hanging(transaction, open_parts)):
+                return None
+            commit = hanging_transactions.was_committed(transaction, parts, self._epoch)
+            if commit is None and stored and self._epoch is not None:  # only its last transaction can hang
+                commit = stored.commit
+            elif commit is None:
+                parts = frozenset([part := min(parts, key=str)])
+                producer = self.transactional_id, transaction.producer_id
+                commit = await transaction_log.was_committed(self._cluster, *producer, part)
             if commit is None:  # a guess could lose half of a commit
-                raise UserError(
-                    f"a transaction hangs on {part}, and Kafka no longer tells whether it was committed. Allow this "
-                    f"user to read {transaction_log.TOPIC}, or see SignoffPartDown in the runbook."
-                )
-        return Repair(transaction.producer_id, transaction.epoch, parts, commit)
+                self.undecided = min(parts)
+                return None
+            repair = Repair(transaction.producer_id, transaction.epoch, parts, commit)
+        async with self._cluster.sending() as sender:
+            await self._cluster.send(sender, Topic.CHECKPOINTS, 0, self._repair_key, msgspec.json.encode(repair))
+        return repair
 
     async def _stored_repair(self) -> Repair | None:
         value = (await latest_values(self._cluster, self._repair_key)).get(self._repair_key)
@@ -200,8 +211,8 @@ def inputs_of(cluster: Cluster, lanes: Iterable[tuple[str, int]]) -> Inputs:
     return inputs
 
 
-def leaderless(cluster: Cluster, topics: Iterable[Topic]) -> set[TopicPartition]:
-    return {tp for tp in _partitions_of(cluster, topics) if cluster.client.cluster.leader_for_partition(tp) == -1}
+def leaderless(cluster: Cluster) -> set[TopicPartition]:
+    return {tp for tp in _partitions_of(cluster, Topic) if cluster.client.cluster.leader_for_partition(tp) == -1}
 
 
 def _partitions_of(cluster: Cluster, topics: Iterable[Topic]) -> list[TopicPartition]:

@@ -22,7 +22,7 @@ from signoff.processors.hanging_transactions import Part, Transaction
 from signoff.streams.patches import Admin
 
 _UNSTABLE_OFFSET_COMMIT, _TRANSACTIONAL_ID_NOT_FOUND = 88, 105
-_LATEST = -1
+_LATEST, _IDLE_TIMEOUT_MS = -1, 30_000
 STALE_MEMBER = (IllegalGenerationError, UnknownMemberIdError)
 _TEXT, _TAGS = CompactString("utf-8"), ("tags", TaggedFields)
 
@@ -71,6 +71,12 @@ _DescribeProducers = _request(
     61, 0, {"topics": PARTITIONS}, {"topics": _rows(name=_TEXT, partitions=_PRODUCERS_BY_PARTITION)}
 )
 _DescribeTransactions = _request(65, 0, {"ids": CompactArray(_TEXT)}, {"transactions": _TRANSACTIONS})
+_InitProducerId = _request(
+    22,
+    3,
+    {"id": _TEXT, "timeout": Int32, "producer": Int64, "epoch": Int16},
+    {"error_code": Int16, "producer": Int64, "epoch": Int16},
+)
 _NODES, _TOPIC_ID = CompactArray(Int32), {"id_high": Int64, "id_low": Int64}
 _REPLICAS = _rows(error_code=Int16, number=Int32, leader=Int32, epoch=Int32, all=_NODES, isr=_NODES, offline=_NODES)
 _TOPICS = _rows(error_code=Int16, name=_TEXT, **_TOPIC_ID, internal=Boolean, partitions=_REPLICAS, operations=Int32)
@@ -172,6 +178,12 @@ async def latest_transaction(client: AIOKafkaClient, coordinator: int, transacti
     check(error_code, transactional_id)
     partitions = frozenset((topic, number) for topic, numbers, _ in topics for number in numbers)
     return Transaction(producer_id, epoch, state, started_at, partitions)
+
+
+async def fence_once(client: AIOKafkaClient, coordinator: int, transactional_id: str, latest: Transaction) -> None:
+    """Raises the epoch only from that of `latest` (KIP-360), so that several who fence at once raise it by one."""
+    request = _InitProducerId(transactional_id, _IDLE_TIMEOUT_MS, latest.producer_id, latest.epoch)
+    check((await client.send(coordinator, request)).error_code, transactional_id)
 
 
 def _by_leader(client: AIOKafkaClient, partitions: Iterable[TopicPartition]) -> dict[int, dict[str, list[int]]]:

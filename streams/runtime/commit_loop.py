@@ -23,7 +23,7 @@ class CommitLoop:
         self._cluster, self._transactions, self._lanes = cluster, transactions, lanes
         self._by_partition: dict[int, list[Lane]] = defaultdict(list)
         self._woken: dict[Lane, None] = {}  # in the order of their turns
-        self._wanted, self._should_stop, self._trail_at = asyncio.Event(), asyncio.Event(), 0.0
+        self._wanted, self._should_stop, self._trail_at = asyncio.Event(), False, 0.0
         self._begin()
         for lane in lanes:
             self._by_partition[lane.partition].append(lane)
@@ -35,7 +35,7 @@ class CommitLoop:
         is_last = False
         while not is_last:
             await wait_at_most(self._wanted, _TRAIL_SECONDS)
-            is_last = self._should_stop.is_set()
+            is_last = self._should_stop
             self._step_all()  # executors give their results, and gates take those and new proposals
             self._step_again()  # executors take the clearances
             await asyncio.sleep(0)  # their runners write the claims
@@ -47,11 +47,8 @@ class CommitLoop:
             await self._transactions.await_markers()
 
     def stop(self) -> None:
-        self._should_stop.set()
+        self._should_stop = True
         self._wanted.set()
-
-    async def rest(self, seconds: float) -> None:
-        await wait_at_most(self._should_stop, seconds)
 
     def lanes_that_wrote_to(self, partitions: Iterable[TopicPartition]) -> set[Lane]:
         """In the last transaction."""
@@ -94,7 +91,7 @@ class CommitLoop:
         except Exception as error:
             lane.fail(error)
             return
-        lane.owner, output = self._transactions.id, lane.take_output()
+        output = lane.take_output()
         self._stepped.add(lane)
         self._add_offsets(lane, output.offsets)
         if output.has_dead_letters:  # so that what was refused is not refused again

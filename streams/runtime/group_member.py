@@ -36,6 +36,9 @@ class Assignment(NamedTuple):
     partitions: frozenset[int]
 
 
+_NOTHING = Assignment(0, "", frozenset())
+
+
 class GroupMember:
     def __init__(
         self,
@@ -48,14 +51,13 @@ class GroupMember:
         after_rebalance: Callable[[], None],
     ) -> None:
         self._cluster, self._role, self._topic, self._directory = cluster, role, topic, directory
-        self._worker_name, self._before_rebalance, self._after_rebalance = (
-            worker_name,
-            before_rebalance,
-            after_rebalance,
-        )
-        self.group = cluster.group(role)
-        self.assignment = Assignment(0, "", frozenset())
-        self.is_rebalancing = True
+        self.group, self._worker_name = cluster.group(role), worker_name
+        self._before_rebalance, self._after_rebalance = before_rebalance, after_rebalance
+        self.assignment, self.is_rebalancing = _NOTHING, True
+
+    @property
+    def may_lose_partitions(self) -> bool:
+        return self.is_rebalancing and bool(self.assignment.partitions)
 
     async def run(self) -> None:
         with closing(Health(f"the {self._role}'s group member")) as health:
@@ -70,8 +72,9 @@ class GroupMember:
                     health.failed(error)
                 finally:
                     await self._on_revoked()
-                    self.assignment = Assignment(0, "", frozenset())
-                    self._after_rebalance()
+                    if self.may_lose_partitions:
+                        self.assignment = _NOTHING
+                        self._after_rebalance()
                     with suppress(Exception):
                         await asyncio.wait_for(app.stop(), 5)
                 log.warning("%s lost its place in the group, and joins again", self._role)
@@ -116,7 +119,8 @@ class GroupMember:
 
     async def _on_revoked(self, *_: Any, **__: Any) -> None:
         self.is_rebalancing = True
-        await self._before_rebalance()
+        if self.may_lose_partitions:
+            await self._before_rebalance()
 
     async def _on_assigned(self, app: Any, assigned: Any = (), /, *_: Any, **__: Any) -> None:
         generation, member_id = app.assignor.joined_as

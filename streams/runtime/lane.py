@@ -49,7 +49,6 @@ class Lane:
         self.repeats = False
         self.early_inputs: dict[Topic, EarlyInputBuffer] = {}
         self._offsets: dict[TopicPartition, int] = {}
-        self.owner: str | None = None  # the transactional id under which its state is known to be current
         self.finish_calls: Callable[[], Awaitable[None]] | None = None
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The lanes of one process: it opens those of the partitions that it is given, and keeps a commit loop over them."""
+"""The lanes of one process: it opens those of the partitions that it is given, and has them commit together."""
 
 import asyncio
 import itertools
@@ -6,30 +6,24 @@ import secrets
 import socket
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from aiokafka.errors import NodeNotReadyError
-
-from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
 from signoff.streams.background import cancel, running, uncancelled
 from signoff.streams.control import Control
 from signoff.streams.health import Health
 from signoff.streams.kafka import kafka_requests
 from signoff.streams.kafka.acls import transactional_id_prefix, written_by
-from signoff.streams.runtime.commit_loop import CommitLoop
+from signoff.streams.runtime.committer import Committer, seconds_to_rest
 from signoff.streams.runtime.directories import own_directory
 from signoff.streams.runtime.group_member import Assignment, GroupMember
 from signoff.streams.runtime.lane import Lane
-from signoff.streams.runtime.takeover import Takeover
 from signoff.streams.runtime.transactions import Reopen, Transactions
 
 DRAIN_SECONDS = 50  # within the group's time for a rebalance
 APART_SECONDS = 60  # for how long a partition commits alone after it has failed a transaction
-_STOP_WITHIN_SECONDS = 5
-_REST_SECONDS = 2
 
 Work = Callable[[Lane], Awaitable[None]]
 
@@ -48,16 +42,20 @@ class Worker:
         self._control, self._cluster, self._roles, self._data_dir = control, control.cluster, roles, data_dir
         self._members: dict[str, GroupMember] = {}
         self._lanes: dict[Lane, asyncio.Task[None]] = {}
-        self._loops: dict[asyncio.Task[None], CommitLoop | None] = {}  # None while it takes over
-        self._apart: dict[int, float] = {}  # partitions, and when each last failed a transaction
+        self.committers: list[Committer] = []  # one, unless partitions commit apart
+        self._apart: dict[int, float] = {}  # those partitions, and when each last failed a transaction
         self._may_start, self._changed, self._is_stale = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._is_ending = False
         names = [role.name for role in roles]
-        self._id_prefix = f"{transactional_id_prefix(self._cluster.kafka, names)}{secrets.token_hex(8)}-"
-        self._numbers, self._topics = itertools.count(1), written_by(names)
+        prefix = transactional_id_prefix(self._cluster.kafka, names) + secrets.token_hex(8)
+        self._producers = (Transactions(self._cluster, f"{prefix}-{n}", written_by(names)) for n in itertools.count(1))
 
     @property
     def ready(self) -> bool:
-        return self._may_start.is_set() and all(lane.ready for lane in self._lanes)
+        is_settled = self._may_start.is_set() and not self._changed.is_set()
+        has_joined = not any(member.is_rebalancing for member in self._members.values())
+        commits = all(committer.loop for committer in self.committers)
+        return is_settled and has_joined and commits and all(lane.ready for lane in self._lanes)
 
     async def run(self) -> None:
         """Runs until cancelled. It then lets running calls finish before it leaves its groups."""
@@ -70,45 +68,44 @@ class Worker:
             for role, topic, *_ in self._roles:
                 callbacks = self._finish_calls, self._changed.set
                 self._members[role] = GroupMember(cluster, role, topic, name, self._directories[role], *callbacks)
-            async with running(*(member.run() for member in self._members.values())):
+            async with running(self._end_isolation(), *(each.run() for each in self._members.values())) as tasks:
+                following = tasks.create_task(self._follow_assignments())
                 try:
-                    await self._follow_assignments()
+                    await asyncio.Future()
                 finally:
-                    if self._loops:
-                        await self._finish_calls()
-                    await self._stop_loops()
-                    await self._close(list(self._lanes))
+                    self._is_ending = True
+                    await self._finish_calls()
+                    await cancel(following)
+                    await self._keep_only(lambda _: False)
 
     async def _follow_assignments(self) -> None:
         """Each change takes a new transactional id, since the new owner of any partition fences the old one."""
         while True:
-            self._changed.clear()
-            await self._stop_loops()
-            assignments = {role: member.assignment for role, member in self._members.items()}
-            await self._close([lane for lane in self._lanes if lane.partition not in assignments[lane.role].partitions])
-            self._open_lanes(assignments)
-            if self._changed.is_set():
+            await self._changed.wait()
+            assignments = self._assignments()
+            await self._keep_only(lambda lane: lane.partition in self._assignments()[lane.role].partitions)
+            if assignments != self._assignments():
                 continue
+            self._changed.clear()
             self._is_stale.clear()
-            if not any(member.is_rebalancing for member in self._members.values()):
+            self._open_lanes(assignments)
+            together: dict[int | None, list[Lane]] = {}
+            for lane in self._lanes:
+                together.setdefault(lane.partition if lane.partition in self._apart else None, []).append(lane)
+            self.committers = [self._committer(lanes, assignments) for lanes in together.values()]
+            if not (self._is_ending or any(member.may_lose_partitions for member in self._members.values())):
                 self._may_start.set()
-            for apart in {None, *self._apart}:
-                if lanes := [each for each in self._lanes if self._apart_as(each) == apart]:
-                    self._loops[asyncio.create_task(self._keep_committing(lanes, assignments))] = None
-            await self._until_changed()
 
-    def _apart_as(self, lane: Lane) -> int | None:
-        return lane.partition if lane.partition in self._apart else None
+    def _assignments(self) -> dict[str, Assignment]:
+        return {role: member.assignment for role, member in self._members.items()}
 
-    async def _until_changed(self) -> None:
-        while not self._changed.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(APART_SECONDS / 4):
-                    await self._changed.wait()
-            for partition, failed_at in list(self._apart.items()):
-                if time.monotonic() - failed_at > APART_SECONDS:
-                    del self._apart[partition]
-                    self._changed.set()
+    async def _keep_only(self, is_kept: Callable[[Lane], bool]) -> None:
+        """Stops all commits, and closes the other lanes."""
+        await asyncio.gather(*(committer.stop() for committer in self.committers))
+        closed = [lane for lane in self._lanes if not is_kept(lane)]
+        await asyncio.gather(*(cancel(self._lanes[lane]) for lane in closed))
+        for lane in closed:
+            del self._lanes[lane]
 
     def _open_lanes(self, assignments: Mapping[str, Assignment]) -> None:
         for role in self._roles:
@@ -119,70 +116,38 @@ class Worker:
                     lane = Lane(self._cluster, role.name, name, partition, directory, self._may_start)
                     self._lanes[lane] = asyncio.create_task(_keep_open(lane, role.work[name]))
 
-    async def _keep_committing(self, lanes: list[Lane], assignments: Mapping[str, Assignment]) -> None:
-        task = asyncio.current_task()
-        while task in self._loops:
-            transactions = Transactions(self._cluster, f"{self._id_prefix}{next(self._numbers)}", self._topics)
-            loop = CommitLoop(self._cluster, transactions, lanes)
-            takeover = Takeover(self._control, transactions, {(lane.role, lane.partition) for lane in lanes})
-            self._loops[task] = loop
-            try:
-                await uncancelled(self._commit(transactions, takeover, loop, lanes, assignments))
-            except kafka_requests.STALE_MEMBER:  # the group is about to say what is ours
-                self._is_stale.set()
-                await loop.rest(_REST_SECONDS)
-            except Exception as error:
-                blamed = loop.lanes_that_wrote_to(transactions.at_fault)
-                self._fail(lanes, blamed | {each for each in lanes if each.partition in takeover.leaderless}, error)
-                await loop.rest(_seconds_to_rest(error))
-            except asyncio.CancelledError:  # a commit may have been cut off
-                self._fail(lanes, (), Reopen())
-                raise
-
-    async def _commit(
-        self,
-        transactions: Transactions,
-        takeover: Takeover,
-        loop: CommitLoop,
-        lanes: list[Lane],
-        assignments: Mapping[str, Assignment],
-    ) -> None:
+    def _committer(self, lanes: list[Lane], assignments: Mapping[str, Assignment]) -> Committer:
         async def confirm() -> None:
             for role in {lane.role for lane in lanes}:
-                generation, member_id, _ = assignments[role]
-                await kafka_requests.heartbeat(self._cluster.client, self._cluster.group(role), generation, member_id)
+                group, (generation, member_id, _) = self._cluster.group(role), assignments[role]
+                try:
+                    await kafka_requests.heartbeat(self._cluster.client, group, generation, member_id)
+                except kafka_requests.STALE_MEMBER:
+                    self._is_stale.set()
+                    raise
 
-        async with transactions.started():
-            earlier = await takeover.run(confirm)
-            for lane in lanes:  # one keeps its state if no other process can have written since its last commit
-                owners = earlier[lane.role, lane.partition]
-                if lane.owner and not (lane.owner in owners and all(o.startswith(self._id_prefix) for o in owners)):
-                    lane.fail(Reopen())
-            async with running(takeover.settle()):
-                await loop.run()
+        def blame(partitions: set[int]) -> None:
+            if partitions and partitions < {lane.partition for lane in lanes}:
+                self._changed.set()
+            else:  # there is no other partition here to spare
+                partitions &= self._apart.keys()
+            self._apart |= dict.fromkeys(partitions, time.monotonic())
 
-    def _fail(self, lanes: Collection[Lane], blamed: Collection[Lane], error: Exception) -> None:
-        """All the lanes of a transaction start again. Partitions that caused its failure then commit apart."""
-        for lane in lanes:
-            lane.fail(error if lane in blamed or not blamed else Reopen())
-        at_fault = {lane.partition for lane in blamed}
-        if at_fault and at_fault < {lane.partition for lane in lanes}:
-            self._changed.set()
-        else:
-            at_fault &= self._apart.keys()
-        self._apart |= dict.fromkeys(at_fault, time.monotonic())
+        return Committer(self._control, lanes, self._producers.__next__, confirm, blame)
 
-    async def _stop_loops(self) -> None:
-        """An open transaction would hold up every reader until the next owner, so each gets time to end."""
-        loops, self._loops = self._loops, {}
-        for loop in filter(None, loops.values()):
-            loop.stop()
-        if loops:
-            await asyncio.wait(loops, timeout=_STOP_WITHIN_SECONDS)
-            await asyncio.gather(*map(cancel, loops))
+    async def _end_isolation(self) -> None:
+        while True:
+            await asyncio.sleep(APART_SECONDS / 4)
+            for partition, failed_at in list(self._apart.items()):
+                if time.monotonic() - failed_at > APART_SECONDS:
+                    del self._apart[partition]
+                    self._changed.set()
 
     async def _finish_calls(self) -> None:
-        """It is not yet known which partitions go, and a new owner fences at once: so no call may be under way."""
+        """It is not yet known which partitions go, and a new owner fences at once: so no call may be under way.
+
+        A worker whose groups have gone on without it can commit no result, and does not wait.
+        """
         self._may_start.clear()
 
         async def finish() -> None:
@@ -191,9 +156,6 @@ class Worker:
         async with running() as tasks:
             waits = [tasks.create_task(finish()), tasks.create_task(self._is_stale.wait())]
             await asyncio.wait(waits, timeout=DRAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-
-    async def _close(self, lanes: list[Lane]) -> None:
-        await asyncio.gather(*(cancel(self._lanes.pop(lane)) for lane in lanes))
 
 
 async def _keep_open(lane: Lane, work: Work) -> None:
@@ -210,12 +172,4 @@ async def _keep_open(lane: Lane, work: Work) -> None:
                 continue
             except Exception as error:
                 health.failed(error)
-                await asyncio.sleep(_seconds_to_rest(error))
-
-
-def _seconds_to_rest(error: Exception) -> float:
-    if isinstance(error, UserError):  # a person has to act first
-        return 5
-    if isinstance(error, Reopen):
-        return 0
-    return 0.5 if isinstance(error, NodeNotReadyError) else _REST_SECONDS
+                await asyncio.sleep(seconds_to_rest(error))

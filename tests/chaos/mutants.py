@@ -8,18 +8,18 @@ from unittest.mock import AsyncMock, patch
 
 def without_fencing():
     """A new owner fences nobody, and a worker goes on with the partitions that it has lost."""
-    from signoff.streams.kafka.hanging_transactions import HangingTransactions
-    from signoff.streams.runtime.worker import Worker
+    from signoff.streams.runtime.committer import Committer
+    from signoff.streams.runtime.takeover import Takeover
 
-    stop = Worker._stop_loops
+    stop = Committer.stop
 
-    async def stop_late(worker):
+    async def stop_late(committer):
         """Or the outcome would hang on whether the group's news arrives a moment before the next commit."""
-        await asyncio.sleep(1 if worker._loops else 0)
-        await stop(worker)
+        await asyncio.sleep(1 if committer.loop else 0)
+        await stop(committer)
 
-    patch.object(HangingTransactions, "_may_commit", AsyncMock(return_value=False)).start()
-    patch.object(Worker, "_stop_loops", stop_late).start()
+    patch.object(Takeover, "fence", AsyncMock()).start()
+    patch.object(Committer, "stop", stop_late).start()
 
 
 def without_ledger():

@@ -26,7 +26,12 @@ WITH_A_SHORT_DEADLINE = (sys.executable, "-c", _SHORT_DEADLINE)  # in place of t
 
 
 def a_producer(cluster):
-    return Transactions(cluster, f"{cluster.kafka.prefix}.gate-{secrets.token_hex(4)}", written_by(["gate"]))
+    return Transactions(cluster, f"{cluster.kafka.prefix}.gate-{secrets.token_hex(4)}-1", written_by(["gate"]))
+
+
+async def take_over(control, transactions, place, confirm=lambda: asyncio.sleep(0)):
+    await (takeover := Takeover(control, transactions, [place])).prepare(confirm)
+    await takeover.run(confirm, reopen=lambda _: None)
 
 
 @asynccontextmanager
@@ -43,7 +48,7 @@ async def an_open_lane(cluster, role="gate", partition=0):
         lane = Lane(cluster, role, role, partition, Path(disk), asyncio.Event())
         lane.transactions = a_producer(cluster)
         async with following_control(cluster) as lane.control, lane.transactions.started():
-            await Takeover(lane.control, lane.transactions, [(role, partition)]).run(lambda: asyncio.sleep(0))
+            await take_over(lane.control, lane.transactions, (role, partition))
             async with running(keep_committing()), lane.opened():
                 yield lane
 

@@ -145,8 +145,7 @@ async def make_them_hang(directory, stack):
 
     async def write_and_idle(lane):
         if not cases["idle"].has_written.is_set():
-            [loop] = worker._loops.values()
-            lane.transactions = loop._transactions
+            lane.transactions = worker.committers[0].loop._transactions
             await cases["idle"].commit_first(lane, commit_once_it_has_left)
             idles.set()
         await lane.serve(lambda _: None)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from signoff.schemas.topics import Topic
 from signoff.streams import patches
 from signoff.streams.control import following_control
 from support.processes import eventually
@@ -16,14 +17,21 @@ def gate(deploy_for_module, target):
     return gate
 
 
+def owners(gate):
+    async def read(cluster):
+        async with following_control(cluster) as control:
+            return [owner for owner in control.checkpoints.owners.values() if owner.role == "executor"]
+
+    return gate.with_cluster(read)
+
+
 def fence_the_executor(gate):
     async def fence(cluster):
-        async with following_control(cluster) as control:
-            owners = [owner for owner in control.checkpoints.owners.values() if owner.role == "executor"]
-        producer = cluster.producer(transactional_id=owners[-1].transactional_id)
+        producer = cluster.producer(transactional_id=name)
         await producer.start()
         await patches.stop(producer)
 
+    name = owners(gate)[-1].transactional_id
     gate.with_cluster(fence)
 
 
@@ -49,3 +57,11 @@ def test_a_call_under_way_when_another_commit_fails_is_heard_out(gate, target):
     target.released.set()
     for action in (under_way, unclaimed):
         assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
+
+
+def test_a_worker_whose_name_a_stranger_erases_names_itself_again_and_its_call_goes_on(gate, target):
+    action, [erased] = a_hanging_call(gate, target), owners(gate)
+    gate.produce(Topic.CHECKPOINTS, None, erased.key)
+    eventually(lambda: len(named := owners(gate)) == 1 and named != [erased])
+    target.released.set()
+    assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)

@@ -20,11 +20,12 @@ from signoff.streams.checkpoints import Owner
 from signoff.streams.control import following_control
 from signoff.streams.kafka import kafka_requests
 from signoff.streams.kafka.cluster import connect
+from signoff.streams.kafka.hanging_transactions import patiently
 from signoff.streams.kafka.kafka_requests import STALE_MEMBER
 from signoff.streams.runtime.takeover import Takeover
 from signoff.streams.runtime.transactions import Transactions
 from signoff.streams.runtime.worker import Role, Worker
-from support.lanes import a_producer
+from support.lanes import a_producer, take_over
 from support.processes import eventually
 
 PARTITIONS = itertools.count()  # each test takes one that nobody has owned
@@ -65,7 +66,7 @@ class Stage:
 
     async def owner(self, confirm=None):
         confirm = confirm or await self.next_member()
-        await self.takeover(producer := await self.start()).run(confirm)
+        await take_over(self.control, producer := await self.start(), ("gate", self.partition), confirm)
         return producer
 
     async def commits(self, producer, *, records=True, offsets=True):
@@ -173,6 +174,20 @@ async def test_a_lane_of_the_first_release_is_fenced(gate):
         assert await stage.commits(released[0])
         await stage.owner()
         assert [await stage.commits(each) for each in released] == [False, False]
+
+
+async def test_workers_that_fence_one_owner_at_once_raise_its_epoch_by_one(gate):
+    """So its state still tells how its last transaction ended."""
+    async with staged(gate) as stage:
+        client, old = stage.cluster.client, await stage.owner()
+        assert await stage.commits(old)
+        await old.await_markers()
+        coordinator = await client.coordinator_lookup(CoordinationType.TRANSACTION, old.id)
+        seen = await kafka_requests.latest_transaction(client, coordinator, old.id)
+        for _ in range(3):
+            await patiently(stage.cluster, lambda: kafka_requests.fence_once(client, coordinator, old.id, seen))
+        assert (await kafka_requests.latest_transaction(client, coordinator, old.id)).epoch == seen.epoch + 1
+        assert not await stage.commits(old)
 
 
 async def test_without_starting_before_it_registers_a_stale_owner_commits(gate):
