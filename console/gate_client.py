@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import secrets
 from collections.abc import Awaitable, Callable
+from typing import cast
 
 import msgspec
 
@@ -15,12 +16,14 @@ from signoff.schemas import ids
 from signoff.schemas.messages import Message, Ping, Reply, UndoCheck
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.serde import console_records
+from signoff.schemas.serde.console_records import Cleared
 from signoff.schemas.topics import Topic
 from signoff.schemas.trace import Trace
 from signoff.streams.clock import now_ms
 from signoff.streams.kafka.cluster import Cluster, Record
 from signoff.streams.kafka.follower import Follower
 
+_Send = Callable[[str], Awaitable[None]]  # takes the name of the request
 _REPLY = msgspec.json.Decoder(Reply)
 
 
@@ -28,7 +31,7 @@ class GateClient:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self.producer = cluster, Producer(cluster)
         self._prefix, self._numbers = secrets.token_hex(6), itertools.count()
-        self._waiting: dict[bytes, asyncio.Future[Reply]] = {}
+        self._waiting: dict[bytes, asyncio.Future[Reply | Cleared]] = {}
         self._replies = Follower(cluster, Topic.REPLIES)
 
     async def propose(
@@ -39,8 +42,12 @@ class GateClient:
         seconds: float,
         trace: Trace | None = None,
         request_id: str | None = None,
-    ) -> Reply | None:
-        """None if it is stored and the gate has not answered in time. Keyless calls with one `request_id` are one."""
+        on_audit: Callable[[int], bool] = lambda _: False,
+    ) -> Reply | Cleared | None:
+        """None if it is stored and the gate has not answered in time. Keyless calls with one `request_id` are one.
+
+        `on_audit` says of a partition whether its audit record will do for an answer.
+        """
         key = proposal.routing_key
         partition = self._cluster.partition_for(key)
         if _may_hold_a_secret(proposal):
@@ -51,14 +58,14 @@ class GateClient:
             state = console_records.Vouched(agent, request, request_id, trace and kept_trace(trace)).as_state()
             return self.producer.send(Topic.PROPOSED, partition, key, body, state)
 
-        return await self._exchange(send, seconds)
+        return await self._exchange(send, seconds, console_records.ON_AUDIT if on_audit(partition) else "")
 
     async def tell(self, message: Message, seconds: float, partition: int | None = None) -> Reply | None:
         def send(request: str) -> Awaitable[None]:
             message.request = request
             return self.send(message, partition)
 
-        return await self._exchange(send, seconds)
+        return await self._reply_to(send, seconds)
 
     async def send(self, message: Message, partition: int | None = None) -> None:
         partition = partition or ids.partition_of(message.id) or 0
@@ -80,7 +87,7 @@ class GateClient:
             value = msgspec.json.encode(check)
             return self.producer.send(Topic.UNDO_CHECKS, partition, check.id.encode(), value)
 
-        return await self._exchange(send, seconds)
+        return await self._reply_to(send, seconds)
 
     async def gate_answers(self, seconds: float) -> bool:
         pings = (self.tell(Ping(id="ping"), seconds, partition) for partition in range(self._cluster.partitions))
@@ -89,14 +96,20 @@ class GateClient:
     async def follow(self) -> None:
         await self._replies.follow(self._accept, await self._replies.ends())
 
+    def on_answer(self, request: bytes, answer: Reply | Cleared) -> None:
+        if (waiting := self._waiting.get(request)) and not waiting.done():
+            waiting.set_result(answer)
+
     def _accept(self, records: list[Record]) -> None:
         for record, _ in self._replies.verified(each for each in records if each.key in self._waiting):
-            if not (reply := self._waiting[record.key]).done():
-                reply.set_result(_REPLY.decode(record.value))
+            self.on_answer(record.key, _REPLY.decode(record.value))
 
-    async def _exchange(self, send: Callable[[str], Awaitable[None]], seconds: float) -> Reply | None:
-        request, stored = f"{self._prefix}{next(self._numbers)}", False
-        reply = self._waiting[request.encode()] = asyncio.Future[Reply]()
+    async def _reply_to(self, send: _Send, seconds: float) -> Reply | None:
+        return cast(Reply | None, await self._exchange(send, seconds, ""))  # with no mark, only a reply answers it
+
+    async def _exchange(self, send: _Send, seconds: float, mark: str) -> Reply | Cleared | None:
+        request, stored = f"{mark}{self._prefix}{next(self._numbers)}", False
+        reply = self._waiting[request.encode()] = asyncio.Future[Reply | Cleared]()
         try:
             async with asyncio.timeout(seconds):
                 await self._replies.current.wait()

@@ -17,6 +17,7 @@ from signoff.schemas import ids
 from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status
 from signoff.schemas.proposal import Proposal, parse_proposal
 from signoff.schemas.serde.codec import ENVELOPE, OUTCOME
+from signoff.schemas.serde.console_records import Cleared
 from signoff.schemas.trace import PARENT, trace_in
 
 REQUEST_ID = "Signoff-Request-Id"
@@ -56,20 +57,28 @@ async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
 
     trace = trace_in(call.request.headers.items()) if PARENT in call.request.headers else None
     seconds = max(wait, GATE_ANSWERS_WITHIN_SECONDS)
-    answer = await console.gate.propose(agent, proposal, body, seconds, trace, request_id=request_id)
-    if answer is None:
-        return await _not_yet_classified(call, proposal, request_id)
-    outcome = outcome_in(answer)
+    route = console.config.route(proposal.type)
+    is_permit = bool(route and route.report_within_ms)  # once it is approved, it waits for the agent
+
+    def on_audit(partition: int) -> bool:
+        """A caller that will wait for the view anyway needs no reply to say that its action was cleared."""
+        return wait > 0 and not is_permit and console.view.is_prompt(partition)
 
     def at_rest(head: Head) -> bool:
-        route = console.config.route(proposal.type) if head.status is Status.APPROVED else None
-        return _is_answer(head) or bool(route and route.report_within_ms)  # a permit waits for the agent
+        return _is_answer(head) or (is_permit and head.status is Status.APPROVED)
 
-    if wait and not at_rest(outcome):
-        if envelope := await console.view.after(outcome.id, answer.version, at_rest, started + wait - time.monotonic()):
-            outcome = envelope.outcome(outcome.replayed)
-    else:
+    async def later(action_id: str, version: int) -> Envelope | None:
+        return await console.view.after(action_id, version, at_rest, started + wait - time.monotonic())
+
+    answer = await console.gate.propose(agent, proposal, body, seconds, trace, request_id=request_id, on_audit=on_audit)
+    if answer is None:
+        return await _not_yet_classified(call, proposal, request_id)
+    if isinstance(answer, Cleared):
+        outcome = (await later(answer.id, answer.version) or ENVELOPE.decode(answer.value)).outcome()
+    elif at_rest(outcome := outcome_in(answer)) or not wait:
         await console.view.expect(outcome.id, answer.version)  # so that the caller's next read finds the action
+    elif envelope := await later(outcome.id, answer.version):
+        outcome = envelope.outcome(outcome.replayed)
     return outcome_reply(outcome, 200 if _is_answer(outcome) else 202)
 
 

@@ -15,11 +15,12 @@ from signoff.processors.audit.filter import Filter
 from signoff.schemas import ids
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.serde.codec import ENVELOPE
+from signoff.schemas.serde.console_records import Cleared
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
-from signoff.streams.clock import wait_at_most
+from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.control import Control
-from signoff.streams.gate.envelope_store import version_in
+from signoff.streams.gate.envelope_store import request_in, version_in
 from signoff.streams.kafka.cluster import Record
 from signoff.streams.kafka.follower import Follower
 
@@ -30,6 +31,7 @@ _ROWS_PER_SAVE = 2000
 _SAVE_EVERY_SECONDS = 0.5
 _SAVE_OPEN_AFTER_SECONDS = 5  # most actions have ended by then, and are written once
 _CHECK_EVERY_SECONDS = 2
+_PROMPT_WITHIN_MS = 1000
 _REBUILT_WITHIN_SECONDS = 5  # how long a read that meets damage waits, before it is told to try again
 
 
@@ -58,16 +60,26 @@ class _Unsaved(NamedTuple):
 
 
 class View:
-    def __init__(self, control: Control, table: Table) -> None:
-        self._cluster, self._control, self.table = control.cluster, control, table
+    def __init__(self, control: Control, table: Table, on_answer: Callable[[bytes, Cleared], None]) -> None:
+        """`on_answer` hears of each record that stands in for the reply to a request."""
+        self._cluster, self._control, self.table, self._on_answer = control.cluster, control, table, on_answer
         self._recent: dict[str, _Held] = {}  # what is unsaved, has just come, or is watched
         self._unsaved: dict[str, _Unsaved] = {}
         self._unsaved_bytes = 0
         self._read: dict[int, int] = {}
+        self._lags_ms: dict[int, int] = {}  # of each partition: how old its last record was when it came
         self._watchers: dict[str, list[asyncio.Event]] = {}
         self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
         self._follower, self._suspect = Follower(self._cluster, Topic.AUDIT), asyncio.Event()
         self._source = ""
+
+    def is_prompt(self, partition: int) -> bool:
+        """Whether a record of that partition would show here as soon as it is committed."""
+        return (
+            self._follower.current.is_set()
+            and self._unsaved_bytes <= _MAX_UNSAVED_BYTES
+            and self._lags_ms.get(partition, math.inf) < _PROMPT_WITHIN_MS
+        )
 
     async def get(self, action_id: str) -> Envelope | None:
         held = self._recent.get(action_id)
@@ -132,6 +144,7 @@ class View:
     async def follow(self) -> None:
         async with self._saving:
             self._suspect.clear()
+            self._lags_ms.clear()
             source = await self._source_now()
             if source != self._source:
                 self._forget()
@@ -249,7 +262,10 @@ class View:
                 self._unsaved[action_id] = _Unsaved(held, record.partition, record.offset, due_at)
                 for changed in self._watchers.get(action_id, ()):
                     changed.set()
-        self._read[records[-1].partition] = records[-1].offset + 1
+            if request := request_in(state):
+                self._on_answer(request, Cleared(action_id, version, record.value))
+        last = records[-1]
+        self._read[last.partition], self._lags_ms[last.partition] = last.offset + 1, now_ms() - last.timestamp
         self._arrived.set()
 
     async def _save_if_full(self) -> None:

@@ -9,9 +9,10 @@ from signoff.processors.gate import classification, lifecycle
 from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, NEXT_STATUS, NEXT_UNDO_STATUS, STRIKES, Event
 from signoff.processors.gate.settings import GateSettings
-from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Entry, Envelope, Status, Undo, Wait
+from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Entry, Envelope, Outcome, Status, Undo, Wait
 from signoff.schemas.messages import Refusal, Reply, UndoRequest
 from signoff.schemas.proposal import Proposal
+from signoff.schemas.serde.console_records import ON_AUDIT
 from signoff.schemas.verdict import Verdict
 
 Lookup = Callable[[str], Envelope | None]
@@ -145,4 +146,17 @@ class Batch:
         for envelope in self.changes.envelopes.values():
             if envelope.waiting_for:
                 self.changes.pending[envelope.id] = envelope
+        replies, self.changes.replies = self.changes.replies, []
+        for reply in replies:
+            if reply.outcome and self._is_told_by_audit(reply, reply.outcome):
+                self.changes.answered[reply.outcome.id] = reply.request
+            else:
+                self.changes.replies.append(reply)
         return self.changes
+
+    def _is_told_by_audit(self, reply: Reply, outcome: Outcome) -> bool:
+        """Leaving such a reply out saves its transaction a partition."""
+        if not reply.request.startswith(ON_AUDIT) or outcome.status is not Status.APPROVED or outcome.replayed:
+            return False
+        written = self.changes.envelopes.get(outcome.id)
+        return written is not None and written.version == reply.version

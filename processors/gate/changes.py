@@ -18,6 +18,7 @@ class Changes:
     charges: list[ChargeRequest] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
+    answered: dict[str, str] = field(default_factory=dict)  # by action: the request that its audit record answers
     forwards: list[tuple[Arrival, int]] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     arrivals: list[tuple[str, str, str]] = field(default_factory=list)  # agent, risk level, status

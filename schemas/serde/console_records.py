@@ -8,6 +8,8 @@ from signoff.schemas.encryption import Cipher
 from signoff.schemas.messages import Amend, Decision, Message
 from signoff.schemas.trace import PARENT, STATE, Trace
 
+# A request that starts with this needs no reply if its action is cleared at once: the audit record names it instead.
+ON_AUDIT = "+"
 _ENCRYPTED = b"signoff-encrypted "
 _DECISION: msgspec.json.Decoder[Decision] = msgspec.json.Decoder(Decision)
 
@@ -29,6 +31,14 @@ class Vouched(NamedTuple):
         agent, request, *trace = state.decode().split(" ", 3)
         request, _, request_id = request.partition(":")
         return cls(agent, request, request_id or None, dict(zip((PARENT, STATE), trace, strict=False)) or None)
+
+
+class Cleared(NamedTuple):
+    """The audit record that names a request, in place of the gate's reply."""
+
+    id: str
+    version: int
+    value: bytes
 
 
 def encrypt_proposal(cipher: Cipher, body: bytes) -> bytes:

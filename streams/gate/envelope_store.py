@@ -30,6 +30,11 @@ def version_in(state: bytes) -> int:
     return int(state.split()[0])
 
 
+def request_in(state: bytes) -> bytes:
+    """An audit record's state reads `VERSION DEADLINE`, and then the request that it answers, if any."""
+    return b"".join(state.split()[2:])
+
+
 class EnvelopeStore:
     """The gate works on true proposals. One with a secret is encrypted on writing, and decrypted on reading."""
 
@@ -64,8 +69,8 @@ class EnvelopeStore:
         if len(decoded) > _MAX_DECODED:
             decoded.clear()
         for envelope in changes.envelopes.values():
-            entry, deadline = _audit_entry(envelope, form, self._cipher), envelope.expires_at
-            entries[envelope.id] = entry
+            entry = entries[envelope.id] = _audit_entry(envelope, form, self._cipher, changes.answered.get(envelope.id))
+            deadline = envelope.expires_at
             has_erased |= envelope.erased
             if deadline and deadline < self.next_deadline:
                 self.next_deadline = deadline
@@ -98,12 +103,14 @@ class EnvelopeStore:
         return [key.decode() for key in due]
 
 
-def _audit_entry(envelope: Envelope, form: Format, cipher: Cipher) -> KeyedRecord:
+def _audit_entry(envelope: Envelope, form: Format, cipher: Cipher, request: str | None = None) -> KeyedRecord:
     if may_hold_secret(envelope):
         if envelope.erased:  # the gate has blanked the proposal, and does not know of one that it could not decrypt
             envelope.encrypted_proposal = None
         envelope = encrypted(envelope, cipher)
     state = b"%d %d" % (envelope.version, envelope.expires_at or 0)
+    if request:
+        state += b" " + request.encode()
     return KeyedRecord(envelope.id.encode(), ENVELOPE.encode(envelope, form), state)
 
 

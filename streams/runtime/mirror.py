@@ -43,7 +43,7 @@ class RolledBack(BrokenLog):
 
 
 class KeyedRecord(NamedTuple):
-    """A state that reads `VERSION DEADLINE` lets a restore decode nothing. A version of 0 is not compared."""
+    """A state that starts `VERSION DEADLINE` lets a restore decode nothing. A version of 0 is not compared."""
 
     key: bytes
     value: bytes | None
@@ -98,7 +98,7 @@ class Mirror:
         """False, and nothing changes, if its version is not newer than the one held."""
         old, version, deadline = self.store.get(key), 0, 0
         if state[:1].isdigit():
-            version, deadline = map(int, state.split())
+            version, deadline = map(int, state.split()[:2])
         if value is None:
             self._remove(key, old)
         elif old and version and int(old[LEAF_BYTES : old.index(b" ", LEAF_BYTES)]) >= version:
