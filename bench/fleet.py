@@ -52,8 +52,9 @@ class Fleet:
             self._watch(await self._producer.send_batch(batch, self._cluster.name(Topic.PROPOSED), partition=partition))
 
     async def flood(self, proposals):
-        """Seconds until every outcome is committed."""
-        began, at_once = time.monotonic(), max(1, 200_000 // (100 + max(len(value) for _, value in proposals)))
+        """Seconds until every outcome is committed. Each partition's batches are as large however many there are."""
+        began, size = time.monotonic(), 100 + max(len(value) for _, value in proposals)
+        at_once = max(1, 100_000 // size * max(2, self._cluster.partitions))
         for start in range(0, len(proposals), at_once):
             await self.send(proposals[start : start + at_once])
         await self.until_all_end()

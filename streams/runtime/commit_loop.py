@@ -15,7 +15,7 @@ from signoff.streams.runtime.output_batch import Ends, Outgoing
 from signoff.streams.runtime.transactions import Transactions
 
 WORK_SECONDS = 0.15  # of new work in one transaction, so that a flood holds up no decision or result for longer
-_TRAIL_SECONDS = 0.5
+_TRAIL_SECONDS = 1
 
 
 class CommitLoop:

@@ -1,6 +1,7 @@
 """A transactional producer, and the order in which it commits."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from itertools import zip_longest
@@ -23,7 +24,7 @@ MAX_RECORDS = 2**30  # a producer's sequence numbers wrap at 2**31
 _TIMEOUT_MS = 30_000
 _QUICK_RETRY, _SLOW_RETRY, _SLOW_AFTER = 0.001, 0.2, 0.5
 _BATCH_BYTES = 900_000
-_MARKERS_DUE_SECONDS = 0.1
+_MARKERS_DUE_SECONDS, _SECONDS_FOR_A_MARKER = 0.1, 0.005
 
 Offsets = Mapping[str, Mapping[TopicPartition, OffsetAndMetadata]]  # by consumer group
 _Delivery = tuple[TopicPartition, int, asyncio.Future[Any]]  # of a batch with that many records
@@ -82,13 +83,10 @@ class Transactions:
 
     async def await_markers(self) -> None:
         """Wait for the last commit's markers. Until they are written, an abort would drop that commit's records too."""
-        loop = asyncio.get_running_loop()
-        due_at = loop.time() + _MARKERS_DUE_SECONDS
         async with asyncio.timeout(COMMIT_DEADLINE_SECONDS):
             with suppress(KafkaError):
-                while self._lacks_markers and loop.time() < due_at:
-                    await self._look_for_markers()
-            while self._lacks_markers:
+                await self._poll_for_markers()
+            while self._unmarked_ends or self._unmarked_inputs:
                 await self._look_for_a_hang()
         if self._sent > MAX_RECORDS:
             raise Reopen
@@ -117,21 +115,19 @@ class Transactions:
                 batch = self.producer.create_batch()
         yield tp, batch
 
-    @property
-    def _lacks_markers(self) -> bool:
-        return bool(self._unmarked_ends or self._unmarked_inputs)
-
-    async def _look_for_markers(self) -> None:
-        client = self.producer.client
-        stable = await kafka_requests.ends(client, self._unmarked_ends, stable=True)
-        self._unmarked_ends = {tp: end for tp, end in self._unmarked_ends.items() if stable[tp] < end}
-        for group, inputs in () if self._unmarked_ends else list(self._unmarked_inputs.items()):
-            if group not in self._coordinators:
-                self._coordinators[group] = await client.coordinator_lookup(CoordinationType.GROUP, group)
-            if not await kafka_requests.pending_offsets(client, self._coordinators[group], group, inputs):
-                del self._unmarked_inputs[group]
-        if self._lacks_markers:
-            await asyncio.sleep(_QUICK_RETRY)
+    async def _poll_for_markers(self) -> None:
+        """Until all have come or they are overdue. A broker writes them one by one, and each question delays it."""
+        client, began = self.producer.client, time.monotonic()
+        due_at = began + _MARKERS_DUE_SECONDS + _SECONDS_FOR_A_MARKER * len(self._unmarked_ends)
+        while (self._unmarked_ends or self._unmarked_inputs) and (now := time.monotonic()) < due_at:
+            await asyncio.sleep(max(_QUICK_RETRY, (now - began) / 4))
+            stable = await kafka_requests.ends(client, self._unmarked_ends, stable=True)
+            self._unmarked_ends = {tp: end for tp, end in self._unmarked_ends.items() if stable[tp] < end}
+            for group, inputs in () if self._unmarked_ends else list(self._unmarked_inputs.items()):
+                if group not in self._coordinators:
+                    self._coordinators[group] = await client.coordinator_lookup(CoordinationType.GROUP, group)
+                if not await kafka_requests.pending_offsets(client, self._coordinators[group], group, inputs):
+                    del self._unmarked_inputs[group]
 
     async def _look_for_a_hang(self) -> None:
         """A broker is slow or away, another producer's transaction hides our marker, or ours hangs."""
