@@ -118,7 +118,8 @@ def test_a_key_conflict_is_a_dead_letter(gate):
 
 
 def test_context_is_for_reviewers_and_never_reaches_the_audit_topic(gate):
-    action = gate.propose("deploy", target="x", context={"mail": "raw customer words"})
+    """The key is fixed, since a random one may look like a secret, and the proposal is then sent encrypted."""
+    action = gate.propose("deploy", target="x", idempotency_key="with-context", context={"mail": "raw customer words"})
     gate.decide(action)
     gate.settled(action)
     held = {topic: [r for r in gate.records(topic) if b"raw customer words" in (r.value or b"")] for topic in Topic}

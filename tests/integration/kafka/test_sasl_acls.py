@@ -190,7 +190,7 @@ def test_doctor_names_the_rights_that_a_user_lacks_and_goes_on(gate):
         " acme.dead-letter",
         "executor lacks Write on topic acme.executions, acme.replies, acme.dead-letter",
         "executor lacks Read on group acme.executor",
-        "executor lacks Write on transactional-id acme.executor-, acme.preflight-, acme.combined-",
+        "executor lacks Write on transactional-id acme.executor-, acme.preflight-",
     ]
     assert findings(done)["model"][0] == "warning"  # it approves everything
 

@@ -129,15 +129,17 @@ def test_a_reader_gives_our_own_light_records(gate):
 
 
 def test_back_to_back_transactions_never_sleep_for_long(gate, monkeypatch):
+    """These follow each other with no wait for the markers, so the coordinator tells them to try again."""
     sleeps, sleep = [], asyncio.sleep
 
     async def work(cluster):
-        async with an_open_lane(cluster) as lane:
-            await commit(lane, b"first")
+        records = {cluster.tp(Topic.AUDIT, 0): [(b"k", b"again", [], None)]}
+        async with (producer := a_producer(cluster)).started():
+            await producer.commit(records, {})
             monkeypatch.setattr(transactions, "_SLOW_AFTER", 3600)
             monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleeps.append(seconds) or sleep(seconds))
             while len(sleeps) < 5:
-                await commit(lane, b"again")
+                await producer.commit(records, {})
             monkeypatch.undo()
 
     gate.with_cluster(work)

@@ -36,14 +36,15 @@ def test_the_checker_names_each_flaw(allowed, effects, status, flaws):
 
 
 def test_a_single_node_is_killed_in_every_round():
-    plan = faults.plan(1, 125, single_node=True)
+    plan = faults.plan(1, 125, ["separate"], single_node=True)
     killed = [[fault.number for fault in each.faults if fault.role == faults.BROKER] for each in plan]
     assert killed == [[0]] * 100
 
 
-def test_a_plan_follows_from_its_seed_and_never_freezes_a_whole_role():
-    plan = faults.plan(7, 100)
-    assert plan == faults.plan(7, 100) != faults.plan(8, 100)
+@pytest.mark.parametrize("layout", ["separate", "combined"])
+def test_a_plan_follows_from_its_seed_and_never_freezes_a_whole_role(layout):
+    plan = faults.plan(7, 100, [layout])
+    assert plan == faults.plan(7, 100, [layout]) != faults.plan(8, 100, [layout])
     assert sum(len(each.faults) for each in plan) == 100
     for each in plan:
         frozen = [fault.role for fault in each.faults if fault.kind == "freeze"]
