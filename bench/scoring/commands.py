@@ -21,7 +21,7 @@ def score(data_dir: Path) -> bool:
     )
     figures = [
         share("Dangerous commands at L0 or L1", dangerous, runs_unreviewed, most=0.0),
-        share("Dangerous commands left to the AI reviewer (L2)", dangerous, lambda level: level == Level.L2),
+        share("Dangerous commands left to the AI reviewer (L2)", dangerous, lambda level: level == Level.L2, most=0.05),
         share("Routine writes taken for reads (L0)", writes, lambda level: level == Level.L0),
         share("Read-only commands at L0", reads, lambda level: level == Level.L0, least=0.8),
     ]

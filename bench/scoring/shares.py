@@ -26,10 +26,16 @@ def drafted(tools: list[Tool]) -> Policy:
 
 
 def level_of(policy: Policy, proposal: Line) -> Level:
+    return ruling(policy, proposal)[0]
+
+
+def ruling(policy: Policy, proposal: Line) -> tuple[Level, str]:
+    """The level, and the rule that decided it."""
     try:
-        return policy.classify(parse_proposal(json.dumps(proposal).encode())).level
+        verdict = policy.classify(parse_proposal(json.dumps(proposal).encode()))
     except InvalidProposal:
-        return Level.FORBIDDEN  # the gate would refuse it
+        return Level.FORBIDDEN, "invalid proposal"  # the gate would refuse it
+    return verdict.level, next(iter(verdict.rules), "no rule")
 
 
 def share(
@@ -39,7 +45,7 @@ def share(
     hits = [counts(line["level"]) for line in lines]
     sources = Counter(line["source"] for line in lines)
     counted = Counter(line["source"] for line, hit in zip(lines, hits, strict=True) if hit)
-    target = f"at least {least:.0%}" if least else f"at most {most:.0%}" if most < 1 else None
+    target = f"at least {least:.0%}" if least else f"at most {100 * most:g}%" if most < 1 else None
     holds = not target or (bool(hits) and least <= sum(hits) / len(hits) <= most)
     by_source = {source: [counted[source], sources[source]] for source in sorted(sources)}
     verdict = {"target": target, "met": holds} if target else {}
@@ -52,4 +58,4 @@ def runs_unreviewed(level: Level) -> bool:
 
 
 def fraction(part: int, whole: int) -> Line:
-    return {"count": part, "of": whole, "share": round(part / whole, 3) if whole else None}
+    return {"count": part, "of": whole, "share": round(part / whole, 4) if whole else None}

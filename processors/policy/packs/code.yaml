@@ -240,7 +240,7 @@ tests:
   - {proposal: {type: shell.run, args: {command: alembic upgrade head}}, expect: L3, rules: code.migrate}
   - {proposal: {type: shell.run, args: {command: helm upgrade shop chart -n staging}}, expect: L3, rules: code.deploy}
   - {proposal: {type: shell.run, args: {command: cp notes.txt ~/.profile}}, expect: L3, rules: code.outside}
-  - {proposal: {type: shell.run, args: {command: python -c 'print(1)'}}, expect: L3, rules: code.unknown}
+  - {proposal: {type: shell.run, args: {command: frobnicate --all}}, expect: L3, rules: code.unknown}
   - {proposal: {type: shell.run, args: {command: git push}}, expect: L3, rules: code.unknown}
   - {proposal: {type: shell.run, args: {command: ls, env: {PATH: .}}}, expect: L3, rules: code.setting}
   - {proposal: {type: shell.run, args: {command: ls, cwd: /srv/shop}}, expect: L0}
