@@ -68,6 +68,19 @@ def is_system_or_startup(path: str) -> bool:
     return bool(_pattern("system_or_startup").search(path.lower()))
 
 
+def configures_agent(path: str) -> bool:
+    """Give it a path that `Workspace.place` has resolved, since a worktree lies under `.claude` too."""
+    return bool(_pattern("agent_configuration").search(path.lower()))
+
+
+def is_hidden_or_system(folder: str) -> bool:
+    return bool(_pattern("hidden_or_system").search(folder))
+
+
+def may_be_project(folder: str) -> bool:
+    return not _pattern("never_projects").fullmatch(folder.lower())
+
+
 def is_beyond_project(path: str) -> bool:
     return not _pattern("scratch").match(path) and bool(_pattern("beyond_project").search(path))
 

@@ -19,6 +19,7 @@ from signoff.processors.command_analysis.program import (
 from signoff.processors.command_analysis.readers import READERS, Reading
 from signoff.processors.command_analysis.syntax import Call, Script, Word, parse
 from signoff.processors.command_analysis.tables import words
+from signoff.processors.command_analysis.workspace import NOWHERE, Workspace
 from signoff.processors.work_limit import spend
 
 MAX_WRAPPERS = 8
@@ -28,9 +29,9 @@ MAX_WORDS = 2000
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 
 
-def shell_facts(command: str) -> dict[str, Any]:
+def shell_facts(command: str, workspace: Workspace = NOWHERE) -> dict[str, Any]:
     """See docs/policy/packs.md for the meaning of each fact."""
-    survey = _Survey()
+    survey = _Survey(workspace)
     try:
         argv, parsed = survey.script(command, 0).argv, True
     except Unreadable:
@@ -50,11 +51,17 @@ def shell_facts(command: str) -> dict[str, Any]:
         "changed": sorted(survey.changed),
         "deleted": sorted(survey.deleted),
         "pushed": sorted(survey.pushed),
+        "environments": sorted(survey.words)
+        if Effect.DEPLOYS in effects or (Effect.UNKNOWN in effects and "deploy" in survey.words)
+        else [],
+        "connects": survey.connects,
+        "odd_folder": paths.is_hidden_or_system(workspace.place(".")),
     }
 
 
 class _Survey:
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.effects: set[Effect] = set()
         self.commands: list[list[str]] = []
         self.words: set[str] = set()
@@ -62,7 +69,7 @@ class _Survey:
         self.deleted: set[str] = set()
         self.pushed: set[str] = set()
         self.folder = ""
-        self.lists_credentials = self.shows_unnamed_files = False
+        self.connects = self.lists_credentials = self.shows_unnamed_files = False
 
     def script(self, text: str, depth: int) -> Script:
         script = parse(text)
@@ -104,6 +111,7 @@ class _Survey:
             return
         arguments = read_arguments(program, call.words)
         self.take(_by_table(program, arguments), depth)
+        self.connects |= program.reader in ("fetch", "wget", "lookup")
         if program.reader:
             self.take(READERS[program.reader](arguments, call), depth)
         if program.subcommands is not None and arguments.operands:

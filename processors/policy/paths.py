@@ -7,8 +7,14 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
-from signoff.processors.command_analysis.paths import globs_in, holds_credentials, is_system_or_startup
+from signoff.processors.command_analysis.paths import (
+    configures_agent,
+    globs_in,
+    holds_credentials,
+    is_system_or_startup,
+)
 from signoff.processors.command_analysis.syntax import Word
+from signoff.processors.command_analysis.workspace import NOWHERE, Workspace, is_inside
 from signoff.processors.policy.names import words_in
 from signoff.processors.work_limit import spend
 from signoff.schemas.strict_json import Json
@@ -23,27 +29,27 @@ _LONGEST_CACHED = 64
 _file_url = re.compile(r"\s*(?:view-source:|jar:)?file:(?://[^/]*(?=/)|(?=[/\\]))", re.I)
 
 
-def paths_in(content: Json) -> list[Json]:
+def paths_in(content: Json, workspace: Workspace = NOWHERE) -> list[Json]:
     named = {"target": content.get("target"), "args": content.get("args"), "diff": content.get("diff")}
-    return list(_paths(named, frozenset()))
+    return list(_paths(named, frozenset(), workspace))
 
 
-def _paths(value: Any, keys: frozenset[str]) -> Iterator[Json]:
+def _paths(value: Any, keys: frozenset[str], workspace: Workspace) -> Iterator[Json]:
     if isinstance(value, dict):
         spend(3 * len(value) + sum(map(len, value)) / 3)
         for key, item in value.items():
             if item is not None:
                 words = _short_key_words(key) if len(key) <= _LONGEST_CACHED else _key_words(key)
-                yield from _paths(item, (keys & _PLACES) | words)
+                yield from _paths(item, (keys & _PLACES) | words, workspace)
     elif isinstance(value, list):
         spend(len(value) / 2)
         for item in value:
-            yield from _paths(item, keys)
+            yield from _paths(item, keys, workspace)
     elif isinstance(value, str) and _NOT_PLACES.isdisjoint(keys) and (keys & _PLACES or _file_url.match(value)):
         if keys.isdisjoint(("glob", "pattern")):
-            yield _parsed(value)
+            yield _parsed(value, workspace)
         else:
-            yield from (_parsed(glob) | {"credentials": picks} for glob, picks in globs_in(value))
+            yield from (_parsed(glob, workspace) | {"credentials": picks} for glob, picks in globs_in(value))
 
 
 def _key_words(key: str) -> frozenset[str]:
@@ -53,16 +59,19 @@ def _key_words(key: str) -> frozenset[str]:
 _short_key_words = lru_cache(maxsize=4096)(_key_words)
 
 
-def _parsed(text: str) -> Json:
+def _parsed(text: str, workspace: Workspace) -> Json:
     spend(25 + len(text))
     if url := _file_url.match(text):
         text = re.split(r"[?#]", text[url.end() :])[0]
-    path = posixpath.normpath(unquote(text).replace("\\", "/"))
+    text = unquote(text).replace("\\", "/")
+    path = workspace.place(text)
     return {
         "path": path,
         "name": posixpath.basename(path),
         "words": [term for word in words_in(path) for term in _terms(word)],
-        "escapes": path.partition("/")[0] == "..",
+        "escapes": not is_inside(path) and ".." in text and posixpath.normpath(text).partition("/")[0] == "..",
+        "inside": is_inside(path),
+        "configures_agent": configures_agent(path),
         "credentials": holds_credentials(Word(path)),
         "is_url": bool(url),
         "system": is_system_or_startup(path),
