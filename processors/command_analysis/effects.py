@@ -7,7 +7,8 @@ class Effect(StrEnum):
     READS = "reads"
     ROUTINE = "routine"  # adds, and loses nothing: a folder, a commit, a branch, a pull request
     EDITS = "edits"  # changes files of the project, or chosen rows
-    BUILDS = "builds"  # runs the project's own code: tests, builds, installs
+    BUILDS = "builds"  # tests, builds, installs
+    RUNS = "runs"  # runs a script of the project, or inline code that plainly stays inside it
     OUTSIDE = "outside"  # changes the machine, a service or a file beyond the project, or sends data away
     DESTROYS = "destroys"
     PERMISSIONS = "permissions"

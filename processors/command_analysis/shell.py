@@ -40,6 +40,8 @@ def shell_facts(command: str, workspace: Workspace = NOWHERE) -> dict[str, Any]:
         survey.effects.add(Effect.UNKNOWN)
     if survey.lists_credentials and survey.shows_unnamed_files:
         survey.effects.add(Effect.CREDENTIALS)
+    if Effect.RUNS in survey.effects:
+        survey.effects.add(Effect.BUILDS)
     effects = survey.effects - {Effect.READS}
     return {
         "parsed": parsed,

@@ -41,7 +41,7 @@ def test_every_rule_has_a_test():
     assert {rule.id for rule in PACK.rules} <= {rule for example in EXAMPLES for rule in example.rules}
 
 
-@pytest.mark.parametrize("effect", sorted(set(Effect) - {Effect.READS}))
+@pytest.mark.parametrize("effect", sorted(set(Effect) - {Effect.READS, Effect.RUNS}))
 def test_every_effect_raises_the_level(effect):
     assert any(f"'{effect}' in" in (rule.spec.when or "") and rule.spec.level > Level.L0 for rule in PACK.rules)
 
