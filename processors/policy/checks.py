@@ -5,7 +5,7 @@ from typing import Any
 
 from signoff.processors.findings import Inspection
 from signoff.processors.policy.decision import Match
-from signoff.processors.policy.names import matches_any
+from signoff.processors.policy.names import matches_any, words_in
 from signoff.processors.policy.rules import is_blank
 from signoff.processors.work_limit import spend
 from signoff.schemas.strict_json import Json, field_path
@@ -18,6 +18,7 @@ VAGUE = Match(
     "The action is too vague to judge: it has no target, args or diff that says what it would do.",
     "Propose one concrete step, with its `target`, its `args` or a `diff`.",
 )
+VAGUE_TARGET = Match(VAGUE.id, Level.L3, "The target does not say what the action would do.", VAGUE.safe_alternative)
 OUTSIDE_TASK = Match(
     "builtin.task",
     Level.FORBIDDEN,
@@ -43,8 +44,14 @@ _DESTINATION, _UNNAMED_FIELD = "builtin.destination", "builtin.unnamed-field"
 OVERRIDABLE = frozenset({SECRET.id, IRREVERSIBLE.id, RISK_NOTES.id, _DESTINATION, _UNNAMED_FIELD})
 
 _FILLERS = frozenset(
-    {"", "continue", "continue processing", "continue working", "go on", "keep going", "next step", "proceed"}
+    {"continue", "continue processing", "continue working", "go on", "keep going", "next step", "proceed"}
     | {"继续", "继续处理", "继续执行", "我将继续处理", "下一步"}
+)
+# A type that is made of these alone names no tool.
+_EMPTY_WORDS = frozenset(
+    {"act", "action", "agent", "continue", "do", "execute", "go", "it", "next", "on", "proceed", "process"}
+    | {"processing", "run", "something", "step", "task", "tool", "work", "working"}
+    | _FILLERS
 )
 _NO_RISK = frozenset({"-", "n/a", "no", "no risk", "none", "无", "无风险"})
 
@@ -54,14 +61,20 @@ def failed(fault: str, level: Level) -> Match:
     return Match("builtin.error", level, reason, error=reason)
 
 
-def is_vague(content: Json) -> bool:
-    if content.get("diff") or not _says_nothing(content.get("target")):
-        return False
-    return all(map(_says_nothing, content.get("args", {}).values()))
+def vagueness(type_: str, content: Json) -> Match | None:
+    """A tool's name says what it does, so it needs no arguments."""
+    target = content.get("target")
+    if content.get("diff") or not _says_nothing(target):
+        return None
+    if not all(map(_says_nothing, content.get("args", {}).values())):
+        return None
+    if _EMPTY_WORDS.issuperset(words_in(type_)):
+        return VAGUE
+    return None if is_blank(target) else VAGUE_TARGET
 
 
 def _says_nothing(value: Any) -> bool:
-    return _bare(value).removeprefix("i will ") in _FILLERS if isinstance(value, str) else is_blank(value)
+    return is_blank(value) or (isinstance(value, str) and _bare(value).removeprefix("i will ") in _FILLERS)
 
 
 def _bare(text: str) -> str:

@@ -124,8 +124,8 @@ class Policy:
             found.append(checks.SECRET)
         if task and checks.task_forbids(task, case.proposal.type):
             found.append(checks.OUTSIDE_TASK)
-        if not plan.is_named and checks.is_vague(content):
-            found.append(checks.VAGUE)
+        if not plan.is_named and (vague := checks.vagueness(case.proposal.type, content)):
+            found.append(vague)
         if content.get("reversible") is False:
             found.append(checks.IRREVERSIBLE)
         if "risk_notes" in content and checks.notes_a_risk(content["risk_notes"]):

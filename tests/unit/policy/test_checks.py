@@ -24,6 +24,14 @@ def test_a_vague_action_is_blocked_unless_a_rule_names_its_type(judge, fields):
 
 
 @pytest.mark.parametrize(
+    ("fields", "level"),
+    [({"target": None}, "L0"), ({"target": None, "args": {"path": "."}}, "L0"), ({"target": "Continue"}, "L3")],
+)
+def test_a_named_tool_is_never_blocked_as_vague(judge, fields, level):
+    assert judge(ANYTHING, "wizard.click", **fields).level == level
+
+
+@pytest.mark.parametrize(
     ("task", "level"),
     [
         ({"allow": ["mail.*"]}, "L0"),
