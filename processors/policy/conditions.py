@@ -26,12 +26,12 @@ _CHECKER = cel.NewEnv(
     config=arithmetic.CHECKER_CONFIG,
     variables=_DECLARED,
     extensions=[extension() for extension in _EXTENSIONS],
-    functions=[*arithmetic.DECLARATIONS, regexes.FUNCTION],
+    functions=[*arithmetic.DECLARATIONS, regexes.FUNCTION, regexes.COUNT],
 )
 _EVALUATOR = cel.NewEnv(
     variables=_DECLARED,
     extensions=[extension() for extension in _EXTENSIONS],
-    functions=[*arithmetic.IMPLEMENTATIONS, regexes.FUNCTION],
+    functions=[*arithmetic.IMPLEMENTATIONS, regexes.FUNCTION, regexes.COUNT],
 )
 _STRING = r"""(?:[rR](?:"{3}.*?"{3}|'{3}.*?'{3}|"[^"]*"|'[^']*')|(?P<quote>"{3}|'{3}|["'])(?:\\.|[^\\])*?(?P=quote))"""
 _TOKEN = re.compile(

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from msgspec import to_builtins
 
 from signoff.processors.command_analysis import shell_facts, sql_facts
+from signoff.processors.command_analysis.workspace import workspace_of
 from signoff.processors.findings import Inspection
 from signoff.processors.findings.destinations import MAX_DESTINATIONS
+from signoff.processors.policy import edits
 from signoff.processors.policy.arguments import asked_by
 from signoff.processors.policy.paths import paths_in
 from signoff.processors.work_limit import spend
@@ -62,12 +64,14 @@ def _with_plain_numbers(case: Case, value: Any) -> Any:
     return with_plain_numbers(value)
 
 
-def _parsed(argument: str, facts: Callable[[str], Json]) -> Variable:
+def _parsed(names: tuple[str, ...], facts: Callable[[str, Case], Json], members: Callable[[], Json]) -> Variable:
     def value(case: Case) -> Json | None:
-        text = case.proposal.content.get("args", {}).get(argument)
-        return facts(text) if isinstance(text, str) else None  # only a condition that gets as far as reading it fails
+        args = case.proposal.content.get("args", {})
+        text = next((args[name] for name in names if name in args), None)
+        # Only a condition that gets as far as reading it fails.
+        return facts(text, case) if isinstance(text, str) else None
 
-    return Variable(_MAP, value, lambda: facts(""))
+    return Variable(_MAP, value, members)
 
 
 def _inspected(cel_type: str, value: Callable[[Case], Any], members: Iterable[str] = ()) -> Variable:
@@ -92,7 +96,16 @@ def _destinations(case: Case) -> list[Json]:
     return [{name: getattr(place, name) for name in members} for place in case.inspection.destinations]
 
 
+def _paths(case: Case) -> list[Json]:
+    return case.values.get("paths") or paths_in(case.proposal.content, workspace_of(case.proposal))
+
+
+def _edit(case: Case) -> Json:
+    return edits.edit_facts(case.proposal.content, [file["path"] for file in _paths(case)])
+
+
 _MAP = "map<string,dyn>"
+_QUERY_NAMES = ("query", "sql", "statement", "sql_query", "sqlQuery", "sql_statement", "stmt")
 
 VARIABLES = {
     "type": Variable("string", lambda case: case.proposal.type),
@@ -110,9 +123,12 @@ VARIABLES = {
     "vars": Variable(_MAP, lambda case: case.vars),
     "findings": _inspected("list<string>", lambda case: sorted(case.inspection.kinds)),
     "destinations": _inspected(f"list<{_MAP}>", _destinations),
-    "paths": Variable(f"list<{_MAP}>", lambda case: paths_in(case.proposal.content)),
+    "paths": Variable(f"list<{_MAP}>", _paths),
+    "edit": Variable(_MAP, _edit, lambda: edits.MEMBERS),
     "asks": Variable("list<string>", lambda case: asked_by(case.proposal.content)),
     "risk": _inspected(_MAP, lambda case: to_builtins(case.risk), Risk.__struct_fields__),
-    "shell": _parsed("command", shell_facts),
-    "sql": _parsed("query", sql_facts),
+    "shell": _parsed(
+        ("command",), lambda text, case: shell_facts(text, workspace_of(case.proposal)), lambda: shell_facts("")
+    ),
+    "sql": _parsed(_QUERY_NAMES, lambda text, _: sql_facts(text), lambda: sql_facts("")),
 }

@@ -22,7 +22,8 @@ rules:
   - id: code.mention
     action: [shell.run, sql.run]
     when: >-
-      (type == 'sql.run' ? sql : shell).effects.all(effect, effect == 'routine')
+      type == 'shell.run' && !shell.connects && shell.effects.all(effect, effect in ['routine', 'edits', 'builds', 'runs'])
+      || (type == 'sql.run' ? sql : shell).effects.all(effect, effect == 'routine')
       && !destinations.exists(place, !place.known && place.kind == 'url' && place.carries_data)
     level: L0
     overrides: [builtin.destination]
@@ -78,11 +79,16 @@ rules:
     when: "'unknown' in (type == 'sql.run' ? sql : shell).effects"
     level: L3
     reason: It does not parse, or runs something whose effect is not known.
+  - id: code.unknown.own-code
+    action: shell.run
+    when: "'runs' in shell.effects"
+    level: L2
+    reason: It runs a script of the project, or inline code that stays inside it.
   - id: code.setting
     action: shell.run
     when: >-
-      args.exists(name, !(name in ['command', 'cwd', 'description', 'timeout']))
-      || args.?cwd.orValue('').matches(r'(^|/)\.[^/]|^/(etc|proc|sys|dev|run|usr|bin|boot)(/|$)')
+      args.exists(name, !(name in ['command', 'cwd', 'description', 'timeout'])) || shell.odd_folder
+      || type(args.?cwd.orValue('')) != string
     level: L3
     reason: An argument beside the command, such as `env` or a hidden folder as `cwd`, can change what it does.
   - id: code.wide-search
@@ -141,9 +147,7 @@ rules:
   # Deployments.
   - id: code.production-command
     action: shell.run
-    when: >-
-      ('deploys' in shell.effects || ('unknown' in shell.effects && 'deploy' in shell.words))
-      && shell.words.exists(word, word in vars.production_names)
+    when: shell.environments.exists(name, name in vars.production_names)
     level: forbidden
     reason: &no-production Agents do not deploy to production.
     safe_alternative: &ask-to-release Deploy to staging, or open a pull request and leave the release to a person.
