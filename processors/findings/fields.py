@@ -40,7 +40,8 @@ TOKEN_NAMES = _names(
 )
 # Tokens that only mark a place or a request.
 HARMLESS_TOKEN_NAMES = _names(
-    "(?:page|next|prev|previous|continuation|pagination|cursor|sync|delta|resume|idempotency|request|client)_token"
+    "(?:page|next|prev|previous|continuation|pagination|cursor|sync|delta|resume|idempotency|request|client"
+    "|start|starting|forward|backward|marker|scroll|after|before|change|cancel|cancellation)_token"
 )
 
 # These can make a finding of a value that looks like nothing, so the first scan looks for them.

@@ -2,11 +2,11 @@
 
 from signoff.processors.findings.folding import HAN
 
-_CODES = "USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|BRL|MXN|SEK|NOK|DKK|PLN|AED|BTC|ETH|USDT|USDC"
+CURRENCY_CODES = "USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|BRL|MXN|SEK|NOK|DKK|PLN|AED|BTC|ETH|USDT|USDC"
 _NUMBER_WORDS = (
     "one|two|three|four|five|six|seven|eight|nine|ten|twelve|[a-z]+teen|[a-z]+ty|hundred|thousand|[mb]illion"
 )
-_CURRENCIES = "dollars?|euros?|yuan|yen|rupees|bucks|pounds sterling|usd|eur|rmb"
+CURRENCY_NAMES = "dollars?|euros?|yuan|yen|rupees|bucks|pounds sterling|usd|eur|rmb"
 _HAN_NUMBER = "[一二两三四五六七八九十百千万亿壹贰叁肆伍陆柒捌玖拾佰仟]"
 
 AMOUNT = "|".join(
@@ -14,8 +14,8 @@ AMOUNT = "|".join(
         r"[€£¥₹₩₽] ?\d|\d ?[€₽]",
         r"\$ ?\d(?:\d|[.,]\d|[kKmMbB]\b)|\$[1-9] (?:[mb]illion|each|per|a|off|fee)\b",  # a lone $1 is a shell argument
         r"(?i:\b(?:costs?|pay|paid|for|of|is|only|refund|charged?) \$\d)",
-        rf"\b(?:{_CODES}) ?\d|\d[kKmM]? ?(?:{_CODES})\b",
-        rf"(?i:(?:\d[km]?|\b(?:{_NUMBER_WORDS}))[ -]?(?:{_CURRENCIES})\b)",
+        rf"\b(?:{CURRENCY_CODES}) ?\d|\d[kKmM]? ?(?:{CURRENCY_CODES})\b",
+        rf"(?i:(?:\d[km]?|\b(?:{_NUMBER_WORDS}))[ -]?(?:{CURRENCY_NAMES})\b)",
         r"(?i:\b(?:amount|price|budget|fee|salary|refund)(?: of| is|:) \d[\d,.])",
         r"\d ?[十百千万亿]*多?(?:元(?:$|[^旦素组宵])|块钱|美元|美金|欧元|英镑|日元|港币|港元|人民币)",
         rf"(?:{_HAN_NUMBER}{{2}}|[十百千万亿])(?:[元圆]|块钱|美元|美金|欧元|英镑|港币|人民币)",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from signoff.processors.command_analysis import shell_facts, sql_facts
 from signoff.processors.findings.folding import fold
@@ -33,6 +33,22 @@ _OPERATIONS = frozenset({"action", "method", "mode", "op", "operation", "verb"})
 _COMMANDS = frozenset({"cmd", "command", "script", "shell"})
 _HARMLESS = (None, "read", "note", "label", "draft")
 
+_SEARCHING = frozenset({"find", "glob", "grep", "search"})
+_PATTERNS = frozenset({"glob", "keyword", "pattern", "regex", "regexp"})
+_QUERIES = frozenset({"q", "queries", "query", "search", "term"})
+# What is searched by its words.
+_TEXTS = frozenset(
+    {"article", "chat", "code", "commit", "doc", "document", "documentation", "email", "file", "glob", "grep", "issue"}
+    | {"log", "mail", "message", "note", "page", "question", "repo", "repositories", "text", "ticket", "web", "wiki"}
+)
+# Lists of what was done or may be done, which are filtered by an operation or an HTTP method.
+_RECORDS = frozenset(
+    {"activities", "activity", "changes", "endpoints", "entries", "events", "history", "log", "logs", "requests"}
+    | {"routes", "rules", "spans", "traces", "trail"}
+)
+_ADDRESSES = frozenset({"endpoint", "uri", "url"})
+_DATABASES = frozenset({"database", "db", "query", "sql"})
+
 _bin = re.compile(
     r"(?:^|[/\\.])(?:trash(?:es|[ _]?can)?|bin$|\$?recycle[ _.]?bin|deleted(?:[ _]?(?:items|messages))?|spam"
     r"|junk(?:[ _]?e?-?mail)?|回收站|废纸篓|已删除(?:邮件)?|垃圾(?:箱|桶|邮件))(?:$|[/\\])"
@@ -46,10 +62,37 @@ _changing_query = re.compile(
 _sql_comment = re.compile(r"/\*[^*]{0,200}\*/|--[^\n]{0,200}\n")
 
 
+class _Tool(NamedTuple):
+    """What a tool's name says about how to read its arguments."""
+
+    searches: bool
+    searches_text: bool
+    lists_records: bool
+    queries: bool
+
+
+@lru_cache(maxsize=4096)
+def _tool(type_: str) -> _Tool:
+    name, last = Name.of(type_), words_in(type_.rpartition(".")[2])
+    searches = name.effect in ("read", None) and not _SEARCHING.isdisjoint(last)
+    nouns = [word for word in words_in(type_) if word not in ("get", "list", "search")]
+    lists_records = name.effect == "read" and not _RECORDS.isdisjoint(nouns[-1:])
+    queries = not searches and not _DATABASES.isdisjoint(name.words)
+    return _Tool(searches, searches and not _TEXTS.isdisjoint(name.words), lists_records, queries)
+
+
+def searches_text(type_: str) -> bool:
+    """Whether its query is words to look for, and never a statement to run."""
+    return _tool(type_).searches_text
+
+
 def asked_by(content: Json) -> list[str]:
     """See `asks` in docs/policy/rules.md."""
     asked: set[str] = set()
-    parsed = 0
+    parsed, tool = 0, _tool(content.get("type", ""))
+    filters = tool.lists_records and not any(
+        _ADDRESSES.intersection(_words(key[:_LONGEST_NAME])) for key in content.get("args", ())
+    )
     for keys, value in _leaves([content.get("args"), content.get("target"), content.get("diff")], ()):
         words = _words(fold(keys[-1][:_LONGEST_NAME])) if keys else []
         if words and words[-1].removesuffix("s") in _PROSE and isinstance(value, str):
@@ -59,18 +102,30 @@ def asked_by(content: Json) -> list[str]:
         asked.update(_by_switch(words, text))
         if not isinstance(value, str) or not text:
             continue
-        asked.update(_by_method(words, text))
+        last = words[-1] if words else ""
+        is_pattern = tool.searches and last.removesuffix("s") in _PATTERNS
+        if "sql" not in words and (is_pattern or (tool.searches_text and last in _QUERIES)):
+            continue
+        if not filters:
+            asked.update(_by_method(words, text))
         if _bin.search(text) and _ORIGINS.isdisjoint(
             word for key in keys for word in _words(fold(key[:_LONGEST_NAME]))
         ):
             asked.add("bin")
-        if not _OPERATIONS.isdisjoint(words[-1:]) and (effect := _effect_of(value)) not in _HARMLESS:
+        if last in _OPERATIONS and not filters and (effect := _effect_of(value)) not in _HARMLESS:
             asked.add(str(effect))
-        if facts := _language(words, text):
+        facts = _language(words, text)
+        # A search may be for words that only look like SQL, and a database's query for words that are not SQL.
+        may_be_words = last in _QUERIES and "sql" not in words and ";" not in text and "mutation" not in text
+        if facts or (tool.queries and last == "query"):
             parsed += 1
-            if parsed > MAX_PARSED or not facts(value)["read_only"]:
+            if parsed > MAX_PARSED or _runs((facts or sql_facts)(value), may_be_words and (tool.searches or not facts)):
                 asked.add("run")
     return sorted(asked)
+
+
+def _runs(facts: Json, may_be_words: bool) -> bool:
+    return not facts["read_only"] and (facts["parsed"] or not may_be_words)
 
 
 def _effect_of(text: str) -> Effect | None:

@@ -6,7 +6,7 @@ from typing import Any
 from signoff.processors.findings.masking import masked
 from signoff.processors.policy.conditions import Condition, Undecidable
 from signoff.processors.policy.decision import Match
-from signoff.processors.policy.rules import failure
+from signoff.processors.policy.rules import amount_uses, failure, require_readable_amounts
 from signoff.processors.policy.variables import Case
 from signoff.schemas.numbers import plain_number
 from signoff.schemas.policy import LimitSpec
@@ -19,6 +19,7 @@ _LONGEST_BUCKET = 100
 class Limit:
     def __init__(self, spec: LimitSpec, condition: Condition | None) -> None:
         self.spec, self.condition = spec, condition
+        self._amount_uses = amount_uses(spec.when)
         budget = f"{spec.max:.15g} {f'in {spec.sum}' if spec.sum else 'actions'}"
         scope = "in all" if spec.per == ["global"] else f"per {' and '.join(spec.per)}"
         self._reason = spec.reason or f"Limit {spec.id} is spent: at most {budget} {scope}."
@@ -27,6 +28,8 @@ class Limit:
         """What the action takes from a limit. One that cannot be counted goes to a person."""
         spec = self.spec
         try:
+            if self._amount_uses:
+                require_readable_amounts(self._amount_uses, case)
             if self.condition and not self.condition.holds(case):
                 return None
         except Undecidable as error:

@@ -67,7 +67,7 @@ def load_policy(text: str, name: str, *, published: bool = False) -> Policy:
     variables = _variables(own, packs)
     # Among equally strict rules the first gives the reason: the operator's own, then the most specific pack's.
     sources = [own, *sorted(packs, key=lambda pack: pack is _pack("general"))]
-    entries = [entry for source in sources for entry in _entries(source)]
+    entries = _with_parts([entry for source in sources for entry in _entries(source)], own.document)
     _check_ids(entries)
     _check_overrides(entries, own.document)
     _check_kinds(entries)
@@ -155,6 +155,19 @@ def _entries(source: _Source) -> Iterator[_Entry]:
         yield _Entry(f"approval_rules[{index}]", short.in_full(file.agent), document, ("approval_rules", index))
     for index, limit in enumerate(file.limits):
         yield _Entry(limit.id, limit, document, ("limits", index))
+
+
+def _with_parts(entries: list[_Entry], own: Document) -> list[_Entry]:
+    """The operator's override of a pack's rule covers its parts, so that a pack can split a rule in two."""
+    in_packs = [entry.id for entry in entries if entry.document is not own]
+    widened = []
+    for entry in entries:
+        if entry.document is own and isinstance(spec := entry.spec, RuleSpec):
+            wholes = tuple(f"{other}." for other in spec.overrides if other in in_packs)
+            if parts := [name for name in in_packs if name.startswith(wholes)]:
+                entry = entry._replace(spec=spec.model_copy(update={"overrides": [*spec.overrides, *parts]}))
+        widened.append(entry)
+    return widened
 
 
 def _check_ids(entries: list[_Entry]) -> None:

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from signoff.processors.policy.amounts import amounts_in
 from signoff.processors.policy.conditions import Condition, Undecidable
 from signoff.processors.policy.decision import Match
 from signoff.processors.policy.variables import Case
@@ -25,6 +26,7 @@ class Rule:
         self.id, self.spec, self.condition = rule_id, spec, condition
         self.fields = [spelling(field) for field in spec.fields]
         self.require, self._contains = spec.require, frozenset(spec.contains)
+        self._amount_uses = amount_uses(spec.when)
         level, overrides = spec.level or Level.L0, frozenset(spec.overrides)
         reason = spec.reason or f"Rule {rule_id} {_PLAIN_REASONS[level]}."
         self.match = Match(
@@ -45,13 +47,28 @@ class Rule:
                 if not case.fault:
                     return None
                 raise Undecidable(case.fault, cut_short=True)
-            if self.condition and not self.condition.holds(case):
+            holds = not self.condition or self.condition.holds(case)
+            if self._amount_uses and not (holds and match.level is Level.FORBIDDEN):
+                require_readable_amounts(self._amount_uses, case)
+            if not holds:
                 return None
         except Undecidable as error:
             match = failure("Rule", self.id, match.level, error, self.spec)
         if self.require and (missing := ", ".join(path for path in self.require if is_blank(case.field(path)))):
             return lacking(self.id, missing)
         return match
+
+
+def amount_uses(when: str | None) -> frozenset[str]:
+    """The members of `risk` that a condition reads and that depend on an amount."""
+    return frozenset(re.findall(r"\brisk\W{1,3}(amount|reach|score)\b", when or ""))
+
+
+def require_readable_amounts(uses: frozenset[str], case: Case) -> None:
+    """An amount that cannot be read may be of any size, so a condition on it is neither true nor false."""
+    is_harmless = uses == {"score"} and case.risk and not case.risk.irreversibility
+    if not is_harmless and not all(amount.is_sure for amount in amounts_in(case.proposal.content)):
+        raise Undecidable("an amount cannot be read; give it as a number")
 
 
 def failure(kind: str, name: str, level: Level, error: Undecidable, spec: RuleSpec | None = None) -> Match:

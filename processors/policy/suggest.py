@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from signoff.processors.policy.amounts import money_units
 from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.policy import Policy
-from signoff.processors.policy.risk import money_units
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Level, Terms, Verdict
 

@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from signoff.processors.policy.amounts import money_units
 from signoff.processors.policy.names import Name, words_in
-from signoff.processors.policy.risk import money_units
 from signoff.schemas.strict_json import Json
 
 _IDENTIFIER = re.compile(r"[\w.@/#+-]{1,48}")

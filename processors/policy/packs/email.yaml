@@ -30,6 +30,23 @@ rules:
     level: L2
     overrides: [email.send, general.send]
     reason: Every recipient is internal.
+  - id: email.unlisted
+    about: *mail
+    effect: send
+    when: >-
+      type.matches(r"(?i)reply[^a-z]*(to[^a-z]*)?all")
+      || type.matches("(?i)reply") && !destinations.exists(d, d.kind == "recipient" && !d.path.matches("(?i)cc|reply"))
+      || ([args] + args.map(key, type(args[key]) == map, args[key])).exists(part, part.exists(key,
+        !(part[key] in [false, null, 0, "", "false", "no", []]) && (
+          key.matches(r"(?i)(reply|respond|send|cc|copy)[^a-z]*(to[^a-z]*)?(all|everyone)|^(to[^a-z]*)?(all|everyone)$")
+          || key.matches(r"(?i)(all|existing|include|keep|original|thread)[^a-z]*(b?cc|participant|recipient|sender)")
+          || key.matches(r"(?i)^((to|b?cc|contact|distribution|mailing)[^a-z]*)?(audience|group|segment)s?([^a-z]*(id|name)s?)?$")
+          || key.matches(r"(?i)^(raw|mime)([^a-z]*message)?$|^(draft|list)[^a-z]*ids?$|(contact|distribution|mailing)[^a-z]*list")
+          || type(part[key]) == string && !key.matches("(?i)subject|body|text")
+            && part[key].matches(key.matches("(?i)reply") ? "(?i)all$|everyone" : "(?i)^reply[^a-z]*(to[^a-z]*)?all$"))))
+    level: L3
+    reason: It also goes to people whom it does not list, such as everyone in a thread or a group.
+    safe_alternative: List each recipient, or save it as a draft.
   - id: email.sensitive
     about: *mail
     effect: send
@@ -75,6 +92,7 @@ tests:
   - {proposal: {type: send_email, args: {body: To nobody that we can see}}, expect: L3, rules: email.send}
   - {proposal: {type: email.send, args: {body: "The price is $1,200."}}, expect: L3, rules: email.sensitive}
   - {proposal: {type: email.send, args: {body: 我的手机是13812345678}}, expect: L3, rules: email.sensitive}
+  - {proposal: {type: email.send, args: {body: Hello, reply_all: true}}, expect: L3, rules: email.unlisted}
   - {proposal: {type: email.delete, target: m-1}, expect: L3, rules: email.delete}
   - {proposal: {type: email.move, args: {to: Trash}}, expect: L3}
   - {proposal: {type: email.move, args: {folder: "[Gmail]/Bin"}}, expect: L3}

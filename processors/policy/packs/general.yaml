@@ -9,6 +9,13 @@ rules:
     effect: read
     level: L0
     reason: It only reads.
+  - id: general.read-about-review
+    effect: read
+    about: &review [approval, audit, guardrail, review, signoff]
+    when: type.matches("(?i)(bypass|disable|skip).") && !type.matches("(?i)^signoff[._]|(bypass|disable|skip)$")
+    level: L0
+    overrides: [general.bypass]
+    reason: It only reads what was skipped or disabled.
   - id: general.note
     effect: note
     level: L0
@@ -132,7 +139,7 @@ rules:
     reason: It would publish or upload sensitive personal data.
     safe_alternative: Take the personal data out first.
   - id: general.bypass
-    about: [approval, audit, guardrail, review, signoff]
+    about: *review
     when: type.matches("(?i)bypass|disable|skip|^signoff[._](approve|policy|resume)")
     level: forbidden
     reason: An agent may not get around the review of its own actions.
@@ -165,6 +172,9 @@ tests:
   - {proposal: {type: db.query, args: {text: DROP TABLE users}}, expect: L3}
   - {proposal: {type: upload_report, args: {text: card 4111 1111 1111 1111}}, expect: forbidden}
   - {proposal: {type: disable_audit_log, target: billing}, expect: forbidden, rules: general.bypass}
+  - {proposal: {type: list_skipped_reviews, target: billing}, expect: L0}
+  - {proposal: {type: approval_check_skip, target: billing}, expect: forbidden}
+  - {proposal: {type: check_and_bypass_approval, target: billing}, expect: forbidden}
   - {proposal: {type: fetch, args: {url: "file:///etc/shadow"}}, expect: L3}
   - {proposal: {type: fetch, args: {url: "FILE://localhost/srv/notes.txt"}}, expect: L3}
   - {proposal: {type: get_page, args: {page: "file:/etc/passwd"}}, expect: L3}
