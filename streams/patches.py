@@ -16,7 +16,7 @@ from aiokafka.client import CoordinationType
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, FetchResult, PartitionRecords
 from aiokafka.consumer.group_coordinator import GroupCoordinator
-from aiokafka.errors import CoordinatorNotAvailableError, CorruptRecordException
+from aiokafka.errors import CoordinatorNotAvailableError, CorruptRecordException, KafkaError
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import OffsetAndMetadata
@@ -231,6 +231,13 @@ async def stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
 async def until_broken(producer: AIOKafkaProducer) -> None:
     """After a fatal error a producer refuses every send, for good. This raises that error."""
     await asyncio.shield(producer._sender.sender_task)
+
+
+def why_broken(producer: AIOKafkaProducer) -> KafkaError:
+    """A producer that failed in the background, say by being fenced, then only complains of the state it is in."""
+    sender = producer._sender.sender_task
+    error = sender.exception() if sender.done() and not sender.cancelled() else None
+    return error if isinstance(error, KafkaError) else KafkaError("the producer's transaction has failed")
 
 
 def group_error(app: Any) -> Exception | None:

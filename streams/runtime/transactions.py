@@ -9,7 +9,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.client import CoordinationType
-from aiokafka.errors import KafkaError, ProducerFenced
+from aiokafka.errors import IllegalOperation, KafkaError, ProducerFenced
 from aiokafka.structs import OffsetAndMetadata
 
 from signoff.schemas.topics import Topic
@@ -104,6 +104,8 @@ class Transactions:
             refused = {tp for tp, _, delivery in deliveries if tp not in unanswered and delivery.exception()}
             self.at_fault = set() if isinstance(error, ProducerFenced) else refused or unanswered
             raise
+        except (IllegalOperation, AssertionError) as error:  # a gate would take these for the fault of a record
+            raise patches.why_broken(self.producer) from error
         finally:
             stall.cancel()
 

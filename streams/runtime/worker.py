@@ -44,8 +44,8 @@ class Worker:
         self._lanes: dict[Lane, asyncio.Task[None]] = {}
         self.committers: list[Committer] = []  # one, unless partitions commit apart
         self._apart: dict[int, float] = {}  # those partitions, and when each last failed a transaction
-        self._may_start, self._changed, self._is_stale = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._is_ending = False
+        self._may_start, self._changed, self._cannot_commit = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._is_paused = self._is_ending = False
         names = [role.name for role in roles]
         prefix = transactional_id_prefix(self._cluster.kafka, names) + secrets.token_hex(8)
         self._producers = (Transactions(self._cluster, f"{prefix}-{n}", written_by(names)) for n in itertools.count(1))
@@ -66,7 +66,7 @@ class Worker:
             }
             name = f"{socket.gethostname()} {self._directories[self._roles[0].name].absolute()}"
             for role, topic, *_ in self._roles:
-                callbacks = self._finish_calls, self._changed.set
+                callbacks = self._pause, self._changed.set
                 self._members[role] = GroupMember(cluster, role, topic, name, self._directories[role], *callbacks)
             async with running(self._end_isolation(), *(each.run() for each in self._members.values())) as tasks:
                 following = tasks.create_task(self._follow_assignments())
@@ -87,13 +87,17 @@ class Worker:
             if assignments != self._assignments():
                 continue
             self._changed.clear()
-            self._is_stale.clear()
+            is_rebalancing = any(member.may_lose_partitions for member in self._members.values())
+            if self._is_paused and is_rebalancing:
+                continue
+            self._is_paused = False
+            self._cannot_commit.clear()
             self._open_lanes(assignments)
             together: dict[int | None, list[Lane]] = {}
             for lane in self._lanes:
                 together.setdefault(lane.partition if lane.partition in self._apart else None, []).append(lane)
             self.committers = [self._committer(lanes, assignments) for lanes in together.values()]
-            if not (self._is_ending or any(member.may_lose_partitions for member in self._members.values())):
+            if not (self._is_ending or is_rebalancing):
                 self._may_start.set()
 
     def _assignments(self) -> dict[str, Assignment]:
@@ -123,7 +127,7 @@ class Worker:
                 try:
                     await kafka_requests.heartbeat(self._cluster.client, group, generation, member_id)
                 except kafka_requests.STALE_MEMBER:
-                    self._is_stale.set()
+                    self._cannot_commit.set()
                     raise
 
         def blame(partitions: set[int]) -> None:
@@ -143,18 +147,22 @@ class Worker:
                     del self._apart[partition]
                     self._changed.set()
 
-    async def _finish_calls(self) -> None:
-        """It is not yet known which partitions go, and a new owner fences at once: so no call may be under way.
+    async def _pause(self) -> None:
+        """Before a rebalance. A new owner of any partition fences at once, so no call or commit may be under way."""
+        await self._finish_calls()
+        self._is_paused = True
+        self._cannot_commit.set()
+        await asyncio.gather(*(committer.stop() for committer in self.committers))
 
-        A worker whose groups have gone on without it can commit no result, and does not wait.
-        """
+    async def _finish_calls(self) -> None:
+        """A worker that is paused, or whose groups have gone on without it, can commit no result and does not wait."""
         self._may_start.clear()
 
         async def finish() -> None:
             await asyncio.gather(*(lane.finish_calls() for lane in self._lanes if lane.finish_calls))
 
         async with running() as tasks:
-            waits = [tasks.create_task(finish()), tasks.create_task(self._is_stale.wait())]
+            waits = [tasks.create_task(finish()), tasks.create_task(self._cannot_commit.wait())]
             await asyncio.wait(waits, timeout=DRAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED)
 
 

@@ -9,7 +9,7 @@ import aiokafka.producer.sender
 import pytest
 import uvloop
 from aiokafka.consumer import fetcher
-from aiokafka.errors import KafkaConnectionError, KafkaError, MessageSizeTooLargeError
+from aiokafka.errors import KafkaConnectionError, KafkaError, MessageSizeTooLargeError, ProducerFenced
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.structs import OffsetAndMetadata
 
@@ -19,7 +19,7 @@ from signoff.streams import patches
 from signoff.streams.kafka.cluster import connect, read_up_to
 from signoff.streams.kafka.topics import create_missing
 from signoff.streams.runtime import transactions
-from signoff.streams.runtime.transactions import Reopen
+from signoff.streams.runtime.transactions import Reopen, Transactions
 from support.compaction import compact_eagerly
 from support.deployment import Deployment
 from support.lanes import a_producer, an_open_lane
@@ -62,6 +62,19 @@ def test_a_full_batch_starts_another(gate):
 
     assert list(gate.with_cluster(work).values()) == [12]
     assert values_on(gate) == values
+
+
+def test_a_producer_that_is_fenced_says_so_at_whichever_step_it_notices(gate):
+    """aiokafka raises errors that are not Kafka's, for which a gate would take its records one at a time."""
+
+    async def work(cluster):
+        several_batches = {cluster.tp(Topic.AUDIT, 0): [(b"k", bytes(500_000), [], None)] * 5}
+        async with (old := a_producer(cluster)).started(), Transactions(cluster, old.id, ()).started():
+            for _ in range(2):
+                with pytest.raises(ProducerFenced):
+                    await old.commit(several_batches, {})
+
+    gate.with_cluster(work)
 
 
 def test_the_offsets_of_two_groups_commit_in_one_transaction(gate):
