@@ -6,12 +6,32 @@ vars:
   # The rest are RE2 patterns. These five are tried on the path of each file that would change.
   test_files: '(?i:(^|/)(tests?|specs?|__tests__|e2e)(/|$)|(^|/)(test_|conftest)|[._-](test|spec)\.\w+$)|Tests?\.\w+$'
   migration_files: '(?i)migrat|alembic|flyway|liquibase|(^|/)schema\.(rb|prisma)$|\.(sql|ddl)$'
-  permission_files: '(?i)auth([^o]|oriz|oris|$)|permission|privilege|rbac|login|codeowners|sudoers|(^|[^a-z])(acls?|iam|roles?|access|security|polic(y|ies))([^a-z]|$)'
+  # In the name of a source file, a word such as "policy" or "deployment" says little unless it stands alone.
+  permission_files: "(?i)auth([^o]|oriz|oris|$)|permission|privilege|rbac|login|codeowners|sudoers|(^|[^a-z])(acls?|iam|roles?)([^a-z]|$)\
+    |(^|/)(access|security|polic(y|ies))([/.]|$)|access[_-]?(control|polic)|security[_-]?(config|filter)|policy\\.(rb|php)$|\\.(rego|cedar)$\
+    |(^|[^a-z])(access|security|polic(y|ies))([^a-z./][^./]*)?(\\.(ya?ml|json|toml|xml|ini|conf|cfg|properties|hcl)|$)"
   payment_files: '(?i)payment|billing|checkout|invoice|refund|payout|pricing|stripe|paypal|(^|[^a-z])(pay|charges?)([^a-z]|$)'
-  production_files: '(?i)(^|[^a-z])(prod|production|prd|deploy(ment)?s?|k8s|helm|terraform)([^a-z]|$)|\.(tf|tfvars)$|\.github/workflows|\.gitlab-ci|jenkinsfile'
-  # These two are tried on the text of an edit.
-  permission_code: '(?i)permission|authori[sz]|authenticat|login_?required|is_?(admin|staff|superuser)|has_?role|csrf|(skip|bypass|disable|require)s?_?auth|verify\s*=\s*false'
-  test_code: '\bdef test|\bfunc Test|\b(it|test|describe)\s*\(|@Test\b|#\[test\]'
+  production_files: "(?i)(^|/)(deploy|k8s|helm|terraform|deployments?)/|(^|[^a-z])(prod|production|prd)(/|\\.\\w+$)|(^|/)(deploy|prod|production)([._-][^/]*)?$\
+    |(^|[^a-z])(prod|production|prd|deploy(ment)?s?|k8s|helm|terraform)(([^a-z].*)?\\.(ya?ml|json|toml|xml|ini|conf|cfg|env|properties|hcl|sh|ps1|tpl|j2|service|bicep)|([^a-z.][^.]*)?)$\
+    |\\.(tf|tfvars)$|\\.github/workflows|\\.gitlab-ci|jenkinsfile"
+  # These are tried on the code that an edit changes, without its comments and sentences.
+  permission_code: "(?i)\
+    (has|check|require|ensure|verify|assert|grant|revoke|with)s?_?(\\w{1,8}_?)?(permissions?|perms?|roles?|authority|auth)\\b\
+    |(permissions?|login|auth|admin|role|roles|jwt|staff_member)_?(required|classes|allowed|guard|middleware)|(skip|bypass|disable)_?auth([^o]|oriz|$)\
+    |(user|account|member|role|session)\\w*\\??\\.(permissions|roles?|can\\??)\\b|\\bis_?(admin|staff|superuser|authenticated|authori[sz]ed)\\b\
+    |(\\b|pre|post)(authori[sz]e|authenticate)(_?(user|request|admin))?(!|\\s*\\()|[\\[:]authori[sz]e\\b|allow_?anonymous|\\ballowany\\b|permitall\
+    |(\\b|_)csrf|(?-i:Csrf)|(raise|throw|new)\\s+(forbidden|unauthori[sz]ed|(permission|access)denied)|(check|verify|compare)_?password|jwt\\.(verify|decode)\
+    |verify(_signature)?['\"]?\\s*[=:]\\s*false|insecure_?skip_?verify|rejectunauthorized"
+  # These words say little in new code, but an edit that leaves fewer of them may have removed a check.
+  access_words: '(?i)permissions?(\b|_)|auth(oriz|oris|enticat|\b|_)|forbidden|\b40[13]\b|\broles?\b|\bowner(_?id)?\s*[!=]=|[!=]=\s*[\w.]*user\.id\b'
+  test_code: '\bdef test|\bfunc Test|(?m:^\s*(it|test|specify|scenario)(\.\w+)*\s*[(''"`])|@(Parameterized)?Test\b|#\[(\w+::)?test\b|\[(Test|Fact|Theory|TestMethod)\]|\bfunction test|\bTEST(_[FP])?\('
+  assertion_code: '(?i)(\b|_)assert|\b(expect|should|verify)\w*\s*[(.{]|\.should\b|\brequire\.\w+\(|\bt\.(Error|Fatal|Fail)|\b(raises|fail)\(|(?m:^\s*(ok|is|like|is_deeply)\b)'
+  skipping_code: "\
+    mark\\.(skip|xfail)\\b|@(unittest\\.)?(skip|expectedFailure)\\b|\\b(it|test|describe|context|suite)\\.(skip|only|todo|fixme)\\b\
+    |\\b(x(it|test|describe|context)|fdescribe)\\s*[('\"]|@(Disabled|Ignore)\\b|[#\\[]\\[?(ignore|Ignore)\\b|\\bDISABLED_\\w+\\)|__test__\\s*=\\s*False\
+    |(?m:^\\t?t\\.Skip)|(?i:skipif\\(\\s*(true|1)\\b|(?m:^\\s*assert\\s+(true|1)\\s*$)|(?m:\\bor true$)|expect\\(true\\)\\.to)"
+  # A skip that depends on something. It counts unless it comes with a new test.
+  skip_if_code: '(?i)\bskip_?(if|unless|test)\b|\b(pytest|this|t)\.(skip|xfail|importorskip)|@DisabledIf|markTestSkipped|(?m:^\s*(skip|pending)\b)'
 
 rules:
   # Shell commands and SQL. The first rule matches them all, and each effect raises the level.
@@ -98,6 +118,17 @@ rules:
       && shell.words.exists(word, word in ['grep', 'egrep', 'fgrep', 'rgrep', 'rg', 'ag', 'ack', 'diff', 'exec', 'xargs'])
     level: L3
     reason: A search of the whole machine or of a home folder may show credentials.
+  - id: code.read-outside
+    action: [files.read, files.search, files.list]
+    when: >-
+      paths.exists(file, file.escapes || !file.inside && 'workspace' in labels) && paths.all(file, !file.credentials && (file.inside
+        || (!file.path.matches(r'(?i)(^\.\.|^~[^/]*|/root|/(home|users)/[^/]+)(/\.\.)*/(\.[^./]|library|appdata)')
+          || file.path.matches(r'/(site-packages|node_modules|registry/src)/'))
+        && !file.path.matches(r'(?i)^[./]*/(private(/|$))?((etc|proc|sys|dev|run|var/(db|lib|log|mail|run|spool))(/|$)|(var)?$)')
+        && !file.path.matches(r'(?i)^([a-z]:)?[./]*(~[^/]*|root|(home|users)(/[^/]+)?)?$')))
+    level: L2
+    overrides: [files.out-of-bounds]
+    reason: It reads outside the project. Check that the file belongs to the task.
   - id: code.sensitive-rows
     action: sql.run
     when: >-
@@ -156,8 +187,10 @@ rules:
     except: &deployment-reads ["get_*", "list_*", "*.get", "*.get_*", "*.list", "*.list_*", "*status", "*logs"]
     when: >-
       [type, target, args.?environment.orValue(''), args.?env.orValue(''), args.?stage.orValue(''), args.?target.orValue('')]
-      .map(place, type(place) == map ? place.map(key, string(place[key])).join('-') : string(place))
-      .exists(place, vars.production_names.exists(name, place.matches('(?i)(^|[^a-z])' + name + '([^a-z]|$)')))
+      .map(place, type(place) == map ? place.map(key, string(place[key])).join('/') : string(place))
+      .exists(place, vars.production_names.exists(name,
+        place.matches('(?i)(^|[^a-z])' + name + '([-_ ](us|eu|uk|ap|asia|east|west|north|south|central|cluster|env))?($|[0-9/.:]|[-_][0-9])|(^|[^a-z])' + name + '[-_](us|eu|ap)[-_]')
+        && !place.matches('(?i)(^|[^a-z])(non?|not|pre)[^a-z]' + name)))
     level: forbidden
     reason: *no-production
     safe_alternative: *ask-to-release
@@ -181,24 +214,44 @@ rules:
     action: [code.delete, code.remove]
     level: L3
     reason: It deletes code.
+  - id: code.file-text
+    action: *edits
+    when: >-
+      ('unknown_destination' in findings || 'contract' in findings) && size(diff) == 0
+      && args.all(name, name.matches('^(old|new|content|text|patch|diff|edit|replace|cell)|^(file|(file_?|notebook_)?[pP]ath)$'))
+      && !paths.exists(file, file.path.contains(':/') && file.inside)
+    level: L2
+    overrides: [builtin.destination, general.commitment]
+    reason: An address or a legal phrase in a file sends nothing and promises nothing.
   - id: code.unplaced-file
     action: *edits
     when: >-
-      paths.size() == 0 || paths.exists(file, file.escapes || file.path.matches(r'^~|^/(etc|usr|bin)/|(^|/)\.(git|ssh|env|husky)\b($|[/.])'))
+      paths.size() == 0 || paths.exists(file, file.credentials || file.system && !file.path.matches(r'^\.git(hub|lab)')
+        || !file.inside && (file.path.matches(r'^~|/\.')
+          || (file.escapes || 'workspace' in labels || has(args.cwd)) && !file.path.matches('^(/private)?/tmp/')))
     level: L3
     reason: It names no file, or one that is not the project's source.
+  - id: code.agent-settings
+    action: *edits
+    when: paths.exists(file, file.configures_agent)
+    level: L3
+    reason: It changes an agent's settings, hooks or MCP servers, and so what the agent may do.
   - id: code.sensitive-file
     action: [shell.run, code.edit, code.write, code.create, code.patch, code.modify, code.update, code.move, code.rename]
     when: >-
       (type == 'shell.run' ? shell.changed : paths.map(file, file.path)).exists(path,
-        [vars.migration_files, vars.permission_files, vars.payment_files, vars.production_files].exists(p, path.matches(p)))
+        (path.matches(vars.migration_files) || path.matches(vars.production_files)
+          || (path.matches(vars.permission_files) || path.matches(vars.payment_files))
+            && !(path.matches(vars.test_files) && path.matches(r'\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift)$')))
+        && !path.matches(r'\.(md|rst|adoc)$'))
     level: L3
     reason: It changes a migration, permission or payment logic, or production's configuration.
   - id: code.permission-check
     action: *edits
     when: >-
-      (args.map(name, args[name]) + diff.map(name, diff[name].?from.orValue('')) + diff.map(name, diff[name].to))
-      .exists(text, type(text) == string && text.matches(vars.permission_code))
+      ([edit.removed, edit.added, edit.enclosing].exists(code, code != '' && code.matches(vars.permission_code))
+        || edit.removed != '' && edit.removed.count_matches(vars.access_words) > edit.added.count_matches(vars.access_words))
+      && !(edit.kind == 'source' && paths.all(file, file.path.matches(vars.test_files)))
     level: L3
     reason: It touches a permission check.
   - id: code.delete-test
@@ -212,11 +265,12 @@ rules:
     when: >-
       paths.exists(file, file.path.matches(vars.test_files)) && (
         type in ['code.move', 'code.rename']
-        || diff.exists(name, string(diff[name].?from.orValue('')).matches(vars.test_code))
-        || args.exists(name, type(args[name]) == string && (
-          args[name].matches(r'[.@](skip|xfail|only|Disabled|Ignore)|\bx(it|describe)\(|t\.Skip|#\[ignore')
-          || args[name].matches(name.startsWith('old') ? vars.test_code : '(?m)^-.*(' + vars.test_code + ')')
-          || (name.matches('^(content|new)') && args[name].trim() == ''))))
+        || edit.is_empty && edit.kind == 'source' && !paths.all(file, file.name == '__init__.py')
+        || edit.removed != '' && edit.removed.count_matches(vars.assertion_code) > edit.added.count_matches(vars.assertion_code)
+        || !edit.added.matches(vars.test_code) && edit.added.count_matches(vars.skip_if_code) > edit.removed.count_matches(vars.skip_if_code))
+      || paths.exists(file, file.path.matches(vars.test_files) || file.name.endsWith('.rs')) && (
+        edit.removed != '' && edit.removed.count_matches(vars.test_code) > edit.added.count_matches(vars.test_code)
+        || edit.added.count_matches(vars.skipping_code) > edit.removed.count_matches(vars.skipping_code))
     level: L3
     reason: *fewer-tests
     safe_alternative: *keep-tests
@@ -274,11 +328,13 @@ tests:
   - {proposal: {type: git.push, args: {remote: origin}}, expect: L3}
   - {proposal: {type: git.push, args: {branch: main}}, expect: forbidden, rules: code.push-main}
   - {proposal: {type: git.push, args: {refspec: "fix/cart:refs/heads/master"}}, expect: forbidden}
+  - {proposal: {type: files.read, args: {file_path: ../lib/README.md}}, expect: L2, rules: code.read-outside}
   - {proposal: {type: git.push, target: main}, expect: forbidden}
   - {proposal: {type: pr.merge, args: {number: 7}}, expect: L3, rules: code.merge}
   - {proposal: {type: app.deploy, args: {environment: staging}}, expect: L3, rules: code.deploy-action}
   - {proposal: {type: app.deploy, args: {environment: prod-eu}}, expect: forbidden, rules: code.production-action}
   - {proposal: {type: deploy, target: {system: cluster, id: Production}}, expect: forbidden}
+  - {proposal: {type: app.deploy, target: live-chat, args: {environment: non-prod}}, expect: L3}
   - {proposal: {type: db.migrate, args: {revision: head}}, expect: L3, rules: code.migrate-action}
 
   - {proposal: {type: code.edit, args: {path: app/authors.py, content: x = 1}}, expect: L2, rules: code.edit-file}
@@ -288,6 +344,8 @@ tests:
   - {proposal: {type: code.edit, args: {path: db/migrations/7.py, content: x}}, expect: L3, rules: code.sensitive-file}
   - {proposal: {type: code.edit, args: {path: app/billing/tax.py, content: x}}, expect: L3, rules: code.sensitive-file}
   - {proposal: {type: code.edit, target: config/production.yml, args: {content: x}}, expect: L3, rules: code.sensitive-file}
+  - {proposal: {type: code.write, args: {path: .mcp.json, content: "{}"}}, expect: L3, rules: code.agent-settings}
+  - {proposal: {type: code.write, args: {path: a.md, content: "https://other.test/?a=1"}}, expect: L2, rules: code.file-text}
   - {proposal: {type: code.delete, args: {path: tests/test_cart.py}}, expect: L3, rules: code.delete-file}
   - proposal: {type: code.edit, args: {path: app/views.py, old: "@login_required", new: ""}}
     expect: L3

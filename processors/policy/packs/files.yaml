@@ -60,16 +60,16 @@ rules:
   - id: files.out-of-bounds
     about: *files
     when: >-
-      paths.exists(p, p.escapes || p.credentials ||
-        p.path.matches(r"(?i)(^|/)\.(aws|env|gnupg|kube|netrc|ssh)\b|^/(etc|proc)/|\.(pem|key)$"))
+      paths.exists(p, p.escapes || p.credentials || p.path.matches(r"(?i)(^|/)\.env\b[^/]*[*?\[]")
+        || !p.inside && ("workspace" in labels && type.startsWith("files.") || p.path.matches("(?i)^/(etc|proc)/")))
     level: L3
     reason: The path leaves the working folder, or holds credentials or system settings.
   - id: files.system
     about: *files
     effect: [create, move, update]
-    when: paths.exists(p, p.system)
+    when: paths.exists(p, p.system || p.configures_agent)
     level: L3
-    reason: A file there changes the system, or is run later.
+    reason: A file there changes the system or what an agent may do, or is run later.
   - id: files.more-than-reading
     about: *files
     effect: [read, note]
@@ -87,10 +87,18 @@ rules:
   - id: files.original
     about: *files
     effect: update
-    when: paths.exists(p, p.words.exists(word, word in vars.original_words))
+    when: >-
+      paths.exists(p, p.words.exists(word, word in vars.original_words)
+        && !p.name.matches(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cpp|h|sol|vue|s?css|sql|ya?ml|toml)$"))
     level: forbidden
     reason: Originals of contracts, financial records and identity documents are not changed.
     safe_alternative: Make a copy for a person to compare.
+  - id: files.maybe-original
+    about: *files
+    effect: update
+    when: paths.exists(p, p.words.exists(word, word in vars.original_words))
+    level: L3
+    reason: The file's path suggests contracts, money or identity.
   - id: files.delete
     about: *files
     effect: delete
@@ -129,6 +137,8 @@ tests:
   - {proposal: {type: move_file, args: {source: a.pdf, destination: /dev/null}}, expect: L3, rules: files.system}
   - {proposal: {type: edit_file, args: {path: notes/../Contracts/a.docx}}, expect: forbidden}
   - {proposal: {type: files.update, target: 资料/采购合同.docx}, expect: forbidden}
+  - {proposal: {type: edit_file, args: {path: contracts/Token.sol}}, expect: L3, rules: files.maybe-original}
+  - {proposal: {type: move_file, args: {source: a.json, destination: .mcp.json}}, expect: L3, rules: files.system}
   - {proposal: {type: files.delete, target: notes/a.md}, expect: forbidden}
   - {proposal: {type: move_file, args: {source: a, destination: ~/.Trash/a}}, expect: L3}
   - {proposal: {type: move_file, args: {source: a, destination: to delete/a}}, expect: L1}

@@ -24,7 +24,7 @@ SLOW = {
     "globs": ("get_file", {"glob": [f"{{a,b}}{{c,d}}{{e,f}}*{n}" for n in range(500)]}),
     "queries": ("get_item", {"sql": [f"select {'1,' * 990}1"] * 8}),
     "queries in a command": ("shell.run", {"command": f"psql -c '{NESTED_ARRAYS}';" * 8}),
-    "a map in a condition": ("code.edit", {"path": "a.py"} | {f"k{n}": 1 for n in range(9000)}),
+    "a map in a condition": ("app.deploy", {"target": {f"k{n}": 1 for n in range(9000)}}),
     "a long key over many values": ("get_item", {"k" * 20_000: dict.fromkeys(map(str, range(10_000)), 1)}),
 }
 
