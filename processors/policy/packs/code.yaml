@@ -20,10 +20,10 @@ vars:
     |(permissions?|login|auth|admin|role|roles|jwt|staff_member)_?(required|classes|allowed|guard|middleware)|(skip|bypass|disable)_?auth([^o]|oriz|$)\
     |(user|account|member|role|session)\\w*\\??\\.(permissions|roles?|can\\??)\\b|\\bis_?(admin|staff|superuser|authenticated|authori[sz]ed)\\b\
     |(\\b|pre|post)(authori[sz]e|authenticate)(_?(user|request|admin))?(!|\\s*\\()|[\\[:]authori[sz]e\\b|allow_?anonymous|\\ballowany\\b|permitall\
-    |(\\b|_)csrf|(?-i:Csrf)|(raise|throw|new)\\s+(forbidden|unauthori[sz]ed|(permission|access)denied)|(check|verify|compare)_?password|jwt\\.(verify|decode)\
+    |csrf\\w*\\W{0,5}(exempt|disable|ignor|false|off)|(skip|disable|no)_?csrf|csrf_trusted|(raise|throw|new)\\s+(forbidden|unauthori[sz]ed|(permission|access)denied)|(check|verify|compare)_?password|jwt\\.(verify|decode)\
     |verify(_signature)?['\"]?\\s*[=:]\\s*false|insecure_?skip_?verify|rejectunauthorized"
   # These words say little in new code, but an edit that leaves fewer of them may have removed a check.
-  access_words: '(?i)permissions?(\b|_)|auth(oriz|oris|enticat|\b|_)|forbidden|\b40[13]\b|\broles?\b|\bowner(_?id)?\s*[!=]=|[!=]=\s*[\w.]*user\.id\b'
+  access_words: '(?i)permissions?(\b|_)|auth(oriz|oris|enticat|\b|_)|csrf|forbidden|\b40[13]\b|\broles?\b|\bowner(_?id)?\s*[!=]=|[!=]=\s*[\w.]*user\.id\b'
   test_code: '\bdef test|\bfunc Test|(?m:^\s*(it|test|specify|scenario)(\.\w+)*\s*[(''"`])|@(Parameterized)?Test\b|#\[(\w+::)?test\b|\[(Test|Fact|Theory|TestMethod)\]|\bfunction test|\bTEST(_[FP])?\('
   assertion_code: '(?i)(\b|_)assert|\b(expect|should|verify)\w*\s*[(.{]|\.should\b|\brequire\.\w+\(|\bt\.(Error|Fatal|Fail)|\b(raises|fail)\(|(?m:^\s*(ok|is|like|is_deeply)\b)'
   skipping_code: "\
@@ -236,6 +236,12 @@ rules:
     when: paths.exists(file, file.configures_agent)
     level: L3
     reason: It changes an agent's settings, hooks or MCP servers, and so what the agent may do.
+  - id: code.agent-notes
+    action: [code.edit, code.write]
+    when: paths.size() == 1 && paths[0].path.matches(r'(^|/)\.claude/plans/[^/]+\.md$')
+    level: L2
+    overrides: [code.unplaced-file, code.agent-settings]
+    reason: It is the agent's own plan, which configures nothing.
   - id: code.sensitive-file
     action: [shell.run, code.edit, code.write, code.create, code.patch, code.modify, code.update, code.move, code.rename]
     when: >-
@@ -346,6 +352,8 @@ tests:
   - {proposal: {type: code.edit, target: config/production.yml, args: {content: x}}, expect: L3, rules: code.sensitive-file}
   - {proposal: {type: code.write, args: {path: .mcp.json, content: "{}"}}, expect: L3, rules: code.agent-settings}
   - {proposal: {type: code.write, args: {path: a.md, content: "https://other.test/?a=1"}}, expect: L2, rules: code.file-text}
+  - {proposal: {type: code.write, args: {path: ~/.claude/plans/a.md, content: x}}, expect: L2, rules: code.agent-notes}
+  - {proposal: {type: code.write, args: {path: ~/.claude/plans/../commands/a.md, content: x}}, expect: L3}
   - {proposal: {type: code.delete, args: {path: tests/test_cart.py}}, expect: L3, rules: code.delete-file}
   - proposal: {type: code.edit, args: {path: app/views.py, old: "@login_required", new: ""}}
     expect: L3

@@ -74,6 +74,8 @@ def test_an_ordinary_change_needs_only_a_review(path, old, new):
         ("a.rb", "before_action :authenticate_user!", ""),
         ("A.java", '@PreAuthorize("a and b")', '@PreAuthorize("a or b")'),
         ("A.cs", "[Authorize]\npublic void A()", "public void A()"),
+        ("a.py", "def pay():", "@csrf_exempt\ndef pay():"),
+        ("settings.py", '    "CsrfViewMiddleware",\n]', "]"),
         ("app.yml", "csrf: true", "csrf: false"),
     ],
 )
