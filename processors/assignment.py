@@ -1,6 +1,6 @@
 """Which worker gets which partition.
 
-It depends only on the workers' names. So a worker that runs two roles gets the same partitions in both groups, and a
+It depends only on the workers' names. So two groups of the same workers give each the same partitions, and a
 worker that restarts gets back those that are on its disk.
 """
 

@@ -34,7 +34,7 @@ class LedgerStore:
         self._lane, self._changelog, self._mirror, self._memory = lane, changelog, changelog.mirror, memory
         self.claimant, self.is_open, self.damaged_at = memory.claimant, True, changelog.mirror.damaged_at
         self._next: dict[bytes, KeyedRecord] = {}  # not yet given to the lane
-        self._uncommitted: dict[bytes, KeyedRecord] = {}  # given, in the transaction under way
+        self._given: dict[bytes, KeyedRecord] = {}  # in the transaction under way
         self._next_committed: asyncio.Event | None = None  # made when somebody waits
         self._waited_for: set[asyncio.Event] = set()
         self._erases = False
@@ -42,6 +42,10 @@ class LedgerStore:
             entry, stored = _ENTRY.decode(record.value or b""), self._mirror.value(key)
             if stored and _settles(entry, _ENTRY.decode(stored), self.claimant):
                 self.write(key, entry)
+
+    @property
+    def uncommitted(self) -> dict[bytes, KeyedRecord]:
+        return self._given | self._next
 
     def entry(self, key: bytes, clearance: Clearance) -> Execution | None:
         return ledger.trusted_entry(clearance, self._latest(key), self.damaged_at)
@@ -79,14 +83,14 @@ class LedgerStore:
             return
 
         def committed(_: Ends) -> None:
-            self._uncommitted.clear()
+            self._given.clear()
             if erases:  # so that even an idle lane overwrites the content on its disk
                 self._mirror.store.flush()
             if event:
                 self._waited_for.remove(event)
                 event.set()
 
-        self._uncommitted |= entries
+        self._given |= entries
         self._next, self._next_committed, self._erases = {}, None, False
         self._changelog.write(entries.values())
         self._lane.output.after_commit.append(committed)
@@ -98,7 +102,7 @@ class LedgerStore:
             event.set()
 
     def close(self) -> None:
-        self._memory.last_entries = self._uncommitted | self._next
+        self._memory.last_entries = self.uncommitted
 
     def _latest(self, key: bytes) -> Execution | None:
         value = record.value if (record := self._next.get(key)) else self._mirror.value(key)

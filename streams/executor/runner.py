@@ -39,11 +39,11 @@ class Runner:
     def run(self, key: bytes, clearance: Clearance, target: Target) -> Awaitable[RunResult]:
         return (self._run_alone if target.supports_preflight else self._run)(key, clearance, target)
 
-    async def finish(self) -> None:
-        """Wait for the calls under way and their results. The lane has been told to start no more."""
+    async def finish(self) -> bool:
+        """Wait for the calls under way and their results. False if the lane failed before it committed them."""
         while self._under_way:
             await asyncio.sleep(0.01)
-        await self._ledger.committed()
+        return await self._ledger.committed() or not self._ledger.uncommitted
 
     @property
     def _may_claim(self) -> bool:

@@ -20,7 +20,7 @@ def executor_role(control: Control, targets: dict[str, Target]) -> Role:
     work = {"executor": partial(_serve, control=control, targets=targets, memories=defaultdict(UncommittedResults))}
     if any(target.supports_preflight for target in targets.values()):
         work["preflight"] = partial(preflight.serve, targets=targets)
-    return Role("executor", Topic.APPROVED, work)
+    return Role("executor", Topic.APPROVED, work, makes_calls=True)
 
 
 async def _serve(

@@ -81,7 +81,7 @@ class HangingTransactions:
         """It looks first, because fencing erases how the last transaction ended."""
         if self._epoch is None:
             await self._finish()
-        else:  # several workers may fence this id at once, and a fence would abort a repair, so that comes later
+        else:  # only write down how it ended, since another worker's fence would abort a repair made now
             await self._plan()
         try:
             latest = await self._describe()

@@ -1,9 +1,11 @@
 """Keeps a commit loop running over some lanes. After each failure a new producer takes over from the last."""
 
 import asyncio
+import copy
+import logging
 from collections.abc import Awaitable, Callable, Collection
 
-from aiokafka.errors import NodeNotReadyError
+from aiokafka.errors import KafkaError, NodeNotReadyError, ProducerFenced
 
 from signoff.schemas.errors import UserError
 from signoff.streams.background import cancel, running, uncancelled
@@ -13,6 +15,8 @@ from signoff.streams.runtime.commit_loop import CommitLoop
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.takeover import Place, Takeover
 from signoff.streams.runtime.transactions import Reopen, Transactions
+
+log = logging.getLogger(__name__)
 
 _STOP_WITHIN_SECONDS = 5
 _REST_SECONDS = 2
@@ -49,9 +53,14 @@ class Committer:
             try:
                 await uncancelled(self._commit_with(transactions, takeover))
             except Exception as error:
-                if self.loop:
+                if isinstance(error, ProducerFenced):
+                    log.warning(
+                        "%s was fenced, probably by a partition's new owner; its lanes start again", transactions.id
+                    )
+                    self._fail(Reopen(), ())
+                elif self.loop:
                     self._fail(error, self.loop.lanes_that_wrote_to(transactions.at_fault))
-                elif not isinstance(error, STALE_MEMBER):  # for which the group is about to say what is ours
+                elif not isinstance(error, STALE_MEMBER):  # then a new assignment is on its way
                     self._fail(error, [lane for lane in self._lanes if lane.partition in takeover.blocked_partitions])
                 self.loop = None
                 await asyncio.sleep(0 if self._should_stop else seconds_to_rest(error))
@@ -77,7 +86,9 @@ class Committer:
     def _fail(self, error: Exception, blamed: Collection[Lane]) -> None:
         """All the lanes of a transaction start again, but only those to blame are down."""
         for lane in self._lanes:
-            lane.fail(error if lane in blamed or not blamed else Reopen())
+            own = copy.copy(error) if lane in blamed or not blamed else Reopen()  # or it would gather every traceback
+            own.__cause__ = None if isinstance(error, KafkaError) else error
+            lane.fail(own)
         self._blame({lane.partition for lane in blamed})
 
 

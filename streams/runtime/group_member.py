@@ -124,7 +124,12 @@ class GroupMember:
 
     async def _on_assigned(self, app: Any, assigned: Any = (), /, *_: Any, **__: Any) -> None:
         generation, member_id = app.assignor.joined_as
-        self.assignment = Assignment(generation, member_id, frozenset(tp.partition for tp in assigned))
+        earlier, self.assignment = (
+            self.assignment,
+            Assignment(generation, member_id, frozenset(tp.partition for tp in assigned)),
+        )
+        if earlier.member_id and earlier.partitions != self.assignment.partitions:
+            log.info("this %s now has partitions %s", self._role, sorted(self.assignment.partitions))
         self.is_rebalancing = False
         self._after_rebalance()
 

@@ -37,6 +37,7 @@ class Lane:
         self.cluster, self.role, self.name, self.partition, self.directory = cluster, role, name, partition, directory
         self.may_start = may_start  # clear while partitions change hands, and at shutdown
         self.on_wake: Callable[[Lane], None] = lambda _: None  # set by its commit loop
+        self.finish_calls: Callable[[], Awaitable[bool]] | None = None  # says whether no result is left uncommitted
         self._topic_ids: dict[TopicPartition, str] = {}  # committed with each offset, to notice a recreated topic
         self._failure: asyncio.Future[Exception] | None = None
         self._reset()
@@ -49,7 +50,6 @@ class Lane:
         self.repeats = False
         self.early_inputs: dict[Topic, EarlyInputBuffer] = {}
         self._offsets: dict[TopicPartition, int] = {}
-        self.finish_calls: Callable[[], Awaitable[None]] | None = None
 
     def __str__(self) -> str:
         return f"{self.name}-{self.partition}"

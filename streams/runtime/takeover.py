@@ -150,7 +150,8 @@ async def hangs_of(
 ) -> dict[HangingTransactions, list[Owner]]:
     """One for each id, with its names. An id may have run other roles too, whose topics this user may not read.
 
-    Of the `owners` of a place, oldest first, only the first that is not fenced can have sent offsets there last.
+    `owners` are oldest first. Pending offsets belong to a place's oldest unfenced owner, since a later one would have
+    fenced it before it wrote.
     """
     topics = required | await acl_check.readable(cluster, written_by(role for role in NEEDS if NEEDS[role].lanes))
     first = {owner.place: owner for owner in reversed(owners) if not owner.is_fenced}

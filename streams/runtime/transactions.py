@@ -9,7 +9,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.client import CoordinationType
-from aiokafka.errors import IllegalOperation, KafkaError, ProducerFenced
+from aiokafka.errors import IllegalOperation, KafkaError
 from aiokafka.structs import OffsetAndMetadata
 
 from signoff.schemas.topics import Topic
@@ -83,7 +83,7 @@ class Transactions:
 
     async def await_markers(self) -> None:
         """Wait for the last commit's markers. Until they are written, an abort would drop that commit's records too."""
-        async with asyncio.timeout(COMMIT_DEADLINE_SECONDS):
+        async with deadline("waiting for a commit's markers", COMMIT_DEADLINE_SECONDS):
             with suppress(KafkaError):
                 await self._poll_for_markers()
             while self._unmarked_ends or self._unmarked_inputs:
@@ -97,12 +97,12 @@ class Transactions:
         patches.set_backoff(self.producer, _QUICK_RETRY)
         stall = asyncio.get_running_loop().call_later(_SLOW_AFTER, patches.set_backoff, self.producer, _SLOW_RETRY)
         try:
-            async with asyncio.timeout(COMMIT_DEADLINE_SECONDS):
+            async with deadline("a commit", COMMIT_DEADLINE_SECONDS):
                 yield
-        except (KafkaError, TimeoutError) as error:
+        except KafkaError:
             unanswered = {tp for tp, _, delivery in deliveries if delivery.cancelled() or not delivery.done()}
             refused = {tp for tp, _, delivery in deliveries if tp not in unanswered and delivery.exception()}
-            self.at_fault = set() if isinstance(error, ProducerFenced) else refused or unanswered
+            self.at_fault = refused or unanswered
             raise
         except (IllegalOperation, AssertionError) as error:  # a gate would take these for the fault of a record
             raise patches.why_broken(self.producer) from error

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import secrets
 import socket
 import time
@@ -22,6 +23,8 @@ from signoff.streams.runtime.group_member import Assignment, GroupMember
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.transactions import Reopen, Transactions
 
+log = logging.getLogger(__name__)
+
 DRAIN_SECONDS = 50  # within the group's time for a rebalance
 APART_SECONDS = 60  # for how long a partition commits alone after it has failed a transaction
 
@@ -35,6 +38,7 @@ class Role(NamedTuple):
     topic: Topic
     work: Mapping[str, Work]
     on_added_partitions: Collection[str] = ()
+    makes_calls: bool = False
 
 
 class Worker:
@@ -44,8 +48,8 @@ class Worker:
         self._lanes: dict[Lane, asyncio.Task[None]] = {}
         self.committers: list[Committer] = []  # one, unless partitions commit apart
         self._apart: dict[int, float] = {}  # those partitions, and when each last failed a transaction
-        self._may_start, self._changed, self._cannot_commit = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._is_paused = self._is_ending = False
+        self._may_start, self._changed, self._is_stale = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._is_ending = False
         names = [role.name for role in roles]
         prefix = transactional_id_prefix(self._cluster.kafka, names) + secrets.token_hex(8)
         self._producers = (Transactions(self._cluster, f"{prefix}-{n}", written_by(names)) for n in itertools.count(1))
@@ -65,8 +69,9 @@ class Worker:
                 role.name: stack.enter_context(own_directory(parent / cluster.group(role.name))) for role in self._roles
             }
             name = f"{socket.gethostname()} {self._directories[self._roles[0].name].absolute()}"
-            for role, topic, *_ in self._roles:
-                callbacks = self._pause, self._changed.set
+            for role, topic, *_, makes_calls in self._roles:
+                # A new owner fences at once. Calls may take long to finish, so the other lanes commit meanwhile.
+                callbacks = self._finish_calls if makes_calls else self._stop_committing, self._changed.set
                 self._members[role] = GroupMember(cluster, role, topic, name, self._directories[role], *callbacks)
             async with running(self._end_isolation(), *(each.run() for each in self._members.values())) as tasks:
                 following = tasks.create_task(self._follow_assignments())
@@ -87,25 +92,26 @@ class Worker:
             if assignments != self._assignments():
                 continue
             self._changed.clear()
-            is_rebalancing = any(member.may_lose_partitions for member in self._members.values())
-            if self._is_paused and is_rebalancing:
+            rebalancing = [role for role in self._roles if self._members[role.name].may_lose_partitions]
+            if not all(role.makes_calls for role in rebalancing):  # its assignment is about to come
                 continue
-            self._is_paused = False
-            self._cannot_commit.clear()
+            self._is_stale.clear()
             self._open_lanes(assignments)
             together: dict[int | None, list[Lane]] = {}
             for lane in self._lanes:
                 together.setdefault(lane.partition if lane.partition in self._apart else None, []).append(lane)
             self.committers = [self._committer(lanes, assignments) for lanes in together.values()]
-            if not (self._is_ending or is_rebalancing):
+            if not (self._is_ending or rebalancing):
                 self._may_start.set()
 
     def _assignments(self) -> dict[str, Assignment]:
         return {role: member.assignment for role, member in self._members.items()}
 
-    async def _keep_only(self, is_kept: Callable[[Lane], bool]) -> None:
-        """Stops all commits, and closes the other lanes."""
+    async def _stop_committing(self) -> None:
         await asyncio.gather(*(committer.stop() for committer in self.committers))
+
+    async def _keep_only(self, is_kept: Callable[[Lane], bool]) -> None:
+        await self._stop_committing()
         closed = [lane for lane in self._lanes if not is_kept(lane)]
         await asyncio.gather(*(cancel(self._lanes[lane]) for lane in closed))
         for lane in closed:
@@ -127,13 +133,16 @@ class Worker:
                 try:
                     await kafka_requests.heartbeat(self._cluster.client, group, generation, member_id)
                 except kafka_requests.STALE_MEMBER:
-                    self._cannot_commit.set()
+                    self._is_stale.set()
                     raise
 
         def blame(partitions: set[int]) -> None:
             if partitions and partitions < {lane.partition for lane in lanes}:
+                log.warning(
+                    "a commit failed on partitions %s, which now commit apart from the others", sorted(partitions)
+                )
                 self._changed.set()
-            else:  # there is no other partition here to spare
+            else:  # setting them all apart would spare none
                 partitions &= self._apart.keys()
             self._apart |= dict.fromkeys(partitions, time.monotonic())
 
@@ -144,26 +153,30 @@ class Worker:
             await asyncio.sleep(APART_SECONDS / 4)
             for partition, failed_at in list(self._apart.items()):
                 if time.monotonic() - failed_at > APART_SECONDS:
+                    log.info("partition %d commits with the others again", partition)
                     del self._apart[partition]
                     self._changed.set()
 
-    async def _pause(self) -> None:
-        """Before a rebalance. A new owner of any partition fences at once, so no call or commit may be under way."""
-        await self._finish_calls()
-        self._is_paused = True
-        self._cannot_commit.set()
-        await asyncio.gather(*(committer.stop() for committer in self.committers))
-
     async def _finish_calls(self) -> None:
-        """A worker that is paused, or whose groups have gone on without it, can commit no result and does not wait."""
+        """Start no call, and commit the results of those under way. A worker that its groups have dropped cannot."""
         self._may_start.clear()
 
-        async def finish() -> None:
-            await asyncio.gather(*(lane.finish_calls() for lane in self._lanes if lane.finish_calls))
+        async def finish(lane: Lane) -> None:
+            while lane.finish_calls and not await lane.finish_calls():  # it commits them once it has started again
+                await asyncio.sleep(0.05)
+
+        async def finish_all() -> None:
+            await asyncio.gather(*map(finish, self._lanes))
 
         async with running() as tasks:
-            waits = [tasks.create_task(finish()), tasks.create_task(self._cannot_commit.wait())]
-            await asyncio.wait(waits, timeout=DRAIN_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            waits = [finishing := tasks.create_task(finish_all()), tasks.create_task(self._is_stale.wait())]
+            if not (await asyncio.wait(waits, timeout=1, return_when=asyncio.FIRST_COMPLETED))[0]:
+                log.info(
+                    "waiting up to %d s for the calls under way, which would otherwise end in doubt", DRAIN_SECONDS
+                )
+                await asyncio.wait(waits, timeout=DRAIN_SECONDS - 1, return_when=asyncio.FIRST_COMPLETED)
+            if not finishing.done():
+                log.warning("the results of some calls are not committed, and they may end in doubt")
 
 
 async def _keep_open(lane: Lane, work: Work) -> None:

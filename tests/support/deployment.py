@@ -151,11 +151,11 @@ class Deployment:
         signature = sign_proposal(secret_of(signed_by), value)
         return self.produce(Topic.PROPOSED, value, headers=[(AGENT_SIGNATURE, signature)], **record)
 
-    def produce_action(self, action_type, partition):
+    def produce_action(self, action_type, partition, **fields):
         """A new action whose key belongs on that partition."""
         cluster, keys = Cluster(self.config), (uuid.uuid4().hex for _ in itertools.count())
         key = next(key for key in keys if cluster.partition_for(key.encode()) == partition)
-        return self.produce_proposal({"type": action_type, "idempotency_key": key}, partition=partition)
+        return self.produce_proposal({"type": action_type, "idempotency_key": key} | fields, partition=partition)
 
     def records(self, topic):
         async def read(cluster):

@@ -9,7 +9,13 @@ import aiokafka.producer.sender
 import pytest
 import uvloop
 from aiokafka.consumer import fetcher
-from aiokafka.errors import KafkaConnectionError, KafkaError, MessageSizeTooLargeError, ProducerFenced
+from aiokafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    KafkaTimeoutError,
+    MessageSizeTooLargeError,
+    ProducerFenced,
+)
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.structs import OffsetAndMetadata
 
@@ -170,7 +176,7 @@ def test_a_commit_has_a_deadline_and_backs_off_when_the_broker_is_away(tmp_path,
             broker.__exit__(None, None, None)
             await asyncio.sleep(1)
             monkeypatch.setattr(transactions, "COMMIT_DEADLINE_SECONDS", 2)
-            with pytest.raises(TimeoutError):
+            with pytest.raises(KafkaTimeoutError, match="a commit took over 2 s"):
                 await commit(lane, b"second")
             return lane.transactions.producer._sender._retry_backoff
 

@@ -1,5 +1,7 @@
 """A commit can fail although no executor died. Here a second producer with the worker's id makes it fail."""
 
+import json
+
 import pytest
 
 from signoff.schemas.topics import Topic
@@ -65,3 +67,16 @@ def test_a_worker_whose_name_a_stranger_erases_names_itself_again_and_its_call_g
     eventually(lambda: len(named := owners(gate)) == 1 and named != [erased])
     target.released.set()
     assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
+
+
+def test_a_worker_that_is_stopped_after_a_failed_commit_still_commits_the_call_under_way(gate, target):
+    action, [process] = a_hanging_call(gate, target), gate.processes
+    fence_the_executor(gate)
+    gate.produce_action("unmatched", 0)
+    eventually(lambda: gate.request("GET", "/readyz", None).status == 503)
+    process.popen.terminate()
+    process.until_it_says("for the calls under way")
+    target.released.set()
+    assert process.popen.wait(60) == 0
+    [*_, last] = (record for record in gate.records(Topic.EXECUTIONS) if record.key.startswith(action["id"].encode()))
+    assert json.loads(last.value)["status"] == "executed"

@@ -57,7 +57,7 @@ def test_a_commit_that_stalls_is_reported_and_fails_readyz_until_the_broker_is_b
     eventually(lambda: target.calls[action["id"]] and readiness() == 200)
     with frozen_broker(bootstrap):
         target.released.set()  # so the executor has a result to commit
-        process.until_it_says("lane executor-0 starts again after TimeoutError", seconds=60)
+        process.until_it_says("lane executor-0 starts again after KafkaTimeoutError", seconds=60)
         assert readiness() == 503
     eventually(lambda: readiness() == 200)
     assert (gate.settled(action)["status"], target.calls[action["id"]]) == ("executed", 1)
@@ -138,7 +138,7 @@ def test_a_rebalance_stops_only_the_lane_that_moves_and_faust_fetches_nothing(de
             finally:
                 stopped[name, lane.role, lane.partition] += 1
 
-        roles = [Role(role, topic, {role: restore_for_ever}) for role, topic in INPUTS.items()]
+        roles = [Role(role, topic, {role: restore_for_ever}, (), role == "executor") for role, topic in INPUTS.items()]
         return running(Worker(control, roles, gate.config.data_dir).run())
 
     async def work(cluster):

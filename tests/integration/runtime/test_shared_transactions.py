@@ -1,6 +1,7 @@
 """The lanes of a process commit together, whichever roles it runs."""
 
 import asyncio
+import re
 from collections import Counter
 
 from signoff.cli.wiring import started
@@ -56,3 +57,22 @@ def test_combined_and_separate_workers_share_a_deployment_and_replace_each_other
     combined.stop()
     run_some()
     assert Counter((each["status"], target.calls[each["id"]]) for each in actions) == {("executed", 1): 36}
+
+
+def test_a_slow_call_holds_up_no_gate_while_partitions_change_hands(deploy, target):
+    gate = deploy(POLICY, {"backend": target.connector(timeout="5m")})
+    staying = gate.start()
+    leaving = gate.start("gate", "executor")
+    staying.until_it_says("this executor now has partitions")
+    partition = int(re.findall(r"this executor now has partitions \[(\d)\]", staying.log.read_text())[-1])
+    target.released.clear()
+    before = sum(target.calls.values())
+    gate.produce_action("note", partition, args={"behave": "hang"})
+    eventually(lambda: sum(target.calls.values()) > before)
+    leaving.stop()
+    staying.until_it_says("for the calls under way")
+    for each in (0, 1):
+        gate.produce_action("unmatched", each)
+    eventually(lambda: len(gate.records(Topic.OUTCOMES)) == 2, 30)
+    target.released.set()
+    eventually(lambda: gate.search("status=executed"))
