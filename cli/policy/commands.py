@@ -60,10 +60,11 @@ def explain(proposals: Path, policy_path: Path | None, undoable: bool, config_pa
 @config_option
 @json_option
 def test(file: Path | None, policy_path: Path | None, config_path: Path, as_json: bool) -> None:
-    """Check the policy, and run its `tests`."""
+    """Check the policy, warn of likely mistakes, and run its `tests`."""
     from signoff.processors.policy.examples import run_tests
 
-    loaded = open_policy(file or policy_path, config_path)
+    path = file or policy_path or configured_policy(config_path)
+    loaded = load_and_warn(read_text(path), path)
     results = list(run_tests(loaded, loaded.file.tests))
     for name, verdict, failure in results:
         if as_json:
@@ -126,6 +127,16 @@ def open_policy(path: Path | None, config_path: Path) -> "Policy":
 
     path = path or configured_policy(config_path)
     return load_policy(read_text(path), str(path))
+
+
+def load_and_warn(text: str, path: Path) -> "Policy":
+    from signoff.processors.policy import load_policy
+    from signoff.processors.policy.lint import likely_mistakes
+
+    loaded = load_policy(text, str(path))
+    for warning in likely_mistakes(loaded, text, str(path)):
+        say(*f"Warning: {warning}".split("\n"), err=True)
+    return loaded
 
 
 def configured_policy(config_path: Path) -> Path:

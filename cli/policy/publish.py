@@ -9,7 +9,7 @@ from signoff.cli.api import Api, with_api
 from signoff.cli.files import read_text
 from signoff.cli.options import FILE
 from signoff.cli.output import say, say_json
-from signoff.cli.policy.commands import configured_policy, policy_option
+from signoff.cli.policy.commands import configured_policy, load_and_warn, policy_option
 from signoff.schemas.errors import UserError
 
 
@@ -19,11 +19,10 @@ from signoff.schemas.errors import UserError
 @with_api
 def publish(api: Api, file: Path | None, policy_path: Path | None, as_json: bool) -> None:
     """Put a policy in force on every worker, with no restart. It must load and pass its own tests."""
-    from signoff.processors.policy import load_policy
     from signoff.processors.policy.examples import failed_tests
 
     path = file or policy_path or configured_policy(click.get_current_context().params["config_path"])
-    policy = load_policy(text := read_text(path), str(path))
+    policy = load_and_warn(text := read_text(path), path)
     if failed := failed_tests(policy):
         raise UserError("\n  ".join([f"{path} fails its own tests, so it is not published:", *failed]))
     published = api.post("/v1/policies", text=text, name=path.name)

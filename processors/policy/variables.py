@@ -105,7 +105,7 @@ def _edit(case: Case) -> Json:
 
 
 _MAP = "map<string,dyn>"
-_QUERY_NAMES = ("query", "sql", "statement", "sql_query", "sqlQuery", "sql_statement", "stmt")
+QUERY_NAMES = ("query", "sql", "statement", "sql_query", "sqlQuery", "sql_statement", "stmt")
 
 VARIABLES = {
     "type": Variable("string", lambda case: case.proposal.type),
@@ -130,5 +130,5 @@ VARIABLES = {
     "shell": _parsed(
         ("command",), lambda text, case: shell_facts(text, workspace_of(case.proposal)), lambda: shell_facts("")
     ),
-    "sql": _parsed(_QUERY_NAMES, lambda text, _: sql_facts(text), lambda: sql_facts("")),
+    "sql": _parsed(QUERY_NAMES, lambda text, _: sql_facts(text), lambda: sql_facts("")),
 }

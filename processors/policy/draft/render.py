@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from signoff.processors.findings import mask_secrets
-from signoff.processors.policy.draft.judge import Opinion, judge
+from signoff.processors.policy.draft.judge import judge, judge_reading_query
 from signoff.processors.policy.draft.tools import Tool
+from signoff.processors.policy.draft.words import PARAMETERS, Opinion, split
 from signoff.processors.policy.loading import load_policy
 from signoff.schemas.errors import UserError
 from signoff.schemas.proposal import proposal_from
@@ -31,10 +32,19 @@ _HEADINGS = {
 }
 
 
+class _Reading(NamedTuple):
+    """The rule for the calls of a tool whose SQL only reads."""
+
+    when: str
+    opinion: Opinion
+    args: dict[str, str]  # of such a call
+
+
 class _Entry(NamedTuple):
     tool: Tool
     opinion: Opinion
     pack_rules: list[str]  # those that would keep the tool at this level, were its own rule relaxed
+    reading: _Reading | None
 
 
 def draft_policy(tools: Sequence[Tool]) -> str:
@@ -44,7 +54,7 @@ def draft_policy(tools: Sequence[Tool]) -> str:
         rules = [line for entry in entries if entry.opinion.level == level for line in _rule(entry)]
         lines += [f"  # --- {heading} ---", "", *rules] if rules else []
     lines += ["# `signoff policy test` runs these. When you change a level above, change it here too.", "tests:"]
-    lines += [f"  - {{proposal: {_quoted(_sample(e.tool))}, expect: {e.opinion.level}}}" for e in entries]
+    lines += [f"  - {{proposal: {_quoted(sample)}, expect: {level}}}" for e in entries for sample, level in _tests(e)]
     text = "\n".join(lines) + "\n"
     if len(text) > MAX_DOCUMENT_CHARACTERS:
         raise UserError(f"{len(entries):,} tools are too many for one policy; draft only those that the agents use")
@@ -62,11 +72,39 @@ def _entries(tools: Sequence[Tool]) -> Iterator[_Entry]:
         pack_rules = [rule.id for rule in pack.rules if rule.id in verdict.rules and rule.match.level >= opinion.level]
         if pack_rules and verdict.level > opinion.level:
             opinion = Opinion(verdict.level, f"its name matches {pack_rules[0]}")
-        yield _Entry(tool, opinion, pack_rules if opinion.level > Level.L0 else [])
+        is_held_by_name = bool(verdict.rules) and verdict.level > Level.L2
+        reading = _reading(tool) if len(namesakes) == 1 and not is_held_by_name else None
+        if reading and verdict.rules and verdict.level > reading.opinion.level:
+            reading = reading._replace(opinion=reading.opinion._replace(level=verdict.level))
+        yield _Entry(tool, opinion, pack_rules if opinion.level > Level.L0 else [], reading)
+
+
+def _reading(tool: Tool) -> _Reading | None:
+    """The call may have no other argument than those that say where and how much to read."""
+    if not (judged := judge_reading_query(tool)):
+        return None
+    query, opinion = judged
+    harmless = [name for name in tool.parameters if name.isidentifier() and _is_harmless(name)]
+    if len(query.arguments) == 1:
+        allowed = _quoted(sorted({*query.arguments, *harmless})).replace('"', "'")
+        when = f"has(args.{query.arguments[0]}) && args.all(name, name in {allowed})"
+    else:
+        when = f"size(args) == 1 && ({' || '.join(f'has(args.{name})' for name in query.arguments)})"
+    return _Reading(f"{when} && sql.read_only", opinion, {query.arguments[0]: "SELECT 1"})
+
+
+def _is_harmless(parameter: str) -> bool:
+    return parameter.isascii() and PARAMETERS["of_queries"].issuperset(split(parameter))
+
+
+def _tests(entry: _Entry) -> Iterator[tuple[dict[str, Any], Level]]:
+    yield _sample(entry.tool), entry.opinion.level
+    if entry.reading:
+        yield {"type": entry.tool.name, "args": entry.reading.args}, entry.reading.opinion.level
 
 
 def _rule(entry: _Entry) -> Iterator[str]:
-    tool, (level, why), pack_rules = entry
+    tool, (level, why), pack_rules, reading = entry
     if summary := _summary(tool.description or ""):
         yield f"  # > {summary}"
     if level > Level.L0 and tool.annotations and tool.annotations.read_only:
@@ -76,8 +114,19 @@ def _rule(entry: _Entry) -> Iterator[str]:
     yield f"  - id: {_quoted(f'tool.{tool.name}')}"
     yield f"    action: {_quoted(tool.name)}"
     yield f"    level: {level}"
-    yield f"    reason: {_quoted(f'{why[0].upper()}{why[1:]}.')}"
+    yield f"    reason: {_sentence(why)}"
+    if reading:
+        yield f"  - id: {_quoted(f'sql.{tool.name}')}"
+        yield f"    action: {_quoted(tool.name)}"
+        yield f"    when: {_quoted(reading.when)}"
+        yield f"    level: {reading.opinion.level}"
+        yield f"    overrides: [{_quoted(f'tool.{tool.name}')}]"
+        yield f"    reason: {_sentence(reading.opinion.why)}"
     yield ""
+
+
+def _sentence(why: str) -> str:
+    return _quoted(f"{why[0].upper()}{why[1:]}.")
 
 
 def _summary(description: str) -> str:
