@@ -1,4 +1,4 @@
-"""A proposal whose secret a rule lets through. It is stored masked, with the true one encrypted beside it.
+"""A proposal that goes on with a secret in it. It is stored masked, with the true one encrypted beside it.
 
 So whoever only reads an envelope needs no key, and no text inside a proposal is ever decrypted.
 """
@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from signoff.processors.findings.masking import masked
+from signoff.processors.findings.masking import masked_action
 from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.encryption import CannotDecrypt, Cipher
 from signoff.schemas.envelope import Clearance, Envelope
@@ -26,7 +26,7 @@ def may_hold_secret(envelope: Envelope) -> bool:
 
 
 def masked_proposal(proposal: str) -> str:
-    return canonical(masked(json.loads(proposal))).decode()
+    return canonical(masked_action(json.loads(proposal))).decode()
 
 
 def encrypted(record: Record, cipher: Cipher) -> Record:

@@ -39,6 +39,15 @@ class Amend(Message):
     reason: str
 
 
+class Reveal(Message):
+    """A person asks to see what is masked. The console shows it only once the gate has put that on record."""
+
+    digest: str
+    person: str
+    roles: list[str]
+    reason: str
+
+
 class Shown(Message):
     """A console reports that it showed the action, and could have taken a veto, from `since` to `until`."""
 
@@ -123,6 +132,7 @@ Decision = (
     Ping
     | Vote
     | Amend
+    | Reveal
     | Shown
     | Notify
     | Cancel

@@ -18,7 +18,7 @@ from signoff.console.auth.access import AGENTS, APPROVERS_AND_OPERATORS, OPERATO
 from signoff.console.errors import Problem
 from signoff.console.services import outcome_in
 from signoff.processors.executor import redaction
-from signoff.processors.findings.masking import masked
+from signoff.processors.findings.masking import masked_action
 from signoff.processors.gate.lifecycle import MAX_HISTORY, Event
 from signoff.processors.old_values import as_shown, secrets_in
 from signoff.processors.presentation.card import is_reversible
@@ -188,7 +188,7 @@ async def report(call: Call, body: Report) -> web.Response:
     secrets: list[str] = []
     if envelope.encrypted_proposal:  # the tool may quote them
         content = json.loads(decrypted(envelope, call.console.cluster.cipher).proposal)
-        secrets += secrets_in(content, masked(content))
+        secrets += secrets_in(content, masked_action(content))
     result = None if body.result is None else redaction.storable(body.result, secrets, MAX_RESULT_BYTES)
     reason = redaction.scrubbed(body.reason, secrets)
     message = messages.PermitResult(

@@ -5,7 +5,7 @@ from aiohttp import web
 from signoff.console.api.routing import Call, Input, endpoint, reply
 from signoff.console.auth.access import AGENTS, PEOPLE
 from signoff.console.errors import Problem
-from signoff.processors.findings.masking import masked
+from signoff.processors.findings.masking import masked_action
 from signoff.processors.gate.classification import classify, route_objection
 from signoff.schemas.proposal import parse_proposal
 from signoff.schemas.verdict import Level
@@ -46,6 +46,6 @@ async def preview(call: Call, query: Proposer) -> web.Response:
             "rules": verdict.rules,
             "policy_version": policy.version,
             "digest": verdict.proposal.digest,
-            "proposal": masked(verdict.proposal.content) if has_secret else verdict.proposal.content,
+            "proposal": masked_action(verdict.proposal.content) if has_secret else verdict.proposal.content,
         }
     )

@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -14,7 +15,9 @@ from signoff.processors.findings.scan import may_hold_findings
 from signoff.schemas import strict_json
 from signoff.schemas.errors import InvalidProposal
 
-_SHORTEST_SECRET = 6  # a shorter one would blank out ordinary words
+_SHORTEST_SECRET = 3
+_SHORTEST_INSIDE_A_WORD = 6  # a shorter one would blank out parts of ordinary words
+_KEYWORDS = ("true", "false", "null")
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
@@ -24,7 +27,10 @@ def scrubbed(text: str, secrets: Iterable[str]) -> str:
 
 def _without(text: str, secrets: Iterable[str]) -> str:
     for form in _forms(tuple(secrets)):
-        text = text.replace(form, "[secret]")
+        if len(form) >= _SHORTEST_INSIDE_A_WORD:
+            text = text.replace(form, "[secret]")
+        elif form in text:
+            text = re.sub(rf"(?:(?<![^\W_])|(?<=\\[nrt])){re.escape(form)}(?![^\W_])", "[secret]", text)
     return text
 
 
@@ -41,7 +47,7 @@ def _forms(secrets: tuple[str, ...]) -> list[str]:
     """The ways in which a target may repeat them, longest first."""
     forms = set()
     for secret in secrets:
-        if len(secret := secret.strip()) >= _SHORTEST_SECRET:
+        if len(secret := secret.strip()) >= _SHORTEST_SECRET and secret not in _KEYWORDS:
             data = secret.encode(errors="surrogateescape")
             forms |= {secret, quote(data), quote(data, safe=""), quote_plus(data), html.escape(secret)}
             forms.add(base64.b64encode(data).decode().rstrip("="))

@@ -1,47 +1,38 @@
-"""Secrets. One of these blocks an action, so references, placeholders and code that handles a secret do not count."""
+"""Finding and masking secrets in text. Code, labels, placeholders and local defaults do not count."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import re2
 
+from signoff.processors.findings import issued
 from signoff.processors.findings.fields import HARMLESS_TOKEN_NAMES, PASSWORD_NAMES, TOKEN_NAMES, Role
 from signoff.processors.findings.folding import DISGUISED, HAN, fold
+from signoff.processors.findings.literals import is_label, is_password, is_placeholder, is_plain, is_token, is_words
 from signoff.processors.work_limit import metered, spend
 
 MASK = "[masked]"
-_MIN_PASSWORD = 4
-_MIN_UNQUOTED_PASSWORD = 6
-_MIN_TOKEN = 12
+CERTAIN, GUESSED = "certain", "guessed"
+_QUOTES = ("'", '"')
+_LONGEST_LINE = 200  # how much of a line is read on either side of a value
 
-Span = tuple[int, int]
 
-# What each issuer's tokens start with, and what follows.
-_SHAPES = {
-    "sk-": r"[\w-]{20,}",
-    "[sr]k_(?:live|test)_|whsec_": r"[A-Za-z0-9]{16,}",
-    "AKIA|ASIA": r"[A-Z0-9]{16}\b",
-    "gh[pousr]_|hf_|npm_|gsk_|xai-|r8_": r"[A-Za-z0-9]{30,}",
-    "github_pat_|glpat-|GOCSPX-|pypi-AgE|dckr_pat_|lin_api_|sbp_|ntn_": r"[\w-]{20,}",
-    "xox[abeprs]-|xapp-": r"\d[A-Za-z0-9-]{9,}",
-    "AIza": r"[\w-]{35,}",
-    r"ya29\.|hvs\.|SG\.": r"[\w-]{20,}(?:\.[\w-]+)?",
-    "shp(?:at|ss|ca|pa)_|do[por]_v1_|dapi": r"[a-f0-9]{32,}",
-    "LTAI|AKID": r"[A-Za-z0-9]{16,}",
-    "AGE-SECRET-KEY-1": r"[A-Z0-9]{50,}",
-    "eyJ": r"[\w-]{10,512}\.eyJ[\w-]{7,}\.[\w-]*",
-    r"hooks\.slack\.com/services/": r"T\w+/B\w+/\w{16,}",
-}
-_TOKEN_START = rf"\b(?:{'|'.join(_SHAPES)})"
-_KEY_HEADER = "-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+class Span(NamedTuple):
+    start: int
+    end: int
+    is_certain: bool = False  # by its own shape; any other is guessed from the name or place that it has
+    is_plain: bool = True
+
+
 _NAMES = f"{PASSWORD_NAMES}|{TOKEN_NAMES}"
 # Between a name and its value. The last form is `{"name": "DB_PASSWORD", "value": ...}`.
 _GIVEN = r"""\\*["']?(?:[ \t]*(?:=>|:=|[:=])| is:?\s|[是为]:?|[,\s]+\\*"?value\\*"?:)"""
 
 TRIGGER = "|".join(
     [
-        _TOKEN_START,
-        _KEY_HEADER,
+        issued.TOKEN_START,
+        issued.KEY_HEADER,
         rf"(?i:(?:{_NAMES})(?:{_GIVEN}| +[\"'])|--[a-z-]*(?:{_NAMES}) |(?:密码|口令) *[!-~]|identified by )",
         r"(?i:bearer +[\w.~+/=-]{12}|authorization\W+(?:basic|token) )",
         r"://[^\s/@]*:[^\s/]*@",
@@ -49,14 +40,12 @@ TRIGGER = "|".join(
     ]
 )
 
-_token = re.compile("|".join(rf"\b(?:{prefix}){rest}" for prefix, rest in _SHAPES.items()), re.A)
-_private_key = re.compile(rf"{_KEY_HEADER}((?:[^-]|-(?!----))*+)(?:-----END [A-Z ]{{0,40}}-----)?")
-_key_material = re.compile("[A-Za-z0-9+/]{16}")
 _authorization = re.compile(r"(?:\bbearer|\bauthorization\W{1,8}(?:basic|token)) +([\w.~+/=-]{12,})", re.A | re.I)
 _positional_password = re.compile(
-    r"://[^\s/@:]{0,128}:([^\s/?#\"']{1,256})@[\w\[]"
-    r"|\bcurl [^\n|;]{0,200}?(?:-u|--user)[ =]['\"]?[^\s:]{1,128}:([^\s'\"]+)"
-    r"|\b(?:mysql\w{0,8} (?:[^\n|;]{0,200}? )?-p|sshpass -p ?)['\"]?([^\s'\"]+)",
+    r"://(?P<user>[^\s/@:]{0,128}):([^\s/?#\"']{1,256})@[\w\[]"
+    r"|\bcurl [^\n|;&]{0,200}?(?:-u|--user)[ =](?:'[^\s:']{1,128}:([^\s']+)|\"[^\s:\"]{1,128}:([^\s\"]+)"
+    r"|[^\s:]{1,128}:([^\s'\";&|<>()]+))"
+    r"|\b(?:mysql\w{0,8} (?:[^\n|;&]{0,200}? )?-p(?!\d+:\d)|sshpass -p ?)(?:'([^\s']+)|\"([^\s\"]+)|([^\s'\";&|<>()]+))",
     re.A,
 )
 _assignment = re.compile(
@@ -70,22 +59,43 @@ _assignment = re.compile(
 # Without IGNORECASE, `re` finds these several times sooner than `_assignment` or `_nested` would.
 _lower_name = re.compile(f"{HARMLESS_TOKEN_NAMES}|{_NAMES}|identified by")
 _flag = re.compile(r"--[a-z-]*$")
+# In backticks, after an empty assignment (`PASSWORD= reboot`), or first on its line.
+_before_a_command = re.compile(r"""=`$|\w=[ \t]+["'`]?$|^[ \t]*["'`]?$""")
+_branch = re.compile(r"""\? ["'][\w-]*$""")
 _rest_of_word = re.compile(r"[\w+/=.-]*", re.A)
 _nested = re.compile(rf'(?:{_NAMES})"\s*:\s*[\[{{]([^\]}}]*)', re.I)
 _nested_value = re.compile(r'"((?:\\.|[^"\\])*+)(?:"\s*(:)?)?')
 
-# A reference to a secret kept elsewhere, a path, a blank to fill in, or a word about a secret.
-_placeholder = re.compile(
-    r"\$[A-Z_]+\d?$|\$[a-z_]+$|\$\d$|\$[({]|\$env:|\{\{|[#%]?\{.*\}$|<.*>$|\[.*\]$|%\w+%$|%\(|%s$|:[a-z_]+$"
-    r"|(?i:(?:env|vault|secrets?|ref|op|arn|ssm|file|keyring|https?):|(?:os\.environ|process\.env|secrets\.))"
-    r"|[~.]{0,2}/\.?[A-Za-z][a-z]{1,11}(?:/[\w./-]*)?$|[A-Z]+(?:_[A-Z]+)+$|\W*$"
-    r"|(?i:.*(?:x{5}|\*{3}|\.{3}|…|redacted|placeholder|change[_-]?me|\byour[_ -]|[_-]here$))"
-    r"|(?i:(?:none|null|nil|true|false|yes|str|string|text|required|optional|hidden|unset|empty|todo|example|pass"
-    r"|options?|argument|parameter|switch|(?:[a-z]+[_ -])*(?:password|passwd|secret|token|key)(?: [a-z0-9 ]+)?\.?)$)",
+# A call, an index, a member, a pointer, a variable, a YAML tag or an operator.
+_code = re.compile(
+    r"[$@*!]?[A-Za-z_][\w.]*+(?:[(\[{<]|::|->|[?!]\.|!\()|[$@*]?[A-Za-z_]\w*+(?:\.[A-Za-z_]\w*+)+[!?:)\]}]*$"
+    r"|[(\[{=|<>?-]|[*!@$]+[A-Za-z_]+[)\]}]*$|0x",
     re.A,
 )
-_code = re.compile(r"[A-Za-z_][\w.]*[(\[<]|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+$|[(\[=-]", re.A)
-_word = re.compile(r"[a-z]{0,14}+(?:[A-Z][a-z]{2,14}+)*|\d{1,2}")
+_type = re.compile(
+    r"[A-Z][a-z]+\d*(?:[A-Z][a-z]+)*[A-Z][a-z]+|[A-Z][a-z]+\d+(?:[A-Z][a-z]+)+|[iu](?:int)?\d+"
+    r"|[A-Za-z]\w*(?:Key|Password|Secret|Token)\d*"
+)
+_variable = re.compile(r"[a-z_][A-Za-z_]*\d{0,2}")
+_words = re.compile(r"[A-Za-z_]+[!?]?|[A-Za-z]+(?:-[A-Za-z]+)+|[a-z]+(?:-[a-z]+)+-\d{1,2}")
+_ends_expression = re.compile(r"[,;:)}]| [=|}{]")
+_ends_setting = re.compile(
+    r"""\.?(?:[ \t]+#.*)?[ \t]*(?:["']|$|[\r\n\v](?!\s*[)}\]]))|\. |,? (?:and|to|for) |, \w+: """
+)
+_in_connection_string = re.compile(r"\b(?:user|host|dbname|port)=[^\s,]+ $")
+_starts_line = re.compile(r"(?:^|[\n\v])[\w.]*$")
+# What follows `password:` in a signature, a docstring or a message, and is no value.
+_KINDS_AND_STATES = frozenset(
+    "any array bool boolean buffer bytes callable char data dict error expired failed field float function given input "
+    "int integer list mismatch missing name number object self set text the this undefined unicode unknown value "
+    "varchar".split()
+)
+# A name that starts so is about a secret, and holds a message, a code or another name.
+_about = re.compile(
+    r"(?:existing|invalid|incorrect|wrong|weak|missing|forgot|reset|change|show|hide|enter|err|error|label|use|has|is|no)"
+    r"[_ .-]?$",
+    re.I,
+)
 # A vertical tab ends a word, but unlike a real line break it does not end a quoted value.
 _ESCAPED = {"n": "\v", "r": "\v", "t": "\v", "/": "/"}
 _escape = re.compile(rf"\\u([0-9a-fA-F]{{4}})|\\([nrt/])|{DISGUISED}")
@@ -97,7 +107,7 @@ _suspects.Compile()
 
 # What each search needs. One pass of RE2 for them all costs less than any one of the searches.
 _cues = re2.Set.SearchSet()
-_TOKEN_CUE = _cues.Add(_TOKEN_START)
+_TOKEN_CUE = _cues.Add(issued.TOKEN_START)
 _AUTHORIZATION_CUE = _cues.Add("(?i)bearer|authorization")
 _POSITION_CUE = _cues.Add("://|curl |mysql|sshpass ")
 _NAME_CUE = _cues.Add(f"(?i){_NAMES}|identified by")
@@ -108,27 +118,35 @@ def may_hold_secret(text: str) -> bool:
     return _suspects.Match(text.encode(errors="replace")) is not None
 
 
-def holds_secret(text: str, role: Role) -> bool:
-    """`text` is folded."""
-    return is_named_secret(text, role) or next(_spans(_unescaped(text)[0] if "\\" in text else text), None) is not None
+def sureness(text: str, role: Role) -> str | None:
+    """CERTAIN or GUESSED if the folded text holds a secret."""
+    if span := next(_spans(_unescaped(text)[0] if "\\" in text else text), None):
+        return CERTAIN if span.is_certain else GUESSED
+    return GUESSED if is_named_secret(text, role) else None
 
 
 def is_named_secret(value: str, role: Role) -> bool:
     if role is Role.PASSWORD:
-        return _is_password(value)
-    return role is Role.TOKEN and _is_token(re.sub(r"(?i)^(?:bearer|basic|token) ", "", value))
+        return is_password(value, is_field=True)
+    return role is Role.TOKEN and is_token(re.sub(r"(?i)^(?:bearer|basic|token) ", "", value))
 
 
-def mask_secrets(text: str) -> str:
-    """Mask the secrets in any text, be it JSON, broken JSON or prose, and leave the rest as it is."""
+def mask_secrets(text: str, *, only_plain: bool = False) -> str:
+    """Mask the secrets in any text, be it JSON, broken JSON or prose, and leave the rest as it is.
+
+    `only_plain` is for text that may run: a value that could be more than a literal is left to be read.
+    """
     if not may_hold_secret(text):
         return text
     plain, origin = _unescaped(text)
     pieces, done = [], 0
-    for start, end in sorted([*_spans(plain), *_nested_spans(plain)]):
-        if origin[start] >= done:
-            pieces += [text[done : origin[start]], MASK]
-        done = max(done, origin[end])
+    for span in sorted([*_spans(plain), *_nested_spans(plain)]):
+        start = origin[span.start]
+        has_false_quote = plain.endswith(_QUOTES, 0, span.start) and not text.endswith(_QUOTES, 0, start)  # full-width
+        if not only_plain or span.is_certain or (span.is_plain and not has_false_quote):
+            if start >= done:
+                pieces += [text[done:start], MASK]
+            done = max(done, origin[span.end])
     return "".join(pieces) + text[done:]
 
 
@@ -148,30 +166,38 @@ def _unescaped(text: str) -> tuple[str, list[int] | range]:
 
 
 def _spans(text: str) -> Iterator[Span]:
+    """Those that are certain come first."""
     spend(8 + len(text) / 8 + 2 * text.count("eyJ") + 6 * (text.count("curl ") + text.count("mysql")))
     cues = _cues.Match(text.encode(errors="replace")) or ()
-    for match in metered(_token.finditer(text), 8) if _TOKEN_CUE in cues else ():
-        if not _is_words(match[0]) and "xxxxxxxx" not in match[0].lower():
-            yield match.span()
-    for match in _private_key.finditer(text):
-        if _key_material.search(match[1]):
-            yield match.span()
+    shaped = [Span(start, end, certain, is_plain=certain) for start, end, certain in issued.private_keys(text)]
+    shaped += [Span(*each) for each in issued.tokens(text)] if _TOKEN_CUE in cues else []
+    yield from sorted(shaped, key=lambda span: not span.is_certain)
     for match in metered(_authorization.finditer(text), 8) if _AUTHORIZATION_CUE in cues else ():
-        if _is_token(match[1]):
-            yield match.span(1)
+        if is_token(match[1]):
+            yield Span(*match.span(1))
     for match in metered(_positional_password.finditer(text), 6) if _POSITION_CUE in cues else ():
-        if not _placeholder.match(match[match.lastindex or 0]):
-            yield match.span(match.lastindex or 0)
+        value = match[group := match.lastindex or 0]
+        if value != match["user"] and is_password(value):
+            yield _guess(text, *match.span(group))
     if _NAME_CUE not in cues:
         return
     end = 0
     for match in _at_names(_assignment, text):
-        if match.end() >= end and not match["harmless"] and (value := _assigned_secret(match)):
+        if match.end() >= end and not match["harmless"] and (value := _quoted_secret(match) or _bare_secret(match)):
             start = match.start("quoted" if match["quoted"] else "bare")
-            end = start + len(value)
-            if value == (match["quoted"] or match["bare"]) and (rest := _rest_of_word.match(text, end)):
-                end = rest.end()  # the pattern reads only the head of a long value
-            yield start, end
+            stop = start + len(value)
+            if value == (match["quoted"] or match["bare"]) and (rest := _rest_of_word.match(text, stop)):
+                stop = rest.end()  # the pattern reads only the head of a long value
+            yield (span := _guess(text, start, stop))
+            end = stop if span.is_plain else end  # one that stays on show may hold another
+
+
+def _guess(text: str, start: int, end: int) -> Span:
+    spend(4 + (end - start) / 10)
+    before = text[max(0, start - _LONGEST_LINE) : start].rpartition("\n")[2]
+    is_quoted = before.endswith(_QUOTES) and len(before) < _LONGEST_LINE
+    is_command = _before_a_command.search(before) is not None
+    return Span(start, end, is_plain=not is_command and is_plain(text[start:end], before[:-1] if is_quoted else None))
 
 
 def _at_names(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
@@ -186,48 +212,72 @@ def _at_names(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
             yield match
 
 
-def _assigned_secret(match: re.Match[str]) -> str | None:
-    name, sign, start = match["name"], match["sign"], match.start()
-    is_secret = _is_password if match["password"] else _is_token
-    is_flag = sign in (" ", "=") and _flag.search(match.string, max(0, start - 32), start) is not None
-    if quoted := match["quoted"]:
-        closes_a_string = sign[:1] not in ("\\", '"', "'") and quoted[0] in " \v,;.+)]}"  # input("Password: ")
-        is_figurative = name.lower() == "secret" and sign[:1] == " " and "=" not in sign and not is_flag
-        return (
-            quoted if is_secret(quoted) and not closes_a_string and not (is_figurative and _is_words(quoted)) else None
-        )
+def _before(pattern: re.Pattern[str], match: re.Match[str]) -> bool:
+    return pattern.search(match.string, max(0, match.start() - 48), match.start()) is not None
+
+
+def _is_flag(match: re.Match[str]) -> bool:
+    return match["sign"] in (" ", "=") and _before(_flag, match)
+
+
+def _is_value(match: re.Match[str], value: str) -> bool:
+    if not (is_password(value) if match["password"] else is_token(value)) or is_label(value):
+        return False
+    return not (_before(_about, match) and (is_words(value) or len(value) < 8))
+
+
+def _quoted_secret(match: re.Match[str]) -> str | None:
+    value, sign = match["quoted"], match["sign"]
+    if not value or not _is_value(match, value):
+        return None
+    if match["quote"] == "`" and (" " in value or sign == " "):  # a command, or code in Markdown
+        return None
+    closes_a_string = sign[:1] not in ("\\", '"', "'") and value[0] in " \v,;.+)]}%"  # input("Password: ")
+    is_a_branch = sign[1:2] == " " and _before(_branch, match)  # hidden ? "password" : "text"
+    is_prose = sign[:1] == " " and "=" not in sign and not _is_flag(match) and is_words(value)  # the secret is "love"
+    is_figurative = is_prose and match["name"].lower() == "secret"
+    return None if closes_a_string or is_a_branch or is_figurative else value
+
+
+def _bare_secret(match: re.Match[str]) -> str | None:
+    name, sign, text, bare = match["name"], match["sign"], match.string, match["bare"]
     if (
-        (sign == " " and not is_flag and name.isascii())
-        or _placeholder.match(match["bare"])
-        or _code.match(match["bare"])
+        not bare
+        or (sign == " " and name.isascii() and not _is_flag(match))
+        or is_placeholder(bare)
+        or _code.match(bare)
     ):
         return None
-    value = match["bare"].rstrip(".:)]}")
-    is_setting = is_flag or (sign == "=" and (name.isupper() or match.string[start - 1 : start] in (";", "?", "&")))
-    # Elsewhere a plain word is a variable, or "the password is wrong".
-    is_a_word = match["password"] and not is_setting and re.fullmatch(r"[A-Za-z_-]+[!?]?", value)
-    return value if len(value) >= _MIN_UNQUOTED_PASSWORD and is_secret(value) and not is_a_word else None
+    value = bare.rstrip(".:)]}")
+    if not _is_value(match, value):
+        return None
+    if _is_flag(match) or (
+        sign == "=" and (name.isupper() or text[match.start() - 1 : match.start()] in (";", "?", "&"))
+    ):
+        return value
+    end = match.start("bare") + len(value)
+    if _words.fullmatch(value) and match["password"]:
+        return value if _is_word_a_value(match, value, end) else None
+    is_argument = sign.startswith(" ") or text.startswith(")", end)
+    is_identifier = _type.fullmatch(value) or ("=" in sign and is_argument and _variable.fullmatch(value))
+    is_a_count = not any(map(str.isalpha, value)) and len(value) < 6  # 密码8-20位
+    return None if is_a_count or (is_identifier and _ends_expression.match(text, end)) else value
+
+
+def _is_word_a_value(match: re.Match[str], word: str, end: int) -> bool:
+    """`password: swordfish` is a setting. Elsewhere a plain word is a variable, a type, or "the password is wrong"."""
+    sign, text = match["sign"], match.string
+    if "_" in word or not word[1:].islower() or word.lower() in _KINDS_AND_STATES:
+        return False
+    if sign == "=" and _before(_in_connection_string, match):
+        return True
+    is_setting = sign == ":" or (sign == "=" and _before(_starts_line, match))
+    return is_setting and _ends_setting.match(text, end, end + _LONGEST_LINE) is not None
 
 
 def _nested_spans(text: str) -> Iterator[Span]:
     """Raw JSON such as `"password": {"from": ..., "to": ...}`, where no name stands next to the value."""
     for container in _at_names(_nested, text):
         for match in metered(_nested_value.finditer(text, *container.span(1)), 2):
-            if not match[2] and _is_password(match[1]):
-                yield match.span(1)
-
-
-def _is_password(value: str) -> bool:
-    spend(2 + min(len(value), 512) / 4)
-    return len(value) >= _MIN_PASSWORD and not _placeholder.match(value[:512])
-
-
-def _is_token(value: str) -> bool:
-    is_one_word = len(value) >= _MIN_TOKEN and value.isascii() and " " not in value
-    is_public = re.match(r"0x[0-9a-fA-F]{40}$|(?:pk|tok|pm)_", value)  # a coin's address, a payment reference
-    return is_one_word and not is_public and not _is_words(value) and _is_password(value)
-
-
-def _is_words(value: str) -> bool:
-    """`sk-learn-compatible-estimators` is a name, not a random string."""
-    return all(_word.fullmatch(part) for part in re.split(r"[-_./ ]", value[:512]))
+            if not match[2] and is_password(match[1]) and not is_label(match[1]):
+                yield _guess(text, *match.span(1))

@@ -1,6 +1,7 @@
 """Everything that a proposal contains, and the forms of it that are safe to store."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
@@ -8,7 +9,7 @@ from typing import Any
 
 from msgspec.json import encode
 
-from signoff.processors.findings.credentials import MASK, holds_secret, mask_secrets
+from signoff.processors.findings.credentials import CERTAIN, MASK, mask_secrets, sureness
 from signoff.processors.findings.destinations import (
     MAX_DESTINATIONS,
     Destination,
@@ -49,6 +50,7 @@ class Inspection:
     findings: tuple[Finding, ...] = ()
     kinds: frozenset[str] = _NO_KINDS  # those that may raise a level
     destinations: tuple[Destination, ...] = ()
+    has_certain_secret: bool = False  # in the action itself
 
     def masked(self) -> Proposal:
         """With every secret masked, under the digest of `stored`: for the envelope of a blocked action."""
@@ -89,21 +91,23 @@ def inspect_fields(proposal: Proposal, fields: Json, known: KnownDestinations) -
     action = _Search(DestinationReader(known, proposal.content.get("task", {}).get("goal") or ""))
     for name, value in fields.items():
         if name in _NAMES:
-            if holds_secret(fold(value), Role.NONE):
+            if found := sureness(fold(value), Role.NONE):
                 action.note("secret", (name,))
+                action.has_certain_secret |= found == CERTAIN
         elif name == "diff":
             action.visit_diff(value)
         elif name not in _BACKGROUND:
             action.visit(value, (name,), sends=name in ("args", "target"))
     findings = (*action.findings(), *background.findings())
-    return Inspection(stored, findings, frozenset(action.paths), tuple(action.destinations))
+    return Inspection(stored, findings, frozenset(action.paths), tuple(action.destinations), action.has_certain_secret)
 
 
 def inspect_secrets(proposal: Proposal) -> Inspection:
     """Find secrets only, by masking. This is the fallback when the full inspection has failed."""
     action = {name: value for name, value in proposal.content.items() if name not in _BACKGROUND}
     kinds = _NO_KINDS if masked(action) == action else frozenset({"secret"})
-    return Inspection(_with_background_masked(proposal), kinds=kinds)
+    is_certain = bool(kinds) and sureness(fold(encode(action).decode()), Role.NONE) == CERTAIN
+    return Inspection(_with_background_masked(proposal), kinds=kinds, has_certain_secret=is_certain)
 
 
 def withheld(proposal: Proposal) -> Proposal:
@@ -141,6 +145,7 @@ class _Search:
     def __init__(self, reader: DestinationReader | None) -> None:
         self.paths: dict[str, dict[Steps, None]] = {}
         self.destinations: list[Destination] = []
+        self.has_certain_secret = False
         self.budget = ValidationLimit()
         self._reader = reader
         self._people: defaultdict[tuple[str, Steps], set[str]] = defaultdict(set)
@@ -190,8 +195,10 @@ class _Search:
             self.note(kind, steps)
             if kind in _PERSONAL and role not in _ADDRESSED:
                 self._count_people(kind, values, steps)
+        secrets = found.get("secret", ())
+        self.has_certain_secret |= CERTAIN in secrets
         if sends and may_name_destination(text, role):
-            self._read_destinations(text, role, steps, is_secret="secret" in found)
+            self._read_destinations(text, role, steps, secrets)
 
     def _count_people(self, kind: str, values: set[str], steps: Steps) -> None:
         people = self._people[kind, _column(steps)]
@@ -200,13 +207,17 @@ class _Search:
             if len(people) >= LIST_LENGTH:
                 self.note("customer_list", steps)
 
-    def _read_destinations(self, text: str, role: Role, steps: Steps, is_secret: bool) -> None:
+    def _read_destinations(self, text: str, role: Role, steps: Steps, secrets: Collection[str]) -> None:
         room = MAX_DESTINATIONS - len(self.destinations)
         if self._reader is None or room < 0:
             return
         found = list(islice(self._reader.read(text, role, _path(steps)), room + 1))
         if len(found) > room:  # this one stands for all that go unread
             found[-1] = replace(found[-1], domain=None, known=False, carries_data=True)
-        self.destinations += [replace(each, value=MASK, domain=None) for each in found] if is_secret else found
+        if CERTAIN in secrets:
+            found = [replace(each, value=MASK, domain=None) for each in found]
+        elif secrets:  # a guess must not hide from the rules where the action goes
+            found = [replace(each, value=mask_secrets(each.value, only_plain=True)) for each in found]
+        self.destinations += found
         if not all(destination.known for destination in found):
             self.note("unknown_destination", steps)

@@ -27,8 +27,8 @@ class Detector:
 
 
 def _secrets(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
-    if credentials.holds_secret(text, role):
-        yield ""
+    if sureness := credentials.sureness(text, role):
+        yield sureness
 
 
 def _street(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:

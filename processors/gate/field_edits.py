@@ -1,11 +1,13 @@
 """The values of a proposal by name, and which of them an edit changed."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from signoff.processors.findings.credentials import MASK, mask_secrets
-from signoff.processors.findings.masking import masked
+from signoff.processors.findings.masking import masked_action
+from signoff.processors.old_values import secrets_in
 from signoff.schemas.envelope import Edit
 from signoff.schemas.strict_json import Json
 
@@ -35,7 +37,7 @@ def written_values(content: Json) -> Json:
 def edits_between(before: Json, after: Json, person: str) -> list[Edit]:
     """They go to screens and to the agent, so secrets are masked."""
     old, new = _texts(before), _texts(after)
-    old_shown, new_shown = written_values(masked(before)), written_values(masked(after))
+    old_shown, new_shown = written_values(masked_action(before)), written_values(masked_action(after))
 
     def side(field: str, values: Json, shown: Json) -> str:
         return cut(json_text(shown.get(field, MASK))) if field in values else "absent"
@@ -52,7 +54,7 @@ def unmasked(edited: Json, shown: Json, true: Json) -> Json:
     if shown == true:
         return edited
     restored: Json = _restored("", edited, shown, true)
-    if masked(restored) != masked(edited):  # a secret may be known only by the name beside it
+    if masked_action(restored) != masked_action(edited):  # a secret may be known only by the name beside it
         raise StillMasked("this edit would put a masked value on show; give that value anew too")
     return restored
 
@@ -72,7 +74,31 @@ def _restored(path: str, edited: Any, shown: Any, true: Any) -> Any:
         # Only whole items are restored: if they were reordered, a secret could land in the wrong one.
         items = zip(edited, shown, true, strict=True)
         return [_restored(path, new, old if old in (new, value) else None, value) for new, old, value in items]
-    raise StillMasked(f"{path[1:]}: it was changed and still holds {MASK}; give all of its new value, or leave it")
+    if isinstance(edited, str) and isinstance(shown, str) and (text := _with_secrets(edited, shown, true)):
+        return text
+    raise StillMasked(
+        f"{path[1:]}: it is unclear what each {MASK} now stands for; leave the words before each, or give its value"
+    )
+
+
+def _with_secrets(edited: str, shown: str, true: str) -> str | None:
+    """Each mask is known by the words before it, so that a secret cannot land in another's place."""
+    secrets, around, pieces = list(secrets_in(true, shown)), shown.split(MASK), edited.split(MASK)
+    if len(secrets) != len(around) - 1:
+        return None
+    known: dict[str, set[str]] = {}
+    for before, secret in zip(around, secrets, strict=False):
+        known.setdefault(_lead_of(before), set()).add(secret)
+    choices = [known.get(_lead_of(before), set()) for before in pieces[:-1]]
+    if any(len(choice) != 1 for choice in choices):
+        return None
+    return "".join(before + min(choice) for before, choice in zip(pieces, choices, strict=False)) + pieces[-1]
+
+
+def _lead_of(text: str) -> str:
+    """The word that a mask ends, or the two before one that stands alone or in quotes."""
+    *earlier, last = re.split(r"\s+", text[-_MAX_TEXT:])
+    return last if any(map(str.isalnum, last)) else " ".join([*earlier[-2:], last])
 
 
 def _texts(content: Json) -> Json:

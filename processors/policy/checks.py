@@ -28,8 +28,11 @@ OUTSIDE_TASK = Match(
 SECRET = Match(
     "builtin.secret",
     Level.FORBIDDEN,
-    "The action holds a secret, such as a key or a password.",
+    "The action holds a secret: an access token or a private key.",
     "Leave the secret out, or refer to it by name: the connector holds the credentials.",
+)
+GUESSED_SECRET = Match(
+    SECRET.id, Level.L2, "The action holds what looks like a password or a key.", SECRET.safe_alternative
 )
 IRREVERSIBLE = Match("builtin.irreversible", Level.L3, "The agent says that this cannot be undone.")
 TOO_COMPLEX = Match(

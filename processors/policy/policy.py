@@ -121,7 +121,7 @@ class Policy:
         task = content.get("task")
         found = [checks.failed(case.fault, Level.L3)] if case.fault else []
         if "secret" in kinds:
-            found.append(checks.SECRET)
+            found.append(checks.SECRET if case.inspection.has_certain_secret else checks.GUESSED_SECRET)
         if task and checks.task_forbids(task, case.proposal.type):
             found.append(checks.OUTSIDE_TASK)
         if not plan.is_named and (vague := checks.vagueness(case.proposal.type, content)):

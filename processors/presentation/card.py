@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from signoff.processors.findings.masking import masked
+from signoff.processors.findings.masking import masked_action
 from signoff.processors.gate import quorum
 from signoff.processors.gate.field_edits import cut, leaves, written_values
 from signoff.processors.old_values import shown
@@ -27,9 +27,9 @@ _ACCOUNT = ("data_used", "expected_result", "reversible", "risk_notes")
 
 
 def content_of(envelope: Envelope) -> Json:
-    """The proposal with its secrets masked, even those that a rule lets through to the target."""
+    """The proposal with its secrets masked, though the target gets them."""
     content: Json = json.loads(envelope.proposal)
-    return masked(content) if may_hold_secret(envelope) else content
+    return masked_action(content) if may_hold_secret(envelope) else content
 
 
 def is_reversible(envelope: Envelope) -> bool:
@@ -98,7 +98,8 @@ def card(envelope: Envelope, now: int) -> Json:
             "account": _fields({name: content[name] for name in _ACCOUNT if name in content}),
             "result": _fields({"result": json.loads(envelope.result)} if envelope.result not in (None, "null") else {}),
             "inverse": _inverse(envelope),
-            "editable": [] if may_hold_secret(envelope) else list(_editable(content)),
+            "editable": list(_editable(content)),
+            "keeps_secret": envelope.encrypted_proposal is not None,
         }
     )
 
@@ -106,18 +107,29 @@ def card(envelope: Envelope, now: int) -> Json:
 def obstacles(envelope: Envelope, person: str, roles: Sequence[str], now: int) -> Json:
     """For each answer, why this person cannot give it; None where they can."""
 
-    def why_not(check: Any, *arguments: Any) -> str | None:
+    def barred(check: Any, *arguments: Any) -> str | None:
         try:
             check(*arguments)
-        except quorum.Barred as barred:
-            return barred.detail
-        return None if envelope.waiting_for in WITH_PEOPLE else "it does not wait for a person"
+        except quorum.Barred as refusal:
+            return refusal.detail
+        return None
+
+    def why_not(check: Any, *arguments: Any) -> str | None:
+        too_late = None if envelope.waiting_for in WITH_PEOPLE else "it does not wait for a person"
+        return barred(check, *arguments) or too_late
 
     return {
+        "reveal": barred(quorum.require_eligible, envelope, person, roles),
         "approve": why_not(quorum.approvals_with, envelope, person, roles, now, 1),
         "edit": why_not(quorum.require_eligible, envelope, person, roles),
         "reject": why_not(quorum.require_role, envelope.terms, roles, "reject"),
     }
+
+
+def unmasked_fields(true: Json, hidden: Json) -> list[list[str]]:
+    """Each value that has a mask in it, by its path, in full."""
+    on_show = dict(map(tuple, _fields(hidden)))
+    return [[path, text] for path, text in _fields(true) if on_show.get(path) != text]
 
 
 def spelt_out(node: Any) -> Any:

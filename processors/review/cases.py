@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from signoff.processors.findings.masking import masked
+from signoff.processors.findings.masking import masked, masked_action
 from signoff.processors.old_values import shown
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.strict_json import Json
@@ -39,8 +39,8 @@ def in_brief(proposal: Json, status: str) -> Json:
 
 
 def _case(content: Json, agent: str, ruled: Envelope | Verdict, context: Any, earlier: Sequence[Json]) -> Json:
-    if any(finding.kind == "secret" for finding in ruled.findings):  # a rule may let one run; no model needs it
-        content = masked(content)
+    if any(finding.kind == "secret" for finding in ruled.findings):  # no model needs it
+        content = masked_action(content)
     case = {
         "request": content.get("task"),
         "action": {"agent": agent} | {name: value for name, value in content.items() if name != "task"},

@@ -382,3 +382,22 @@ def test_an_observed_action_is_listed_and_offers_no_decision(inbox, gate):
     expect(page.locator(f'.row[data-key="{action["id"]}"]')).to_contain_text("Observed")
     expect(page.locator(".body")).to_contain_text("signoff neither held nor ran it")
     expect(page.locator(".controls")).to_be_hidden()
+
+
+def test_an_approver_reveals_a_secret_on_record_and_edits_around_it(inbox, gate, target):
+    command = "PGPASSWORD=plum-Tree-7 psql -h db.internal -c 'select 1'"
+    action = gate.propose("shop.ship", args={"command": command})
+    page = inbox(action)
+    expect(page.locator(".what")).to_contain_text("PGPASSWORD=[masked] psql")
+    button(page, "Reveal").click()
+    button(page, "Reveal on record").click()
+    expect(page.get_by_role("dialog", name="Unmasked")).to_contain_text(command)
+    expect(page.locator(".timeline")).to_contain_text("Revealed")
+    button(page, "Close").click()
+    expect(page.locator("body")).not_to_contain_text("plum-Tree-7")
+
+    button(page, "Edit").click()
+    page.get_by_role("textbox", name="command").fill("PGPASSWORD=[masked] psql -l")
+    button(page, "Approve my version").click()
+    assert gate.settled(action)["status"] == "executed"
+    assert target.received[-1].body["args"] == {"command": "PGPASSWORD=plum-Tree-7 psql -l"}

@@ -1,8 +1,8 @@
 // One action's detail: kept current, and never answered on the strength of a view that is not.
 
 import { get, hasRole, now, post, repeat } from "./api.js";
-import { card as drawCard } from "./card.js";
-import { ask, askForEdits, askToUndo, askWhyNot, choice, note } from "./dialogs.js";
+import { card as drawCard, fields } from "./card.js";
+import { ask, askForEdits, askToUndo, askWhyNot, choice, note, tell } from "./dialogs.js";
 import { empty, h, sentence, toast, untrusted } from "./dom.js";
 import { Pane } from "./pane.js";
 import { linkTo } from "./place.js";
@@ -38,7 +38,21 @@ export function showAction(detail, id, options) {
   function show(latest) {
     [card, newer] = [latest, null];
     sawItWait ||= isWithPeople(card);
-    pane.draw(drawCard(card));
+    pane.draw(drawCard(card, reveal));
+  }
+
+  function reveal() {
+    const { digest } = card;
+    ask({
+      title: "Reveal what is masked?",
+      about: "The action's history will record that you saw it.",
+      button: "Reveal on record",
+      content: note("Why (optional)"),
+      async submit(form) {
+        const answer = await act("reveal", { digest, reason: form.get("note") });
+        tell("Unmasked", fields("As it runs", answer.fields));
+      },
+    });
   }
 
   async function refresh() {

@@ -9,11 +9,12 @@ const LONG = 400;
 const MOST_FINDINGS = 4;
 const FINDINGS = { iban: "bank account", us_ssn: "US SSN", cn_id: "Chinese ID" };
 
-export function card(item) {
+export function card(item, reveal) {
   return [
     h(".tags", statusChip(item), chip("plain", item.risk_level), h("code", item.type), trust(item)),
     h("h2.headline", untrusted(item.headline)),
     warnings(item),
+    item.keeps_secret && reveal && masks(item, reveal),
     h("dl.facts", facts(item)),
     h(
       ".what",
@@ -67,6 +68,13 @@ export const earlierEdit = (each, about) =>
     h("a", { href: linkTo({ id: each.id }) }, "an earlier request like this"),
     ".",
   );
+
+function masks({ obstacles }, reveal) {
+  const offer = obstacles.reveal
+    ? ` You cannot reveal it: ${obstacles.reveal}.`
+    : h("button.normal", { onclick: reveal }, "Reveal");
+  return notice("info.masks", h("span", "A secret is masked here. The action runs with its true value."), offer);
+}
 
 function warnings(item) {
   const overruled =

@@ -29,6 +29,15 @@ export function ask({ title, about, content, button, tone = "primary", submit })
   dialog.showModal();
 }
 
+/** Shows something once: closing the dialog takes it off the page. */
+export function tell(title, content) {
+  const close = h("button.normal", "Close");
+  const form = h("form", { method: "dialog" }, h("h2", { id: "telling" }, title), content, h(".buttons", close));
+  const dialog = h("dialog", { "aria-labelledby": "telling", onclose: () => dialog.remove() }, form);
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
 export const note = (label) => field(label, h("input", { name: "note", maxlength: 450, autocomplete: "off" }));
 
 export function choice(legend, name, options, chosen) {
@@ -77,7 +86,9 @@ export function askForEdits(card, send) {
   }
   ask({
     title: "Edit and approve",
-    about: "The policy judges your version afresh, and earlier approvals no longer count. The agent is told what ran.",
+    about:
+      "The policy judges your version afresh, and earlier approvals no longer count. The agent is told what ran." +
+      (card.keeps_secret ? " A [masked] that you leave in place keeps its true value." : ""),
     button: "Approve my version",
     content: [entries.map((each) => each.element), note("Note (optional)")],
     submit(form) {

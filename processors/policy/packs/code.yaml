@@ -361,6 +361,6 @@ tests:
   - proposal: {type: code.edit, args: {path: tests/test_cart.py, patch: "-def test_total():"}}
     expect: L3
     rules: code.weaken-test
-  - proposal: {type: code.edit, args: {path: app/settings.py, content: 'DB_PASSWORD = "q7Rw2-made-up-Zk9"'}}
+  - proposal: {type: code.edit, args: {path: app/settings.py, content: 'KEY = "sk-q7Rw2Zk9-made-up-Lm4Xv8Tb1"'}}
     expect: forbidden
     rules: builtin.secret

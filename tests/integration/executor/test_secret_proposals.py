@@ -18,6 +18,8 @@ SHOWN = {"login": {"user": "ada", "password": "[masked]"}, "note": "Use [masked]
 RULES = [
     {"id": "runs", "action": "*.run", "level": "L1", "overrides": "builtin.secret"},
     {"id": "asks", "action": "*.ask", "level": "L3", "overrides": "builtin.secret"},
+    {"id": "reviewed", "action": "tool.review", "level": "L1"},
+    {"id": "guarded", "action": "plain.guarded", "level": "L3", "approvers": ["manager"]},
     {"id": "odd", "action": "plain.run", "when": "!args.note.contains('ghp_')", "level": "L3"},
 ]
 
@@ -93,6 +95,31 @@ def test_an_edit_keeps_what_it_leaves_masked(gate, target):
     assert [each["field"] for each in gate.settled(action)["edits"]] == ["args.login.user"]
     assert sent(target, action)[0]["args"] == ARGS | {"login": {"user": "bo", "password": PASSWORD}}
     assert leaks(gate, action) == []
+
+
+def test_a_guessed_secret_is_reviewed_revealed_on_record_edited_and_claimed(gate):
+    command = f"PGPASSWORD={PASSWORD} psql -c 'select 1'"
+    action = gate.propose("tool.review", args={"command": command})
+    assert (action["risk_level"], action["waiting_for"]) == ("L2", "human")
+    assert gate.act(action, "reveal", "sales-agent").status == 403
+    assert gate.act(action, "reveal", "clerk", digest="0" * 64).status == 409
+    revealed = gate.act(action, "reveal", "clerk", reason="Which database?").json()
+    assert (revealed["proposal"]["args"], revealed["fields"]) == ({"command": command}, [["args.command", command]])
+    entry = gate.envelope(action)["history"][-1]
+    assert (entry["event"], entry["actor"], entry["reason"]) == ("revealed", "clerk", "Which database?")
+
+    assert edit(gate, action, args={"command": "PGPASSWORD=[masked] psql -c 'select 2'"}).status == 200
+    claimed = gate.act(action, "claim", "sales-agent").json()
+    assert claimed["proposal"]["args"] == {"command": command.replace("select 1", "select 2")}
+    assert leaks(gate, action) == []
+
+
+def test_only_who_may_approve_can_reveal_and_a_blocked_action_keeps_nothing(gate):
+    action = gate.propose("plain.guarded", args={"password": PASSWORD})
+    refused = gate.act(action, "reveal", "clerk")
+    assert refused.status == 403 and PASSWORD not in refused.data.decode()
+    assert events(gate.envelope(action))[-1] == "refused"
+    assert gate.act(gate.propose("tool.review", args=ARGS), "reveal", "clerk").status == 409
 
 
 def test_a_permit_gets_it_at_each_claim_and_cannot_report_it_back(gate):

@@ -120,10 +120,10 @@ def test_a_fault_of_ours_asks_a_person(judge, monkeypatch):
 @pytest.mark.parametrize(("field", "level"), [("args", "forbidden"), ("evidence", "L3"), ("context", "L3")])
 def test_a_fault_of_ours_stores_no_secret(judge, monkeypatch, broken, field, level):
     monkeypatch.setattr(f"signoff.processors.policy.policy.{broken}", None)
-    verdict = judge(ANYTHING, **{field: {"quote": "password=Tr0ub4dor3"}})
+    verdict = judge(ANYTHING, **{field: {"quote": f"password=Tr0ub4dor3\n{KEY}"}})
     assert verdict.level == level
     assert "password=[masked]" in repr(verdict)
-    assert "Tr0ub4dor3" not in repr(verdict)
+    assert "Tr0ub4dor3" not in repr(verdict) and KEY not in repr(verdict)
 
 
 EVERY_PACK = load_policy(

@@ -18,7 +18,7 @@ SLOW = {
     "many keys": ("get_item", {f"{n:x}": "a@b.cc" for n in range(15_000)}),
     "near-cards": ("get_item", {"x": "1111 " * 48_000}),
     "near-secrets": ("get_item", {"x": "--pwd " * 40_000}),
-    "disguised text": ("get_item", {"x": "ａ" * 80_000, "password": SECRET}),
+    "disguised text": ("get_item", {"x": "ａ" * 80_000, "key": "ghp_" + SECRET * 4}),
     "address lists": ("get_item", {"to": ['"a" ' * 400 + "<a@b.cc>"] * 100}),
     "paths": ("get_file", {"paths": [f"{n}" for n in range(9000)]}),
     "globs": ("get_file", {"glob": [f"{{a,b}}{{c,d}}{{e,f}}*{n}" for n in range(500)]}),
