@@ -75,6 +75,11 @@ class _Section(BaseModel):
             raise ValueError("has no value; give it one (an empty list is []), or leave the key out")
         return value
 
+    @field_validator("level", "expect", mode="before", check_fields=False)
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return next((level for level in Level if level.lower() == str(value).lower()), value)
+
 
 class Selector(_Section):
     """Which actions are meant, by name and agent alone. All that is given must hold."""

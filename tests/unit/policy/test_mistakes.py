@@ -38,7 +38,6 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n
         (RULE + "    veto: 1h", "2:5", "needs `level: L3`"),
         (RULE + "    require: [evidnce]", "4:15", "Did you mean `evidence`?"),
         (RULE + "    action: a, b", "4:13", "use a list"),
-        ("rules:\n  - {level: l3}", "2:13", "Did you mean `L3`?"),
         ("rules:\n  - {action: a}", "2:5", "`level` is missing"),
         (RULE + "    approvers: [billing]", "4:16", "a rule with no `level`"),
         (RULE + "    approvers: []", "4:16", "cannot apply at level L1"),
