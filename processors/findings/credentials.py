@@ -45,7 +45,8 @@ _positional_password = re.compile(
     r"://(?P<user>[^\s/@:]{0,128}):([^\s/?#\"']{1,256})@[\w\[]"
     r"|\bcurl [^\n|;&]{0,200}?(?:-u|--user)[ =](?:'[^\s:']{1,128}:([^\s']+)|\"[^\s:\"]{1,128}:([^\s\"]+)"
     r"|[^\s:]{1,128}:([^\s'\";&|<>()]+))"
-    r"|\b(?:mysql\w{0,8} (?:[^\n|;&]{0,200}? )?-p(?!\d+:\d)|sshpass -p ?)(?:'([^\s']+)|\"([^\s\"]+)|([^\s'\";&|<>()]+))",
+    r"|\b(?:mysql\w{0,8} (?:[^\n|;&]{0,200}? )?-p(?!\d+:\d)|sshpass -p ?)"
+    r"(?:'([^\s']+)|\"([^\s\"]+)|([^\s'\";&|<>()]+))",
     re.A,
 )
 _assignment = re.compile(
@@ -83,12 +84,13 @@ _ends_setting = re.compile(
     r"""\.?(?:[ \t]+#.*)?[ \t]*(?:["']|$|[\r\n\v](?!\s*[)}\]]))|\. |,? (?:and|to|for) |, \w+: """
 )
 _in_connection_string = re.compile(r"\b(?:user|host|dbname|port)=[^\s,]+ $")
-_starts_line = re.compile(r"(?:^|[\n\v])[\w.]*$")
+_starts_line = re.compile(r"(?:^|[\n\v])[ \t-]*[\w.]*$")
+_topic = re.compile(r"-|(?:ion|ing|ed|ment|ity|ness|th|s)$")  # "Fix password: validation"
 # What follows `password:` in a signature, a docstring or a message, and is no value.
-_KINDS_AND_STATES = frozenset(
-    "any array bool boolean buffer bytes callable char data dict error expired failed field float function given input "
-    "int integer list mismatch missing name number object self set text the this undefined unicode unknown value "
-    "varchar".split()
+_kind_or_state = re.compile(
+    "any|array|bool|boolean|buffer|bytes|callable|char|data|dict|error|expired|failed|field|float|function|given|input"
+    "|int|integer|list|mismatch|missing|name|number|object|self|set|the|this|undefined|unicode|unknown|value|varchar",
+    re.I,
 )
 # A name that starts so is about a secret, and holds a message, a code or another name.
 _about = re.compile(
@@ -119,9 +121,9 @@ def may_hold_secret(text: str) -> bool:
 
 
 def sureness(text: str, role: Role) -> str | None:
-    """CERTAIN or GUESSED if the folded text holds a secret."""
-    if span := next(_spans(_unescaped(text)[0] if "\\" in text else text), None):
-        return CERTAIN if span.is_certain else GUESSED
+    """CERTAIN or GUESSED if the folded text holds a secret. All are read, so the bound on work covers masking too."""
+    if spans := list(_spans(_unescaped(text)[0] if "\\" in text else text)):
+        return CERTAIN if any(span.is_certain for span in spans) else GUESSED
     return GUESSED if is_named_secret(text, role) else None
 
 
@@ -166,12 +168,12 @@ def _unescaped(text: str) -> tuple[str, list[int] | range]:
 
 
 def _spans(text: str) -> Iterator[Span]:
-    """Those that are certain come first."""
     spend(8 + len(text) / 8 + 2 * text.count("eyJ") + 6 * (text.count("curl ") + text.count("mysql")))
     cues = _cues.Match(text.encode(errors="replace")) or ()
-    shaped = [Span(start, end, certain, is_plain=certain) for start, end, certain in issued.private_keys(text)]
-    shaped += [Span(*each) for each in issued.tokens(text)] if _TOKEN_CUE in cues else []
-    yield from sorted(shaped, key=lambda span: not span.is_certain)
+    for start, end, is_certain in issued.private_keys(text):
+        yield Span(start, end, is_certain, is_plain=is_certain)
+    for start, end, is_certain in issued.tokens(text) if _TOKEN_CUE in cues else ():
+        yield Span(start, end, is_certain)
     for match in metered(_authorization.finditer(text), 8) if _AUTHORIZATION_CUE in cues else ():
         if is_token(match[1]):
             yield Span(*match.span(1))
@@ -267,11 +269,15 @@ def _bare_secret(match: re.Match[str]) -> str | None:
 def _is_word_a_value(match: re.Match[str], word: str, end: int) -> bool:
     """`password: swordfish` is a setting. Elsewhere a plain word is a variable, a type, or "the password is wrong"."""
     sign, text = match["sign"], match.string
-    if "_" in word or not word[1:].islower() or word.lower() in _KINDS_AND_STATES:
+    if "_" in word or not word[1:].islower() or _kind_or_state.fullmatch(word):
         return False
     if sign == "=" and _before(_in_connection_string, match):
         return True
-    is_setting = sign == ":" or (sign == "=" and _before(_starts_line, match))
+    is_exact = match["name"].lower() not in ("pwd", "secret")  # these also name a folder, or a stored secret
+    if _before(_starts_line, match):
+        is_setting = sign in (":", "=") and (is_exact or "-" not in word)
+    else:
+        is_setting = sign == ":" and is_exact and not _topic.search(word)
     return is_setting and _ends_setting.match(text, end, end + _LONGEST_LINE) is not None
 
 

@@ -37,7 +37,7 @@ _word = re.compile(r"[a-z]{0,14}+(?:[A-Z][a-z]{2,14}+)*|\d{1,2}")
 _public = re.compile(r"0x[0-9a-fA-F]{40}$|(?:pk|tok|pm)_")  # a coin's address, a payment reference
 
 _substitution = re.compile(r"\$\(.*\)|`.*`", re.S)
-_never_plain = re.compile(r"""[\s"'`]|\$[({]|\{.*[,(].*\}|\.\./""")
+_never_plain = re.compile(r"""[\s"'`]|\$(?:[({]|IFS)|\{.*[,(].*\}|\.\./""")
 _operator = re.compile(r"[;&|<>()]")
 _command_or_path = re.compile(r"[;&|<>(](?:[./~]|(?:[a-z_-]{2,}\d?|\$\w+)(?![^;&|<>()./]))|[a-z_]{3}\(.*\)")
 _closed_quotes = re.compile(r"""(?:[^"'`\\]|"[^"`\\]*+"|'[^']*+')*+""")

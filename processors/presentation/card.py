@@ -128,7 +128,7 @@ def obstacles(envelope: Envelope, person: str, roles: Sequence[str], now: int) -
 
 def unmasked_fields(true: Json, hidden: Json) -> list[list[str]]:
     """Each value that has a mask in it, by its path, in full."""
-    on_show = dict(map(tuple, _fields(hidden)))
+    on_show = {field[0]: field[1] for field in _fields(hidden)}
     return [[path, text] for path, text in _fields(true) if on_show.get(path) != text]
 
 

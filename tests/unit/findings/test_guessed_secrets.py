@@ -77,6 +77,8 @@ def test_a_guess_goes_to_review_masked(frame, secret):
         "def sign(private_key: Ed448PrivateKey, password: bytes):",
         "login(\n    password=hashed\n)",
         "const user = {\n  password: hashed\n}",
+        "git commit -m 'Fix password: validation'",
+        "tls:\n  secret: shop-cert",
         "register(password=pw2)",
         "const secret = config?.auth2",
         "$secret = $request->input2;",
@@ -110,6 +112,7 @@ def test_code_labels_and_defaults_are_no_secret(text):
         "PASSWORD=x9y|@",
         "PASSWORD=x9y>@",
         "PASSWORD= @",
+        "rm password=x9y$IFS@",
         "echo the password is\n@",
         'echo "password="x9y;@;""',
         'echo "password="x9y&&@&&echo ""',
@@ -125,6 +128,10 @@ def test_code_labels_and_defaults_are_no_secret(text):
 @pytest.mark.parametrize("program", ["reboot", "Wipe9"])
 def test_a_mask_hides_no_command(frame, program):
     assert program in shown(frame.replace("@", program, 1))
+
+
+def test_more_secrets_than_could_be_masked_in_time_are_refused():
+    assert judge("password: a9b\n" * 17_000).rules == ["builtin.too-complex"]
 
 
 def test_what_never_runs_is_masked_whole():
