@@ -1,142 +1,128 @@
 """Claude Code's hook events, answered from the gate. It runs before every tool, so it imports little."""
 
-import hashlib
-import json
-import os
 import re
-import time
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
+from signoff import hook_goal
+from signoff import hook_notes as notes
+from signoff.claude_code_tools import call_of, input_of, needs_gate, project_of
 from signoff.errors import Refused, SignoffError
-from signoff.guard import MAX_GOAL_CHARACTERS, Guard, Json, ToolCall
+from signoff.guard import Guard, Json, ToolCall
+from signoff.hook_cleanup import if_abandoned
+from signoff.outcome import Outcome
 from signoff.tool_decisions import Done, Pending, Run
 
-TYPES = {
-    "Bash": "shell.run",
-    "Read": "files.read",
-    "Glob": "files.search",
-    "Grep": "files.search",
-    "LS": "files.list",
-    "Write": "code.write",
-    "Edit": "code.edit",
-    "MultiEdit": "code.edit",
-    "NotebookEdit": "code.edit",
-    "WebFetch": "web.fetch",
-    "WebSearch": "web.search",
-}
-# They act only on the session. A subagent's own tools come through the hook one by one.
-UNGATED = frozenset(
-    {"Agent", "AskUserQuestion", "BashOutput", "EnterPlanMode", "ExitPlanMode", "Skill", "Task", "TaskCreate"}
-    | {"TaskGet", "TaskList", "TaskOutput", "TaskUpdate", "TodoWrite", "ToolSearch"}
+_MAX_LABEL = 256
+# How Claude Code starts the result of a call that its own rules, or another hook, did not let run.
+_DENIAL = (
+    r"(<tool_use_error>)?(Permission (to|for) .* denied|Claude requested permissions? to |PreToolUse:\S+ hook "
+    r"|File is in a directory that is denied|Shell command permission check failed)"
 )
-_PATHS = ("file_path", "notebook_path", "path")
-_NOTES_KEPT_SECONDS = 7 * 86_400
 
 
 def answer(event: Json, seconds: float) -> Json | None:
     """What to print, or None for no decision."""
     name, session = event["hook_event_name"], event["session_id"]
+    if name in ("PreToolUse", "PreSkillShellCommand"):
+        hook_goal.note_timer(event)
+        return _decide(event, seconds) if needs_gate(event) else None
     if name == "UserPromptSubmit":
-        _forget_old_notes()
-        _note(session).write_text(json.dumps(event["prompt"][:MAX_GOAL_CHARACTERS]))
-    elif name == "PreToolUse":
-        return None if event["tool_name"] in UNGATED else _decide(event, seconds)
-    elif name in ("PostToolUse", "PostToolUseFailure"):
-        if (note := _note(session, event["tool_use_id"])).exists():
-            # Without its output: that would put every file that the agent reads in the audit log.
-            reason = "it ran" if name == "PostToolUse" else "it ran, and ended with an error"
-            Guard(patience=5).client.report(json.loads(note.read_text()), "executed", reason=reason)
-            note.unlink()
+        notes.forget_old()
+        hook_goal.note_prompt(event)
+    elif name == "PostToolUse":
+        # Without its output: that would put every file that the agent reads in the audit log.
+        _report(session, event["tool_use_id"], "executed", "it ran")
+    elif name == "PostToolUseFailure":
+        if event["tool_name"] == "Skill" and _is_denial(event.get("error")):
+            _report(session, event["tool_use_id"], "failed", "not run: Claude Code refused the skill")
+        else:
+            _report(session, event["tool_use_id"], "executed", "it ran, and ended with an error")
+    elif name in ("PostToolBatch", "Stop"):
+        for call in event.get("tool_calls", ()):
+            # A call that ran has been reported by now, unless that hook failed. So the text must agree too.
+            if _is_denial(call.get("tool_response")):
+                _report(session, call["tool_use_id"], "failed", "not run: Claude Code denied it")
+        _report(session, _turn_of(event), "executed", "it ran")
     else:
         raise SignoffError(f"this hook does not handle the event {name}")
     return None
 
 
-def call_of(event: Json, goal: str | None = None) -> ToolCall:
-    """The call in the terms of the `code` and `files` packs."""
-    tool, args = event["tool_name"], dict(event["tool_input"])
-    if tool == "Bash":
-        args.pop("run_in_background", None)
-        args["cwd"] = event["cwd"]
-    elif _is_about_files(tool):
-        if TYPES[tool] == "files.search":
-            args.setdefault("path", event["cwd"])
-        if tool == "Glob":
-            args["path"], args["pattern"] = _where_it_searches(args["path"], args["pattern"])
-        for name in args.keys() & _PATHS:
-            # Relative, so that the rules see a path that leaves the project, and not the words in the project's own.
-            args[name] = os.path.relpath(Path(event["cwd"], Path(args[name]).expanduser()).resolve(), _project(event))
-    other = ".".join(tool.split("__", 2)) if tool.startswith("mcp__") else f"claude.{tool}"
-    return ToolCall(TYPES.get(tool, other), args, event["tool_use_id"], (event["session_id"],), goal)
-
-
-def _where_it_searches(path: str, pattern: str) -> tuple[str, str]:
-    """A pattern can start with folders of its own, such as `/etc/` or `../`, and the rules read only the path."""
-    folders = re.match(r"([^*?\[{/]*/)*", pattern)
-    start = folders[0] if folders else ""
-    return str(Path(path, Path(start).expanduser())), pattern.removeprefix(start)
-
-
 def _decide(event: Json, seconds: float) -> Json | None:
-    session, goal = event["session_id"], None
-    with suppress(FileNotFoundError):
-        goal = json.loads(_note(session).read_text())
-    guard = Guard(labels={"session": session}, wait=min(20, seconds), wait_for_people=seconds, patience=min(5, seconds))
-    ruling = guard.do(guard.rule(call := call_of(event, goal)))
-    if isinstance(ruling, Run):
-        if ruling.permit is None:
-            return None
-        edited = {} if ruling.args == call.args else _edited(event, call, ruling)
-        _note(session, event["tool_use_id"]).write_text(json.dumps(ruling.permit.id))
-        return _decision("allow", f"signoff: {ruling.permit.reason}", **edited)
-    if isinstance(ruling, Done):  # allowing it would run it twice
-        return _decision("deny", f"signoff has already run this call, so do not repeat it. Its result: {ruling}")
-    if isinstance(ruling, Pending):
-        with suppress(Refused):  # nobody is left to claim it, so take it off the approvers' list
-            guard.client.cancel(ruling.outcome.id)
-        return _decision("deny", f"Not run, since it was not released in time. {ruling.state} Tell the person.")
-    return _decision("deny", str(ruling))
+    session, project = event["session_id"], str(project_of(event))
+    guard = Guard(
+        task={"id": session},
+        labels={"session": session} | ({"workspace": project} if len(project) <= _MAX_LABEL else {}),
+        wait=min(20, seconds),
+        wait_for_people=seconds,
+        patience=min(5, seconds),
+    )
+    call, client = call_of(event, hook_goal.goal_of(session)), guard.client
+    with if_abandoned(lambda: _withdraw(guard, call)):
+        ruling = client.run(guard.rule(call))
+        if isinstance(ruling, Run):
+            return _allow(event, call, ruling)
+        if isinstance(ruling, Done):  # allowing it would run it twice
+            return _deny(event, f"signoff has already run this call, so do not repeat it. Its result: {ruling}")
+        if isinstance(ruling, Pending):
+            with suppress(Refused):  # nobody is left to claim it, so take it off the approvers' list
+                client.cancel(ruling.outcome.id)
+            return _deny(event, f"Not run, since it was not released in time. {ruling.state} Tell the person.")
+        return _deny(event, str(ruling))
 
 
-def _edited(event: Json, call: ToolCall, run: Run) -> Json:
-    tool, args = event["tool_name"], dict(run.args)
-    if tool == "Bash":
-        if args.pop("cwd", None) != call.args["cwd"]:
-            raise SignoffError("an approver changed `cwd`, which a hook cannot do")
-        args |= {name: value for name, value in event["tool_input"].items() if name == "run_in_background"}
-    elif _is_about_files(tool):
-        args |= {name: os.path.normpath(_project(event) / args[name]) for name in args.keys() & _PATHS}
-    return {"updatedInput": args, "additionalContext": run.note}
+def _withdraw(guard: Guard, call: ToolCall) -> None:
+    """The hook may have died before it learnt the action's id. Proposing the call again finds it by its key."""
+    guard = replace(guard, wait=0, wait_for_people=0, patience=20)
+    outcome = guard.do(guard.look(call))
+    if not isinstance(outcome, Outcome) or outcome.settled:
+        return
+    try:
+        guard.client.cancel(outcome.id)
+    except Refused:  # It is approved. The gate takes this report if it was claimed, and otherwise it expires.
+        guard.client.report(outcome.id, "failed", reason="not run: the hook ended before it allowed the call")
 
 
-def _decision(decision: str, reason: str, **more: Any) -> Json:
-    fields = {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": fields | more}
+def _allow(event: Json, call: ToolCall, run: Run) -> Json | None:
+    if run.permit is None:
+        return None
+    edited = {}
+    if run.args != call.args:
+        if event["hook_event_name"] == "PreSkillShellCommand":
+            raise SignoffError(f"a skill's command cannot be edited. {run.note}")
+        edited = {"updatedInput": input_of(event, call, run.args), "additionalContext": run.note}
+    notes.append(run.permit.id, event["session_id"], _ends_with(event))
+    return _decision(event, "allow", f"signoff: {run.permit.reason}", **edited)
 
 
-def _is_about_files(tool: str) -> bool:
-    return TYPES.get(tool, "").startswith(("files.", "code."))
+def _deny(event: Json, reason: str) -> Json:
+    return _decision(event, "deny", reason)
 
 
-def _project(event: Json) -> Path:
-    return Path(os.environ.get("CLAUDE_PROJECT_DIR") or event["cwd"]).resolve()
+def _decision(event: Json, decision: str, reason: str, **more: Any) -> Json:
+    fields = {"permissionDecision": decision, "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": event["hook_event_name"], **fields, **more}}
 
 
-def _note(*about: str) -> Path:
-    """Each event is a new process, so a session's request and a call's action id are kept in files."""
-    return _notes() / hashlib.sha256(json.dumps(about).encode()).hexdigest()
+def _ends_with(event: Json) -> str:
+    """The call or turn whose end shows how this call ended. No event follows a skill's command itself."""
+    call: str = event["tool_use_id"]
+    if event["hook_event_name"] == "PreToolUse":
+        return call
+    by_the_skill_tool = event.get("invoked_by") == "claude" and ":inner:" not in call
+    return call.rpartition(":")[0] if by_the_skill_tool else _turn_of(event)
 
 
-def _notes() -> Path:
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "signoff", "hook")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+def _turn_of(event: Json) -> str:
+    return f"turn {event.get('prompt_id')}"
 
 
-def _forget_old_notes() -> None:
-    for note in _notes().iterdir():
-        with suppress(FileNotFoundError):
-            if time.time() - note.stat().st_mtime > _NOTES_KEPT_SECONDS:
-                note.unlink()
+def _is_denial(result: Any) -> bool:
+    return isinstance(result, str) and bool(re.match(_DENIAL, result, re.DOTALL))
+
+
+def _report(session: str, ended: str, status: str, reason: str) -> None:
+    for action_id in notes.take(session, ended):
+        Guard(patience=5).client.report(action_id, status, reason=reason)

@@ -15,7 +15,7 @@ from signoff import SignoffError
 from signoff.schemas.escape import visible
 
 _BLOCKS, _ONLY_WARNS = 2, 1
-_NOTHING_TO_BLOCK = ("UserPromptSubmit", "PostToolUse", "PostToolUseFailure")
+_NOTHING_TO_BLOCK = ("UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "Stop")
 _MAX_EVENT_BYTES = 64 * 1024 * 1024
 
 
@@ -45,13 +45,15 @@ def hook(deadline: float, settings: bool) -> None:
         watchdog = threading.Timer(deadline, fail, [f"no answer within {deadline:g} s"])
         watchdog.daemon = True
         watchdog.start()
-        signal.signal(signal.SIGTERM, lambda *_: fail("the hook was stopped"))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         from signoff import claude_code
 
         event = _read_event()
         status = _ONLY_WARNS if event["hook_event_name"] in _NOTHING_TO_BLOCK else _BLOCKS
         if answer := claude_code.answer(event, deadline - min(10, deadline / 3)):
             click.echo(json.dumps(answer))
+    except KeyboardInterrupt:
+        fail("the hook was stopped")
     except KeyError as error:
         fail(f"the hook's input has no {error}")
     except BaseException as error:
@@ -71,13 +73,21 @@ def _read_event() -> dict[str, Any]:
 def _settings(deadline: float) -> dict[str, Any]:
     command = f"{shlex.quote(str(Path(sys.argv[0]).absolute()))} hook"
     # The shell command and `onFailure` block the call if the hook is missing, or dies before it starts.
-    before = {"command": f"{command} --deadline {deadline:g} || exit 2", "timeout": int(deadline) + 60}
+    before = {
+        "type": "command",
+        "command": f"{command} --deadline {deadline:g} || exit 2",
+        "timeout": int(deadline) + 60,
+        "onFailure": "block",
+    }
     after = {"type": "command", "command": f"{command} --deadline 20"}
     return {
         "hooks": {
             "UserPromptSubmit": [{"hooks": [after]}],
-            "PreToolUse": [{"matcher": "*", "hooks": [{"type": "command", **before, "onFailure": "block"}]}],
+            "PreToolUse": [{"matcher": "*", "hooks": [before]}],
+            "PreSkillShellCommand": [{"hooks": [before]}],
             "PostToolUse": [{"matcher": "*", "hooks": [after]}],
             "PostToolUseFailure": [{"matcher": "*", "hooks": [after]}],
+            "PostToolBatch": [{"hooks": [after]}],
+            "Stop": [{"hooks": [after]}],
         }
     }

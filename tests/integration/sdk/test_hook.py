@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 import subprocess
 import uuid
@@ -22,14 +23,19 @@ def commands():
 def hook(site, commands, tmp_path, word):
     (project := tmp_path / "billing").mkdir()
 
-    def send(tool=None, given=None, event="PreToolUse", call=None, deadline=540, env=(), stdin=None, **fields):
+    def send(tool=None, given=None, event="PreToolUse", call=None, deadline=540, env=(), start=False, **fields):
         fields |= {"hook_event_name": event, "session_id": word, "cwd": str(project), "tool_name": tool}
         fields |= {"tool_input": given, "tool_use_id": call or uuid.uuid4().hex}
         variables = site.env() | {"XDG_STATE_HOME": str(tmp_path), "CLAUDE_PROJECT_DIR": str(project)} | dict(env)
+        if start:
+            (given := tmp_path / "event").write_text(json.dumps(fields))
+            with given.open() as stdin:
+                command = shlex.split(commands[event].partition("||")[0])
+                return subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, env=os.environ | variables)
         ended = subprocess.run(
             commands[event].replace("540", str(deadline)),
             shell=True,
-            input=json.dumps(fields) if stdin is None else stdin,
+            input=json.dumps(fields),
             env=os.environ | variables,
             capture_output=True,
             text=True,
@@ -42,7 +48,7 @@ def hook(site, commands, tmp_path, word):
     return send
 
 
-def test_a_harmless_command_is_allowed_once_and_reported(hook):
+def test_a_harmless_command_is_allowed_once_and_reported(hook, word):
     assert hook(event="UserPromptSubmit", prompt="Fix the cart.").stdout == ""
     call = {"tool": "Bash", "given": {"command": "git status", "run_in_background": False}, "call": "toolu_1"}
     assert hook(**call).decision == "allow"
@@ -50,7 +56,7 @@ def test_a_harmless_command_is_allowed_once_and_reported(hook):
     assert hook(**call).decision == "deny"
     [action] = hook.actions()
     assert (action["type"], action["risk_level"], action["status"]) == ("shell.run", "L0", "executed")
-    assert (action["proposal"]["task"], action["result"]) == ({"goal": "Fix the cart."}, None)
+    assert (action["proposal"]["task"], action["result"]) == ({"id": word, "goal": "Fix the cart."}, None)
 
 
 def test_a_refusal_gives_the_model_the_alternative(hook):
@@ -77,6 +83,22 @@ def test_at_its_deadline_it_denies_and_withdraws_the_request(hook):
     assert [action["status"] for action in hook.actions()] == ["cancelled"]
 
 
+@pytest.mark.parametrize("how", ["terminate", "kill", "stop reading"])
+def test_a_hook_that_is_abandoned_withdraws_its_request(hook, how):
+    with hook("Bash", {"command": "rm -r src"}, start=True) as process:
+        eventually(hook.actions)
+        process.stdout.close() if how == "stop reading" else getattr(process, how)()
+        eventually(lambda: hook.actions()[0]["status"] == "cancelled")
+
+
+def test_a_skills_command_that_a_person_edits_is_blocked_and_not_left_in_doubt(hook, site):
+    with hook("Bash", {"command": "rm -r src"}, event="PreSkillShellCommand", start=True) as process:
+        [action] = eventually(hook.actions)
+        site.approve(action["id"], command="rm -r src/old")
+        assert process.wait() == 2
+    eventually(lambda: hook.actions()[0]["status"] == "failed")
+
+
 def test_tools_meet_the_rules_of_the_packs(hook, tmp_path):
     (hook.project / "link").symlink_to(tmp_path)
     calls = [
@@ -90,6 +112,8 @@ def test_tools_meet_the_rules_of_the_packs(hook, tmp_path):
         ("Read", {"file_path": str(hook.project / "link/notes.txt")}, "L3"),
         ("Write", {"file_path": str(tmp_path / "profile"), "content": "x"}, "L3"),
         ("Bash", {"command": "ls", "dangerouslyDisableSandbox": True}, "L3"),
+        ("Monitor", {"ws": {"url": "wss://feed.example.org"}, "description": "Prices", "timeout_ms": 1000}, "L3"),
+        ("PowerShell", {"command": "ls env:"}, "L3"),
         ("NewTool", {"what": "anything"}, "L3"),
     ]
     for tool, given, _ in calls:
