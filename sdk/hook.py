@@ -52,6 +52,7 @@ def hook(deadline: float, settings: bool) -> None:
         status = _ONLY_WARNS if event["hook_event_name"] in _NOTHING_TO_BLOCK else _BLOCKS
         if answer := claude_code.answer(event, deadline - min(10, deadline / 3)):
             click.echo(json.dumps(answer))
+        os._exit(0)  # the tool waits for this process, and Python's own shutdown is a tenth of its time
     except KeyboardInterrupt:
         fail("the hook was stopped")
     except KeyError as error:
