@@ -99,18 +99,18 @@ def test_a_skills_command_that_a_person_edits_is_blocked_and_not_left_in_doubt(h
     eventually(lambda: hook.actions()[0]["status"] == "failed")
 
 
-def test_tools_meet_the_rules_of_the_packs(hook, tmp_path):
-    (hook.project / "link").symlink_to(tmp_path)
+def test_tools_meet_the_rules_of_the_packs(hook):
+    (hook.project / "link").symlink_to("/home/ann")
     calls = [
         ("Read", {"file_path": str(hook.project / "README.md")}, "L0"),
         ("Grep", {"pattern": "total"}, "L0"),
         ("Grep", {"pattern": "KEY", "glob": "**/.env*"}, "L3"),
         ("Glob", {"pattern": "app/**/*.py"}, "L0"),
-        ("Glob", {"pattern": f"{tmp_path}/**/*"}, "L3"),
-        ("Glob", {"pattern": "../*.txt"}, "L3"),
+        ("Glob", {"pattern": "/home/ann/**/*"}, "L3"),
+        ("Glob", {"pattern": "../*.txt"}, "L2"),
         ("Read", {"file_path": str(hook.project / ".env")}, "L3"),
-        ("Read", {"file_path": str(hook.project / "link/notes.txt")}, "L3"),
-        ("Write", {"file_path": str(tmp_path / "profile"), "content": "x"}, "L3"),
+        ("Read", {"file_path": str(hook.project / "link/.netrc")}, "L3"),
+        ("Write", {"file_path": "/home/ann/profile", "content": "x"}, "L3"),
         ("Bash", {"command": "ls", "dangerouslyDisableSandbox": True}, "L3"),
         ("Monitor", {"ws": {"url": "wss://feed.example.org"}, "description": "Prices", "timeout_ms": 1000}, "L3"),
         ("PowerShell", {"command": "ls env:"}, "L3"),
