@@ -20,3 +20,8 @@ class Effect(StrEnum):
 
 class Unreadable(Exception):
     """The text does not parse, passes a bound, or could mean something else to the program that runs it."""
+
+
+def expect(condition: object) -> None:
+    if not condition:
+        raise Unreadable

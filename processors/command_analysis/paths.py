@@ -5,6 +5,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import cache
 
+from signoff.processors.command_analysis.effects import Effect
 from signoff.processors.command_analysis.syntax import Word
 from signoff.processors.command_analysis.tables import table, words
 from signoff.processors.work_limit import spend
@@ -81,8 +82,63 @@ def may_be_project(folder: str) -> bool:
     return not _pattern("never_projects").fullmatch(folder.lower())
 
 
+def may_configure_agent(path: str) -> bool:
+    """Like `configures_agent`, for a word in which the shell may fill in wildcards and braces."""
+    wild = [part for part in path.lower().split("/") if re.match(r"[.{].*[*?\[{,]", part)]
+    names = words(table("names.toml")["agent_names"])
+    return configures_agent(path) or any(takes_in(re.sub(r"\{.*", "*", part), name) for part in wild for name in names)
+
+
+def takes_in(glob: str, name: str) -> bool:
+    spend(20 + 2 * len(glob))
+    return len(glob) > MAX_NAME or fnmatchcase(name, glob)
+
+
+def matches_secrets(pattern: str) -> bool:
+    """Whether a search for it would pick out the secrets among settings, or every line."""
+    return bool(_pattern("secret_searches").search(pattern[:MAX_NAME]))
+
+
+def announced_by(names: list[str]) -> set[Effect]:
+    """What the name of a script or task, and the words after it, say that it does. A test does none of it."""
+    effects: set[Effect] = set()
+    for name in names:
+        text = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+        if _pattern("checking_tasks").search(text) and not name.startswith("-") and not re.search(r"\band\b", text):
+            break
+        for effect in (Effect.DEPLOYS, Effect.MIGRATES, Effect.UNKNOWN):
+            if _pattern(f"{effect}_tasks").search(text) and name != "--release":
+                effects |= {effect, Effect.UNKNOWN}
+    return effects
+
+
+def activates_tools(path: str) -> bool:
+    return bool(_pattern("activation_scripts").fullmatch(path)) and ".." not in path
+
+
+def holds_tools(folder: str) -> bool:
+    """Whether package managers install programs there."""
+    return bool(_pattern("tool_folders").fullmatch(folder))
+
+
+def is_disposable(path: str) -> bool:
+    return bool(_pattern("disposable").fullmatch(path))
+
+
+def is_scratch(path: str) -> bool:
+    return bool(_pattern("scratch").match(path))
+
+
+def is_tuning(assignment: str) -> bool:
+    return bool(_pattern("tunings").fullmatch(assignment))
+
+
+def steers_programs(variable: str) -> bool:
+    return bool(_pattern("steering_variables").fullmatch(variable.upper()))
+
+
 def is_beyond_project(path: str) -> bool:
-    return not _pattern("scratch").match(path) and bool(_pattern("beyond_project").search(path))
+    return not is_scratch(path) and bool(_pattern("beyond_project").search(path))
 
 
 def is_discarded(path: str) -> bool:

@@ -29,10 +29,11 @@ class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reads_as: tuple[str, ...] = ()  # whole lists of arguments with which it only reads, such as "-v"
     has_help: bool = False  # --help straight after any of its subcommands only prints help
     subcommands: dict[Effect, str] | None = None  # one that is neither here nor in a table of its own is unknown
+    shorthand: str = ""  # the table that reads its operands, when the first is no subcommand
     verbs: dict[Effect, str] = {}  # for `gcloud compute disks list`: patterns, of which some operand must match one
     verb_at: int | None = None  # the place of that operand, where it is fixed
     runs_after: int | None = None  # after its options and this many operands comes a command that it runs
-    changes: Literal["", "operands", "last"] = ""  # the files that it writes, when it does more than read
+    changes: Literal["", "operands", "last", "folders"] = ""  # the files that it writes, when it does more than read
     deletes: Literal["", "operands", "sources"] = ""
     reader: str = ""  # for what a table cannot say: a function in readers/
     options_first: bool = False  # its first operand ends its options

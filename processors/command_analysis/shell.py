@@ -7,7 +7,13 @@ from itertools import islice, takewhile
 from typing import Any
 
 from signoff.processors.command_analysis import paths
-from signoff.processors.command_analysis.effects import Effect, Unreadable
+from signoff.processors.command_analysis.effects import Effect, Unreadable, expect
+from signoff.processors.command_analysis.environments import (
+    chooses_environment,
+    environments_in,
+    is_dry_run,
+    speaks_of_deploying,
+)
 from signoff.processors.command_analysis.program import (
     Arguments,
     Program,
@@ -16,16 +22,20 @@ from signoff.processors.command_analysis.program import (
     read_arguments,
     subcommand,
 )
+from signoff.processors.command_analysis.python_code import files_of
 from signoff.processors.command_analysis.readers import READERS, Reading
+from signoff.processors.command_analysis.readers.programming import own_script
 from signoff.processors.command_analysis.syntax import Call, Script, Word, parse
 from signoff.processors.command_analysis.tables import words
-from signoff.processors.command_analysis.workspace import NOWHERE, Workspace
+from signoff.processors.command_analysis.workspace import MAX_FOLDER, NOWHERE, Workspace, is_anchored, is_inside
 from signoff.processors.work_limit import spend
 
 MAX_WRAPPERS = 8
 MAX_CALLS = 200
 MAX_WORDS = 2000
 
+_LOCAL = {Effect.ROUTINE, Effect.EDITS, Effect.BUILDS, Effect.RUNS}
+_PLAIN_VALUES = ("true", "false", "yes", "test", ".")  # though programs have these names too
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 
 
@@ -34,14 +44,11 @@ def shell_facts(command: str, workspace: Workspace = NOWHERE) -> dict[str, Any]:
     survey = _Survey(workspace)
     try:
         argv, parsed = survey.script(command, 0).argv, True
+        survey.conclude()
     except Unreadable:
         argv, parsed = [], False
     if not parsed or not survey.commands:
         survey.effects.add(Effect.UNKNOWN)
-    if survey.lists_credentials and survey.shows_unnamed_files:
-        survey.effects.add(Effect.CREDENTIALS)
-    if Effect.RUNS in survey.effects:
-        survey.effects.add(Effect.BUILDS)
     effects = survey.effects - {Effect.READS}
     return {
         "parsed": parsed,
@@ -53,10 +60,8 @@ def shell_facts(command: str, workspace: Workspace = NOWHERE) -> dict[str, Any]:
         "changed": sorted(survey.changed),
         "deleted": sorted(survey.deleted),
         "pushed": sorted(survey.pushed),
-        "environments": sorted(survey.words)
-        if Effect.DEPLOYS in effects or (Effect.UNKNOWN in effects and "deploy" in survey.words)
-        else [],
-        "connects": survey.connects,
+        "environments": sorted(survey.environments) if survey.deploys else [],
+        "connects": survey.fetches or survey.hands_on_address or not effects <= _LOCAL,
         "odd_folder": paths.is_hidden_or_system(workspace.place(".")),
     }
 
@@ -70,15 +75,27 @@ class _Survey:
         self.changed: set[str] = set()
         self.deleted: set[str] = set()
         self.pushed: set[str] = set()
-        self.folder = ""
-        self.connects = self.lists_credentials = self.shows_unnamed_files = False
+        self.environments: set[str] = set()
+        self.folders = [""]  # each that it has been in
+        self.credentials: list[Word] = []  # the words that name some, less those that prove to be only text
+        self.ran: list[tuple[str, str]] = []  # each script, and its language
+        self.writes = 0
+        self.written: set[str] = set()  # files that get their content from the command itself
+        self.documents: list[Word] = []  # here-documents that are copied as they are
+        self.lists_credentials = self.names_credentials = self.shows_unnamed_files = self.has_unseen_words = False
+        self.is_activated = self.deploys = self.fetches = self.hands_on_address = False
 
     def script(self, text: str, depth: int) -> Script:
         script = parse(text)
-        for call in script.calls:
+        calls = script.calls
+        if script.start and not depth:
+            self.call(calls[0], depth)
+            self.workspace, self.folders, calls = self.workspace.entering(script.start), [""], calls[1:]
+        for call in calls:
             self.call(call, depth)
         outputs = [word for word in script.outputs if not paths.is_discarded(word.text)]
         self.take(Reading({Effect.EDITS} if outputs else set(), changed=outputs, assigned=script.assignments), depth)
+        self.write(outputs)
         self.mention(script.inputs + outputs)
         if any(map(paths.is_secret_variable, script.variables)):
             self.effects.add(Effect.CREDENTIALS)
@@ -86,24 +103,93 @@ class _Survey:
             self.effects.add(Effect.UNKNOWN)  # bash opens a connection for such a name
         return script
 
-    def call(self, call: Call, depth: int) -> None:
-        self.commands.append([word.text for word in call.words])
+    def write(self, files: list[Word]) -> None:
+        self.writes += len(files)
+        self.written.update(path for word in files for path in self.places(word))
+
+    def conclude(self) -> None:
+        """What only the whole command shows."""
+        for path, language in dict.fromkeys(self.ran):
+            if path in self.written:
+                self.run_written(path, language)
+            elif not is_inside(path) or "$" in path or path.partition("/")[0] == ".git":
+                self.effects.add(Effect.UNKNOWN)
+        if self.fetches and Effect.EDITS in self.effects and self.ran:
+            self.effects.add(Effect.UNKNOWN)  # it may run what it has just downloaded
+        passes_names_on = self.names_credentials and self.has_unseen_words
+        if self.credentials or passes_names_on or (self.lists_credentials and self.shows_unnamed_files):
+            self.effects.add(Effect.CREDENTIALS)
+
+    def run_written(self, path: str, language: str) -> None:
+        """A script that the same command writes is inline code."""
+        texts = [word.text for word in self.documents if word.literal]
+        if not language or len(texts) != len(self.documents) or len(texts) < self.writes:
+            self.effects.add(Effect.UNKNOWN)
+        else:
+            scripts = len(self.ran)
+            self.take(Reading(python=texts) if language == "python" else Reading(scripts=texts), 1)
+            self.effects |= {Effect.UNKNOWN} if len(self.ran) > scripts else set()
+
+    def call(self, call: Call, depth: int, *, is_launched: bool = False) -> None:
+        self.commands.append(texts := [word.text for word in call.words])
         is_too_large = len(self.commands) > MAX_CALLS or sum(map(len, self.commands)) > MAX_WORDS
         if is_too_large or depth > MAX_WRAPPERS or not call.words:
             raise Unreadable
         spend(60 + sum(5 + len(word.text) * (3 if word.text.startswith("-") else 0.2) for word in call.words))
         self.mention(call.words)
+        self.has_unseen_words |= any(not word.literal and "$" in word.text for word in call.words)
+        earlier, self.effects = self.effects, set()
+        try:
+            self.start(call, depth, is_launched)
+            self.place_call(texts)
+        finally:
+            self.effects |= earlier
+
+    def start(self, call: Call, depth: int, is_launched: bool) -> None:
         first, *given = call.words
         folder, name = posixpath.split(first.text)
         name = re.sub(r"^(python|pip)[\d.]+$", r"\1", name)
-        # A program from any other folder is not the one that we know by that name, though it may well do as much.
-        if not first.literal or (folder and folder not in _SYSTEM_FOLDERS) or " " in name:
+        program = programs().get(name)
+        if not first.literal or " " in name:
             self.effects.add(Effect.UNKNOWN)
         if paths.shows_files(name):
             unnamed = [word for word in given if not word.literal]
             self.shows_unnamed_files |= any("$" in word.text or "`" in word.text for word in unnamed)
             self.take(Reading(searched=unnamed), depth)
-        self.program(programs().get(name), Call(given, call.stdin), depth)
+        if call.stdin and (name == "tee" or (name == "cat" and not given)):
+            self.documents.append(call.stdin)
+        self.is_activated |= name in ("source", ".") and any(word.text.endswith("/activate") for word in given)
+        if name == "tee":
+            self.write([word for word in given if not word.text.startswith("-")])
+        # A program from any other folder is not the one that we know by that name, though it may well do as much.
+        if folder and folder not in _SYSTEM_FOLDERS and paths.holds_tools(folder):
+            self.effects.add(Effect.RUNS)
+            is_launched = True
+            if not is_anchored(folder) or paths.is_scratch(folder):
+                self.take(Reading(ran=[first]), depth)
+        elif folder and folder not in _SYSTEM_FOLDERS:
+            self.take(own_script(first, given), depth)
+            if program is None:
+                return
+        if program is None and name.replace("-", "_") in self.workspace.names and (is_launched or self.is_activated):
+            self.take(own_script(Word(name), given), depth)
+        else:
+            self.program(program, Call(given, call.stdin), depth)
+
+    def place_call(self, texts: list[str]) -> None:
+        """What follows from the effects of one call and its words together."""
+        deploys = Effect.DEPLOYS in self.effects or (Effect.UNKNOWN in self.effects and speaks_of_deploying(texts))
+        if (deploys and not is_dry_run(texts)) or chooses_environment(texts):
+            self.deploys |= deploys
+            self.environments |= environments_in(texts)
+        if not self.effects.isdisjoint((Effect.BUILDS, Effect.RUNS)):
+            self.hands_on_address |= any("://" in text and " " not in text for text in texts)
+            named = [
+                path for text in texts[1:] if " " not in text for path in self.places(Word(text.rpartition("=")[2]))
+            ]
+            removes_gate = "signoff" in texts and not {"uninstall", "remove"}.isdisjoint(texts)
+            if removes_gate or any(map(_configures_agent, named)):
+                self.effects.add(Effect.PERMISSIONS)
 
     def program(self, program: Program | None, call: Call, depth: int) -> None:
         if program is None:
@@ -113,42 +199,109 @@ class _Survey:
             return
         arguments = read_arguments(program, call.words)
         self.take(_by_table(program, arguments), depth)
-        self.connects |= program.reader in ("fetch", "wget", "lookup")
         if program.reader:
             self.take(READERS[program.reader](arguments, call), depth)
         if program.subcommands is not None and arguments.operands:
             word, *rest = arguments.operands
             child = subcommand(program, word.text) if word.literal else None
+            if child is None and word.literal and program.shorthand:
+                child, rest = programs()[program.shorthand], arguments.operands
             self.program(child, Call(rest, call.stdin), depth)
         elif program.runs_after is not None and (inner := arguments.operands[program.runs_after :]):
             self.call(Call(inner, call.stdin), depth + 1)
 
     def take(self, reading: Reading, depth: int) -> None:
-        self.effects |= reading.effects
         self.pushed.update(reading.pushed)
+        self.fetches |= reading.connects
         for folder in reading.folders:
-            self.folder = posixpath.join(self.folder, folder.text)[-paths.MAX_NAME :]
-        self.deleted.update(path for word in reading.deleted for path in self.places(word))
-        changed = {path for word in reading.changed + reading.deleted for path in self.places(word)}
-        self.changed |= changed
-        if any(map(paths.is_beyond_project, changed)):
-            self.effects.add(Effect.OUTSIDE)
-        if self.takes_in_credentials(reading.searched):
-            self.effects.add(Effect.CREDENTIALS)
-        self.lists_credentials |= self.takes_in_credentials(reading.listed)
+            joined = folder.text if is_anchored(folder.text) else posixpath.join(self.folders[-1], folder.text)
+            expect(len(joined) <= MAX_FOLDER)
+            self.folders.append(joined)
+            self.environments |= environments_in([self.workspace.place(joined)])
+        self.take_files(reading)
         for name, value in reading.assigned:
-            self.mention([value])
-            if not paths.is_harmless_variable(name):
-                self.effects.add(Effect.UNKNOWN)
+            self.assign(name, value)
+        for code in reading.python:
+            self.python(code, depth)
         for call in reading.calls:
             self.call(call, depth + 1)
+        for call in reading.launched:
+            self.call(call, depth + 1, is_launched=True)
         for script in reading.scripts:
             self.script(script, depth + 1)
 
+    def take_files(self, reading: Reading) -> None:
+        deleted = {path for word in reading.deleted for path in self.places(word)}
+        changed = deleted | {path for word in reading.changed for path in self.places(word)}
+        if (
+            deleted
+            and Effect.DESTROYS in reading.effects
+            and not reading.calls
+            and all(map(paths.is_disposable, deleted))
+        ):
+            reading.effects = reading.effects - {Effect.DESTROYS} | {Effect.EDITS}
+        self.effects |= reading.effects
+        self.deleted |= deleted
+        self.changed |= changed
+        made = {path for word in reading.made for path in self.places(word)}
+        if any(map(paths.is_beyond_project, changed | made)):
+            self.effects.add(Effect.OUTSIDE)
+        arriving = {path for word in reading.arriving for path in self.places(word)}
+        if any(map(_configures_agent, changed | made | arriving)):
+            self.effects.add(Effect.PERMISSIONS)
+        self.ran += [(path, reading.language) for word in reading.ran for path in self.places(word)]
+        swept = (path for word in reading.swept for path in self.places(word))
+        if self.takes_in_credentials(reading.searched) or any(path == "." or not is_inside(path) for path in swept):
+            self.effects.add(Effect.CREDENTIALS)
+        self.lists_credentials |= self.takes_in_credentials(reading.listed)
+        if self.credentials and reading.texts:
+            spend(len(self.credentials) + len(reading.texts))
+            texts = set(map(id, reading.texts))  # by identity, since in `grep .env .env` only the first is text
+            self.names_credentials |= reading.prints_texts and any(id(word) in texts for word in self.credentials)
+            self.credentials = [word for word in self.credentials if id(word) not in texts]
+
+    def assign(self, name: str, value: Word) -> None:
+        self.mention([value])
+        self.environments |= environments_in([f"{name}={value.text}"])
+        self.hands_on_address |= "://" in value.text
+        if not paths.is_harmless_variable(name):
+            self.effects.add(Effect.RUNS if self.only_tunes(name, value.text) else Effect.UNKNOWN)
+
+    def only_tunes(self, name: str, value: str) -> bool:
+        """Whether the variable can do no more than the project's code: it names no program and nothing outside."""
+        parts = [part for part in value.split(":") if part not in (f"${name}", f"${{{name}}}")]
+        if name == "PATH":
+            folders = [re.sub(r"^\$\{?HOME\}?/", "~/", part) for part in parts]
+            return all(paths.holds_tools(folder) and not paths.is_scratch(folder) for folder in folders)
+        if paths.is_tuning(f"{name}={value}"):
+            return True
+        is_plain = all(
+            re.fullmatch(r"[\w./,+=-]*", part) and (part in _PLAIN_VALUES or part not in programs()) for part in parts
+        )
+        places = [path for part in parts for path in self.places(Word(part))]
+        return (
+            is_plain
+            and all(is_inside(path) or paths.is_scratch(path) for path in places)
+            and not paths.steers_programs(name)
+        )
+
+    def python(self, code: str, depth: int) -> None:
+        files = files_of(code, self.workspace.names)
+        if files is None:
+            self.effects.add(Effect.UNKNOWN)
+            return
+        named = [Word(name, literal="*" not in name) for name in files.named if not name.isidentifier()]
+        places = {path for word in named for path in self.places(word)} | self.places(Word("."))
+        if not all(is_inside(path) or paths.is_scratch(path + "/") for path in places):
+            self.effects.add(Effect.UNKNOWN)
+        self.mention(named + [Word(name) for name in files.named if name.startswith("id_")])
+        self.take(Reading({Effect.EDITS} if files.changed else set(), changed=list(map(Word, files.changed))), depth)
+
     def places(self, word: Word) -> set[str]:
-        """A `cd` may fail, or end with its subshell, so a path counts both with and without it."""
-        spend(6 + (len(self.folder) + len(word.text)) / 10)
-        return {posixpath.normpath(word.text), posixpath.normpath(posixpath.join(self.folder, word.text))}
+        """A `cd` may fail, or end with its subshell, so a path counts from every folder that it has been in."""
+        folders = [""] if is_anchored(word.text) else self.folders
+        spend(sum(6 + (len(self.workspace.cwd) + len(folder) + len(word.text)) / 10 for folder in folders))
+        return {self.workspace.place(posixpath.join(folder, word.text)) for folder in folders}
 
     def takes_in_credentials(self, scope: list[Word]) -> bool:
         """A folder that has them somewhere beneath it, or a pattern that singles them out."""
@@ -160,7 +313,11 @@ class _Survey:
         for word in mentioned:
             self.words.update(re.findall(r"[^\W_]+", word.text.lower()))
             if any(paths.holds_credentials(word._replace(text=path)) for path in self.places(word)):
-                self.effects.add(Effect.CREDENTIALS)
+                self.credentials.append(word)
+
+
+def _configures_agent(path: str) -> bool:
+    return path != ".claude/worktrees" and paths.may_configure_agent(path)
 
 
 def _only_tells(program: Program, given: list[str]) -> bool:
@@ -186,12 +343,16 @@ def _by_table(program: Program, arguments: Arguments) -> Reading:
     if arguments.unsure and (program.minds_arguments or program.leads_to_more):
         effects.add(Effect.UNKNOWN)
     if program.verbs and arguments.operands:
-        effects |= _by_verb(program, arguments.leading)
+        effects |= _by_verb(program, arguments.operands if Effect.RUNS in program.verbs else arguments.leading)
     if effects <= {Effect.READS}:
         return Reading(effects)
     operands = arguments.operands
-    files = {"": [], "operands": operands, "last": operands[-1:], "sources": operands[:-1]}
-    return Reading(effects, changed=files[program.changes], deleted=files[program.deletes])
+    files = {"": [], "operands": operands, "last": operands[-1:], "sources": operands[:-1], "folders": []}
+    reading = Reading(effects, changed=files[program.changes], deleted=files[program.deletes])
+    reading.made = operands if program.changes == "folders" else []
+    if program.changes == "last":  # which may be a folder
+        reading.arriving = [Word(posixpath.join(operands[-1].text, posixpath.basename(w.text))) for w in operands[:-1]]
+    return reading
 
 
 def _most_operands(arguments: Arguments) -> float:

@@ -17,6 +17,8 @@ DIALECTS = ("postgres", "mysql", "sqlite")
 
 # MySQL runs what is inside /*! */, and databases disagree on which controls end a comment.
 _HIDING_PLACES = re.compile(r"/\*M?!|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|\r(?!\n)")
+_KEY = re.compile(r"(?i:(?:^|_)(?:id|pk|key|[ug]uid|rowid|sku|slug|email|username|number|no|code|isbn))$|[a-z]I[dD]$")
+_SECRET = re.compile(r"secret|passw|key|token|conninfo|\.", re.I)
 _EXPLAIN = re.compile(r"\A\s*EXPLAIN\s+(?:\([\w\s,]*\)\s*|(?:ANALY[SZ]E|VERBOSE|QUERY PLAN|FORMAT=\w+)\s+)*+", re.I)
 
 
@@ -128,13 +130,27 @@ def _effects(tree: Any, tokens: list[Any]) -> set[Effect]:
         effects.add(by_node.get(node.key, Effect.READS))
         if _overwrites(node):
             effects.add(Effect.DESTROYS)
-        elif node.key.startswith("anonymous") and node.name.lower() not in _known("pure_functions"):
+        elif _may_act(node):
             effects.add(Effect.UNKNOWN)
+        elif _holds_credentials(node):
+            effects.add(Effect.CREDENTIALS)
     # SQL Server needs no semicolon, so what looks like an alias here may begin a statement there.
     bare = {token.text.lower() for token in tokens if token.token_type.name not in ("STRING", "IDENTIFIER")}
     if effects == {Effect.READS} and bare & _known("changing_words"):
         effects.add(Effect.UNKNOWN)
     return effects
+
+
+def _may_act(node: Any) -> bool:
+    if node.key == "column":
+        return bool(node.table) and node.name.lower() == "nextval"
+    return node.key.startswith("anonymous") and not _is_pure(node)
+
+
+def _holds_credentials(node: Any) -> bool:
+    if node.key == "table":
+        return f"{node.db}.{node.name}".lower() in _known("credential_tables")
+    return node.key == "column" and node.name.lower() in _known("credential_columns")
 
 
 def _overwrites(node: Any) -> bool:
@@ -144,12 +160,46 @@ def _overwrites(node: Any) -> bool:
 
 
 def _chooses_rows(update: Any) -> bool:
-    where = update.args.get("where")
+    """Whether every row that it changes has a named value in a key of its own table."""
+    where, target = update.args.get("where"), update.this
     if where is None:
         return False
-    condition = where.this.unnest()
-    branches = condition.flatten() if condition.key == "or" else [condition]
-    return all(any(node.key == "column" for node in branch.walk()) for branch in branches)
+    is_alone = sum(node.key == "table" for node in update.walk(prune=lambda node: node.key == "select")) == 1
+    names = {target.alias_or_name.lower(), *([""] if is_alone else [])}
+    return _names_keys(where.this, names)
+
+
+def _names_keys(condition: Any, tables: set[str]) -> bool:
+    condition = condition.unnest()
+    if condition.key in ("and", "or"):
+        return (any if condition.key == "and" else all)(_names_keys(part, tables) for part in condition.flatten())
+    if condition.key == "in":
+        return (
+            _is_key(condition.this, tables)
+            and bool(condition.expressions)
+            and all(map(_is_value, condition.expressions))
+        )
+    if condition.key == "eq":
+        sides = (condition.left, condition.right)
+        return any(_is_key(column, tables) and _is_value(value) for column, value in (sides, sides[::-1]))
+    return False
+
+
+def _is_key(node: Any, tables: set[str]) -> bool:
+    """The schema is not known, so a key is a column that is named like one."""
+    return node.key == "column" and node.table.lower() in tables and bool(_KEY.search(node.name))
+
+
+def _is_value(node: Any) -> bool:
+    node = node.this if node.key in ("cast", "neg") else node
+    return node.key in ("literal", "placeholder", "parameter") or (node.key == "column" and node.name.startswith("$"))
+
+
+def _is_pure(function: Any) -> bool:
+    name = function.name.lower()
+    if name == "current_setting":  # some settings hold a password
+        return all(node.key == "literal" and not _SECRET.search(node.name) for node in function.expressions[:1])
+    return name in _known("pure_functions") or bool(re.fullmatch(table("sql.toml")["pure_families"], name, re.VERBOSE))
 
 
 @cache

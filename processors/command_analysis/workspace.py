@@ -11,6 +11,7 @@ from signoff.schemas.proposal import Proposal
 MAX_FOLDER = 1024
 
 _WORKTREE = re.compile(r"(?:^|/)\.claude/worktrees/[^/$*?\[{]+(?:/|$)")
+_AFFIX = re.compile(r"py|python|main|master|v?\d+")
 _ANCHORED = re.compile(r"[/~$]|[A-Za-z]:/")
 
 
@@ -29,6 +30,18 @@ class Workspace(NamedTuple):
         if worktree := _WORKTREE.match(path):
             path = path[worktree.end() :] if path[0] != "/" else path
         return path or "."
+
+    def entering(self, folder: str) -> "Workspace":
+        return self._replace(
+            cwd=posixpath.normpath(folder if is_anchored(folder) else posixpath.join(self.cwd, folder))
+        )
+
+    @property
+    def names(self) -> frozenset[str]:
+        """What a package or program of the project may be called: `shop_api` or `shopapi` in `shop-api/tests`."""
+        folders = [re.findall(r"[a-z0-9]+", folder) for folder in self.root.lower().split("/")[-2:]]
+        kept = [[word for word in folder if not _AFFIX.fullmatch(word)] for folder in folders]
+        return frozenset(joint.join(words) for words in folders + kept for joint in ("_", "") if words)
 
     def holds(self, path: str) -> bool:
         return is_inside(self.place(path))

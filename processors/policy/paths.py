@@ -38,7 +38,7 @@ def _paths(value: Any, keys: frozenset[str], workspace: Workspace) -> Iterator[J
     if isinstance(value, dict):
         spend(3 * len(value) + sum(map(len, value)) / 3)
         for key, item in value.items():
-            if item is not None:
+            if item is not None and key not in ("new_source", "old_source"):  # a notebook cell's code
                 words = _short_key_words(key) if len(key) <= _LONGEST_CACHED else _key_words(key)
                 yield from _paths(item, (keys & _PLACES) | words, workspace)
     elif isinstance(value, list):

@@ -11,14 +11,29 @@ class Reading:
     effects: set[Effect] = field(default_factory=set)
     calls: list[Call] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
+    launched: list[Call] = field(default_factory=list)  # calls that may be of the project's own program
+    python: list[str] = field(default_factory=list)  # inline code
+    ran: list[Word] = field(default_factory=list)  # files and folders whose code it runs
+    language: str = ""  # of those, where inline code of that language can be read
+    texts: list[Word] = field(default_factory=list)  # words that it prints or matches, and does not open
+    prints_texts: bool = False  # so that another program may take them for files
+    connects: bool = False
     assigned: list[tuple[str, Word]] = field(default_factory=list)
     folders: list[Word] = field(default_factory=list)
     changed: list[Word] = field(default_factory=list)
+    arriving: list[Word] = field(default_factory=list)  # files that it writes if its last operand is a folder
+    made: list[Word] = field(default_factory=list)  # folders
     deleted: list[Word] = field(default_factory=list)
     searched: list[Word] = field(default_factory=list)  # folders and patterns, of which it shows what the files hold
+    swept: list[Word] = field(default_factory=list)  # folders, of which it would show the secrets in a `.env`
     listed: list[Word] = field(default_factory=list)  # folders and patterns, of which it names the files
     pushed: list[str] = field(default_factory=list)
 
 
 def unless(is_fine: object, effect: Effect = Effect.UNKNOWN) -> Reading:
     return Reading(set() if is_fine else {effect})
+
+
+def setting(word: Word) -> tuple[str, Word]:
+    name, _, value = word.text.partition("=")
+    return name, word._replace(text=value)

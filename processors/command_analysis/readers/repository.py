@@ -5,11 +5,24 @@ import re
 from signoff.processors.command_analysis.effects import Effect
 from signoff.processors.command_analysis.program import Arguments
 from signoff.processors.command_analysis.readers.reading import Reading, unless
-from signoff.processors.command_analysis.syntax import Call
+from signoff.processors.command_analysis.syntax import Call, Word
+
+_PLAIN_SETTING = re.compile(r"(?:color\.\w+|core\.quote[pP]ath|user\.name|user\.email)=.*|core\.pager=cat")
+_ONLY_STAGED = ("--staged", "-q", "--")
 
 
 def git(arguments: Arguments, call: Call) -> Reading:
-    return Reading(folders=arguments.values("-C"))
+    reading = unless(all(word.literal and _PLAIN_SETTING.fullmatch(word.text) for word in arguments.values("-c")))
+    reading.folders = arguments.values("-C")
+    return reading
+
+
+def git_restore(arguments: Arguments, call: Call) -> Reading:
+    """With only `--staged`, it leaves the files as they are."""
+    is_staged = call.words[:1] == [Word("--staged")] and all(option in _ONLY_STAGED for option, _ in arguments.options)
+    if is_staged and not arguments.unsure:
+        return Reading({Effect.EDITS})
+    return Reading({Effect.DESTROYS}, changed=arguments.operands)
 
 
 def git_checkout(arguments: Arguments, call: Call) -> Reading:
@@ -18,6 +31,14 @@ def git_checkout(arguments: Arguments, call: Call) -> Reading:
     # One name may be a branch, or a file whose changes are thrown away; only the repository knows.
     names_files = len(arguments.operands) > 1 or any(re.search(r"[.*:]\D*$|/$", w.text) for w in arguments.operands)
     return Reading({Effect.DESTROYS if names_files else Effect.EDITS})
+
+
+def git_commit(arguments: Arguments, call: Call) -> Reading:
+    return Reading(texts=arguments.values("-m --message"))
+
+
+def git_clone(arguments: Arguments, call: Call) -> Reading:
+    return Reading(connects=True)
 
 
 def git_fetch(arguments: Arguments, call: Call) -> Reading:

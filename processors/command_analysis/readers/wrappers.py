@@ -5,7 +5,8 @@ from itertools import takewhile
 
 from signoff.processors.command_analysis.effects import Effect
 from signoff.processors.command_analysis.program import Arguments
-from signoff.processors.command_analysis.readers.reading import Reading, unless
+from signoff.processors.command_analysis.readers.programming import interpreter
+from signoff.processors.command_analysis.readers.reading import Reading, setting, unless
 from signoff.processors.command_analysis.syntax import Call, Word
 
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
@@ -16,9 +17,13 @@ _FIND_WRITES = ("-fls", "-fprint", "-fprint0", "-fprintf")
 def find(arguments: Arguments, call: Call) -> Reading:
     reading, rest = unless(not arguments.unsure), iter(call.words)
     reading.listed = [*takewhile(lambda word: not re.match(r"-\w\w", word.text), call.words), Word(".")]
+    runs = any(word.text in _FIND_RUNS for word in call.words)
     for before, test, pattern in zip([Word(""), *call.words], call.words, call.words[1:], strict=False):
         if test.text in _FIND_NAMES and before.text not in ("!", "-not"):
             reading.listed.append(pattern)
+        if test.text in _FIND_NAMES and (before.text in ("!", "-not") or not runs):
+            reading.texts.append(pattern)
+            reading.prints_texts |= before.text not in ("!", "-not")
     for word in rest:
         if word.text in _FIND_RUNS:
             inner: list[Word] = []
@@ -48,7 +53,7 @@ def env(arguments: Arguments, call: Call) -> Reading:
     settings = list(takewhile(lambda word: "=" in word.text, arguments.operands))
     inner = arguments.operands[len(settings) :]
     reading = unless(not any(word.loose for word in settings))
-    reading.assigned = [(word.text.partition("=")[0], word) for word in settings]
+    reading.assigned = [setting(word) for word in settings]
     reading.calls = [Call(inner or [Word("printenv")], call.stdin)]
     return reading
 
@@ -57,7 +62,13 @@ def shell(arguments: Arguments, call: Call) -> Reading:
     script = arguments.operands[:1]
     if arguments.has("-c") and script and script[0].literal and not script[0].text.startswith("+"):
         return Reading(scripts=[script[0].text])
-    return Reading({Effect.UNKNOWN})
+    if arguments.has("-c") or (script and script[0].text.startswith("+")):
+        return Reading({Effect.UNKNOWN})
+    if not script and call.stdin and call.stdin.literal:
+        return Reading({Effect.RUNS}, scripts=[call.stdin.text])
+    reading = interpreter(arguments, call)
+    reading.language = "shell"
+    return reading
 
 
 def joined(arguments: Arguments, call: Call) -> Reading:
@@ -70,13 +81,6 @@ def joined(arguments: Arguments, call: Call) -> Reading:
 def command(arguments: Arguments, call: Call) -> Reading:
     only_looks_up = arguments.has("-v -V") or not arguments.operands
     return Reading(calls=[] if only_looks_up else [Call(arguments.operands, call.stdin)])
-
-
-def python(arguments: Arguments, call: Call) -> Reading:
-    if not arguments.has("-m") or not arguments.operands:
-        return unless(arguments.has("-V"))
-    # `-m pytest` is pytest, though a file of that name in the project would be run in its place.
-    return Reading({Effect.BUILDS}, calls=[Call(arguments.operands)])
 
 
 def cd(arguments: Arguments, call: Call) -> Reading:

@@ -306,6 +306,7 @@ tests:
   - {proposal: {type: shell.run, args: {command: cp notes.txt ~/.profile}}, expect: L3, rules: code.outside}
   - {proposal: {type: shell.run, args: {command: frobnicate --all}}, expect: L3, rules: code.unknown}
   - {proposal: {type: shell.run, args: {command: git push}}, expect: L3, rules: code.unknown}
+  - {proposal: {type: shell.run, args: {command: ts-node scripts/report.ts}}, expect: L2, rules: code.unknown.own-code}
   - {proposal: {type: shell.run, args: {command: ls, env: {PATH: .}}}, expect: L3, rules: code.setting}
   - {proposal: {type: shell.run, args: {command: ls, cwd: /srv/shop}}, expect: L0}
   - {proposal: {type: shell.run, args: {command: grep -r password /}}, expect: L3, rules: code.credentials}

@@ -41,7 +41,7 @@ def test_every_rule_has_a_test():
     assert {rule.id for rule in PACK.rules} <= {rule for example in EXAMPLES for rule in example.rules}
 
 
-@pytest.mark.parametrize("effect", sorted(set(Effect) - {Effect.READS, Effect.RUNS}))
+@pytest.mark.parametrize("effect", sorted(set(Effect) - {Effect.READS}))
 def test_every_effect_raises_the_level(effect):
     assert any(f"'{effect}' in" in (rule.spec.when or "") and rule.spec.level > Level.L0 for rule in PACK.rules)
 
@@ -68,7 +68,7 @@ def test_a_read_followed_by_a_write_is_reviewed(tail):
 def test_allowing_one_script_allows_nothing_else(other):
     policy = load_policy(ALLOWS_A_REPORT, "policy.yaml")
     assert level(policy, "python report.py") == Level.L1
-    assert level(policy, other) == Level.L3
+    assert level(policy, other) >= Level.L2
 
 
 def test_the_operator_names_the_protected_branches():

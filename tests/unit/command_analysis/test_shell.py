@@ -106,7 +106,7 @@ OTHERS = [
 UNKNOWN = [
     "",
     "frobnicate --help",
-    "./ls",
+    "/tmp/ls",
     "$tool notes.txt",
     "PATH=. ls",
     "export GIT_PAGER=./x; git log",
@@ -172,7 +172,7 @@ def test_a_push_names_its_destination(command, pushed):
 
 
 def test_paths_follow_a_change_of_folder():
-    facts = shell_facts("cd app && mv ./a/../old.py new.py > log.txt")
+    facts = shell_facts("cd app; mv ./a/../old.py new.py > log.txt")
     assert facts["deleted"] == ["app/old.py", "old.py"]
     assert {"app/new.py", "app/log.txt"} < set(facts["changed"])
 
