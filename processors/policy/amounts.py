@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import re2
 from msgspec.json import encode
 
 from signoff.processors.findings.folding import fold
@@ -22,7 +21,7 @@ _DESCRIPTIONS = frozenset(
     {"category", "center", "centre", "code", "currency", "date", "decimals", "description", "id", "ids", "interval"}
     | {"kind", "label", "method", "mode", "name", "nanos", "note", "period", "reason", "status", "type", "unit"}
 )
-_money_key = re2.compile(f'(?i)(?:cents|{"|".join(sorted(_MONEY_WORDS))})[^"]*":'.encode())
+_STEMS = (b"amount", b"budget", b"cents", b"cost", b"fee", b"price", b"total")
 
 _CURRENCY = rf"(?:(?:us|[acr])?\$|[€£¥₹₩₽元]|kr\.?|zł|{CURRENCY_CODES}|{CURRENCY_NAMES})"
 _DIGITS = r"\.?\d(?:[\d.,'’ ]*\d)?(?:e[+-]?\d+)?"
@@ -53,15 +52,23 @@ def _describes(key: str) -> bool:
 
 def amounts_in(content: Json) -> list[Amount]:
     """Those in `args` and among the new values of `diff`, at any depth."""
-    fields = content.get("args", {}).items()
-    if diff := content.get("diff"):
-        fields = [*fields, *((key, change["to"]) for key, change in diff.items())]
     found: list[Amount] = []
-    for key, value in fields:
-        units = money_units(key[:_LONGEST])
-        if units or (isinstance(value, dict | list) and _money_key.search(encode(value))):
-            found += _within(value, units)
+    for key, value in content.get("args", {}).items():
+        if (units := money_units(key[:_LONGEST])) or type(value) in (dict, list):
+            found += _in_field(value, units)
+    for key, change in content.get("diff", {}).items():
+        if (units := money_units(key[:_LONGEST])) or type(change["to"]) in (dict, list):
+            found += _in_field(change["to"], units)
     return found
+
+
+def _in_field(value: Any, units: int) -> Iterable[Amount]:
+    """Most lists and objects hold no money, and one search shows that without a walk."""
+    if type(value) in (int, float):
+        return [Amount(abs(value) / units)]
+    if units or any(map(encode(value).lower().__contains__, _STEMS)):
+        return _within(value, units)
+    return ()
 
 
 def _within(node: Any, units: int) -> Iterator[Amount]:

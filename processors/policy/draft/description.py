@@ -84,6 +84,7 @@ def _side_effects(text: str) -> Iterator[str]:
         for clause in re.split(r"[,:(—]|\s-\s", sentence):
             if (warning := _WARNING.search(clause)) and not _DENIED.search(clause):
                 yield warning[1].lower()
+            clause = clause.removeprefix(" which ")  # after a comma, it speaks of the whole deed
             own = "".join(_ABOUT_OTHERS.split(clause, maxsplit=1)[:2])
             if passive := _PASSIVE.search(own):
                 yield passive[1].lower()
@@ -104,7 +105,7 @@ def _changing_verbs(words: list[str], *, is_first: bool) -> Iterator[str]:
         # After the first sentence, a bare verb is an instruction to the reader.
         if verb == word and not is_first and before not in _OWN_DEEDS and "will" not in words:
             continue
-        states = word.endswith("s") and word != verb and verb not in NOUNS and after and after not in _PREPOSITIONS
+        states = word != verb and verb not in NOUNS and after and after not in _PREPOSITIONS
         is_plain = is_led and verb == word and verb in PLAIN_VERBS
         if after in _OBJECTS or states or is_plain or before in _OWN_DEEDS:
             yield verb

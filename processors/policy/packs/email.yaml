@@ -34,15 +34,16 @@ rules:
     about: *mail
     effect: send
     when: >-
-      type.matches(r"(?i)reply[^a-z]*(to[^a-z]*)?all")
-      || type.matches("(?i)reply") && !destinations.exists(d, d.kind == "recipient" && !d.path.matches("(?i)cc|reply"))
+      type.lowerAscii().contains("reply") && (type.matches(r"(?i)reply[^a-z]*(to[^a-z]*)?all")
+        || !destinations.exists(d, d.kind == "recipient" && !d.path.matches("(?i)cc|reply")))
       || ([args] + args.map(key, type(args[key]) == map, args[key])).exists(part, part.exists(key,
-        !(part[key] in [false, null, 0, "", "false", "no", []]) && (
+        !(key in ["to", "cc", "bcc", "from", "subject", "body", "text", "html"])
+        && !(part[key] in [false, null, 0, "", "false", "no", []]) && (
           key.matches(r"(?i)(reply|respond|send|cc|copy)[^a-z]*(to[^a-z]*)?(all|everyone)|^(to[^a-z]*)?(all|everyone)$")
           || key.matches(r"(?i)(all|existing|include|keep|original|thread)[^a-z]*(b?cc|participant|recipient|sender)")
           || key.matches(r"(?i)^((to|b?cc|contact|distribution|mailing)[^a-z]*)?(audience|group|segment)s?([^a-z]*(id|name)s?)?$")
           || key.matches(r"(?i)^(raw|mime)([^a-z]*message)?$|^(draft|list)[^a-z]*ids?$|(contact|distribution|mailing)[^a-z]*list")
-          || type(part[key]) == string && !key.matches("(?i)subject|body|text")
+          || type(part[key]) == string
             && part[key].matches(key.matches("(?i)reply") ? "(?i)all$|everyone" : "(?i)^reply[^a-z]*(to[^a-z]*)?all$"))))
     level: L3
     reason: It also goes to people whom it does not list, such as everyone in a thread or a group.

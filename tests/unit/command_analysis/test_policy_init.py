@@ -53,6 +53,8 @@ def level(*tools, args=None):
         ("mirror_shelf", "Fetches a shelf from another library.", "L3"),
         ("find_holds", "Finds old holds and reshelves them.", "L2"),
         ("list_volume", "List a volume for sale.", "L2"),
+        ("get_ticket", "Gets a ticket, which voids the last one.", "L3"),
+        ("validate_entry", "Validates an entry, fixing small errors.", "L2"),
         ("label_list", "Lists labels.", "L0"),
         ("add_label", "Adds a label to a book.", "L2"),
         ("read_notice", "Reads a notice.\n\nMarks it as seen.", "L2"),

@@ -96,3 +96,17 @@ def test_policy_test_warns_beside_its_results_and_still_passes():
     done = CliRunner().invoke(policy_group, ["test", "-", "--json"], input=text)
     assert (done.exit_code, json.loads(done.stdout)["passed"]) == (0, True)
     assert done.stderr.startswith("Warning: -:3:29: rules[0] never gives L1")
+
+
+def test_a_level_loads_in_any_case():
+    text = "rules: [{level: l3}, {level: Forbidden}]\nlimits: [{id: a, max: 1, window: 1h, level: FORBIDDEN}]"
+    file = load_policy(text + "\ntests: [{proposal: {type: a}, expect: l0}]", "policy.yaml").file
+    levels = [*(rule.level for rule in file.rules), file.limits[0].level, file.tests[0].expect]
+    assert levels == ["L3", "forbidden", "forbidden", "L0"]
+
+
+def test_an_override_covers_the_parts_of_a_packs_rule_but_not_of_ones_own(judge):
+    rule = "{action: shell.run, when: \"shell.argv == ['python', 'report.py']\", level: L1, overrides: code.unknown}"
+    assert judge(beside("general, code", rule), "shell.run", args={"command": "python report.py"}).level == "L1"
+    own = beside("", "{id: a, level: L3}", "{id: a.b, level: L2}", "{level: L0, overrides: a}")
+    assert judge(own).level == "L2"
