@@ -72,6 +72,7 @@ async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
 
     answer = await console.gate.propose(agent, proposal, body, seconds, trace, request_id=request_id, on_audit=on_audit)
     if answer is None:
+        console.view.doubt_promptness(console.cluster.partition_for(proposal.routing_key))
         return await _not_yet_classified(call, proposal, request_id)
     if isinstance(answer, Cleared):
         outcome = (await later(answer.id, answer.version) or ENVELOPE.decode(answer.value)).outcome()

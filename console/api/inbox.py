@@ -77,6 +77,7 @@ async def group(call: Call) -> web.Response:
     if not split.members:
         raise Problem(404, "these requests no longer wait as a group")
     listed = heapq.nsmallest(MAX_IN_ONE_DECISION, split.members, key=lambda each: each.history[0].at)
+    await console.view.refresh()
     earlier = await asyncio.to_thread(lambda: [_earlier_edits(console, each) for each in listed])
     members = [_member(each, call, now) | {"earlier_edits": edits} for each, edits in zip(listed, earlier, strict=True)]
     first = cards.card(listed[0], now)
@@ -95,6 +96,8 @@ async def card(call: Call, query: Known) -> web.Response:
     """One action as a person reads it, with why the caller cannot approve, edit or reject it, if so."""
     console, person, now, envelope = call.console, call.principal, now_ms(), await call.action()
     halted = _halts_on(console, envelope)
+    if envelope.waiting_for and not query.unless:  # open actions reach the table late; a poll can wait for them
+        await console.view.refresh()
     earlier = await asyncio.to_thread(_earlier_edits, console, envelope) if envelope.waiting_for else []
     state = f"{envelope.version}.{len(quorum.unexpired_approvals(envelope, now))}.{len(halted)}.{len(earlier)}"
     if query.unless == state:

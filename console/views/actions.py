@@ -20,7 +20,7 @@ from signoff.schemas.topics import Topic
 from signoff.streams.background import running
 from signoff.streams.clock import now_ms, wait_at_most
 from signoff.streams.control import Control
-from signoff.streams.gate.envelope_store import request_in, version_in
+from signoff.streams.gate.envelope_store import has_deadline, request_in, version_in
 from signoff.streams.kafka.cluster import Record
 from signoff.streams.kafka.follower import Follower
 
@@ -80,6 +80,10 @@ class View:
             and self._unsaved_bytes <= _MAX_UNSAVED_BYTES
             and self._lags_ms.get(partition, math.inf) < _PROMPT_WITHIN_MS
         )
+
+    def doubt_promptness(self, partition: int) -> None:
+        """An answer did not come in time. The partition counts as late until its next record shows otherwise."""
+        self._lags_ms.pop(partition, None)
 
     async def get(self, action_id: str) -> Envelope | None:
         held = self._recent.get(action_id)
@@ -256,8 +260,7 @@ class View:
                 replaced = self._unsaved.get(action_id)
                 self._unsaved_bytes += len(record.value) - (len(replaced.held.value) if replaced else 0)
                 held = _Held(version, record.value, now, earlier.is_checked if earlier else False)
-                is_open = state.split()[1] != b"0"  # it has a deadline
-                due_at = now + _SAVE_OPEN_AFTER_SECONDS if is_open else now
+                due_at = now + _SAVE_OPEN_AFTER_SECONDS if has_deadline(state) else now
                 self._recent[action_id] = held
                 self._unsaved[action_id] = _Unsaved(held, record.partition, record.offset, due_at)
                 for changed in self._watchers.get(action_id, ()):

@@ -30,6 +30,10 @@ def version_in(state: bytes) -> int:
     return int(state.split()[0])
 
 
+def has_deadline(state: bytes) -> bool:
+    return state.split()[1] != b"0"
+
+
 def request_in(state: bytes) -> bytes:
     """An audit record's state reads `VERSION DEADLINE`, and then the request that it answers, if any."""
     return b"".join(state.split()[2:])

@@ -63,7 +63,7 @@ def test_an_edit_is_what_runs_and_the_original_inherits_nothing(gate, target, ke
 
     again = gate.propose("crm.update", **proposal)
     assert (again["waiting_for"], again["edits"], target.calls[action["id"]]) == ("human", [], 1)
-    earlier = eventually(lambda: read(gate, f"/v1/cards/{again['id']}")["earlier_edits"])
+    earlier = read(gate, f"/v1/cards/{again['id']}")["earlier_edits"]
     assert [(each["id"], each["after"]) for each in earlier] == [(action["id"], "10")]
 
 
