@@ -107,9 +107,11 @@ class _Code:
 
     def dotted(self, node: ast.AST) -> str:
         """`os.path.join` for `path.join`, after `from os import path`."""
-        if isinstance(node, ast.Attribute):
-            return f"{self.dotted(node.value)}.{node.attr}"
-        return self.imported.get(node.id, node.id) if isinstance(node, ast.Name) else "?"
+        steps = ""
+        while isinstance(node, ast.Attribute):
+            steps, node = f".{node.attr}{steps}", node.value
+            expect(steps.count(".") < MAX_DEPTH)
+        return (self.imported.get(node.id, node.id) if isinstance(node, ast.Name) else "?") + steps
 
     def check(self, node: ast.AST) -> None:
         match node:
@@ -249,7 +251,12 @@ def _is_member(dotted: str) -> bool:
 
 
 def _leads_to_member(dotted: str) -> bool:
-    return any(member.startswith(f"{dotted}.") for member in _known("members"))
+    return dotted in _containers()
+
+
+@cache
+def _containers() -> frozenset[str]:
+    return frozenset(member.rsplit(".", n)[0] for member in _known("members") for n in range(1, member.count(".") + 1))
 
 
 @cache

@@ -33,6 +33,7 @@ from signoff.processors.work_limit import spend
 MAX_WRAPPERS = 8
 MAX_CALLS = 200
 MAX_WORDS = 2000
+MAX_MOVES = 24  # changes of folder
 
 _LOCAL = {Effect.ROUTINE, Effect.EDITS, Effect.BUILDS, Effect.RUNS}
 _PLAIN_VALUES = ("true", "false", "yes", "test", ".")  # though programs have these names too
@@ -61,7 +62,7 @@ def shell_facts(command: str, workspace: Workspace = NOWHERE) -> dict[str, Any]:
         "deleted": sorted(survey.deleted),
         "pushed": sorted(survey.pushed),
         "environments": sorted(survey.environments) if survey.deploys else [],
-        "connects": survey.fetches or survey.hands_on_address or not effects <= _LOCAL,
+        "connects": survey.connects or not effects <= _LOCAL,
         "odd_folder": paths.is_hidden_or_system(workspace.place(".")),
     }
 
@@ -83,7 +84,7 @@ class _Survey:
         self.written: set[str] = set()  # files that get their content from the command itself
         self.documents: list[Word] = []  # here-documents that are copied as they are
         self.lists_credentials = self.names_credentials = self.shows_unnamed_files = self.has_unseen_words = False
-        self.is_activated = self.deploys = self.fetches = self.hands_on_address = False
+        self.is_activated = self.deploys = self.connects = self.downloads = False
 
     def script(self, text: str, depth: int) -> Script:
         script = parse(text)
@@ -112,9 +113,9 @@ class _Survey:
         for path, language in dict.fromkeys(self.ran):
             if path in self.written:
                 self.run_written(path, language)
-            elif not is_inside(path) or "$" in path or path.partition("/")[0] == ".git":
+            elif not is_inside(path) or "$" in path or posixpath.basename(path) == "-" or path.split("/")[0] == ".git":
                 self.effects.add(Effect.UNKNOWN)
-        if self.fetches and Effect.EDITS in self.effects and self.ran:
+        if self.downloads and Effect.EDITS in self.effects and (self.ran or Effect.BUILDS in self.effects):
             self.effects.add(Effect.UNKNOWN)  # it may run what it has just downloaded
         passes_names_on = self.names_credentials and self.has_unseen_words
         if self.credentials or passes_names_on or (self.lists_credentials and self.shows_unnamed_files):
@@ -137,7 +138,9 @@ class _Survey:
             raise Unreadable
         spend(60 + sum(5 + len(word.text) * (3 if word.text.startswith("-") else 0.2) for word in call.words))
         self.mention(call.words)
-        self.has_unseen_words |= any(not word.literal and "$" in word.text for word in call.words)
+        self.has_unseen_words |= any(
+            ("$" in word.text and not word.literal) or "-from" in word.text for word in call.words
+        )
         earlier, self.effects = self.effects, set()
         try:
             self.start(call, depth, is_launched)
@@ -183,7 +186,7 @@ class _Survey:
             self.deploys |= deploys
             self.environments |= environments_in(texts)
         if not self.effects.isdisjoint((Effect.BUILDS, Effect.RUNS)):
-            self.hands_on_address |= any("://" in text and " " not in text for text in texts)
+            self.connects |= any("://" in text and " " not in text for text in texts)
             named = [
                 path for text in texts[1:] if " " not in text for path in self.places(Word(text.rpartition("=")[2]))
             ]
@@ -212,10 +215,11 @@ class _Survey:
 
     def take(self, reading: Reading, depth: int) -> None:
         self.pushed.update(reading.pushed)
-        self.fetches |= reading.connects
+        self.connects |= reading.connects
+        self.downloads |= reading.downloads
         for folder in reading.folders:
             joined = folder.text if is_anchored(folder.text) else posixpath.join(self.folders[-1], folder.text)
-            expect(len(joined) <= MAX_FOLDER)
+            expect(len(joined) <= MAX_FOLDER and len(self.folders) <= MAX_MOVES)
             self.folders.append(joined)
             self.environments |= environments_in([self.workspace.place(joined)])
         self.take_files(reading)
@@ -249,6 +253,8 @@ class _Survey:
         arriving = {path for word in reading.arriving for path in self.places(word)}
         if any(map(_configures_agent, changed | made | arriving)):
             self.effects.add(Effect.PERMISSIONS)
+        if reading.arriving:
+            self.write(reading.changed)
         self.ran += [(path, reading.language) for word in reading.ran for path in self.places(word)]
         swept = (path for word in reading.swept for path in self.places(word))
         if self.takes_in_credentials(reading.searched) or any(path == "." or not is_inside(path) for path in swept):
@@ -263,7 +269,7 @@ class _Survey:
     def assign(self, name: str, value: Word) -> None:
         self.mention([value])
         self.environments |= environments_in([f"{name}={value.text}"])
-        self.hands_on_address |= "://" in value.text
+        self.connects |= "://" in value.text
         if not paths.is_harmless_variable(name):
             self.effects.add(Effect.RUNS if self.only_tunes(name, value.text) else Effect.UNKNOWN)
 

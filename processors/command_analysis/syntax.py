@@ -155,13 +155,9 @@ class _Reader:
         variable, *items, body = node.named_children
         values = [self.word(item, depth + 1) for item in items]
         self.script.inputs += [value for value in values if value.text != "$(...)"]
-        is_plain = 0 < len(values) <= MAX_TURNS and all(map(_is_one_word, values)) and len(self.values) < 4
-        if not (
-            is_plain
-            and self.fills_in
-            and len(self.script.calls) < 50
-            and f"${self.text(variable)}" in self.text(body).replace("${", "$")
-        ):
+        is_small = len(self.script.calls) + len(self.script.assignments) < 50 and body.end_byte - body.start_byte < 1000
+        is_plain = 0 < len(values) <= MAX_TURNS and all(map(_is_one_word, values))
+        if not (self.fills_in and is_small and is_plain):
             values = [Word("")]
         for value in values:
             self.assign(variable, value, is_sure=True)

@@ -34,7 +34,10 @@ def interpreter(arguments: Arguments, call: Call) -> Reading:
     if not arguments.operands or arguments.operands[0].text == "-":
         return Reading({Effect.UNKNOWN})
     script, *given = arguments.operands
-    return own_script(script, given) if ":" not in script.text and "@" not in script.text else unless(False)
+    is_remote = ":" in script.text or "@" in script.text or script.text == "inspect"
+    reading = unless(False) if is_remote else own_script(script, given)
+    reading.ran += arguments.values("-I")
+    return reading
 
 
 def node(arguments: Arguments, call: Call) -> Reading:
@@ -82,7 +85,8 @@ def _module(module: Word, given: list[Word]) -> Reading:
     if module.text == "json.tool":
         return Reading({Effect.RUNS}, changed=[word for word in given if not word.text.startswith("-")][1:])
     if root in _TOOL_MODULES:
-        return Reading({Effect.RUNS}, changed=given if root == "venv" else [])
+        clears = root == "venv" and any(word.text.startswith("--cl") for word in given)
+        return Reading({Effect.DESTROYS if clears else Effect.RUNS}, changed=given if root == "venv" else [])
     return unless(False) if root in sys.stdlib_module_names else own_script(module, given)
 
 

@@ -17,7 +17,8 @@ class Reading:
     language: str = ""  # of those, where inline code of that language can be read
     texts: list[Word] = field(default_factory=list)  # words that it prints or matches, and does not open
     prints_texts: bool = False  # so that another program may take them for files
-    connects: bool = False
+    connects: bool = False  # it may send something to an address that it is given
+    downloads: bool = False
     assigned: list[tuple[str, Word]] = field(default_factory=list)
     folders: list[Word] = field(default_factory=list)
     changed: list[Word] = field(default_factory=list)

@@ -13,6 +13,7 @@ from signoff.processors.findings.endpoints import parse_url
 
 _PLAIN_URL = re.compile(r"(?:https?://)?[\w.-]+(?::\d+)?(?:/[\w./~%+@:,-]*)?")
 _LOCAL_URL = re.compile(r"http://(?:localhost|127\.0\.0\.1)(?::\d+)?/[\w./~%+:,?=&-]*")
+_REPOSITORY = re.compile(r"(?:https://[\w.-]+/|git@[\w.-]+:)[\w.-]{1,40}/[\w.-]{1,60}")
 _LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|0\.0\.0\.0|::1")
 # A name with no dot, any address in numbers, a private suffix, or a name that spells out the address it resolves to.
 _INNER = re.compile(
@@ -45,8 +46,16 @@ def fetch(arguments: Arguments, call: Call) -> Reading:
     reading.effects |= {Effect.EDITS} if reading.changed else set()
     for word in arguments.operands:
         reading.effects |= _by_host(word.text) if "://" in word.text else set()
-    reading.connects = True
+    reading.connects = reading.downloads = True
     return reading
+
+
+def git_clone(arguments: Arguments, call: Call) -> Reading:
+    """The bare address of a public repository carries nothing away."""
+    addresses = [word for word in arguments.operands if ":" in word.text or not word.literal]
+    is_bare = all(_REPOSITORY.fullmatch(word.text) and not _may_carry_data(word) for word in addresses)
+    effects = {effect for word in addresses if "://" in word.text for effect in _by_host(word.text)}
+    return Reading(effects, connects=not is_bare, downloads=True)
 
 
 def curl(arguments: Arguments, call: Call) -> Reading:
@@ -54,6 +63,7 @@ def curl(arguments: Arguments, call: Call) -> Reading:
     reading = fetch(arguments, call)
     for word in arguments.operands:
         reading.effects |= _by_host(word.text)
+    reading.downloads = not all(_by_host(word.text) == {Effect.RUNS} for word in arguments.operands)
     if arguments.has("-O --remote-name"):
         reading.changed += _saved_as(arguments)
     return reading

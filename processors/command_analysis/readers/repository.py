@@ -37,10 +37,6 @@ def git_commit(arguments: Arguments, call: Call) -> Reading:
     return Reading(texts=arguments.values("-m --message"))
 
 
-def git_clone(arguments: Arguments, call: Call) -> Reading:
-    return Reading(connects=True)
-
-
 def git_fetch(arguments: Arguments, call: Call) -> Reading:
     """With a colon, an operand is a URL or a local branch to overwrite."""
     return unless(not any(":" in word.text for word in arguments.operands), Effect.OUTSIDE)
