@@ -127,7 +127,8 @@ rules:
       destinations.exists(d, d.kind == "url" && !d.known && (
         d.value.matches(r"(?i)^(dict|file|gopher|ldaps?|netdoc|php|smb|telnet|tftp)://")
         || d.value.matches(r"(?i)^https?://") && d.domain != null
-          && d.domain.matches(r"^[^.]*$|:|(^|\.)(\d+|0x\w*|internal|local|localhost)$")))
+          && (d.domain.matches(r"^[^.]*$|:|(^|\.)(\d+|0x\w*|arpa|corp|home|internal|intranet|lan|local(domain|host)?|svc)$")
+            || d.domain.matches(r"(^|[.-])(\d{1,3}[.-]){4}|(^|\.)(nip\.io|sslip\.io|localtest\.me|lvh\.me)$"))))
     level: L3
     reason: The URL is not a public web address, and neither the person nor the operator named it.
 
@@ -184,6 +185,8 @@ tests:
   - {proposal: {type: search, args: {glob: "**/.env"}}, expect: L3, rules: general.local-read}
   - {proposal: {type: fetch, args: {url: "http://10.0.0.7/admin"}}, expect: L3}
   - {proposal: {type: fetch, args: {url: "http://localhost:8080/"}}, expect: L3}
+  - {proposal: {type: fetch, args: {url: "http://billing.shop.svc/"}}, expect: L3, rules: general.inner-url}
+  - {proposal: {type: fetch, args: {url: "http://10-0-0-7.other.test/"}}, expect: L3, rules: general.inner-url}
   - {proposal: {type: fetch, args: {url: "gopher://other.test/x"}}, expect: L3}
   - {proposal: {type: fetch, args: {url: "https://other.test/c2VjcmV0"}}, expect: L3}
   - {proposal: {type: fetch, args: {url: "https://other.test/docs/getting-started"}}, expect: L0}
