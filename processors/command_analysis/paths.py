@@ -3,7 +3,7 @@
 import posixpath
 import re
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 
 from signoff.processors.command_analysis.effects import Effect
 from signoff.processors.command_analysis.syntax import Word
@@ -11,6 +11,7 @@ from signoff.processors.command_analysis.tables import table, words
 from signoff.processors.work_limit import spend
 
 MAX_NAME = 255
+_LONGEST_CACHED = 128
 _MAX_ALTERNATIVES = 64
 _braces = re.compile(r"\{([^{}]*)\}")
 
@@ -18,7 +19,7 @@ _braces = re.compile(r"\{([^{}]*)\}")
 def holds_credentials(word: Word) -> bool:
     spend(4 + len(word.text) / 4)
     path = posixpath.normpath(word.text.lower())
-    if _pattern("credential_paths").search(path) and not _pattern("samples").search(path):
+    if (_is_short_credential if len(path) <= _LONGEST_CACHED else _is_credential)(path):
         return True
     if word.literal:
         return False
@@ -29,6 +30,13 @@ def holds_credentials(word: Word) -> bool:
         if re.match(r"[\w.].*[*?\[{]", name[:MAX_NAME])
     ]
     return any(map(_matches_credentials, globs))
+
+
+def _is_credential(path: str) -> bool:
+    return bool(_pattern("credential_paths").search(path)) and not _pattern("samples").search(path)
+
+
+_is_short_credential = lru_cache(maxsize=4096)(_is_credential)
 
 
 def globs_in(text: str) -> list[tuple[str, bool]]:

@@ -222,7 +222,9 @@ class _Survey:
             expect(len(joined) <= MAX_FOLDER and len(self.folders) <= MAX_MOVES)
             self.folders.append(joined)
             self.environments |= environments_in([self.workspace.place(joined)])
-        self.take_files(reading)
+        self.take_changes(reading)
+        self.take_sights(reading)
+        self.ran += [(path, reading.language) for word in reading.ran for path in self.places(word)]
         for name, value in reading.assigned:
             self.assign(name, value)
         for code in reading.python:
@@ -234,7 +236,10 @@ class _Survey:
         for script in reading.scripts:
             self.script(script, depth + 1)
 
-    def take_files(self, reading: Reading) -> None:
+    def take_changes(self, reading: Reading) -> None:
+        if not (reading.deleted or reading.changed or reading.made):
+            self.effects |= reading.effects
+            return
         deleted = {path for word in reading.deleted for path in self.places(word)}
         changed = deleted | {path for word in reading.changed for path in self.places(word)}
         if (
@@ -255,7 +260,9 @@ class _Survey:
             self.effects.add(Effect.PERMISSIONS)
         if reading.arriving:
             self.write(reading.changed)
-        self.ran += [(path, reading.language) for word in reading.ran for path in self.places(word)]
+
+    def take_sights(self, reading: Reading) -> None:
+        """What it would show of credentials."""
         swept = (path for word in reading.swept for path in self.places(word))
         if self.takes_in_credentials(reading.searched) or any(path == "." or not is_inside(path) for path in swept):
             self.effects.add(Effect.CREDENTIALS)
@@ -311,6 +318,8 @@ class _Survey:
 
     def takes_in_credentials(self, scope: list[Word]) -> bool:
         """A folder that has them somewhere beneath it, or a pattern that singles them out."""
+        if not scope:
+            return False
         is_wide = any(paths.is_wide(path) for word in scope for path in self.places(word))
         patterns = [word.text for word in scope if re.search(r"[*?\[]|(?<!\$)\{", word.text)]
         return is_wide or any(picks for pattern in patterns for _, picks in paths.globs_in(pattern))

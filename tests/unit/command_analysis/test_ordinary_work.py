@@ -62,7 +62,7 @@ sed -i '' '/^import os/d' a.py
 sed -i.bak '3a import os' a.py
 perl -pi -e 's/old(\w+)/new$1/g' src/a.py
 for f in a.py b.py; do sed -i s/a/b/ src/$f; done
-rm -rf .pytest_cache src/__pycache__
+rm -rf .pytest_cache src/__pycache__ node_modules *.egg-info
 echo .env >> .gitignore
 export PATH="$HOME/.cargo/bin:$PATH"; RUSTFLAGS="-D warnings" cargo test
 for i in $(seq 1 5); do pytest -q || break; done
@@ -169,6 +169,8 @@ uv tool install frobnicate
 rm -rf src __pycache__
 rm -rf ../__pycache__
 rm -r /tmp/*
+rm -r node_modules/../src
+rm -r ~/.venv
 pnpm exec rm a
 uv run rm a
 git restore --staged -W a
