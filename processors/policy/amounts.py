@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from signoff.processors.work_limit import spend
 from signoff.schemas.strict_json import Json
 
 _LONGEST = 64  # characters of a key or an amount
+_NUMBERS, _CONTAINERS = frozenset({int, float}), frozenset({dict, list})
 _MONEY_WORDS = frozenset({"amount", "amounts", "budget", "cost", "fee", "fees", "price", "prices", "total"})
 # A key that ends in one of these describes an amount, and holds none: `cost_center`, `currency_code`.
 _DESCRIPTIONS = frozenset(
@@ -50,25 +51,25 @@ def _describes(key: str) -> bool:
     return not _DESCRIPTIONS.isdisjoint(words[-1:]) and "per" not in words
 
 
-def amounts_in(content: Json) -> list[Amount]:
-    """Those in `args` and among the new values of `diff`, at any depth."""
-    found: list[Amount] = []
-    for key, value in content.get("args", {}).items():
-        if (units := money_units(key[:_LONGEST])) or type(value) in (dict, list):
-            found += _in_field(value, units)
-    for key, change in content.get("diff", {}).items():
-        if (units := money_units(key[:_LONGEST])) or type(change["to"]) in (dict, list):
-            found += _in_field(change["to"], units)
-    return found
+def largest_amount(content: Json) -> tuple[float, bool]:
+    """Of those in `args` and among the new values of `diff`, at any depth; and whether every one could be read."""
+    largest, is_sure, args = 0.0, True, content.get("args", {})
+    for fields in (args, content.get("diff", {})):
+        for key, value in fields.items():
+            if fields is not args:
+                value = value["to"]
+            units, kind = money_units(key[:_LONGEST]), type(value)
+            if units and kind in _NUMBERS:
+                largest = max(largest, abs(value) / units)
+            elif units or (kind in _CONTAINERS and _may_hold_money(value)):
+                for amount in _within(value, units):
+                    largest, is_sure = max(largest, amount.value), is_sure and amount.is_sure
+    return largest, is_sure
 
 
-def _in_field(value: Any, units: int) -> Iterable[Amount]:
-    """Most lists and objects hold no money, and one search shows that without a walk."""
-    if type(value) in (int, float):
-        return [Amount(abs(value) / units)]
-    if units or any(map(encode(value).lower().__contains__, _STEMS)):
-        return _within(value, units)
-    return ()
+def _may_hold_money(node: Any) -> bool:
+    """Most lists and objects hold none, and a search of their text shows that without a walk."""
+    return any(map(encode(node).lower().__contains__, _STEMS))
 
 
 def _within(node: Any, units: int) -> Iterator[Amount]:
@@ -92,7 +93,7 @@ def _within(node: Any, units: int) -> Iterator[Amount]:
             spend(6)
             value, is_sure = read_amount(node)
             yield Amount(value / units, is_sure)
-    elif units and type(node) in (int, float):
+    elif units and type(node) in _NUMBERS:
         yield Amount(abs(node) / units)
 
 

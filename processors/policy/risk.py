@@ -1,6 +1,6 @@
 """Risk as irreversibility × reach × chance of error."""
 
-from signoff.processors.policy.amounts import amounts_in
+from signoff.processors.policy.amounts import largest_amount
 from signoff.processors.work_limit import spend
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Risk
@@ -19,7 +19,7 @@ def assess(content: Json, *, reads: bool, undoable: bool, recipients: int, error
     for value in args.values():
         if isinstance(value, list):
             records = max(records, len(value))
-    amount = max(amounts).value if (amounts := amounts_in(content)) else 0.0
+    amount, _ = largest_amount(content)
     disowned = content.get("reversible") is False  # the agent's word can only raise the risk
     irreversibility = 1.0 if disowned else 0.0 if reads else UNDOABLE if undoable else 1.0
     reach = float(max(records, recipients, amount / MONEY_PER_RECORD))

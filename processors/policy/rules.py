@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from signoff.processors.policy.amounts import amounts_in
+from signoff.processors.policy.amounts import largest_amount
 from signoff.processors.policy.conditions import Condition, Undecidable
 from signoff.processors.policy.decision import Match
 from signoff.processors.policy.variables import Case
@@ -67,7 +67,8 @@ def amount_uses(when: str | None) -> frozenset[str]:
 def require_readable_amounts(uses: frozenset[str], case: Case) -> None:
     """An amount that cannot be read may be of any size, so a condition on it is neither true nor false."""
     is_harmless = uses == {"score"} and case.risk and not case.risk.irreversibility
-    if not is_harmless and not all(amount.is_sure for amount in amounts_in(case.proposal.content)):
+    _, is_sure = largest_amount(case.proposal.content)
+    if not is_harmless and not is_sure:
         raise Undecidable("an amount cannot be read; give it as a number")
 
 
