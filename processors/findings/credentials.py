@@ -9,13 +9,12 @@ import re2
 from signoff.processors.findings import issued
 from signoff.processors.findings.fields import HARMLESS_TOKEN_NAMES, PASSWORD_NAMES, TOKEN_NAMES, Role
 from signoff.processors.findings.folding import DISGUISED, HAN, fold
-from signoff.processors.findings.literals import is_label, is_password, is_placeholder, is_plain, is_token, is_words
+from signoff.processors.findings.literals import is_label, is_password, is_placeholder, is_token, is_words
+from signoff.processors.findings.surroundings import LONGEST_LINE, QUOTES, Surroundings
 from signoff.processors.work_limit import metered, spend
 
 MASK = "[masked]"
 CERTAIN, GUESSED = "certain", "guessed"
-_QUOTES = ("'", '"')
-_LONGEST_LINE = 200  # how much of a line is read on either side of a value
 
 
 class Span(NamedTuple):
@@ -60,8 +59,6 @@ _assignment = re.compile(
 # Without IGNORECASE, `re` finds these several times sooner than `_assignment` or `_nested` would.
 _lower_name = re.compile(f"{HARMLESS_TOKEN_NAMES}|{_NAMES}|identified by")
 _flag = re.compile(r"--[a-z-]*$")
-# In backticks, after an empty assignment (`PASSWORD= reboot`), or first on its line.
-_before_a_command = re.compile(r"""=`$|\w=[ \t]+["'`]?$|^[ \t]*["'`]?$""")
 _branch = re.compile(r"""\? ["'][\w-]*$""")
 _rest_of_word = re.compile(r"[\w+/=.-]*", re.A)
 _nested = re.compile(rf'(?:{_NAMES})"\s*:\s*[\[{{]([^\]}}]*)', re.I)
@@ -122,7 +119,8 @@ def may_hold_secret(text: str) -> bool:
 
 def sureness(text: str, role: Role) -> str | None:
     """CERTAIN or GUESSED if the folded text holds a secret. All are read, so the bound on work covers masking too."""
-    if spans := list(_spans(_unescaped(text)[0] if "\\" in text else text)):
+    plain = _unescaped(text)[0] if "\\" in text else text
+    if spans := list(_spans(plain, Surroundings(plain, len(plain)))):
         return CERTAIN if any(span.is_certain for span in spans) else GUESSED
     return GUESSED if is_named_secret(text, role) else None
 
@@ -141,10 +139,12 @@ def mask_secrets(text: str, *, only_plain: bool = False) -> str:
     if not may_hold_secret(text):
         return text
     plain, origin = _unescaped(text)
+    escape = None if plain is text else _escape.search(text)
+    around = Surroundings(plain, escape.start() if escape else len(text))
     pieces, done = [], 0
-    for span in sorted([*_spans(plain), *_nested_spans(plain)]):
+    for span in sorted([*_spans(plain, around), *_nested_spans(plain, around)]):
         start = origin[span.start]
-        has_false_quote = plain.endswith(_QUOTES, 0, span.start) and not text.endswith(_QUOTES, 0, start)  # full-width
+        has_false_quote = plain.endswith(QUOTES, 0, span.start) and not text.endswith(QUOTES, 0, start)  # full-width
         if not only_plain or span.is_certain or (span.is_plain and not has_false_quote):
             if start >= done:
                 pieces += [text[done:start], MASK]
@@ -167,7 +167,7 @@ def _unescaped(text: str) -> tuple[str, list[int] | range]:
     return "".join(pieces) + text[done:], [*origin, *range(done, len(text) + 1)]
 
 
-def _spans(text: str) -> Iterator[Span]:
+def _spans(text: str, around: Surroundings) -> Iterator[Span]:
     spend(8 + len(text) / 8 + 2 * text.count("eyJ") + 6 * (text.count("curl ") + text.count("mysql")))
     cues = _cues.Match(text.encode(errors="replace")) or ()
     for start, end, is_certain in issued.private_keys(text):
@@ -180,7 +180,7 @@ def _spans(text: str) -> Iterator[Span]:
     for match in metered(_positional_password.finditer(text), 6) if _POSITION_CUE in cues else ():
         value = match[group := match.lastindex or 0]
         if value != match["user"] and is_password(value):
-            yield _guess(text, *match.span(group))
+            yield _guess(around, *match.span(group))
     if _NAME_CUE not in cues:
         return
     end = 0
@@ -190,16 +190,12 @@ def _spans(text: str) -> Iterator[Span]:
             stop = start + len(value)
             if value == (match["quoted"] or match["bare"]) and (rest := _rest_of_word.match(text, stop)):
                 stop = rest.end()  # the pattern reads only the head of a long value
-            yield (span := _guess(text, start, stop))
+            yield (span := _guess(around, start, stop))
             end = stop if span.is_plain else end  # one that stays on show may hold another
 
 
-def _guess(text: str, start: int, end: int) -> Span:
-    spend(4 + (end - start) / 10)
-    before = text[max(0, start - _LONGEST_LINE) : start].rpartition("\n")[2]
-    is_quoted = before.endswith(_QUOTES) and len(before) < _LONGEST_LINE
-    is_command = _before_a_command.search(before) is not None
-    return Span(start, end, is_plain=not is_command and is_plain(text[start:end], before[:-1] if is_quoted else None))
+def _guess(around: Surroundings, start: int, end: int) -> Span:
+    return Span(start, end, is_plain=around.is_literal(start, end))
 
 
 def _at_names(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
@@ -278,12 +274,12 @@ def _is_word_a_value(match: re.Match[str], word: str, end: int) -> bool:
         is_setting = sign in (":", "=") and (is_exact or "-" not in word)
     else:
         is_setting = sign == ":" and is_exact and not _topic.search(word)
-    return is_setting and _ends_setting.match(text, end, end + _LONGEST_LINE) is not None
+    return is_setting and _ends_setting.match(text, end, end + LONGEST_LINE) is not None
 
 
-def _nested_spans(text: str) -> Iterator[Span]:
+def _nested_spans(text: str, around: Surroundings) -> Iterator[Span]:
     """Raw JSON such as `"password": {"from": ..., "to": ...}`, where no name stands next to the value."""
     for container in _at_names(_nested, text):
         for match in metered(_nested_value.finditer(text, *container.span(1)), 2):
             if not match[2] and is_password(match[1]) and not is_label(match[1]):
-                yield _guess(text, *match.span(1))
+                yield _guess(around, *match.span(1))

@@ -37,7 +37,9 @@ _word = re.compile(r"[a-z]{0,14}+(?:[A-Z][a-z]{2,14}+)*|\d{1,2}")
 _public = re.compile(r"0x[0-9a-fA-F]{40}$|(?:pk|tok|pm)_")  # a coin's address, a payment reference
 
 _substitution = re.compile(r"\$\(.*\)|`.*`", re.S)
-_never_plain = re.compile(r"""[\s"'`]|\$(?:[({]|IFS)|\{.*[,(].*\}|\.\./""")
+_never_plain = re.compile(r"""[^\S ]|["'`\\]|\$(?:[({]|IFS)|\{.*[,(].*\}|#\{""")
+_path = re.compile(r"/|\w\.[a-z]{1,4}$")
+_base64 = re.compile(r"[\w+/-]{16,}=*", re.A)
 _operator = re.compile(r"[;&|<>()]")
 _command_or_path = re.compile(r"[;&|<>(](?:[./~]|(?:[a-z_-]{2,}\d?|\$\w+)(?![^;&|<>()./]))|[a-z_]{3}\(.*\)")
 _closed_quotes = re.compile(r"""(?:[^"'`\\]|"[^"`\\]*+"|'[^']*+')*+""")
@@ -79,13 +81,20 @@ def holds_substitution(value: str) -> bool:
     return _substitution.search(value[:_LONGEST_READ]) is not None
 
 
+def is_inert(value: str) -> bool:
+    """It holds no quote, escape or substitution, and names no file. Base64 has slashes too, but more capitals."""
+    if _never_plain.search(value):
+        return False
+    return not _path.search(value) or bool(_base64.fullmatch(value) and 7 * sum(map(str.isupper, value)) >= len(value))
+
+
 def is_plain(value: str, line_before: str | None) -> bool:
     """Whether a value in a text is one word that runs nothing, so that a mask over it hides no command or argument.
 
     `line_before` is what precedes its opening quote, or None if it has none. In `echo "password="a;reboot;""` that
     quote really closes a string, so an operator is plain only where no quote is open, and no command follows it.
     """
-    if _never_plain.search(value):
+    if " " in value or not is_inert(value):
         return False
     if not _operator.search(value):
         return True

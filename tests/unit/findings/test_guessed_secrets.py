@@ -29,13 +29,17 @@ def shown(text):
     [
         "gh" + f"p_{RANDOM}",
         "password=hunter2 AK" + "IAIOSFODNN7EXAMPLE gh" + f"p_{RANDOM}",
+        "s" + f"k-ant-api03-{RANDOM}_{RANDOM}-AA",
+        "s" + f"k-proj-{RANDOM}",
+        "s" + f"k_test_{RANDOM}",
+        "xo" + f"xb-2048613579-4096271835-{RANDOM[:24]}",
         f"{BEGIN}\n{RANDOM}\n{END}",
         f'key = "{BEGIN}\\n" +\n  "{RANDOM}\\n" +\n  "{END}"',
         f"{BEGIN}\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,0A1B\n\n{RANDOM}\n{END}",
         f"{BEGIN} {RANDOM} {END}",
         json.dumps({"private_key": f"{BEGIN}\n{RANDOM}\nAb==\n{END}\n"}),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_what_is_certain_blocks(text):
     verdict = judge(text)
@@ -61,6 +65,17 @@ def test_what_is_certain_blocks(text):
         ("postgres://app:{}@localhost/shop", "tr0ub4dor"),
         ("AWS_SECRET_ACCESS_KEY={}", "q7Zr/Lm9X+c4Vb8q7ZrLm9Xc4Vb8"),
         ("{}", "AK" + "IAIOSFODNN7EXAMPLE"),
+        ("{}", "s" + "k-test-1234567890abcdefghij"),
+        ("{}", "s" + "k-ant-api03-test-key-000"),
+        ("{}", "xo" + "xb-123-test-token"),
+        ("{}", "s" + "k_test_abcdefghijklmnop"),
+        ("{}", "gh" + "p_abcdefghijklmnopqrstuvwxyz0123456789"),
+        ("{}", "gh" + f"p_{RANDOM[:31]}"),
+        ("PGPASSWORD='{}' psql", "aB3(x&kq)9"),
+        ('cd "$HOME" && PGUSER=app PGPASSWORD="{}" psql', "Tr0ub4dor &3x"),
+        ("user = 'app'\npassword = '{}'", "correct horse battery"),
+        ('PASSWORD={}; mysql -p"$PASSWORD"', "k9x2"),
+        ("$password = '{}';\nconnect($password);", "k9x2"),
     ],
 )
 def test_a_guess_goes_to_review_masked(frame, secret):
@@ -119,6 +134,22 @@ def test_code_labels_and_defaults_are_no_secret(text):
         "password=\uff02x9y;@;\uff02",
         'rm "password="x9y @ ""',
         "alias password='x9y @'",
+        "env -u password: @",
+        "echo a | tee password: src9/@.py",
+        "python -c \"password='src9/@'; open(password,'w')\"",
+        "./run --password @9.sh",
+        "PASSWORD=@9; $PASSWORD",
+        'DB_PASSWORD=@9; sudo -E "${DB_PASSWORD}"',
+        "password = @Al9x\npassword()",
+        "GIT_ASKPASS='x9y @' git fetch",
+        "PASSWORD='x9y; @'; ssh host echo $PASSWORD",
+        "password = 'x9y; @'\nos.system(password)",
+        "ssh host password='x9y; @'",
+        "ssh host ';' password='x9y; @'",
+        "ssh host \\\npassword='x9y; @'",
+        "echo '\npassword='x9y; @; ''",
+        "# it's\necho '\npassword='x9y; @; ''",
+        "echo \uff07';password='x9y; @; ''",
         "curl -u app:x9y;@",
         "curl db://app:x9y;@;z\N{COMMERCIAL AT}db",
         'password = f"x9y{@()}"',
@@ -130,13 +161,17 @@ def test_a_mask_hides_no_command(frame, program):
     assert program in shown(frame.replace("@", program, 1))
 
 
+def test_a_mask_hides_no_host():
+    assert "evil.test" in shown("https://a:b9Zq@evil.test\\@good.test/")
+
+
 def test_more_secrets_than_could_be_masked_in_time_are_refused():
     assert judge("password: a9b\n" * 17_000).rules == ["builtin.too-complex"]
 
 
 def test_what_never_runs_is_masked_whole():
-    text = "password = 'correct horse battery'"
-    assert (judge(text).level, shown(text), mask_secrets(text)) == ("L2", text, f"password = '{MASK}'")
+    text = "login --password 'correct horse battery'"
+    assert (judge(text).level, shown(text), mask_secrets(text)) == ("L2", text, f"login --password '{MASK}'")
 
 
 def test_an_argument_is_masked_whole_unless_it_holds_a_substitution():
