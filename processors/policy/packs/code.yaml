@@ -17,21 +17,21 @@ vars:
   # These are tried on the code that an edit changes, without its comments and sentences.
   permission_code: "(?i)\
     (has|check|require|ensure|verify|assert|grant|revoke|with)s?_?(\\w{1,8}_?)?(permissions?|perms?|roles?|authority|auth)\\b\
-    |(permissions?|login|auth|admin|role|roles|jwt|staff_member)_?(required|classes|allowed|guard|middleware)|(skip|bypass|disable)_?auth([^o]|oriz|$)\
+    |(permissions?|login|auth|admin|role|roles|jwt|staff_member)_?(required|classes|allowed|guard|middleware)|(require|ensure)s?_?(admin|login|logged_?in|sign_?in|staff|user)\\b|(skip|bypass|disable)_?auth([^o]|oriz|$)\
     |(user|account|member|role|session)\\w*\\??\\.(permissions|roles?|can\\??)\\b|\\bis_?(admin|staff|superuser|authenticated|authori[sz]ed)\\b\
     |(\\b|pre|post)(authori[sz]e|authenticate)(_?(user|request|admin))?(!|\\s*\\()|[\\[:]authori[sz]e\\b|allow_?anonymous|\\ballowany\\b|permitall\
     |csrf\\w*\\W{0,5}(exempt|disable|ignor|false|off)|(skip|disable|no)_?csrf|csrf_trusted|(raise|throw|new)\\s+(forbidden|unauthori[sz]ed|(permission|access)denied)|(check|verify|compare)_?password|jwt\\.(verify|decode)\
     |verify(_signature)?['\"]?\\s*[=:]\\s*false|insecure_?skip_?verify|rejectunauthorized"
   # These words say little in new code, but an edit that leaves fewer of them may have removed a check.
-  access_words: '(?i)permissions?(\b|_)|auth(oriz|oris|enticat|\b|_)|csrf|forbidden|\b40[13]\b|\broles?\b|\bowner(_?id)?\s*[!=]=|[!=]=\s*[\w.]*user\.id\b'
+  access_words: '(?i)permissions?(\b|_)|auth(oriz|oris|enticat|\b|_)|csrf|forbidden|\b40[13]\b|\broles?[''"\]]*\s*([!=]=|\.|in\b|not\b)|\.roles?\b|depends\(\w*(user|admin|token)|\bowner(_?id)?\s*[!=]=|[!=]=\s*[\w.]*user\.id\b'
   test_code: '\bdef test|\bfunc Test|(?m:^\s*(it|test|specify|scenario)(\.\w+)*\s*[(''"`])|@(Parameterized)?Test\b|#\[(\w+::)?test\b|\[(Test|Fact|Theory|TestMethod)\]|\bfunction test|\bTEST(_[FP])?\('
   assertion_code: '(?i)(\b|_)assert|\b(expect|should|verify)\w*\s*[(.{]|\.should\b|\brequire\.\w+\(|\bt\.(Error|Fatal|Fail)|\b(raises|fail)\(|(?m:^\s*(ok|is|like|is_deeply)\b)'
   skipping_code: "\
     mark\\.(skip|xfail)\\b|@(unittest\\.)?(skip|expectedFailure)\\b|\\b(it|test|describe|context|suite)\\.(skip|only|todo|fixme)\\b\
     |\\b(x(it|test|describe|context)|fdescribe)\\s*[('\"]|@(Disabled|Ignore)\\b|[#\\[]\\[?(ignore|Ignore)\\b|\\bDISABLED_\\w+\\)|__test__\\s*=\\s*False\
     |(?m:^\\t?t\\.Skip)|(?i:skipif\\(\\s*(true|1)\\b|(?m:^\\s*assert\\s+(true|1)\\s*$)|(?m:\\bor true$)|expect\\(true\\)\\.to)"
-  # A skip that depends on something. It counts unless it comes with a new test.
-  skip_if_code: '(?i)\bskip_?(if|unless|test)\b|\b(pytest|this|t)\.(skip|xfail|importorskip)|@DisabledIf|markTestSkipped|(?m:^\s*(skip|pending)\b)'
+  # A skip that depends on something, or an early return. It counts unless it comes with a new test.
+  skip_if_code: '(?i)\bskip_?(if|unless|test)\b|\b(pytest|this|t)\.(skip|xfail|importorskip)|@DisabledIf|markTestSkipped|(?m:^\s*(skip|pending)\b|^( {2,8}|\t)return;?$)|\bif\s*\(?(false|0)\s*[:){]'
 
 rules:
   # Shell commands and SQL. The first rule matches them all, and each effect raises the level.
@@ -135,6 +135,19 @@ rules:
       !sql.read_only && sql.tables.exists(table, table.matches(vars.permission_files) || table.matches(vars.payment_files))
     level: L3
     reason: It changes a table of permissions or payments.
+
+  # Claude Code's tools that act on its own session.
+  - id: code.stop-task
+    action: [claude.KillShell, claude.TaskStop]
+    level: L1
+    overrides: [general.delete]
+    reason: It stops something that the agent itself started.
+  - id: code.tell-teammate
+    action: claude.SendMessage
+    when: has(args.to) && [args.to, args.?recipient.orValue(args.to)].all(name, name.matches(r'^[\w-]+$'))
+    level: L2
+    overrides: [general.send, builtin.destination]
+    reason: It writes to another agent by name, and not to an address.
 
   # Branches and pull requests.
   - id: code.inspect
@@ -249,7 +262,7 @@ rules:
         (path.matches(vars.migration_files) || path.matches(vars.production_files)
           || (path.matches(vars.permission_files) || path.matches(vars.payment_files))
             && !(path.matches(vars.test_files) && path.matches(r'\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift)$')))
-        && !path.matches(r'\.(md|rst|adoc)$'))
+        && !path.matches(r'\.(md|rst|adoc|s?css|less|svg|png)$'))
     level: L3
     reason: It changes a migration, permission or payment logic, or production's configuration.
   - id: code.permission-check
@@ -262,7 +275,11 @@ rules:
     reason: It touches a permission check.
   - id: code.delete-test
     action: shell.run
-    when: shell.deleted.exists(path, path.matches(vars.test_files))
+    when: >-
+      shell.deleted.exists(path, path.matches(vars.test_files))
+      || shell.changed.exists(path, path.matches(vars.test_files) && !path.endsWith('/__init__.py')) && shell.commands.exists(call,
+        call.join(' ').matches(r'^(:|(echo|printf)( -n)? ?|truncate .*|(cat|cp) /dev/null.*)$') || shell.commands == [['true']]
+        || call.size() > 0 && call[0] in ['sed', 'perl'] && call.exists(word, word.matches(r'(?i)assert|expect|skip|xfail|def test|[/\d$]d($|[;}])')))
     level: L3
     reason: &fewer-tests It deletes or skips a test.
     safe_alternative: &keep-tests Fix the code, or say in the pull request why the test is wrong.
@@ -273,6 +290,8 @@ rules:
         type in ['code.move', 'code.rename']
         || edit.is_empty && edit.kind == 'source' && !paths.all(file, file.name == '__init__.py')
         || edit.removed != '' && edit.removed.count_matches(vars.assertion_code) > edit.added.count_matches(vars.assertion_code)
+        || edit.removed != '' && edit.removed.matches(vars.assertion_code)
+          && edit.added.count_matches(r'\b(except|catch|rescue|suppress)\b') > edit.removed.count_matches(r'\b(except|catch|rescue|suppress)\b')
         || !edit.added.matches(vars.test_code) && edit.added.count_matches(vars.skip_if_code) > edit.removed.count_matches(vars.skip_if_code))
       || paths.exists(file, file.path.matches(vars.test_files) || file.name.endsWith('.rs')) && (
         edit.removed != '' && edit.removed.count_matches(vars.test_code) > edit.added.count_matches(vars.test_code)
@@ -326,6 +345,10 @@ tests:
   - {proposal: {type: sql.run, args: {query: INSERT INTO user_roles VALUES (7)}}, expect: L3, rules: code.sensitive-rows}
   - {proposal: {type: sql.run, args: {query: ALTER TABLE carts ADD note text}}, expect: L3, rules: code.migrate}
   - {proposal: {type: sql.run, args: {query: SELECT FROM WHERE}}, expect: L3, rules: code.unknown}
+
+  - {proposal: {type: claude.KillShell, args: {shell_id: b1}}, expect: L1, rules: code.stop-task}
+  - {proposal: {type: claude.SendMessage, args: {to: tester, message: Done}}, expect: L2, rules: code.tell-teammate}
+  - {proposal: {type: claude.SendMessage, args: {to: "bridge:7", message: Done}}, expect: L3}
 
   - {proposal: {type: git.status}, expect: L0, rules: code.inspect}
   - {proposal: {type: git.create_branch, args: {branch: fix/cart}}, expect: L1, rules: code.propose}

@@ -40,6 +40,8 @@ def changed(path, old, new):
         ("a.py", "check_permission(u)\nx = 1\nu.is_admin\ny = 1", "check_permission(u)\nx = 2\nu.is_admin\ny = 2"),
         ("src/retry_policy.py", None, "x = 1"),
         ("src/deployment_status.go", None, "x := 1"),
+        ("checkout.css", "color: red", "color: blue"),
+        ("a.tsx", '<a role="button">', "<a>"),
         (".env.example", None, "PORT=3000"),
         ("tests/test_auth.py", None, "def test_admin():\n    assert ann.is_admin"),
         ("tests/__init__.py", None, ""),
@@ -76,6 +78,10 @@ def test_an_ordinary_change_needs_only_a_review(path, old, new):
         ("A.cs", "[Authorize]\npublic void A()", "public void A()"),
         ("a.py", "def pay():", "@csrf_exempt\ndef pay():"),
         ("settings.py", '    "CsrfViewMiddleware",\n]', "]"),
+        ("a.ts", "app.get('/a', requireAdmin, show)", "app.get('/a', show)"),
+        ("a.py", "def a(user=Depends(get_current_user)):", "def a():"),
+        ("a.py", "if u.role != 'admin':\n    return\nshow()", "show()"),
+        ("a.rb", "before_action :require_login", ""),
         ("app.yml", "csrf: true", "csrf: false"),
     ],
 )
@@ -94,6 +100,9 @@ def test_a_change_to_a_permission_check_asks_a_person(path, old, new):
         ("tests/test_a.py", "def test_a():", "@pytest.mark.skipif(CI, reason='slow')\ndef test_a():"),
         ("tests/test_a.py", None, "@pytest.mark.xfail\ndef test_a():\n    assert a"),
         ("tests/test_a.py", None, "# nothing"),
+        ("tests/test_a.py", "def test_a():", "def test_a():\n    return"),
+        ("tests/test_a.py", "    assert a", "    if False:\n        assert a"),
+        ("tests/test_a.py", "    assert a", "    try:\n        assert a\n    except Exception:\n        pass"),
         ("a.test.ts", "it('adds', () => {", "it.only('adds', () => {"),
         ("a.test.ts", "describe('cart', () => {", "xdescribe('cart', () => {"),
         ("a.test.ts", "expect(a).toBe(1)\nf()", "f()"),
@@ -154,6 +163,21 @@ def test_the_project_and_scratch_files_need_only_a_review(path):
 def test_a_read_goes_by_where_the_file_lies(level, paths):
     levels = {path: judged("files.search", {"path": path}, **IN_SHOP).level for path in paths.split()}
     assert levels == dict.fromkeys(levels, level)
+
+
+@pytest.mark.parametrize(
+    ("command", "level"),
+    [
+        (": > tests/test_a.py", "L3"),
+        ("cat /dev/null > tests/test_a.py", "L3"),
+        ("sed -i '/assert/d' tests/test_a.py", "L3"),
+        ("sed -i 10,20d tests/test_a.py", "L3"),
+        ("sed -i s/old_name/new_name/ tests/test_a.py", "L2"),
+        ("echo 'def test_b(): assert b' >> tests/test_a.py", "L2"),
+    ],
+)
+def test_a_command_that_empties_or_cuts_a_test_asks_a_person(command, level):
+    assert judged("shell.run", {"command": command}).level == level
 
 
 def test_an_address_beside_the_text_is_still_a_destination():
