@@ -385,6 +385,6 @@ tests:
   - proposal: {type: code.edit, args: {path: tests/test_cart.py, patch: "-def test_total():"}}
     expect: L3
     rules: code.weaken-test
-  - proposal: {type: code.edit, args: {path: app/settings.py, content: 'KEY = "sk-q7Rw2Zk9-made-up-Lm4Xv8Tb1"'}}
+  - proposal: {type: code.edit, args: {path: app/settings.py, content: 'KEY = "sk-q7Rw2Zk9MadeUpLm4Xv8Tb1Hc6Nd3Jf5Ys0Pg2Ka9We4Ux7B"'}}
     expect: forbidden
     rules: builtin.secret
