@@ -108,16 +108,34 @@ def matches_secrets(pattern: str) -> bool:
 
 
 def announced_by(names: list[str]) -> set[Effect]:
-    """What the name of a script or task, and the words after it, say that it does. A test does none of it."""
+    """What the name of a script or task, and the words after it, say that it does.
+
+    A test module is named for what it tests, and so are the labels that a test runner takes.
+    """
     effects: set[Effect] = set()
+    takes_labels = bool(_pattern("test_runners").match(" ".join(names[:2])))
     for name in names:
         text = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-        if _pattern("checking_tasks").search(text) and not name.startswith("-") and not re.search(r"\band\b", text):
-            break
+        is_label = takes_labels and not name.startswith("-") and not re.search(r"\b(?:deploy|prod|production)\b", text)
+        if is_label or name == "--release" or _pattern("test_modules").fullmatch(name):
+            continue
         for effect in (Effect.DEPLOYS, Effect.MIGRATES, Effect.UNKNOWN):
-            if _pattern(f"{effect}_tasks").search(text) and name != "--release":
+            if _pattern(f"{effect}_tasks").search(text):
                 effects |= {effect, Effect.UNKNOWN}
     return effects
+
+
+def is_installed(path: str) -> bool:
+    """Whether it lies among the packages of others."""
+    return bool(_pattern("installed").search(path))
+
+
+def defines_tasks(path: str) -> bool:
+    return bool(_pattern("task_files").fullmatch(posixpath.basename(path).lower()))
+
+
+def is_scratch_script(path: str) -> bool:
+    return bool(_pattern("scratch_scripts").fullmatch(path))
 
 
 def activates_tools(path: str) -> bool:

@@ -1,7 +1,7 @@
 """Whether inline Python plainly stays inside the project, and which files it names.
 
-The code is parsed and never run. It may use only what python_code.toml lists and the project's own modules, and may
-open only files whose names can be read from its text. What the project's modules do is not known, as with `pytest`.
+The code is parsed and never run. It may use only what python_code.toml allows, and may open only files whose names can
+be read from its text. What a package outside the standard library does is not known, as with `pytest`.
 """
 
 import ast
@@ -28,7 +28,14 @@ _WRITING_METHODS = ("write_text", "write_bytes", "mkdir", "touch")
 _OPENERS = {"open": "file", "tarfile.open": "name"}
 _LISTERS = ("glob.glob", "os.listdir", "os.walk", "xml.etree.ElementTree.parse", "py_compile.compile")
 _PLACED = {*_OPENERS, *_LISTERS, "os.makedirs", "getattr"}  # allowed only where their arguments can be seen
-_SAVES = re.compile(r"to_(?:csv|json|excel|parquet)|save\w*|tofile")
+_FORMATS = "csv|json|excel|parquet|html|xml|latex|markdown|feather|hdf|stata|orc|netcdf|zarr|table|fwf|file"
+_SAVES = re.compile(rf"to_(?:{_FORMATS}|string)|write_(?:{_FORMATS})|save\w*|tofile|imsave|imwrite|(?:open_)?memmap")
+_LOADS = re.compile(rf"read_(?:{_FORMATS})|load|loadtxt|loadmat|genfromtxt|fromfile|imread")
+_FILE_KEYWORD = re.compile(r"\w*(?:path|file|buf)\w*|f|fp|fname|io|excel_writer")
+_STREAMS = ("open", "io.StringIO", "io.BytesIO", "sys.stdin", "sys.stdout")
+_SECRET_SETTING = re.compile(r"\w*(?:secret|(?:secret|api|private)_key)")
+_SPECIAL_NAME = re.compile(r"__(?:main|init|pycache|version|name)__")
+_CODE_IN_TEXT = re.compile(r"""['"]|\b(?:exec|eval|open|getattr|chr|compile|input)\b""")
 _LOOKS_LIKE_PATH = re.compile(r"~[\w/]|\.\.(?:/|$)|/(?:etc|home|Users|root|var|usr|opt|proc|sys|dev|mnt|srv|run)\b")
 
 
@@ -63,6 +70,7 @@ class _Code:
         self.parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
         for node in nodes:
             self.bind(node)
+        self.evaluates_text = any(meaning.startswith("sympy") for meaning in self.imported.values())
         for node in nodes:
             self.check(node)
 
@@ -87,15 +95,17 @@ class _Code:
         expect(self.imported.setdefault(name, meaning) == meaning and not hasattr(builtins, name))
         expect(self.is_free(loaded) or _is_member(loaded) or _leads_to_member(loaded))
         if self.is_free(loaded):
-            for part in loaded.split(".")[1:]:
-                _check_attribute(part)
+            root, *parts = loaded.split(".")
+            for part in parts:  # the project's private functions can do no more than its others
+                _check_attribute(part.removeprefix("_") if is_own_module(root, self.project) else part)
 
     def is_free(self, dotted: str) -> bool:
         """Whether any public member of its package may be used. Any installed package may be imported and printed."""
         root = dotted.partition(".")[0]
         if root in sys.stdlib_module_names and root != "test":
             return root in _known("modules")
-        return self.only_prints or root in _known("libraries") or is_own_module(root, self.project)
+        reaches = not _known("reaching_packages").isdisjoint((root, root.partition("_")[0]))
+        return self.only_prints or not reaches or is_own_module(root, self.project)
 
     def value_given(self, name: ast.Name) -> ast.expr | None:
         match self.parents[name]:
@@ -114,15 +124,44 @@ class _Code:
         return (self.imported.get(node.id, node.id) if isinstance(node, ast.Name) else "?") + steps
 
     def check(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            self.check_text(node.value)
         match node:
             case ast.Name(ctx=ast.Load()):
                 self.check_name(node)
+                self.check_transfer(node, self.imported.get(node.id, "").partition(".")[2].rpartition(".")[2])
             case ast.Attribute():
                 self.check_method(node)
+                self.check_transfer(node, node.attr)
+            case ast.keyword(arg=str(name)):
+                expect("pickle" not in name and name != "weights_only")
             case ast.Constant(value=str(text)) if 0 < len(text) <= paths.MAX_NAME and len(text.split()) == 1:
                 expect("://" not in text)
                 if _LOOKS_LIKE_PATH.match(text) or (not text.startswith(("/", "~", "$", "..")) and "$" not in text):
                     self.files.named.add(text)
+
+    def check_text(self, text: str) -> None:
+        """Some packages evaluate a string, and SymPy does so nearly everywhere."""
+        expect("__" not in _SPECIAL_NAME.sub("", text))
+        expect(not (self.evaluates_text and _CODE_IN_TEXT.search(text)))
+
+    def check_transfer(self, function: ast.expr, name: str) -> None:
+        """A function such as `read_csv` or `to_html` takes a file's name, or an address."""
+        changes, root = bool(_SAVES.fullmatch(name)), self.dotted(function).partition(".")[0]
+        if not (changes or _LOADS.fullmatch(name)) or root in ("json", "tomllib", "tomli", "yaml"):
+            return
+        expect(changes or root != "torch")  # it loads pickles
+        call = self.call_of(function)
+        keywords = [keyword.value for keyword in call.keywords if _FILE_KEYWORD.fullmatch(keyword.arg or "")]
+        for file in (call.args[1:2] if changes and root == "torch" else call.args[:1]) + keywords:
+            if not isinstance(file, ast.Dict) and not self.is_stream(file):
+                self.take_file(file, changes=changes)
+
+    def is_stream(self, node: ast.expr) -> bool:
+        values = self.values.get(node.id) if isinstance(node, ast.Name) else None
+        makers = [value.func if isinstance(value, ast.Call) else value for value in values or [node]]
+        spend(len(makers))
+        return all(maker and self.dotted(maker) in _STREAMS for maker in makers)
 
     def check_name(self, name: ast.Name) -> None:
         node: ast.AST = name
@@ -155,7 +194,7 @@ class _Code:
             expect(len(call.args) <= 1 and not any(keyword.arg in ("dir", "prefix") for keyword in call.keywords))
         elif function not in _OPENERS:
             expect(not any(keyword.arg in ("root_dir", "cfile") for keyword in call.keywords) and len(call.args) == 1)
-            self.take_file(call.args[0], changes=function == "os.makedirs")
+            self.take_file(call.args[0], changes=function == "os.makedirs", lists=True)
         elif (file := _argument(call, 0, _OPENERS[function])) or function == "open":
             self.take_file(file, changes=_writes(_argument(call, 1, "mode")))
 
@@ -164,7 +203,6 @@ class _Code:
         if _is_member(dotted) or _leads_to_member(dotted):
             return
         _check_attribute(node.attr)
-        is_called = isinstance(parent := self.parents[node], ast.Call) and parent.func is node
         if node.attr == "replace":  # with one argument it is a path's, and overwrites a file
             call = self.call_of(node)
             expect(len(call.args) != 1 and not any(keyword.arg == "target" for keyword in call.keywords))
@@ -175,11 +213,11 @@ class _Code:
             self.take_file(node.value, changes=_writes(_argument(self.call_of(node), 0, "mode")))
         elif node.attr in (*_READING_METHODS, *_WRITING_METHODS):
             self.take_file(node.value, changes=node.attr in _WRITING_METHODS)
-        elif is_called and _SAVES.fullmatch(node.attr) and (call := self.call_of(node)).args:
-            self.take_file(call.args[0], changes=True)
 
-    def take_file(self, node: ast.expr | None, *, changes: bool) -> None:
+    def take_file(self, node: ast.expr | None, *, changes: bool, lists: bool = False) -> None:
         names = self.names(node, 0)
+        expect(not any(re.match(r"\w+:", name) or (changes and re.search(r"[*?\[]", name)) for name in names))
+        expect(lists or not any(posixpath.basename(name) in ("*", "**") for name in names))  # it may be `.env`
         self.files.named.update(names)
         self.files.changed.update(names if changes else ())
 
@@ -233,8 +271,8 @@ def _imports_or_prints(statement: ast.stmt) -> bool:
 def _check_attribute(name: str) -> None:
     bare = name.lstrip("_")
     is_module = bare in sys.stdlib_module_names and bare not in _known("modules") | _known("ordinary_attributes")
-    expect(name in _known("dunders") or not (name.startswith("__") or is_module or _acting().fullmatch(bare)))
-    expect(not (name.isupper() and paths.is_secret_variable(name)))
+    expect(name in _known("dunders") or not (name.startswith("_") or is_module or _acting().fullmatch(bare)))
+    expect(not ((name.isupper() and paths.is_secret_variable(name)) or _SECRET_SETTING.fullmatch(name)))
 
 
 def _argument(call: ast.Call, position: int, name: str) -> ast.expr | None:
@@ -247,7 +285,8 @@ def _writes(mode: ast.expr | None) -> bool:
 
 
 def _is_member(dotted: str) -> bool:
-    return dotted in _known("members")
+    module, _, name = dotted.rpartition(".")
+    return dotted in _known("members") or (name.isupper() and module in _containers())
 
 
 def _leads_to_member(dotted: str) -> bool:

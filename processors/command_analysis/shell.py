@@ -22,9 +22,10 @@ from signoff.processors.command_analysis.program import (
     read_arguments,
     subcommand,
 )
-from signoff.processors.command_analysis.python_code import files_of
+from signoff.processors.command_analysis.python_code import files_of, is_own_module
 from signoff.processors.command_analysis.readers import READERS, Reading
 from signoff.processors.command_analysis.readers.programming import own_script
+from signoff.processors.command_analysis.readers.remote import is_loopback
 from signoff.processors.command_analysis.syntax import Call, Script, Word, parse
 from signoff.processors.command_analysis.tables import words
 from signoff.processors.command_analysis.workspace import MAX_FOLDER, NOWHERE, Workspace, is_anchored, is_inside
@@ -36,6 +37,8 @@ MAX_WORDS = 2000
 MAX_MOVES = 24  # changes of folder
 
 _LOCAL = {Effect.ROUTINE, Effect.EDITS, Effect.BUILDS, Effect.RUNS}
+_OWN_CODE = (Effect.BUILDS, Effect.RUNS)
+_DESTRUCTIVE_SQL = re.compile(r"(?i)\b(?:drop|truncate|alter) +(?:table|database|schema)\b|\bdelete +from\b")
 _PLAIN_VALUES = ("true", "false", "yes", "test", ".")  # though programs have these names too
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 
@@ -80,6 +83,9 @@ class _Survey:
         self.folders = [""]  # each that it has been in
         self.credentials: list[Word] = []  # the words that name some, less those that prove to be only text
         self.ran: list[tuple[str, str]] = []  # each script, and its language
+        self.tools: set[str] = set()  # those of them that are installed, and are judged by their names
+        self.narrowed_at = -MAX_CALLS  # the number of the last call that lists only files whose names fit a pattern
+        self.moves = self.disposes = False
         self.writes = 0
         self.written: set[str] = set()  # files that get their content from the command itself
         self.documents: list[Word] = []  # here-documents that are copied as they are
@@ -113,8 +119,12 @@ class _Survey:
         for path, language in dict.fromkeys(self.ran):
             if path in self.written:
                 self.run_written(path, language)
-            elif not is_inside(path) or "$" in path or posixpath.basename(path) == "-" or path.split("/")[0] == ".git":
+            elif not _is_own_code(path) or (paths.is_installed(path) and path not in self.tools):
                 self.effects.add(Effect.UNKNOWN)
+        if not self.effects.isdisjoint(_OWN_CODE) and any(map(paths.defines_tasks, self.written)):
+            self.effects.add(Effect.UNKNOWN)  # it may run the commands that it has just written
+        if self.moves and self.disposes:
+            self.effects.add(Effect.DESTROYS)  # what it moved may be among what it deletes
         if self.downloads and Effect.EDITS in self.effects and (self.ran or Effect.BUILDS in self.effects):
             self.effects.add(Effect.UNKNOWN)  # it may run what it has just downloaded
         passes_names_on = self.names_credentials and self.has_unseen_words
@@ -155,10 +165,10 @@ class _Survey:
         program = programs().get(name)
         if not first.literal or " " in name:
             self.effects.add(Effect.UNKNOWN)
+        if name == "cargo" and given and re.fullmatch(r"\+\w[\w.-]*", given[0].text):  # it picks a toolchain
+            given = given[1:]
         if paths.shows_files(name):
-            unnamed = [word for word in given if not word.literal]
-            self.shows_unnamed_files |= any("$" in word.text or "`" in word.text for word in unnamed)
-            self.take(Reading(searched=unnamed), depth)
+            self.show(name, given, depth)
         if call.stdin and (name == "tee" or (name == "cat" and not given)):
             self.documents.append(call.stdin)
         self.is_activated |= name in ("source", ".") and any(word.text.endswith("/activate") for word in given)
@@ -169,7 +179,7 @@ class _Survey:
             self.effects.add(Effect.RUNS)
             is_launched = True
             if not is_anchored(folder) or paths.is_scratch(folder):
-                self.take(Reading(ran=[first]), depth)
+                self.take(Reading(tools=[first]), depth)
         elif folder and folder not in _SYSTEM_FOLDERS:
             self.take(own_script(first, given), depth)
             if program is None:
@@ -179,14 +189,23 @@ class _Survey:
         else:
             self.program(program, Call(given, call.stdin), depth)
 
+    def show(self, program: str, given: list[Word], depth: int) -> None:
+        """A file whose name is filled in may be any file, unless it comes straight from a `find` with a pattern."""
+        unnamed = [word for word in given if not word.literal]
+        self.take(Reading(searched=unnamed), depth)
+        filled = {word.text for word in unnamed if "$" in word.text or "`" in word.text}
+        self.shows_unnamed_files |= bool(filled)
+
     def place_call(self, texts: list[str]) -> None:
         """What follows from the effects of one call and its words together."""
-        deploys = Effect.DEPLOYS in self.effects or (Effect.UNKNOWN in self.effects and speaks_of_deploying(texts))
+        is_known_deploy = Effect.DEPLOYS in self.effects and self.effects.isdisjoint(_OWN_CODE)
+        may_deploy = not self.effects.isdisjoint((Effect.DEPLOYS, Effect.UNKNOWN))
+        deploys = is_known_deploy or (may_deploy and speaks_of_deploying(texts))
         if (deploys and not is_dry_run(texts)) or chooses_environment(texts):
             self.deploys |= deploys
             self.environments |= environments_in(texts)
-        if not self.effects.isdisjoint((Effect.BUILDS, Effect.RUNS)):
-            self.connects |= any("://" in text and " " not in text for text in texts)
+        if not self.effects.isdisjoint(_OWN_CODE):
+            self.connects |= any("://" in text and " " not in text and not is_loopback(text) for text in texts)
             named = [
                 path for text in texts[1:] if " " not in text for path in self.places(Word(text.rpartition("=")[2]))
             ]
@@ -221,10 +240,14 @@ class _Survey:
             joined = folder.text if is_anchored(folder.text) else posixpath.join(self.folders[-1], folder.text)
             expect(len(joined) <= MAX_FOLDER and len(self.folders) <= MAX_MOVES)
             self.folders.append(joined)
-            self.environments |= environments_in([self.workspace.place(joined)])
         self.take_changes(reading)
         self.take_sights(reading)
-        self.ran += [(path, reading.language) for word in reading.ran for path in self.places(word)]
+        self.ran += [(path, reading.language) for word in reading.ran + reading.tools for path in self.places(word)]
+        self.tools.update(path for word in reading.tools for path in self.places(word))
+        if not all(is_own_module(module, self.workspace.names) for module in reading.modules):
+            self.effects.add(Effect.UNKNOWN)
+        for word in reading.handed:
+            self.hand(word, depth)
         for name, value in reading.assigned:
             self.assign(name, value)
         for code in reading.python:
@@ -235,6 +258,19 @@ class _Survey:
             self.call(call, depth + 1, is_launched=True)
         for script in reading.scripts:
             self.script(script, depth + 1)
+
+    def hand(self, argument: Word, depth: int) -> None:
+        """The project's code may write to a path that it is given, and run a command that it is given."""
+        value = re.sub(r"^[\w.-]+=|^-\w(?=[/~])", "", argument.text)
+        value = re.sub(r"^\$\{?HOME\b\}?", "~", value)
+        places = set() if "$" in value[:1] or paths.is_discarded(value) else self.places(Word(value.replace("$", "")))
+        if any(paths.is_beyond_project(path) and path != "/tmp" for path in places):
+            self.effects.add(Effect.OUTSIDE)
+        if _DESTRUCTIVE_SQL.search(value):
+            self.effects.add(Effect.DESTROYS)
+        starts = re.findall(r"(?:^|[|;&`\n]|\$\() *(?:/[\w/]*/)?([\w.-]+)", value) if " " in value else []
+        if any(start in programs() for start in starts):
+            self.script(value, depth + 1)
 
     def take_changes(self, reading: Reading) -> None:
         if not (reading.deleted or reading.changed or reading.made):
@@ -249,6 +285,8 @@ class _Survey:
             and all(map(paths.is_disposable, deleted))
         ):
             reading.effects = reading.effects - {Effect.DESTROYS} | {Effect.EDITS}
+            self.disposes = True
+            changed, deleted = changed - deleted, set()
         self.effects |= reading.effects
         self.deleted |= deleted
         self.changed |= changed
@@ -258,6 +296,10 @@ class _Survey:
         arriving = {path for word in reading.arriving for path in self.places(word)}
         if any(map(_configures_agent, changed | made | arriving)):
             self.effects.add(Effect.PERMISSIONS)
+        if reading.arriving and not all(map(paths.is_disposable, deleted)):
+            self.moves = True
+            if any(paths.is_disposable(posixpath.dirname(path)) and is_inside(path) for path in arriving):
+                self.effects.add(Effect.DESTROYS)  # nobody is asked before that folder is deleted
         if reading.arriving:
             self.write(reading.changed)
 
@@ -266,6 +308,8 @@ class _Survey:
         swept = (path for word in reading.swept for path in self.places(word))
         if self.takes_in_credentials(reading.searched) or any(path == "." or not is_inside(path) for path in swept):
             self.effects.add(Effect.CREDENTIALS)
+        if reading.narrows:
+            self.narrowed_at = len(self.commands)
         self.lists_credentials |= self.takes_in_credentials(reading.listed)
         if self.credentials and reading.texts:
             spend(len(self.credentials) + len(reading.texts))
@@ -329,6 +373,11 @@ class _Survey:
             self.words.update(re.findall(r"[^\W_]+", word.text.lower()))
             if any(paths.holds_credentials(word._replace(text=path)) for path in self.places(word)):
                 self.credentials.append(word)
+
+
+def _is_own_code(path: str) -> bool:
+    is_odd = "$" in path or posixpath.basename(path) == "-" or path.split("/")[0] == ".git"
+    return (is_inside(path) and not is_odd) or paths.is_scratch_script(path)
 
 
 def _configures_agent(path: str) -> bool:

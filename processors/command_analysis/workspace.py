@@ -12,6 +12,7 @@ MAX_FOLDER = 1024
 
 _WORKTREE = re.compile(r"(?:^|/)\.claude/worktrees/[^/$*?\[{]+(?:/|$)")
 _AFFIX = re.compile(r"py|python|main|master|v?\d+")
+_PARTS = ("src", "test", "tests", "docs", "scripts")  # of a project that the folder above names
 _ANCHORED = re.compile(r"[/~$]|[A-Za-z]:/")
 
 
@@ -39,7 +40,9 @@ class Workspace(NamedTuple):
     @property
     def names(self) -> frozenset[str]:
         """What a package or program of the project may be called: `shop_api` or `shopapi` in `shop-api/tests`."""
-        folders = [re.findall(r"[a-z0-9]+", folder) for folder in self.root.lower().split("/")[-2:]]
+        parent, last = posixpath.split(self.root.lower())
+        is_part = last in _PARTS and paths.may_be_project(parent)
+        folders = [re.findall(r"[a-z0-9]+", posixpath.basename(parent) if is_part else last)]
         kept = [[word for word in folder if not _AFFIX.fullmatch(word)] for folder in folders]
         return frozenset(joint.join(words) for words in folders + kept for joint in ("_", "") if words)
 

@@ -7,11 +7,12 @@ from itertools import takewhile
 
 from signoff.processors.command_analysis import paths
 from signoff.processors.command_analysis.effects import Effect
-from signoff.processors.command_analysis.program import Arguments, programs
+from signoff.processors.command_analysis.program import Arguments, Program, programs, read_arguments
 from signoff.processors.command_analysis.readers.reading import Reading, setting, unless
 from signoff.processors.command_analysis.syntax import Call, Word
 
 _TOOL_MODULES = ("unittest", "doctest", "venv", "py_compile", "compileall")
+_PROFILER = Program(takes="-s -o", switches="-m", options_first=True)
 _SCRIPT = re.compile(r".*\.(?:py|[cm]?[jt]sx?|sh|rb|php|pl|go|exs|R|jar|java|dart|lua)")
 _TASK = re.compile(r"\w[\w-]*:[\w:-]+|(?:dev|start|serve|preview|check|format|fmt|type|lint|test|build|e2e|gen)[\w-]*")
 # One substitution, with nothing that Perl would evaluate.
@@ -25,7 +26,7 @@ def own_script(script: Word, given: list[Word]) -> Reading:
     names = [posixpath.basename(script.text), *(word.text for word in given if re.fullmatch(r"[\w:-]+", word.text))]
     reading = unless(script.literal)
     reading.effects |= {Effect.RUNS} | paths.announced_by(names)
-    reading.ran = [script]
+    reading.ran, reading.handed = [script], given
     return reading
 
 
@@ -34,6 +35,8 @@ def interpreter(arguments: Arguments, call: Call) -> Reading:
     if not arguments.operands or arguments.operands[0].text == "-":
         return Reading({Effect.UNKNOWN})
     script, *given = arguments.operands
+    if paths.holds_tools(posixpath.dirname(script.text)):  # `node node_modules/.bin/jest` is jest
+        return Reading({Effect.RUNS}, calls=[Call(arguments.operands, call.stdin)])
     is_remote = ":" in script.text or "@" in script.text or script.text == "inspect"
     reading = unless(False) if is_remote else own_script(script, given)
     reading.ran += arguments.values("-I")
@@ -87,12 +90,28 @@ def _module(module: Word, given: list[Word]) -> Reading:
     if root in _TOOL_MODULES:
         clears = root == "venv" and any(word.text.startswith("--cl") for word in given)
         return Reading({Effect.DESTROYS if clears else Effect.RUNS}, changed=given if root == "venv" else [])
-    return unless(False) if root in sys.stdlib_module_names else own_script(module, given)
+    if root in ("cProfile", "profile"):
+        return _profiled(given)
+    if root in sys.stdlib_module_names:
+        return unless(False)
+    reading = own_script(module, given)
+    reading.modules = [root]
+    return reading
+
+
+def _profiled(given: list[Word]) -> Reading:
+    arguments = read_arguments(_PROFILER, given)
+    script = [Word("-m")] * arguments.has("-m") + arguments.operands
+    reading = unless(not arguments.unsure and all(option in ("-s", "-o", "-m") for option, _ in arguments.options))
+    reading.calls, reading.changed = [Call([Word("python"), *script])], arguments.values("-o")
+    return reading
 
 
 def source(arguments: Arguments, call: Call) -> Reading:
     if arguments.operands and arguments.operands[0].literal and paths.activates_tools(arguments.operands[0].text):
         return Reading({Effect.RUNS})
+    if arguments.operands and arguments.operands[0].literal and arguments.operands[0].text.endswith("/bin/activate"):
+        return Reading({Effect.RUNS}, tools=arguments.operands[:1], language="shell")
     reading = interpreter(arguments, call)
     reading.language = "shell"
     return reading
@@ -134,13 +153,13 @@ def package_script(arguments: Arguments, call: Call) -> Reading:
         return interpreter(arguments, call)
     own = list(takewhile(lambda word: word.text != "--", arguments.operands))
     is_program = name in programs() and not _TASK.fullmatch(name)
-    return Reading(paths.announced_by([name]), calls=[Call(own)] if is_program else [])
+    return Reading(paths.announced_by([name]), calls=[Call(own)] if is_program else [], handed=arguments.operands[1:])
 
 
 def package_shorthand(arguments: Arguments, call: Call) -> Reading:
     """`pnpm dev` and `yarn tsc`. Any other word may be a command of the package manager itself."""
     if arguments.operands and _TASK.fullmatch(arguments.operands[0].text):
-        return Reading({Effect.RUNS} | paths.announced_by([arguments.operands[0].text]))
+        return Reading({Effect.RUNS} | paths.announced_by([arguments.operands[0].text]), handed=arguments.operands[1:])
     reading = launcher(arguments, call)
     reading.effects.add(Effect.RUNS)
     return reading
@@ -158,7 +177,9 @@ def packages(arguments: Arguments, call: Call) -> Reading:
 def own_program(arguments: Arguments, call: Call) -> Reading:
     """`cargo run` and its like build the project's program and run it."""
     names = [word.text for word in call.words if re.fullmatch(r"[\w:-]+", word.text)]
-    return Reading({Effect.RUNS} | paths.announced_by(names), ran=arguments.values("--manifest-path --project"))
+    return Reading(
+        {Effect.RUNS} | paths.announced_by(names), ran=arguments.values("--manifest-path --project"), handed=call.words
+    )
 
 
 def go_run(arguments: Arguments, call: Call) -> Reading:

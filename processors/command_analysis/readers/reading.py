@@ -14,6 +14,9 @@ class Reading:
     launched: list[Call] = field(default_factory=list)  # calls that may be of the project's own program
     python: list[str] = field(default_factory=list)  # inline code
     ran: list[Word] = field(default_factory=list)  # files and folders whose code it runs
+    tools: list[Word] = field(default_factory=list)  # installed files that it runs, and that are judged by their names
+    modules: list[str] = field(default_factory=list)  # that it runs, and that may not be the project's
+    handed: list[Word] = field(default_factory=list)  # the arguments of the project's own code
     language: str = ""  # of those, where inline code of that language can be read
     texts: list[Word] = field(default_factory=list)  # words that it prints or matches, and does not open
     prints_texts: bool = False  # so that another program may take them for files
@@ -28,6 +31,7 @@ class Reading:
     searched: list[Word] = field(default_factory=list)  # folders and patterns, of which it shows what the files hold
     swept: list[Word] = field(default_factory=list)  # folders, of which it would show the secrets in a `.env`
     listed: list[Word] = field(default_factory=list)  # folders and patterns, of which it names the files
+    narrows: bool = False  # it lists only files whose names fit a pattern
     pushed: list[str] = field(default_factory=list)
 
 

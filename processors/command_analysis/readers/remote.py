@@ -46,7 +46,8 @@ def fetch(arguments: Arguments, call: Call) -> Reading:
     reading.effects |= {Effect.EDITS} if reading.changed else set()
     for word in arguments.operands:
         reading.effects |= _by_host(word.text) if "://" in word.text else set()
-    reading.connects = reading.downloads = True
+    reading.connects = not all(is_loopback(word.text) for word in arguments.operands)
+    reading.downloads = True
     return reading
 
 
@@ -67,6 +68,10 @@ def curl(arguments: Arguments, call: Call) -> Reading:
     if arguments.has("-O --remote-name"):
         reading.changed += _saved_as(arguments)
     return reading
+
+
+def is_loopback(address: str) -> bool:
+    return address.count("://") <= 1 and _by_host(address) == {Effect.RUNS}
 
 
 def _by_host(address: str) -> set[Effect]:

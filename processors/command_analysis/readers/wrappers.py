@@ -3,6 +3,7 @@
 import re
 from itertools import takewhile
 
+from signoff.processors.command_analysis import paths
 from signoff.processors.command_analysis.effects import Effect
 from signoff.processors.command_analysis.program import Arguments
 from signoff.processors.command_analysis.readers.programming import interpreter
@@ -11,10 +12,20 @@ from signoff.processors.command_analysis.syntax import Call, Word
 
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_NAMES = ("-name", "-iname", "-path", "-ipath", "-wholename", "-iwholename")
+_FIND_NARROWED = re.compile(r"(?<!! )(?<!-not )-i?name \S*\w\.?\w*(?: |$)")
+# It deletes what has one name, and does nothing else.
+_FIND_SWEEP = re.compile(
+    r"(?P<start>[\w./][\w./-]*)(?: -type [fd])? -name (?P<name>[\w.*-]+)(?: -type [fd])?(?: -prune)?"
+    r" (?:-delete|-exec rm(?: -[rf]+)? \{\} [+;])"
+)
 _FIND_WRITES = ("-fls", "-fprint", "-fprint0", "-fprintf")
 
 
 def find(arguments: Arguments, call: Call) -> Reading:
+    texts = [word.text for word in call.words]
+    sweep = _FIND_SWEEP.fullmatch(" ".join(text.replace(" ", "?") for text in texts))
+    if sweep and not arguments.unsure and paths.is_disposable(sweep["name"]):
+        return Reading({Effect.DESTROYS}, deleted=[Word(f"{sweep['start']}/{sweep['name']}")])
     reading, rest = unless(not arguments.unsure), iter(call.words)
     reading.listed = [*takewhile(lambda word: not re.match(r"-\w\w", word.text), call.words), Word(".")]
     runs = any(word.text in _FIND_RUNS for word in call.words)
@@ -24,6 +35,9 @@ def find(arguments: Arguments, call: Call) -> Reading:
         if test.text in _FIND_NAMES and (before.text in ("!", "-not") or not runs):
             reading.texts.append(pattern)
             reading.prints_texts |= before.text not in ("!", "-not")
+    tests = takewhile(lambda text: text not in _FIND_RUNS, texts)
+    choices = re.split(r" (?:-or?|,) ", " ".join(tests))
+    reading.narrows = all(map(_FIND_NARROWED.search, choices)) and "-prune" not in texts and "-print" not in texts[:-1]
     for word in rest:
         if word.text in _FIND_RUNS:
             inner: list[Word] = []
