@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 SESSION_SECONDS = 6  # a dead worker's partitions move after this long
 _JOIN_WITHIN_SECONDS = 120  # twice the group's time for a rebalance
 _REJOIN_AFTER_SECONDS = 2
+_A_CENTURY_SECONDS = 100 * 365 * 86400
 
 
 class Assignment(NamedTuple):
@@ -98,6 +99,7 @@ class GroupMember:
             broker_credentials=_credentials(self._cluster.connection),
             broker_session_timeout=SESSION_SECONDS,
             broker_heartbeat_interval=1,
+            broker_max_poll_interval=_A_CENTURY_SECONDS,  # Faust never polls, and would leave the group after this
             consumer_metadata_max_age_ms=10_000,  # how soon a grown topic is noticed
             datadir=self._directory / "faust",
             stream_recovery_delay=0,

@@ -9,6 +9,7 @@ import psutil
 import pytest
 import urllib3
 from aiokafka.admin import RecordsToDelete
+from aiokafka.consumer.subscription_state import SubscriptionState
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from faust.transport.consumer import Consumer
 
@@ -126,6 +127,7 @@ def test_a_rebalance_stops_only_the_lane_that_moves_and_faust_fetches_nothing(de
     gate = deploy(POLICY, kafka={"partitions": 2})
     started, stopped, fetches, getmany = Counter(), Counter(), [], Consumer.getmany
     monkeypatch.setattr(Consumer, "getmany", lambda self, timeout: fetches.append(self) or getmany(self, timeout))
+    monkeypatch.setattr(SubscriptionState, "fetcher_idle_time", 10 * 365 * 86400)  # as after ten years without a poll
     lanes = {}
 
     def worker(control, name):
