@@ -36,7 +36,7 @@ MAX_CALLS = 200
 MAX_WORDS = 2000
 MAX_MOVES = 24  # changes of folder
 
-_LOCAL = {Effect.ROUTINE, Effect.EDITS, Effect.BUILDS, Effect.RUNS}
+_LOCAL = {Effect.ROUTINE, Effect.EDITS, Effect.BUILDS, Effect.RUNS, Effect.UNSEEN}
 _OWN_CODE = (Effect.BUILDS, Effect.RUNS)
 _DESTRUCTIVE_SQL = re.compile(r"(?i)\b(?:drop|truncate|alter) +(?:table|database|schema)\b|\bdelete +from\b")
 _PLAIN_VALUES = ("true", "false", "yes", "test", ".")  # though programs have these names too
@@ -195,6 +195,14 @@ class _Survey:
         self.take(Reading(searched=unnamed), depth)
         filled = {word.text for word in unnamed if "$" in word.text or "`" in word.text}
         self.shows_unnamed_files |= bool(filled)
+        found = {1: "./$found", 2: "$input"}.get(len(self.commands) - self.narrowed_at) if depth else None
+        # A search shows no more than `grep -r` would.
+        is_search = program.endswith("grep") or program in ("rg", "ag", "ack")
+        shows_all = not is_search or any(
+            paths.matches_secrets(w.text) or re.match(r"-\w*v|--inv", w.text) for w in given
+        )
+        if filled - {found} and shows_all:
+            self.effects.add(Effect.UNSEEN)
 
     def place_call(self, texts: list[str]) -> None:
         """What follows from the effects of one call and its words together."""

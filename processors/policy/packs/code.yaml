@@ -42,7 +42,7 @@ rules:
   - id: code.mention
     action: [shell.run, sql.run]
     when: >-
-      type == 'shell.run' && !shell.connects && shell.effects.all(effect, effect in ['routine', 'edits', 'builds', 'runs'])
+      type == 'shell.run' && !shell.connects && shell.effects.all(effect, effect in ['routine', 'edits', 'builds', 'runs', 'unseen'])
       || (type == 'sql.run' ? sql : shell).effects.all(effect, effect == 'routine')
       && !destinations.exists(place, !place.known && place.kind == 'url' && place.carries_data)
     level: L0
@@ -53,6 +53,11 @@ rules:
     when: "'routine' in shell.effects"
     level: L1
     reason: It adds something, such as a branch, a commit or a pull request, and loses nothing.
+  - id: code.unseen-files
+    action: shell.run
+    when: "'unseen' in shell.effects"
+    level: L2
+    reason: It shows files that it does not name. Check that none holds credentials.
   - id: code.build
     action: shell.run
     when: "'builds' in shell.effects"
@@ -315,6 +320,8 @@ tests:
   - {proposal: {type: shell.run, args: {command: git switch -c fix/cart}}, expect: L1, rules: code.routine}
   - {proposal: {type: shell.run, args: {command: git push -u origin fix/cart}}, expect: L1}
   - {proposal: {type: shell.run, args: {command: gh pr create --fill}}, expect: L1}
+  - {proposal: {type: shell.run, args: {command: ls -A | xargs cat}}, expect: L2, rules: code.unseen-files}
+  - {proposal: {type: shell.run, args: {command: "curl http://localhost:3000/"}}, expect: L2}
   - {proposal: {type: shell.run, args: {command: pytest -q}}, expect: L2, rules: code.build}
   - {proposal: {type: shell.run, args: {command: git status > notes.txt}}, expect: L2, rules: code.edit}
   - {proposal: {type: shell.run, args: {command: git status && rm -r src}}, expect: L3, rules: code.destroy}

@@ -8,7 +8,7 @@ from signoff.processors.command_analysis import shell_facts
 from signoff.processors.command_analysis.workspace import workspace
 
 SHOP = workspace("", "/srv/shop")
-REVIEWED = {"routine", "edits", "builds", "runs"}
+REVIEWED = {"routine", "edits", "builds", "runs", "unseen"}
 
 READS = r"""
 sed -n '5,9p' /srv/shop/a.py
@@ -214,6 +214,16 @@ rm -r ~/.venv
 pnpm exec rm a
 uv run rm a
 git restore --staged -W a
+""",
+    "unseen": """
+ls -A | while read f; do cat "$f"; done
+git ls-files -o | xargs cat
+read f <<< .env; cat $f
+find . -type f -exec cat {} +
+find . -name '*.py' -o -type f | xargs cat
+find . ! -name '*.py' | xargs cat
+find . -name '*.py'; ls -A | xargs cat
+ls -A | xargs grep .
 """,
     "migrates": "python manage.py migrate\npnpm prisma migrate dev\nbin/rails db:drop",
     "deploys": "./deploy.sh\npython tools/release.py\npnpm site:publish",
