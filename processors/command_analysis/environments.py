@@ -27,7 +27,7 @@ def is_dry_run(call: list[str]) -> bool:
 
 
 def speaks_of_deploying(call: list[str]) -> bool:
-    """Folders do not count: `docs/deploy/notes.md` deploys nothing."""
+    """Folders do not count: `deploy/notes.txt` deploys nothing."""
     return any(map(_names_deploy, call))
 
 
