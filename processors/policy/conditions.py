@@ -1,6 +1,5 @@
 """CEL conditions: checked when the policy loads, and never taken for true when they fail."""
 
-import operator
 import re
 from collections.abc import Iterable
 from traceback import walk_tb
@@ -47,11 +46,6 @@ _QUADRATIC = {
     r"(?s)\.(?:all|exists|exists_one|map|filter)\(.*\bin\s+(?:args|diff|task)[.\[]": 1 / 140,
 }
 _SMALL = 512  # bytes of proposal, too few to hold a list that counts
-# The commonest condition compares an argument with a number. Python does that several times sooner than CEL.
-_THRESHOLD = re.compile(r"\s*args\.(\w+) *([<>]=?) *(-?\d{1,15}(?:\.\d+)?)\s*", re.ASCII)
-_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_FEW = 16  # arguments
-_EXACT = 2**53  # below this, integers and floats compare alike everywhere
 _COMPILE_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
 _UNDECLARED = re.compile(r"undeclared reference to '(\w+)")
 _STATUS_CODES = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
@@ -83,8 +77,6 @@ class Condition:
         self._has_regex = "matches(" in bare
         self._steps_per_pair = sum(steps * len(re.findall(form, bare)) for form, steps in _QUADRATIC.items())
         self._expression = _compile(source)
-        simple = _THRESHOLD.fullmatch(source)
-        self._threshold = (simple[1], _COMPARISONS[simple[2]], float(simple[3])) if simple else None
         if self._expression.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise BadCondition("a condition must be true or false", "Compare it with something.")
         for token in tokens:
@@ -93,10 +85,6 @@ class Condition:
                 _check_regular_expression(token["string"])
 
     def holds(self, case: Case) -> bool:
-        if self._threshold:
-            name, compare, bound = self._threshold
-            if (number := _plain_argument(name, case)) is not None:
-                return bool(compare(number, bound))
         if case.activation is None or not case.values.keys() >= self._needs:
             _provide(self._reads, case)
         try:
@@ -125,17 +113,6 @@ class Condition:
         if refusals() > before:
             raise Exhausted
         return result
-
-
-def _plain_argument(name: str, case: Case) -> float | None:
-    """Its value if it is a number, and no argument could make CEL fail, as a NUL or a huge integer does."""
-    args = case.proposal.content.get("args", {})
-    if type(number := args.get(name)) not in (int, float) or len(args) > _FEW:
-        return None
-    for value in args.values():
-        if type(value) is not str and value is not None and (type(value) in (dict, list) or abs(value) >= _EXACT):
-            return None
-    return number if case.proposal.canonical.find(b"\\u0000") < 0 else None
 
 
 def _longest(node: object) -> int:
