@@ -107,7 +107,7 @@ class CommitLoop:
         if is_last or time.monotonic() > self._trail_at:
             self._trail_at = time.monotonic() + _TRAIL_SECONDS
             for lane in self._lanes:
-                if lane.step:
+                if lane.ready:
                     self._add_offsets(lane, lane.trailing())
 
     def _add_offsets(self, lane: Lane, offsets: dict[TopicPartition, int]) -> None:

@@ -86,7 +86,7 @@ class Lane:
         A step that `repeats` may run several times for one transaction.
         """
         assert self._failure
-        if not self._failure.done():
+        if self.is_open:
             self.step, self.trailing, self.repeats = step, trailing, repeats
             self.wake()
         try:

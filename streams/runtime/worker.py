@@ -69,10 +69,18 @@ class Worker:
                 role.name: stack.enter_context(own_directory(parent / cluster.group(role.name))) for role in self._roles
             }
             name = f"{socket.gethostname()} {self._directories[self._roles[0].name].absolute()}"
-            for role, topic, *_, makes_calls in self._roles:
+            for role in self._roles:
                 # A new owner fences at once. Calls may take long to finish, so the other lanes commit meanwhile.
-                callbacks = self._finish_calls if makes_calls else self._stop_committing, self._changed.set
-                self._members[role] = GroupMember(cluster, role, topic, name, self._directories[role], *callbacks)
+                before_rebalance = self._finish_calls if role.makes_calls else self._stop_committing
+                self._members[role.name] = GroupMember(
+                    cluster,
+                    role.name,
+                    role.topic,
+                    name,
+                    self._directories[role.name],
+                    before_rebalance,
+                    self._changed.set,
+                )
             async with running(self._end_isolation(), *(each.run() for each in self._members.values())) as tasks:
                 following = tasks.create_task(self._follow_assignments())
                 try:
