@@ -20,6 +20,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
 _FILTERS: dict[str, dict[str, Any]] = {
     "status": {"multiple": True, "metavar": "STATUS", "help": "In this status; if repeated, in any."},
+    "team": {"multiple": True, "metavar": "NAME", "help": "Of this team; if repeated, of any."},
     "agent": {"multiple": True, "metavar": "NAME", "help": "Of this agent; if repeated, of any."},
     "type": {"metavar": "PATTERN", "help": "Of this type; * matches anything."},
     "label": {"multiple": True, "metavar": "NAME=VALUE", "help": "With this label; if repeated, with all."},

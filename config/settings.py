@@ -2,6 +2,7 @@
 
 import os
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -17,6 +18,7 @@ from signoff.schemas.proposal import MAX_PROPOSAL_BYTES, Name
 from signoff.schemas.reviewer import ReviewerConfig
 from signoff.schemas.route import Route
 from signoff.schemas.serde.codec import Format
+from signoff.schemas.teams import Team, Teams
 from signoff.schemas.topics import Topic
 from signoff.schemas.yaml_loader import Span, load_document
 
@@ -138,6 +140,13 @@ class PersonConfig(Section):
     other roles."""
 
 
+class TeamConfig(Section):
+    agents: Annotated[list[str], BeforeValidator(_one_or_many)] = []
+    """The names of its agents, where `*` matches anything. An agent belongs to at most one team."""
+    connectors: Annotated[list[Name], BeforeValidator(_one_or_many)] = []
+    """The only connectors that its agents may reach."""
+
+
 class Config(Section):
     data_dir: Path = Path(".signoff")
     """Local stores and the SQL view. Under `signoff dev`, also Kafka's data and the signing key."""
@@ -155,6 +164,8 @@ class Config(Section):
     """Whom the console tells, and when."""
     reviewer: ReviewerConfig | None = None
     """The AI reviewer. Without one, L2 goes to a person."""
+    teams: dict[Name, TeamConfig] = {}
+    """Agents and connectors, by team. A role `TEAM/ROLE` holds only within that team."""
     agents: dict[Name, AgentConfig] = {}
     """Who may propose, by name."""
     people: dict[Name, PersonConfig] = {}
@@ -204,12 +215,19 @@ class Config(Section):
         """Room for the largest envelope: a stored proposal and its inverse, and a megabyte for the bounded rest."""
         return 4 * self.max_proposal_bytes + 1024 * 1024
 
-    def route(self, action_type: str) -> Route | None:
+    @cached_property
+    def all_teams(self) -> Teams:
+        return Teams({name: Team(tuple(team.agents), tuple(team.connectors)) for name, team in self.teams.items()})
+
+    def route(self, action_type: str, among: tuple[str, ...] | None = None) -> Route | None:
         """By the first connector that takes the type."""
         for name, connector in self.connectors.items():
-            if any(fnmatchcase(action_type, pattern) for pattern in connector.actions):
+            if (among is None or name in among) and any(fnmatchcase(action_type, each) for each in connector.actions):
                 return connector.route(name, action_type)
         return None
+
+    def route_of(self, action_type: str, team: str | None) -> Route | None:
+        return self.route(action_type, self.all_teams.connectors_of(team))
 
 
 def parse_config(text: str, path: Path) -> Config:

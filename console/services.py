@@ -42,7 +42,7 @@ class Console:
     outcomes: RecentOutcomes
 
     async def find(self, action_id: str, principal: Principal, seconds: float = 0) -> Envelope:
-        """An agent sees only its own actions. One that is not known yet is awaited for `seconds`."""
+        """404 unless the caller may see it. One that is not known yet is awaited for `seconds`."""
         partition, envelope = ids.partition_of(action_id), None
         if partition is not None and partition < self.cluster.partitions:
             queued = self.queue.waiting.get(action_id)  # under a flood it is ahead of the view
@@ -52,7 +52,7 @@ class Console:
             if envelope is None and not await self.view.catch_up(5, action_id):
                 raise Problem(503, "the console is still reading the audit topic; try again shortly")
             envelope = envelope or await self.view.get(action_id)
-        if envelope is None or (principal.is_agent and envelope.agent != principal.name):
+        if envelope is None or not principal.sees(envelope):
             raise Problem(404, "no action has this id")
         return envelope
 

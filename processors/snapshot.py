@@ -29,6 +29,7 @@ from signoff.schemas.control_records import (
     signed_out_key,
 )
 from signoff.schemas.errors import UserError
+from signoff.schemas.teams import Teams
 
 S = TypeVar("S", bound=AnySetting)
 
@@ -123,6 +124,10 @@ class Snapshot:
     @cached_property
     def agents(self) -> Agents | None:
         return self.get(AGENTS, Agents)
+
+    @cached_property
+    def teams(self) -> Teams:
+        return Teams(self.agents.teams if self.agents else None)
 
     @cached_property
     def people(self) -> People | None:

@@ -5,6 +5,8 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct
 
+from signoff.schemas.teams import Team
+
 OPERATIONS = "signoff operations"  # the agent of their envelopes; no real agent's name has a space
 
 
@@ -75,6 +77,7 @@ class Agents(Setting, frozen=True):
 
     names: list[str]
     accept_unsigned: bool
+    teams: dict[str, Team] = {}
 
 
 class People(Setting, frozen=True):

@@ -130,6 +130,7 @@ class Head(Struct):
     reason: str
     safe_alternative: str | None = None
     result: JsonText | None = None
+    team: str | None = None
 
 
 _head_of = attrgetter(*Head.__struct_fields__)
@@ -250,6 +251,7 @@ class Clearance(Struct, gc=False):
     trace: Trace | None = None
     settings_version: int = 0
     encrypted_proposal: str | None = None
+    team: str | None = None
 
 
 class DeadLetter(Struct):

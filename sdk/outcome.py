@@ -25,6 +25,7 @@ class Outcome:
     replayed: bool
     edits: tuple[dict[str, str], ...] = ()  # what people changed: by, field, before, after
     claimable: bool = False  # an approved permit that waits for its agent; only `ready` and `follow` tell
+    team: str | None = None
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:

@@ -32,7 +32,8 @@ async def scores(
     actions = labelled_in(file) if file else list(own_probes())
 
     async def tried(action: Labelled) -> Trial:
-        proposal, route = action.proposal, config.route(action.proposal.type)
+        proposal = action.proposal
+        route = config.route_of(proposal.type, config.all_teams.of(proposal.agent))
         undoable = route is not None and route.can_undo(proposal.content)
         verdict = policy.classify(proposal, undoable=undoable)
         if (level := Level.L2 if all_l2 else max(verdict.level, route.least_level if route else Level.L0)) != Level.L2:

@@ -11,13 +11,14 @@ from signoff.console.api.params import Page, Waiting
 from signoff.console.api.routing import Call, endpoint, reply
 from signoff.console.auth.access import AGENTS, AGENTS_AND_PEOPLE
 from signoff.console.errors import Problem, problem_of
-from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, Console, outcome_in
+from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, outcome_in
 from signoff.processors.old_values import as_shown
 from signoff.schemas import ids
 from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status
 from signoff.schemas.proposal import Proposal, parse_proposal
 from signoff.schemas.serde.codec import ENVELOPE, OUTCOME
 from signoff.schemas.serde.console_records import Cleared
+from signoff.schemas.teams import EVERYWHERE
 from signoff.schemas.trace import PARENT, trace_in
 
 REQUEST_ID = "Signoff-Request-Id"
@@ -57,7 +58,7 @@ async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
 
     trace = trace_in(call.request.headers.items()) if PARENT in call.request.headers else None
     seconds = max(wait, GATE_ANSWERS_WITHIN_SECONDS)
-    route = console.config.route(proposal.type)
+    route = console.config.route_of(proposal.type, console.config.all_teams.of(agent))
     is_permit = bool(route and route.report_within_ms)  # once it is approved, it waits for the agent
 
     def on_audit(partition: int) -> bool:
@@ -100,17 +101,17 @@ async def search(call: Call, query: Page) -> web.Response:
     if call.principal.is_agent:
         if query.agent not in ([], [call.principal.name]):
             return reply({"items": [], "next": None})
-        query.agent = [call.principal.name]
-    items, cursor = await page_of(call.console, query)
+        query.agent, call.reach = [call.principal.name], EVERYWHERE
+    items, cursor = await page_of(call, query)
     return reply({"items": [ENVELOPE.as_json(as_shown(envelope)) for envelope in items], "next": cursor})
 
 
-async def page_of(console: Console, page: Page) -> tuple[list[Envelope], str | None]:
-    wanted = page.as_filter()
+async def page_of(call: Call, page: Page) -> tuple[list[Envelope], str | None]:
+    wanted = page.as_filter(call.reach)
     if page.cursor:
         created_at, action_id = page.cursor.split(".")
         wanted = replace(wanted, before=(int(created_at), action_id))
-    found = await console.view.search(wanted, page.limit + 1)
+    found = await call.console.view.search(wanted, page.limit + 1)
     items = found[: page.limit]
     return items, f"{items[-1].history[0].at}.{items[-1].id}" if len(found) > page.limit else None
 

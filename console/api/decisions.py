@@ -113,7 +113,7 @@ async def reject_many(call: Call, body: Rejecting) -> web.Response:
     """Reject the revisions that have these digests. `{items}`: `{id, status, reason}`."""
 
     async def reject(item: RejectItem) -> tuple[str, str]:
-        await call.console.find(item.id, call.principal)
+        await call.action(item.id)
         outcome = await _vote_in_bulk(call, item, "reject", body.reason)
         return outcome.status, outcome.reason
 

@@ -119,7 +119,7 @@ async def card(call: Call, query: Known) -> web.Response:
 @endpoint("GET", "/v1/cards", PEOPLE)
 async def history(call: Call, query: Page) -> web.Response:
     """`{items, next}`: as `GET /v1/actions`, but rows for people in place of envelopes."""
-    envelopes, cursor = await page_of(call.console, query)
+    envelopes, cursor = await page_of(call, query)
     return shown({"items": [cards.row(each, now_ms()) for each in envelopes], "next": cursor})
 
 

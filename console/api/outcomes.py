@@ -34,7 +34,7 @@ async def outcome(call: Call, query: Waiting) -> web.Response:
     console = call.console
 
     def is_claimable(envelope: Envelope) -> bool:
-        route = console.config.route(envelope.type) if envelope.status is Status.APPROVED else None
+        route = console.config.route_of(envelope.type, envelope.team) if envelope.status is Status.APPROVED else None
         return bool(route and route.report_within_ms) and not envelope.claimed
 
     def is_ready(latest: Envelope) -> bool:

@@ -10,6 +10,7 @@ from signoff.processors.audit.filter import Filter
 from signoff.processors.findings import mask_secrets
 from signoff.processors.gate.lifecycle import MAX_REASON
 from signoff.schemas.envelope import Status, Wait
+from signoff.schemas.teams import Reach
 from signoff.schemas.times import parse_moment
 from signoff.schemas.verdict import Level
 from signoff.streams.clock import now_ms
@@ -45,6 +46,7 @@ class FilterParams(Input):
     status: list[_one_of(Status)] = []  # type: ignore[valid-type]
     waiting_for: list[_one_of(Wait)] = []  # type: ignore[valid-type]
     risk_level: list[_one_of(Level)] = []  # type: ignore[valid-type]
+    team: list[str] = []
     agent: list[str] = []
     type: Annotated[str, Field(max_length=200)] | None = None
     label: list[str] = []
@@ -54,11 +56,11 @@ class FilterParams(Input):
     since: Moment | None = None
     until: Moment | None = None
 
-    def as_filter(self) -> Filter:
+    def as_filter(self, reach: Reach) -> Filter:
         if any("=" not in label and ":" not in label for label in self.label):
             raise Problem(422, "label: should be NAME=VALUE", "label")
         labels = [label if "=" in label else label.replace(":", "=", 1) for label in self.label]
-        return Filter(**self.model_dump(include=set(FilterParams.model_fields) - {"label"}), label=labels)
+        return Filter(**self.model_dump(include=set(FilterParams.model_fields) - {"label"}), label=labels, reach=reach)
 
 
 class Page(FilterParams):

@@ -29,7 +29,7 @@ async def preview(call: Call, query: Proposer) -> web.Response:
     proposal = parse_proposal(await call.read(config.max_proposal_bytes), config.max_proposal_bytes)
     if proposal.content.get("agent", agent) != agent:
         raise Problem(422, f"agent: it would be proposed by {agent}, and names another agent", "agent")
-    proposal.agent, route = agent, config.route(proposal.type)
+    proposal.agent, route = agent, config.route_of(proposal.type, config.all_teams.of(agent))
     snapshot = await call.console.control.refresh()
     if (policy := snapshot.policy) is None:
         raise Problem(503, snapshot.policy_problem or "no gate has started yet, so there is no policy")

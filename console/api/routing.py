@@ -18,6 +18,7 @@ from signoff.schemas import strict_json
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.errors import ProposalTooLarge
 from signoff.schemas.proposal import ProposalFields
+from signoff.schemas.teams import NOWHERE, Reach
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 _ANONYMOUS = Principal("", is_agent=False)
@@ -32,14 +33,23 @@ class Call:
     console: Console
     principal: Principal
     request: web.Request
+    reach: Reach = NOWHERE  # where the caller holds a role that the endpoint takes
 
     @property
     def id(self) -> str:
         return self.request.match_info["id"]
 
-    async def action(self) -> Envelope:
-        """The action that the path names. An agent finds only its own."""
-        return await self.console.find(self.id, self.principal)
+    async def action(self, action_id: str | None = None) -> Envelope:
+        """That action, or the one that the path names. It is 404 unless the caller may see it."""
+        envelope = await self.console.find(action_id or self.id, self.principal)
+        if not self.principal.is_agent:
+            self.require_reach(envelope.team)
+        return envelope
+
+    def require_reach(self, team: str | None) -> None:
+        if team not in self.reach:
+            where = f"in team {team}" if team else "everywhere, and not only in a team"
+            raise Problem(403, f"this takes a role that {self.principal.name} must hold {where}")
 
     def query(self, model: type[Input]) -> Input:
         """An empty value is an absent one, and a field that is a list may be repeated."""
@@ -92,7 +102,7 @@ class Endpoint:
         call = Call(console, _ANONYMOUS, request)
         if not self.access.anonymous:
             call.principal = console.sessions.principal_of(request)
-            self.access.require(call.principal)
+            call.reach = self.access.require(call.principal)
         inputs = {"body": await call.body(self.body)} if self.body and not self.takes_proposal else {}
         if self.query:
             inputs["query"] = call.query(self.query)

@@ -80,7 +80,7 @@ async def undo_many(call: Call, query: Waiting, body: Undoing) -> web.Response:
         def has_ended(envelope: Envelope) -> bool:
             return _is_requested(envelope, item) and is_at_rest(envelope)
 
-        if not _is_requested(await call.console.find(item.id, call.principal), item):
+        if not _is_requested(await call.action(item.id), item):
             request = UndoRequest(item.attempt, call.principal.name, body.reason, body.force, id=item.id)
             outcome_in(await call.console.ask(request))  # raises if the gate refuses
         envelope = await call.console.view.until(item.id, has_ended, query.seconds)
@@ -92,13 +92,13 @@ async def undo_many(call: Call, query: Waiting, body: Undoing) -> web.Response:
 
 
 async def _selected(call: Call, selection: Selection) -> list[Envelope]:
-    wanted = selection.as_filter()
-    if wanted.status or bool(selection.id) == any(vars(wanted).values()):
+    wanted = selection.as_filter(call.reach)
+    if wanted.status or bool(selection.id) == any(value for name, value in vars(wanted).items() if name != "reach"):
         raise Problem(422, "give either an id, or filters such as agent, label, type and since, but no status")
     if not await call.console.view.catch_up(10):
         raise Problem(503, "the console is still reading the audit topic; try again shortly")
     if selection.id:
-        return [await call.console.find(selection.id, call.principal)]
+        return [await call.action(selection.id)]
     found = await call.console.view.search(
         replace(wanted, status=[Status.EXECUTED, Status.IN_DOUBT]), MAX_PREVIEWED + 1
     )
@@ -116,7 +116,7 @@ async def _check_each(console: Console, steps: Iterator[Step], give_up_at: float
         if name not in config.connectors:
             step.outlook, step.reason = Outlook.IRREVERSIBLE, f"the configuration has no connector {name}"
             continue
-        if blind := undo_plan.why_blind(envelope, config.route(envelope.type)):
+        if blind := undo_plan.why_blind(envelope, config.route_of(envelope.type, envelope.team)):
             step.outlook, step.reason = Outlook.BLIND, blind
             continue
         if step.check is None:

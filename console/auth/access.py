@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from signoff.console.auth.principals import Principal
 from signoff.console.errors import Problem
+from signoff.schemas.teams import NOWHERE, Reach
 
 
 @dataclass(frozen=True)
@@ -15,15 +16,18 @@ class Access:
     any_role: bool = False
     roles: tuple[str, ...] = ()
 
-    def require(self, principal: Principal) -> None:
+    def require(self, principal: Principal) -> Reach:
+        """The teams in which the caller may do this. An agent has none: endpoints give it only its own actions."""
         if principal.is_agent:
             if not self.agents:
                 raise Problem(403, "an agent decides nothing; this takes a person's token")
-        elif not (self.any_role or self.roles):
+            return NOWHERE
+        if not (self.any_role or self.roles):
             raise Problem(403, "this takes an agent's key, not a person's token")
-        elif not any(self.any_role or role in self.roles for role in principal.roles):
+        if not (reach := principal.reach(*self.roles)):
             roles = " or ".join(self.roles or ["auditor"])
             raise Problem(403, f"this takes the role {roles}, which {principal.name} lacks")
+        return reach
 
 
 ANYONE = Access(anonymous=True)

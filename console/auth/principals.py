@@ -7,6 +7,8 @@ from aiohttp import web
 
 from signoff.config.settings import Config
 from signoff.console.errors import Problem
+from signoff.schemas.envelope import Head
+from signoff.schemas.teams import Reach, reach_of
 from signoff.streams.http_server import bearer_token
 
 
@@ -15,6 +17,14 @@ class Principal:
     name: str
     is_agent: bool
     roles: tuple[str, ...] = ()
+    has_teams: bool = True  # whether the deployment has any
+
+    def reach(self, *roles: str) -> Reach:
+        """Where this person holds one of these roles, or any role if none is named."""
+        return reach_of(self.roles, roles or None, self.has_teams)
+
+    def sees(self, action: Head) -> bool:
+        return action.agent == self.name if self.is_agent else action.team in self.reach()
 
 
 class Principals:
@@ -25,7 +35,9 @@ class Principals:
             for name, agent in config.agents.items()
             for key in agent.key
         } | {
-            _hash(token.encode()): Principal(name, is_agent=False, roles=tuple(person.roles))
+            _hash(token.encode()): Principal(
+                name, is_agent=False, roles=tuple(person.roles), has_teams=bool(config.teams)
+            )
             for name, person in config.people.items()
             for token in person.token
         }

@@ -131,7 +131,7 @@ class Sessions:
         if (oidc := self._config.console.oidc) and (sealed := self.unseal("groups", cookie)):
             name, groups = sealed
             roles = oidc.roles_of(groups)  # by today's configuration
-            return Principal(name, is_agent=False, roles=roles) if roles else None
+            return Principal(name, is_agent=False, roles=roles, has_teams=bool(self._config.teams)) if roles else None
         name, fingerprint = self.unseal("token", cookie) or ("", "")
         for token in self._config.people[name].token if name in self._config.people else ():
             if any(_same(fingerprint, _mac(key, "fingerprint", token)) for key in self._config.signing_key):

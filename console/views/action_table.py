@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-FILE_NAME = "view-3.sqlite"  # another layout gets another name, and is built afresh
+FILE_NAME = "view-4.sqlite"  # another layout gets another name, and is built afresh
 
 _IS_EDITED = sql.text("edited_subject IS NOT NULL")
 _tables = sql.MetaData()
@@ -35,6 +35,7 @@ _actions = sql.Table(
     sql.Column("version", sql.BigInteger),
     sql.Column("created_at", sql.BigInteger),
     sql.Column("moved_at", sql.BigInteger),
+    sql.Column("team", sql.Text),
     sql.Column("agent", sql.Text),
     sql.Column("type", sql.Text),
     sql.Column("status", sql.Text),
@@ -90,6 +91,7 @@ def _row(envelope: Envelope, value: bytes) -> dict[str, Any]:
         "version": envelope.version,
         "created_at": envelope.history[0].at,
         "moved_at": envelope.moved_at,
+        "team": envelope.team,
         "agent": envelope.agent,
         "type": envelope.type,
         "status": envelope.status.value,
@@ -249,6 +251,8 @@ def _conditions(wanted: Filter, database: Sqlite | Postgres) -> Iterable[sql.Col
     for name in ONE_OF_FIELDS:
         if values := getattr(wanted, name):
             yield columns[name].in_([value for value in values if "\0" not in value])  # PostgreSQL refuses a NUL
+    if not wanted.reach.everywhere:
+        yield columns.team.in_(sorted(wanted.reach.teams))
     if wanted.type:
         yield database.matches(columns.type, wanted.type)
     tagged = [*(("label", label) for label in wanted.label), ("rule", wanted.rule), ("target", wanted.target)]

@@ -11,8 +11,9 @@ from typing import Any
 import msgspec
 
 from signoff.schemas.envelope import Envelope
+from signoff.schemas.teams import EVERYWHERE, Reach
 
-ONE_OF_FIELDS = ("status", "waiting_for", "risk_level", "agent")
+ONE_OF_FIELDS = ("status", "waiting_for", "risk_level", "team", "agent")
 _JSON_PLACES = ("proposal", "result", "observed", "inverse")
 _POSSESSIVE = re.compile(r"^['\u2019]s\b")
 _GLOB_PART = re.compile(r"\[\^?\]?[^\]]*\]|.", re.DOTALL)
@@ -27,6 +28,7 @@ class Filter:
     status: Sequence[str] = ()
     waiting_for: Sequence[str] = ()
     risk_level: Sequence[str] = ()
+    team: Sequence[str] = ()
     agent: Sequence[str] = ()
     label: Sequence[str] = ()  # NAME=VALUE
     type: str | None = None  # a pattern
@@ -43,10 +45,12 @@ class Filter:
     moved_since: int | None = None  # when its status last changed
     moved_until: int | None = None
     before: tuple[int, str] | None = None  # the time and id at which the previous page ended
+    reach: Reach = EVERYWHERE  # of whoever searches
 
     def matches(self, envelope: Envelope) -> bool:
         return (
             all(not getattr(self, name) or getattr(envelope, name) in getattr(self, name) for name in ONE_OF_FIELDS)
+            and envelope.team in self.reach
             and (not self.label or {f"{name}={text}" for name, text in envelope.labels.items()} >= set(self.label))
             and (not self.type or bool(re.match(as_regex(self.type), envelope.type)))
             and (not self.rule or self.rule in envelope.rules)

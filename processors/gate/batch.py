@@ -37,7 +37,8 @@ class Batch:
         settings = self.settings
         if settings.policy_problem:
             raise NotAccepted(Refusal.HALTED, settings.policy_problem)
-        verdict = classification.classify(settings.policy, proposal, settings.route(proposal.type), settings.agent_keys)
+        route = settings.route_of(proposal.type, settings.teams.of(proposal.agent))
+        verdict = classification.classify(settings.policy, proposal, route, settings.agent_keys)
         self.changes.warnings += verdict.errors
         return verdict
 

@@ -102,7 +102,8 @@ def open_revision(
     batch: Batch, action_id: str, earlier: Envelope | None, verdict: Verdict, verified: bool, actor: str
 ) -> Envelope:
     """A new envelope. A revision keeps the history of the one that it replaces, but none of its votes."""
-    proposal, route = verdict.proposal, batch.settings.route(verdict.proposal.type)
+    proposal, team = verdict.proposal, batch.settings.teams.of(verdict.proposal.agent)
+    route = batch.settings.route_of(proposal.type, team)
     envelope = Envelope(
         action_id,
         proposal.agent,
@@ -114,6 +115,7 @@ def open_revision(
         verdict.level,
         verdict.reason,
         verdict.safe_alternative,
+        team=team,
         verified=verified,
         rules=verdict.rules,
         policy_version=batch.settings.policy.version,

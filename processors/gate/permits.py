@@ -61,7 +61,7 @@ def _claim_may_be_lost(batch: Batch, envelope: Envelope) -> bool:
 
 
 def _check(batch: Batch, envelope: Envelope, message: PermitClaim | PermitResult) -> int:
-    route = batch.settings.route(envelope.type)
+    route = batch.settings.route_of(envelope.type, envelope.team)
     if message.agent != envelope.agent:
         raise NotAccepted(Refusal.NOT_FOUND, "no action has this id")
     if route is None or route.report_within_ms is None or route.connector != envelope.connector:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from signoff.schemas.control_records import People
 from signoff.schemas.envelope import Approval, Envelope
 from signoff.schemas.messages import Refusal
-from signoff.schemas.verdict import Terms
+from signoff.schemas.teams import roles_in
 
 
 class Barred(Exception):
@@ -20,10 +20,10 @@ class Barred(Exception):
         self.detail, self.refusal = detail, refusal
 
 
-def require_role(terms: Terms, roles: Sequence[str], decision: str) -> None:
+def require_role(envelope: Envelope, roles: Sequence[str], decision: str) -> None:
     # Saying no is safe, so any approver may; saying yes takes a role that the rule names.
-    wanted = {*terms.approvers, "approver"} if decision == "reject" else set(terms.approvers)
-    if wanted.isdisjoint(roles):
+    wanted = {*envelope.terms.approvers, *(["approver"] if decision == "reject" else [])}
+    if wanted.isdisjoint(roles_in(roles, envelope.team)):
         raise Barred(
             f"it takes the role {' or '.join(sorted(wanted))}" if wanted else "the policy lets nobody approve it"
         )
@@ -31,7 +31,7 @@ def require_role(terms: Terms, roles: Sequence[str], decision: str) -> None:
 
 def require_eligible(envelope: Envelope, person: str, roles: Sequence[str]) -> None:
     """Raise if this person may never approve the action. Edits are checked too: one could lead to a milder rule."""
-    require_role(envelope.terms, roles, "approve")
+    require_role(envelope, roles, "approve")
     requester = json.loads(envelope.proposal).get("task", {}).get("requested_by") or ""
     if envelope.terms.requester == "excluded" and not _bare(requester):
         raise Barred("whoever asked for this may not approve it, and task.requested_by does not say who did")
@@ -62,7 +62,8 @@ def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: i
     if terms.requester == "required" and person == requester:  # they take their seat from whoever came first
         choices += [approvals[:index] + approvals[index + 1 :] for index in range(len(approvals) - 1)]
     for approvals in choices:
-        if seated := seat_everyone(terms.approvers, {approval.approver: approval.roles for approval in approvals}):
+        held = {approval.approver: roles_in(approval.roles, envelope.team) for approval in approvals}
+        if seated := seat_everyone(terms.approvers, held):
             break
     else:
         raise Barred("your role has already approved this; it needs another role")

@@ -37,6 +37,7 @@ def envelope_of(clearance: Clearance) -> Envelope:
         encrypted_proposal=clearance.encrypted_proposal,
         type=clearance.type,
         connector=clearance.connector,
+        team=clearance.team,
         history=[Entry(clearance.cleared_at, "approved", GATE, "its envelope was lost; this is its clearance")],
     )
 
@@ -62,7 +63,7 @@ def on_undo_request(batch: Batch, envelope: Envelope, request: UndoRequest) -> N
         raise NotAccepted(Refusal.CONFLICT, f"it cannot be undone: connector {envelope.connector} stored no inverse")
     if request.attempt != (undo.attempt if undo else 0) + 1:
         raise NotAccepted(Refusal.CONFLICT, "another undo was tried meanwhile; read the action again")
-    blind = why_blind(envelope, batch.settings.route(envelope.type))
+    blind = why_blind(envelope, batch.settings.route_of(envelope.type, envelope.team))
     if blind and not request.force:
         raise NotAccepted(Refusal.CONFLICT, f"{blind}; check the target yourself, and then force the undo")
     batch.start_undo(envelope, request, is_forced=bool(blind))

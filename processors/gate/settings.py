@@ -10,13 +10,14 @@ from signoff.processors.snapshot import Snapshot
 from signoff.schemas.control_records import Agents, Halt, People
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES
 from signoff.schemas.route import Route
+from signoff.schemas.teams import Teams
 
 _HOUR_MS = 3_600_000
 
 
 class GateSettings(Struct, frozen=True):
     policy: Policy
-    route: Callable[[str], Route | None]  # by action type
+    route: Callable[[str, tuple[str, ...] | None], Route | None]  # by action type, among these connectors
     partition_for: Callable[[bytes], int]
     agent_keys: Mapping[str, Sequence[str]]  # every listed agent; one may have no key
     accept_unsigned: bool
@@ -31,6 +32,7 @@ class GateSettings(Struct, frozen=True):
     reviewer_in_service: bool = True
     agents: Agents | None = None  # as all gates know them; another gate may have a newer configuration than this one
     people: People | None = None
+    teams: Teams = Teams()
     settings_version: int = 1  # rises with each change of the policy, the agents or the people
     policy_problem: str | None = None  # why nothing can be classified now
     vetoes_lost_at: int = 0  # a veto window that opened before this may have lost its veto
@@ -45,11 +47,15 @@ class GateSettings(Struct, frozen=True):
             settings_version=snapshot.settings_version,
             agents=snapshot.agents,
             people=snapshot.people,
+            teams=snapshot.teams,
             halts=snapshot.halts,
             reviewer_in_service=snapshot.reviewer.in_service,
             vetoes_lost_at=snapshot.vetoes_lost_at,
             damaged_at=snapshot.damaged_at("audit", partition),
         )
+
+    def route_of(self, action_type: str, team: str | None) -> Route | None:
+        return self.route(action_type, self.teams.connectors_of(team))
 
     def admits(self, agent: str, verified: bool) -> bool:
         listed = self.agents.names if self.agents else self.agent_keys

@@ -15,7 +15,7 @@ OUT_OF_SERVICE = "the AI reviewer is out of service"
 
 def begin(batch: Batch, envelope: Envelope) -> None:
     """End a newly classified revision at once, or start its first wait, or clear it."""
-    route = batch.settings.route(envelope.type)
+    route = batch.settings.route_of(envelope.type, envelope.team)
     objection = route_objection(route, envelope.type, envelope.risk_level)
     if route and objection:
         insist_on_a_person(envelope, objection)
@@ -40,7 +40,7 @@ def begin(batch: Batch, envelope: Envelope) -> None:
 
 def advance(batch: Batch, envelope: Envelope) -> None:
     """Start the next wait, or clear the action if none is left."""
-    settings, terms, route = batch.settings, envelope.terms, batch.settings.route(envelope.type)
+    settings, terms, route = batch.settings, envelope.terms, batch.settings.route_of(envelope.type, envelope.team)
     judged = needs_judging(envelope)
     if judged and route and route.preflights and envelope.observed is None:
         batch.wait(envelope, Wait.PREFLIGHT, settings.check_timeout_ms)
@@ -109,7 +109,7 @@ def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: st
 
 
 def is_permit(batch: Batch, envelope: Envelope) -> bool:
-    route = batch.settings.route(envelope.type)
+    route = batch.settings.route_of(envelope.type, envelope.team)
     return route is not None and route.report_within_ms is not None
 
 
@@ -133,6 +133,7 @@ def clearance(envelope: Envelope) -> Clearance:
         basis,
         envelope.trace,
         envelope.settings_version,
+        team=envelope.team,
     )
 
 

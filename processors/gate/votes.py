@@ -40,7 +40,7 @@ def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
     if vote.decision == "approve" and (people := batch.settings.people):
         held = people.roles_of(vote.person, stages.sent_at(batch, vote))
         vote.roles = [role for role in vote.roles if role in held]
-    require_role(envelope.terms, vote.roles, vote.decision)
+    require_role(envelope, vote.roles, vote.decision)
     if envelope.status is not Status.PENDING_APPROVAL:
         raise NotAccepted(Refusal.CONFLICT, f"too late: the action is already {envelope.status} ({envelope.reason})")
     if vote.digest != envelope.digest:

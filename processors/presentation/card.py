@@ -122,7 +122,7 @@ def obstacles(envelope: Envelope, person: str, roles: Sequence[str], now: int) -
         "reveal": barred(quorum.require_eligible, envelope, person, roles),
         "approve": why_not(quorum.approvals_with, envelope, person, roles, now, 1),
         "edit": why_not(quorum.require_eligible, envelope, person, roles),
-        "reject": why_not(quorum.require_role, envelope.terms, roles, "reject"),
+        "reject": why_not(quorum.require_role, envelope, roles, "reject"),
     }
 
 

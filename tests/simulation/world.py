@@ -41,7 +41,7 @@ POLICIES = {
 }
 
 
-def route(action_type):
+def route(action_type, _=None):
     """The agent runs the actions of connector `own` itself, on a permit."""
     connector = action_type.partition(".")[0]
     return (

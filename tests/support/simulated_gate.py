@@ -18,7 +18,7 @@ from signoff.schemas.serde.codec import ENVELOPE
 class SimulatedGate:
     def __init__(self, policy, **setup):
         usual = GateSettings(
-            load_policy(policy, "policy.yaml"), lambda _: Route("backend"), lambda _: 0, {}, accept_unsigned=True
+            load_policy(policy, "policy.yaml"), lambda *_: Route("backend"), lambda _: 0, {}, accept_unsigned=True
         )
         self.setup, self.now, self.stored = replace(usual, **setup), 1_800_000_000_000, {}
 

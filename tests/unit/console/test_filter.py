@@ -15,10 +15,12 @@ from signoff.console.views.action_table import Table
 from signoff.processors.audit.filter import Filter, subject_of
 from signoff.schemas.envelope import Edit, Entry, Review, Status, Undo, Wait
 from signoff.schemas.serde.codec import ENVELOPE
+from signoff.schemas.teams import Reach
 from signoff.schemas.verdict import Level
 from support.simulated_gate import SimulatedGate
 
 AGENTS, RULES = ["ann", "Ann", "bob"], ["small", "small-refund", "large"]
+TEAMS = ["billing", "support"]
 TYPES = ["mail.send", "mail.read", "call.note", "crm.tag_all", "a-b", "z", "_", "é x:y"]
 TARGETS = [None, "7", "None", "é%", {"id": 7}, {"id": "7", "system": "crm"}, {"system": "crm"}]
 PATTERN_PARTS = [*"**?[]!^-._amz\\\0é", "mail", "[a-m]", "[!m]", "[^c]", "[z-a]", "[]-a]", "[a-c-z]", "[.-]"]
@@ -34,6 +36,7 @@ def some_envelopes():
             usual,
             id=f"act_{number:032x}_0",
             agent=rng.choice(AGENTS),
+            team=rng.choice([None, *TEAMS]),
             type=rng.choice(TYPES),
             status=rng.choice(list(Status)),
             waiting_for=rng.choice([None, *Wait]),
@@ -62,6 +65,8 @@ VALUES = {
     "waiting_for": some_of([each.value for each in Wait]),
     "risk_level": some_of([each.value for each in Level]),
     "agent": some_of([*AGENTS, "ann\0"]),
+    "team": some_of(TEAMS),
+    "reach": st.builds(Reach, some_of(TEAMS).map(frozenset), st.booleans()),
     "label": some_of(["run=1", "run=1=2", "team=1", "Run=1"]),
     "type": some_of(PATTERN_PARTS).map("".join) | some_of(PATTERN_PARTS).map(lambda parts: "".join(parts) + "*"),
     "rule": st.sampled_from(["", *RULES]),

@@ -103,7 +103,7 @@ def test_a_limit_that_has_yet_to_count_it_does_so_with_the_lower_budget():
 
 
 def test_a_permit_whose_claim_the_log_may_have_lost_is_in_doubt():
-    gate = SimulatedGate(policy(level="L0"), route=lambda _: Route("tool", report_within_ms=HOUR))
+    gate = SimulatedGate(policy(level="L0"), route=lambda *_: Route("tool", report_within_ms=HOUR))
     action = deploy(gate)
     change(gate, damaged_at=gate.now)
     assert gate.step(PermitClaim("agent", action.digest, id=action.id, request="r")).replies[0].refusal == "conflict"

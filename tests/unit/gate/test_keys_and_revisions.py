@@ -122,7 +122,7 @@ def test_a_proposal_that_lay_too_long_goes_to_a_person(gate):
 
 
 def test_an_action_that_no_connector_takes_is_blocked():
-    gate = SimulatedGate(POLICY, route=lambda action_type: Route("backend") if action_type == "look" else None)
+    gate = SimulatedGate(POLICY, route=lambda action_type, _: Route("backend") if action_type == "look" else None)
     assert (refund(gate, 5).outcome.status, gate.changes.clearances) == (Status.BLOCKED, [])
 
 

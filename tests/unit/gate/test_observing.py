@@ -14,7 +14,7 @@ rules:
 
 @pytest.mark.parametrize(("action_type", "level"), [("note", "L1"), ("deploy", "L3"), ("wire", "forbidden")])
 def test_an_observed_agents_action_is_classified_and_nothing_more(action_type, level):
-    gate = SimulatedGate(POLICY, observed_agents={"agent"}, route=lambda _: None)
+    gate = SimulatedGate(POLICY, observed_agents={"agent"}, route=lambda *_: None)
     outcome = gate.propose(action_type, target="x", idempotency_key="k", context="raw").outcome
     assert (outcome.status, outcome.risk_level, outcome.expires_at) == ("observed", level, None)
     assert not (gate.changes.clearances or gate.changes.pending or any(gate.changes.contexts.values()))

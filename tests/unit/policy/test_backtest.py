@@ -98,7 +98,7 @@ def test_an_export_that_lacks_what_spent_the_limit_changes_nothing():
 
 def test_what_the_gate_raised_or_turned_away_is_no_change_and_spends_nothing():
     routes = {"wire": Route("bank", least_level=Level.L3), "refund": Route("shop"), "deploy": None}
-    gate = Deployment(route=routes.get)
+    gate = Deployment(route=lambda action_type, _: routes[action_type])
     raised = [gate.act("wire"), gate.act(age=gate.setup.max_age_ms + 1)]
     rejected = gate.act(amount=500, idempotency_key="k")
     gate.vote(rejected, "reject")

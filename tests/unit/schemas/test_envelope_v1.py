@@ -36,7 +36,7 @@ def facts(envelope):
 
 
 def a_permit_that_is_retried():
-    gate = SimulatedGate(POLICY, route=lambda _: Route("tools", report_within_ms=60_000))
+    gate = SimulatedGate(POLICY, route=lambda *_: Route("tools", report_within_ms=60_000))
     action = gate.propose("deploy", target="x", idempotency_key="k").outcome
     yield gate, action
     gate.vote(action)
