@@ -1,15 +1,17 @@
 """CEL conditions: checked when the policy loads, and never taken for true when they fail."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from traceback import walk_tb
+from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
 from signoff.processors.policy import arithmetic, regexes
 from signoff.processors.policy.variables import VARIABLES, Case, Unavailable
-from signoff.processors.work_limit import Exhausted, refusals, spend
+from signoff.processors.work_limit import Allowance, Exhausted, refusals, spend
 from signoff.schemas.yaml_loader import did_you_mean
 
 # CEL keeps `type` for its own function, so our variable goes by another name of the same length.
@@ -46,6 +48,9 @@ _QUADRATIC = {
     r"(?s)\.(?:all|exists|exists_one|map|filter)\(.*\bin\s+(?:args|diff|task)[.\[]": 1 / 140,
 }
 _SMALL = 512  # bytes of proposal, too few to hold a list that counts
+_BATCH_STEPS = 10_000  # a batch that needs more gives up, and its conditions are evaluated one by one
+_BACKSLASH = ord("\\")  # bytes are searched for a number several times sooner than for bytes
+_CONTAINERS = (dict, list)
 _COMPILE_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
 _UNDECLARED = re.compile(r"undeclared reference to '(\w+)")
 _STATUS_CODES = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
@@ -69,13 +74,12 @@ class Condition:
         tokens = list(_TOKEN.finditer(source))
         self._source = source
         self._reads = sorted({token["name"] for token in tokens if token["name"] in VARIABLES})
-        self._needs = frozenset(self._reads)
         self.vars = {token["member"] for token in tokens if token["name"] == "vars"}
         if None in self.vars:  # as in `vars['my-team']`
             self.vars |= {token["string"][1:-1] for token in tokens if token["string"]}
         bare = re.sub(_STRING, "''", source, flags=re.DOTALL)
-        self._has_regex = "matches(" in bare
         self._steps_per_pair = sum(steps * len(re.findall(form, bare)) for form, steps in _QUADRATIC.items())
+        self._is_metered = "matches" in source or self._steps_per_pair > 0
         self._expression = _compile(source)
         if self._expression.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise BadCondition("a condition must be true or false", "Compare it with something.")
@@ -85,42 +89,84 @@ class Condition:
                 _check_regular_expression(token["string"])
 
     def holds(self, case: Case) -> bool:
-        if case.activation is None or not case.values.keys() >= self._needs:
-            _provide(self._reads, case)
+        _provide(self._reads, case)
+        if case.activation is None:
+            case.activation = _EVALUATOR.Activation(case.values)
         try:
-            result = (
-                self._metered(case)
-                if self._has_regex or self._steps_per_pair
-                else self._expression.eval(case.activation).value()
-            )
+            before = refusals()
+            if self._is_metered:
+                self._pay(case)
+            result = self._expression.eval(case.activation).value()
+            if refusals() > before:
+                raise Exhausted
         except Exception as error:
             raise Undecidable(cause_of(error), cut_short=True) from None
         if result is True or result is False:  # an error comes back as its message, which is truthy
             return result
         for name, cause in case.unread:
-            if name in self._needs:
+            if name in self._reads:
                 raise Undecidable(cause, cut_short=True)
         cause = _in_plain_words(result, self._source)
         raise Undecidable(cause, cut_short=cause == "integer overflow")
 
-    def _metered(self, case: Case) -> object:
+    def _pay(self, case: Case) -> None:
         spend(10)
         if self._steps_per_pair and len(case.proposal.canonical) > _SMALL:
             longest = max((_longest(case.values[name]) for name in self._reads), default=0)
             spend(self._steps_per_pair * longest**2)
-        before = refusals()
-        result = self._expression.eval(case.activation).value()
-        if refusals() > before:
-            raise Exhausted
-        return result
+
+
+class Batch:
+    """Conditions that are evaluated as one list, since a call into CEL costs more than most conditions do."""
+
+    def __init__(self, conditions: Sequence[Condition]) -> None:
+        self._reads = list(dict.fromkeys(name for each in conditions for name in each._reads))
+        self._metered = [each for each in conditions if each._is_metered]
+        self._expression = _as_list(tuple(each._source for each in conditions)) if conditions else None
+
+    def answers(self, case: Case) -> list[Any] | None:
+        """The value of each condition. None if any fails: only `Condition.holds` can tell which, and why."""
+        if self._expression is None:
+            return None
+        try:
+            _provide(self._reads, case)
+            if not self._metered:
+                return _list_from(self._expression, case)
+            with Allowance(_BATCH_STEPS) as trial:  # so that the work of a batch that fails is not charged twice
+                for condition in self._metered:
+                    condition._pay(case)
+                answers = _list_from(self._expression, case)
+            if answers is None or trial.refusals:
+                return None
+            spend(_BATCH_STEPS - trial.left)
+        except Exception:
+            return None
+        return answers
+
+
+@lru_cache(maxsize=256)  # many plans have the same conditions
+def _as_list(sources: tuple[str, ...]) -> cel.Expression | None:
+    try:
+        return _compile("[" + ",".join(f"({source}\n)" for source in sources) + "]")
+    except BadCondition:  # together they pass one of CEL's limits on size
+        return None
+
+
+def _list_from(expression: cel.Expression, case: Case) -> list[Any] | None:
+    result = expression.eval(None, case.values, None, cel.Arena()).plain_value()  # keywords and defaults are slower
+    return result if isinstance(result, list) else None
 
 
 def _longest(node: object) -> int:
     """The length of the longest list or map in it."""
-    if not isinstance(node, dict | list):
+    if not isinstance(node, _CONTAINERS):
         return 0
     spend(len(node) / 3)
-    return max(len(node), 0, *map(_longest, node.values() if isinstance(node, dict) else node))
+    longest = len(node)
+    for child in node.values() if isinstance(node, dict) else node:
+        if child and isinstance(child, _CONTAINERS):
+            longest = max(longest, _longest(child))
+    return longest
 
 
 def cause_of(error: Exception) -> str:
@@ -136,17 +182,17 @@ def cause_of(error: Exception) -> str:
 
 
 def _provide(names: list[str], case: Case) -> None:
-    canonical = case.proposal.canonical
-    if canonical.find(b"\\") >= 0 and b"\\u0000" in canonical.replace(b"\\\\", b""):
+    values, canonical = case.values, case.proposal.canonical
+    if not values and _BACKSLASH in canonical and b"\\u0000" in canonical.replace(b"\\\\", b""):
         raise Undecidable("a string holds a NUL character", cut_short=True)  # CEL would see only the text before it
     for name in names:
-        if name not in case.values:
+        if name not in values:
             try:
                 value = VARIABLES[name].value(case)
             except Exception as error:  # a condition that gets as far as reading it fails
                 value, case.unread = None, (*case.unread, (name, cause_of(error)))
-            case.values[name] = case.values[_CEL_NAMES[name]] = value
-    case.activation = _EVALUATOR.Activation(case.values)
+            values[name] = values[_CEL_NAMES[name]] = value
+            case.activation = None
 
 
 def _in_plain_words(result: object, source: str) -> str:

@@ -1,10 +1,12 @@
 """The part of a policy that concerns one type of action from one agent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 
 from signoff.processors.policy import checks
 from signoff.processors.policy.charges import Limit
+from signoff.processors.policy.conditions import Batch
 from signoff.processors.policy.decision import Match
 from signoff.processors.policy.names import Name, matches_any
 from signoff.processors.policy.rules import Rule, spelling
@@ -28,16 +30,20 @@ class Plan:
         proposal = case.proposal
         diff = proposal.content.get("diff", ()) if self._has_fields else ()
         # Arguments count as changed fields too, since a connector may write them beside a harmless diff.
-        unnamed = fields = frozenset((*diff, *proposal.content.get("args", ())) if diff else ())
-        concerned: Callable[..., list[tuple[Rule, frozenset[str]]]] = _concerned
+        fields = (*diff, *proposal.content.get("args", ())) if diff else ()
         if len(proposal.canonical) > _LARGEST_CACHED:
-            spend(len(fields) * sum(1 + len(rule.fields) / 2 for rule in self.rules))
-            concerned = _concerned.__wrapped__
+            unnamed = frozenset(fields)
+            spend(len(unnamed) * sum(1 + len(rule.fields) / 2 for rule in self.rules))
+            concerned, answers = _concerned(self, unnamed), None
+        else:
+            concerned, batch, unnamed = _prepared(self, fields)
+            answers = batch.answers(case)
         matches, is_covered = [], False
-        for rule, touched in concerned(self, fields):
-            if match := rule.judge(case):
+        for rule, touched, place in concerned:
+            answer = None if place is None or answers is None else answers[place]
+            if (answer is not False or rule.amount_uses) and (match := rule.judge(case, answer)):
                 matches.append(match)
-                if rule.spec.level:
+                if not rule.match.adds_only:
                     is_covered = True
                     if touched and not match.error:
                         unnamed -= touched
@@ -49,15 +55,26 @@ class Plan:
         return matches
 
 
+# A rule, the changed fields that it names, and the place of its condition in the batch.
+_Concerned = list[tuple[Rule, frozenset[str], int | None]]
+
+
 @lru_cache(maxsize=4096)
-def _concerned(plan: Plan, fields: frozenset[str]) -> list[tuple[Rule, frozenset[str]]]:
-    """The rules that a change to these fields can match, each with the fields that it names."""
+def _prepared(plan: Plan, names: tuple[str, ...]) -> tuple[_Concerned, Batch, frozenset[str]]:
+    concerned = _concerned(plan, fields := frozenset(names))
+    batch = Batch([rule.condition for rule, _, place in concerned if rule.condition and place is not None])
+    return concerned, batch, fields
+
+
+def _concerned(plan: Plan, fields: frozenset[str]) -> _Concerned:
+    """The rules that a change to these fields can match."""
     spellings = {field: spelling(field) for field in fields}
     touched = {rule: frozenset(f for f in fields if matches_any(rule.fields, spellings[f])) for rule in plan.rules}
-    concerned = []
+    concerned, places = [], count()
     for rule, own in touched.items():
         if own and rule.match.overrides:  # a rule that relaxes one field must not relax the others
             rule = rule.sparing({other.id for other, theirs in touched.items() if not theirs <= own})
         if own or not rule.fields:
-            concerned.append((rule, own))
+            is_batched = rule.condition and not rule.spec.contains  # few proposals get as far as such a condition
+            concerned.append((rule, own, next(places) if is_batched else None))
     return concerned

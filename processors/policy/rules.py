@@ -26,7 +26,7 @@ class Rule:
         self.id, self.spec, self.condition = rule_id, spec, condition
         self.fields = [spelling(field) for field in spec.fields]
         self.require, self._contains = spec.require, frozenset(spec.contains)
-        self._amount_uses = amount_uses(spec.when)
+        self.amount_uses = amount_uses(spec.when)
         level, overrides = spec.level or Level.L0, frozenset(spec.overrides)
         reason = spec.reason or f"Rule {rule_id} {_PLAIN_REASONS[level]}."
         self.match = Match(
@@ -39,17 +39,20 @@ class Rule:
         narrowed.match = replace(self.match, overrides=self.match.overrides - rule_ids)
         return narrowed
 
-    def judge(self, case: Case) -> Match | None:
-        """A rule that fails or lacks what it requires sets no other rule aside."""
+    def judge(self, case: Case, answer: object = None) -> Match | None:
+        """A rule that fails or lacks what it requires sets no other rule aside.
+
+        `answer` is the value of its condition, if a batch has worked that out.
+        """
         match = self.match
         try:
             if self._contains and self._contains.isdisjoint(case.inspection.kinds):
                 if not case.fault:
                     return None
                 raise Undecidable(case.fault, cut_short=True)
-            holds = not self.condition or self.condition.holds(case)
-            if self._amount_uses and not (holds and match.level is Level.FORBIDDEN):
-                require_readable_amounts(self._amount_uses, case)
+            holds = answer is True or not self.condition or (answer is not False and self.condition.holds(case))
+            if self.amount_uses and not (holds and match.level is Level.FORBIDDEN):
+                require_readable_amounts(self.amount_uses, case)
             if not holds:
                 return None
         except Undecidable as error:
