@@ -90,8 +90,13 @@ def subcommand(parent: Program, word: str) -> Program | None:
     return None if effect is None else Program(f"{parent.name} {word}", effect, flags=parent.flags)
 
 
-def named_options(program: Program) -> set[str]:
-    return set(words(" ".join([program.takes, program.switches, program.reads_with, *program.flags.values()])))
+def named_options(program: Program) -> frozenset[str]:
+    return _all_words(program.takes, program.switches, program.reads_with, *program.flags.values())
+
+
+@cache
+def _all_words(*lists: str) -> frozenset[str]:
+    return frozenset(words(" ".join(lists)))
 
 
 def read_arguments(program: Program, given: list[Word]) -> Arguments:
@@ -119,7 +124,7 @@ def read_arguments(program: Program, given: list[Word]) -> Arguments:
     return Arguments(options, operands, operands[:leading], unsure)
 
 
-def _options_in(word: Word, named: set[str], takes: list[str]) -> Iterator[tuple[str, Word | None]]:
+def _options_in(word: Word, named: frozenset[str], takes: list[str]) -> Iterator[tuple[str, Word | None]]:
     name, equals, value = word.text.partition("=")
     if name.startswith("--") or name in named:
         yield name, word._replace(text=value) if equals else None

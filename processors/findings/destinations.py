@@ -25,6 +25,7 @@ Kind = Literal["recipient", "url", "account"]
 _T = TypeVar("_T")
 
 _NAMING = (Role.RECIPIENT, Role.TO, Role.ACCOUNT, Role.URL)
+_SECRET, _MENTIONING = (Role.PASSWORD, Role.TOKEN), (Role.PROSE, Role.SOURCE)
 _whole_url = re.compile(r"(?:[a-z][a-z0-9+.-]{0,30}://\S+|www\.[^\s@/]+(?:/\S*)?)$", re.I)  # www.a@b.test is mail
 _inner_url = re.compile(r"\b(?:https?|s?ftp|wss?|ssh|s3|gs)://[^\s\"'`<>|，。；）]+", re.A | re.I)
 _word = re.compile(r"[^\s<>(),;:=|\"'`，。；：]+")
@@ -81,7 +82,7 @@ def _listed(parsed: _T | None, entry: str, expected: str) -> _T:
 
 
 def may_name_destination(text: str, role: Role) -> bool:
-    if role in (Role.PASSWORD, Role.TOKEN):
+    if role in _SECRET:
         return False
     return (
         role in _NAMING or "@" in fold(text) or "://" in text or text[:4].lower() == "www." or _is_account(text, role)
@@ -91,7 +92,7 @@ def may_name_destination(text: str, role: Role) -> bool:
 def _is_account(text: str, role: Role) -> bool:
     if role is Role.MAYBE_ACCOUNT and _long_number.match(text):
         return True
-    is_shaped_like_one = role not in (Role.SOURCE, Role.PROSE) and _account.match(text) is not None
+    is_shaped_like_one = role not in _MENTIONING and _account.match(text) is not None
     if is_shaped_like_one:
         spend(30)
     return is_shaped_like_one and (text.startswith("acct_") or iban.is_valid(text, check_country=False))
@@ -134,7 +135,7 @@ class DestinationReader:
             # A link in prose sends nothing, unless a preview or an image fetches it with data attached.
             if role is not Role.PROSE or "?" in link:
                 yield self._url(link, path)
-        if role not in (Role.PROSE, Role.SOURCE):
+        if role not in _MENTIONING:
             spend(len(text) / 8)
             for word in metered([each for each in _word.findall(_inner_url.sub(" ", text)) if "@" in fold(each)], 4):
                 if _ends_in_mail_domain.search(fold(word).rstrip(".")[-320:]):

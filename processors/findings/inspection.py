@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from msgspec import Struct
 from msgspec.json import encode
 
 from signoff.processors.findings.credentials import CERTAIN, MASK, mask_secrets, sureness
@@ -44,8 +45,7 @@ _MAX_STEP = 64
 Steps = tuple[str | int, ...]
 
 
-@dataclass(slots=True)
-class Inspection:
+class Inspection(Struct):
     stored: Proposal  # with the secrets in task, evidence, context and labels masked
     findings: tuple[Finding, ...] = ()
     kinds: frozenset[str] = _NO_KINDS  # those that may raise a level
@@ -159,16 +159,16 @@ class _Search:
             paths[steps] = None
 
     def visit(self, node: Any, steps: Steps, role: Role = Role.NONE, sends: bool = False) -> None:
-        if isinstance(node, dict | list) and is_unremarkable(node, role):
-            return
         if isinstance(node, dict):
-            for key, child in node.items():
-                self.visit(child, self._enter(key, steps, sends), role_of(key, node, role), sends)
+            if not is_unremarkable(node, role):
+                for key, child in node.items():
+                    self.visit(child, self._enter(key, steps, sends), role_of(key, node, role), sends)
         elif isinstance(node, list):
-            for index, child in enumerate(node):
-                self.visit(child, (*steps, index), role, sends)
+            if not is_unremarkable(node, role):
+                for index, child in enumerate(node):
+                    self.visit(child, (*steps, index), role, sends)
         elif node is not None and not isinstance(node, bool):
-            text = str(plain_number(node))
+            text = node if isinstance(node, str) else str(plain_number(node))
             if (found := scan(text, role, self.budget)) or sends:
                 self._record(text, found, steps, role, sends)
 

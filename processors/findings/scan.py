@@ -22,7 +22,7 @@ Finder = Callable[[str, Role, ValidationLimit], Iterator[str]]
 class Detector:
     kind: str
     trigger: str  # matches whatever `find` could find, unless the field has one of `roles`
-    find: Finder
+    find: Finder | None = None  # without one, a match of the trigger is a finding
     roles: tuple[Role, ...] = ()
 
 
@@ -36,10 +36,6 @@ def _street(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
         yield ""
 
 
-def _matched(text: str, role: Role, budget: ValidationLimit) -> Iterator[str]:
-    yield ""
-
-
 _NEVER = r"[^\s\S]"
 DETECTORS = (
     Detector("secret", credentials.TRIGGER, _secrets, (Role.PASSWORD, Role.TOKEN)),
@@ -49,11 +45,11 @@ DETECTORS = (
     Detector("iban", identifiers.IBAN_TRIGGER, identifiers.ibans),
     Detector("us_ssn", identifiers.SSN_TRIGGER, identifiers.ssns),
     Detector("cn_id", identifiers.LONG_NUMBER_TRIGGER, identifiers.cn_ids),
-    Detector("amount", wording.AMOUNT, _matched),
-    Detector("address", wording.ADDRESS, _matched),
+    Detector("amount", wording.AMOUNT),
+    Detector("address", wording.ADDRESS),
     Detector("address", _NEVER, _street, (Role.STREET,)),
-    Detector("contract", wording.CONTRACT, _matched),
-    Detector("customer_list", wording.CUSTOMER_LIST, _matched),
+    Detector("contract", wording.CONTRACT),
+    Detector("customer_list", wording.CUSTOMER_LIST),
 )
 _BY_ROLE = {role: [index for index, each in enumerate(DETECTORS) if role in each.roles] for role in Role}
 # An escape inside a value can hide where a secret starts.
@@ -74,17 +70,18 @@ def _compiled(*patterns: str) -> Callable[[bytes], list[int] | None]:
 
 _TRIGGERS = [f"{DETECTORS[0].trigger}|{_ESCAPED}", *(detector.trigger for detector in DETECTORS[1:])]
 _triggered = _compiled(*_TRIGGERS)
-_ONLY_DISGUISED = 0
+_ONLY_DISGUISED = [0]
+_BACKSLASH = ord("\\")  # bytes are searched for a number several times sooner than for bytes
 _notable = _compiled(DISGUISED, *_TRIGGERS, fields.TRIGGER, _DESTINATION, _EXPONENT)
 
 
 def may_hold_findings(document: bytes, changes: int = 0) -> bool:
     """False only if no field of this compact JSON could give a finding. `changes` is the length of its diff."""
-    if document.find(b"\\") >= 0:
+    if _BACKSLASH in document:
         # Only ASCII is ever escaped, and Latin-1 carries the other bytes through unchanged.
         document = document.decode("unicode_escape").encode("latin-1")
     hits = _notable(document)
-    if hits == [_ONLY_DISGUISED]:
+    if hits == _ONLY_DISGUISED:
         document = fold(document.decode()).encode()
         hits = _notable(document)
     # Each change has one `to`; any other may be a recipient.
@@ -94,13 +91,17 @@ def may_hold_findings(document: bytes, changes: int = 0) -> bool:
 def scan(text: str, role: Role, budget: ValidationLimit) -> dict[str, set[str]]:
     """Each kind in the text, with some of its values."""
     text = fold(text)
-    hits = _triggered(text.encode())
-    if not hits and not _BY_ROLE[role]:
+    hits, by_role = _triggered(text.encode()), _BY_ROLE[role]
+    if not hits and not by_role:
         return {}
     found = {}
-    for index in sorted({*(hits or ()), *_BY_ROLE[role]}):
+    for index in sorted({*hits, *by_role} if hits and by_role else hits or by_role):
         detector = DETECTORS[index]
-        spend(2 if detector.find is _matched else 2 + len(text) / 40)
-        if values := set(islice(detector.find(text, role, budget), _ENOUGH_VALUES)):
-            found[detector.kind] = values
+        if detector.find is None:
+            spend(2)
+            found[detector.kind] = {""}
+        else:
+            spend(2 + len(text) / 40)
+            if values := set(islice(detector.find(text, role, budget), _ENOUGH_VALUES)):
+                found[detector.kind] = values
     return found

@@ -58,9 +58,9 @@ def largest_amount(content: Json) -> tuple[float, bool]:
         for key, value in fields.items():
             if fields is not args:
                 value = value["to"]
-            units, kind = money_units(key[:_LONGEST]), type(value)
+            units, kind = money_units(key[:_LONGEST] if len(key) > _LONGEST else key), type(value)
             if units and kind in _NUMBERS:
-                largest = max(largest, abs(value) / units)
+                largest = size if (size := abs(value) / units) > largest else largest
             elif units or (kind in _CONTAINERS and _may_hold_money(value)):
                 for amount in _within(value, units):
                     largest, is_sure = max(largest, amount.value), is_sure and amount.is_sure

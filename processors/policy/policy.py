@@ -109,7 +109,7 @@ class Policy:
             rule = next(m for m in matches if m.id in rules and m.spec and m.spec.requester == terms.requester)
             matches.append(lacking(rule.id, _REQUESTER))
             level, rules, reason, alternative, terms, errors = decide(tuple(matches), self._timeout_ms)
-        if level is Level.FORBIDDEN and "secret" in inspection.kinds:
+        if "secret" in inspection.kinds and level is Level.FORBIDDEN:
             stored = inspection.masked()
         # A limit is a budget for what runs with no person.
         payable = tuple(charges) if charges and (level < Level.L3 or terms.veto_ms) else ()

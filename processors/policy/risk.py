@@ -17,11 +17,12 @@ def assess(content: Json, *, reads: bool, undoable: bool, recipients: int, error
     if len(args) + len(diff) > _FEW:
         spend(sum(2 + len(key[:64]) / 4 for key in (*args, *diff)))
     for value in args.values():
-        if isinstance(value, list):
-            records = max(records, len(value))
+        if type(value) is list and len(value) > records:
+            records = len(value)
     amount, _ = largest_amount(content)
     disowned = content.get("reversible") is False  # the agent's word can only raise the risk
     irreversibility = 1.0 if disowned else 0.0 if reads else UNDOABLE if undoable else 1.0
-    reach = float(max(records, recipients, amount / MONEY_PER_RECORD))
+    count, money = records if records > recipients else recipients, amount / MONEY_PER_RECORD
+    reach = money if money > count else float(count)
     score = irreversibility * reach * error_chance
     return Risk(irreversibility, reach, error_chance, score, undoable and not disowned, records, recipients, amount)

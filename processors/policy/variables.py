@@ -1,10 +1,9 @@
 """The variables that a condition can read. Each is worked out when a condition first needs it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from msgspec import to_builtins
+from msgspec import Struct, to_builtins
 
 from signoff.processors.command_analysis import shell_facts, sql_facts
 from signoff.processors.command_analysis.workspace import workspace_of
@@ -20,8 +19,7 @@ from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Risk
 
 
-@dataclass(slots=True)
-class Case:
+class Case(Struct, gc=False):  # it is in no cycle
     """One proposal under judgement."""
 
     proposal: Proposal
@@ -29,7 +27,7 @@ class Case:
     risk: Risk | None
     vars: Json
     fault: str | None = None  # what kept the findings and the risk from being worked out
-    values: Json = field(default_factory=dict)  # the variables worked out so far
+    values: Json = {}  # the variables worked out so far
     activation: Any = None  # the same, as CEL holds them
     unread: tuple[tuple[str, str], ...] = ()  # those that could not be worked out, and why
 
@@ -53,15 +51,15 @@ class Variable(NamedTuple):
 
 
 def _field(name: str, cel_type: str, absent: Any, shape: type | None = None) -> Variable:
-    members = (lambda: shape.__annotations__) if shape else None
-    return Variable(cel_type, lambda case: _with_plain_numbers(case, case.proposal.content.get(name, absent)), members)
+    def value(case: Case) -> Any:
+        proposal = case.proposal
+        given = proposal.content.get(name, absent)
+        if given is absent or not may_hold_whole_float(proposal.canonical):
+            return given
+        spend(proposal.canonical.count(b",") / 2)
+        return with_plain_numbers(given)
 
-
-def _with_plain_numbers(case: Case, value: Any) -> Any:
-    if not may_hold_whole_float(case.proposal.canonical):
-        return value
-    spend(case.proposal.canonical.count(b",") / 2)
-    return with_plain_numbers(value)
+    return Variable(cel_type, value, (lambda: shape.__annotations__) if shape else None)
 
 
 def _parsed(names: tuple[str, ...], facts: Callable[[str, Case], Json], members: Callable[[], Json]) -> Variable:
