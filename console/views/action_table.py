@@ -74,6 +74,7 @@ class Rebuilding(Problem):
         return "finding that its table or the audit topic is not as it left them"
 
 
+_ALL = Filter()
 _RULINGS = msgspec.json.Decoder(Rulings)
 
 
@@ -184,15 +185,17 @@ class Table:
         with self._connection() as connection:
             return set(connection.scalars(query))
 
-    def unattended(self, since: int, step: int) -> dict[int, int]:
-        """How many actions with no rulings were proposed in each step of time."""
+    def unattended(self, since: int, step: int, wanted: Filter = _ALL) -> dict[int, int]:
+        """How many of the wanted actions with no rulings were proposed in each step of time."""
         number = ((_actions.c.created_at - since) // step).label("number")
         query = sql.select(number, sql.func.count()).where(_actions.c.created_at >= since, _actions.c.rulings.is_(None))
+        query = query.where(*_conditions(wanted, self.database)).group_by("number")
         with self._connection() as connection:
-            return {int(each): count for each, count in connection.execute(query.group_by("number"))}
+            return {int(each): count for each, count in connection.execute(query)}
 
-    def rulings(self, since: int) -> Iterator[Rulings]:
+    def rulings(self, since: int, wanted: Filter = _ALL) -> Iterator[Rulings]:
         query = sql.select(_actions.c.rulings).where(_actions.c.created_at >= since, _actions.c.rulings.is_not(None))
+        query = query.where(*_conditions(wanted, self.database))
         with self._connection() as connection:
             yield from (self._decoded(_RULINGS.decode, value) for value in connection.scalars(query))
 
