@@ -99,6 +99,13 @@ class ConsoleConfig(Section):
         return (self.url or f"http://{self.listen}").rstrip("/")
 
 
+class TeamNotifications(Section):
+    to: Secrets = []
+    """Apprise URLs that get every notification about this team's actions."""
+    escalate_to: Secrets = []
+    """Apprise URLs that get only this team's escalations."""
+
+
 class NotificationsConfig(Section):
     """The addresses are Apprise URLs, which hold credentials."""
 
@@ -145,6 +152,8 @@ class TeamConfig(Section):
     """The names of its agents, where `*` matches anything. An agent belongs to at most one team."""
     connectors: Annotated[list[Name], BeforeValidator(_one_or_many)] = []
     """The only connectors that its agents may reach."""
+    notifications: TeamNotifications = Field(default_factory=TeamNotifications)
+    """Its own addresses. The company's `notifications` say when, and their addresses hear of every team."""
 
 
 class Config(Section):

@@ -26,6 +26,7 @@ from signoff.schemas.control_records import (
     Scope,
     SignedOut,
     TopicIds,
+    halted_scope,
     signed_out_key,
 )
 from signoff.schemas.errors import UserError
@@ -34,7 +35,7 @@ from signoff.schemas.teams import Teams
 S = TypeVar("S", bound=AnySetting)
 
 _JUDGED_BY = (POLICY, POLICY_FILE, AGENTS, PEOPLE)
-_GUARDED = re.compile(r"halt (all |(agent|type|connector) \S{1,200})|signed-out \S{1,200}")
+_GUARDED = re.compile(r"halt (team \S{1,200} )?(all |(agent|type|connector) \S{1,200})|signed-out \S{1,200}")
 RECOVER = "`signoff audit recover` goes on"
 
 
@@ -105,9 +106,8 @@ class Snapshot:
         doubts = [(Scope(), why) for why in (self.loss, self.policy_problem) if why]
         for key in self.missing:
             if key.startswith("halt "):
-                _, kind, name = key.split(" ", 2)
                 why = "its last halt or resume was lost or overwritten; halt or resume it again"
-                doubts.append((Scope(kind, name), why))  # type: ignore[arg-type]
+                doubts.append((halted_scope(key), why))
             elif key in (AGENTS, PEOPLE):
                 doubts.append((Scope(), f"the list of {key} was lost or overwritten; a gate and a console restore it"))
         return (

@@ -32,12 +32,14 @@ class PolicyText(Setting, frozen=True):
     text: str
 
 
-class Scope(Struct, frozen=True, forbid_unknown_fields=True):
+class Scope(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):  # release 0.1.0 knows no `team`
     kind: Literal["all", "agent", "type", "connector"] = "all"
     name: str = ""
+    team: str | None = None  # it covers only this team's actions
 
     def __str__(self) -> str:
-        return "everything" if self.kind == "all" else f"{self.kind} {self.name}"
+        what = "everything" if self.kind == "all" else f"{self.kind} {self.name}"
+        return f"{what} in team {self.team}" if self.team else what
 
 
 class Rejection(Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,11 +50,12 @@ class Rejection(Struct, frozen=True, forbid_unknown_fields=True):
     reason: str
 
 
-class Halt(Setting, frozen=True):
+class Halt(Setting, frozen=True, omit_defaults=True):
     scope: Scope
     active: bool
     reason: str
     rejection: Rejection | None = None
+    imposed: bool = False  # on a team by the company, so the team's operators cannot end it
 
 
 class Reseal(Setting, frozen=True):
@@ -121,7 +124,14 @@ POLICY, POLICY_FILE, AGENTS, PEOPLE = "policy", "policy-file", "agents", "people
 
 
 def halt_key(scope: Scope) -> str:
-    return f"halt {scope.kind} {scope.name}"
+    within = f"team {scope.team} " if scope.team else ""
+    return f"halt {within}{scope.kind} {scope.name}"
+
+
+def halted_scope(key: str) -> Scope:
+    """The reverse of `halt_key`."""
+    *within, kind, name = key.split(" ")[1:]
+    return Scope(kind, name, within[1] if within else None)  # type: ignore[arg-type]
 
 
 def archive_key(policy_version: str) -> str:

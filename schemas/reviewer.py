@@ -77,6 +77,7 @@ class Sample(Struct, tag=True):
     case: JsonText | None  # what the model saw
     quotes: tuple[str, ...] = ()  # the ids of the earlier actions in the case
     judgement: Judgement | None = None
+    team: str | None = None  # of the action
 
     @property
     def key(self) -> bytes:

@@ -31,6 +31,12 @@ class Teams:
         """Those that its agents may reach. An agent in no team reaches all, and one of a removed team none."""
         return None if team is None else self.by_name.get(team, Team()).connectors
 
+    def why_closed(self, team: str | None, connector: str | None) -> str | None:
+        """Why an action of this team may not reach the connector. None if it may."""
+        if team is None or connector in self.by_name.get(team, Team()).connectors:
+            return None
+        return f"team {team} no longer has connector {connector}" if team in self.by_name else f"team {team} is removed"
+
     def _matching(self, agent: str) -> tuple[str, ...]:
         return tuple(
             name for name, team in self.by_name.items() if any(fnmatchcase(agent, each) for each in team.agents)

@@ -33,11 +33,11 @@ class Batch:
     def find(self, action_id: str) -> Envelope | None:
         return self.changes.envelopes.get(action_id) or self._known(action_id)
 
-    def classify(self, proposal: Proposal) -> Verdict:
+    def classify(self, proposal: Proposal, team: str | None) -> Verdict:
         settings = self.settings
         if settings.policy_problem:
             raise NotAccepted(Refusal.HALTED, settings.policy_problem)
-        route = settings.route_of(proposal.type, settings.teams.of(proposal.agent))
+        route = settings.route_of(proposal.type, team)
         verdict = classification.classify(settings.policy, proposal, route, settings.agent_keys)
         self.changes.warnings += verdict.errors
         return verdict

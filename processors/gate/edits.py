@@ -52,7 +52,7 @@ def _classified(batch: Batch, known: Envelope, amend: Amend) -> Verdict:
         if seen:  # the editor judged these old values, so the new revision must not rest on others
             old = {name: {"from": pinned(value)} for name, value in seen.items()}
             changes["diff"] = {name: old.get(name, {}) | diff[name] for name in diff}
-        verdict = intake.classify(batch, intake.successor(known, changes))
+        verdict = intake.classify(batch, intake.successor(known, changes), known.team)
     except InvalidProposal as error:
         raise NotAccepted(Refusal.INVALID, str(error)) from None
     if verdict.level is Level.FORBIDDEN:

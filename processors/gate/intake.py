@@ -29,7 +29,7 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         if home != batch.partition:
             batch.changes.forwards.append((arrival, home))
             return
-        verdict = classify(batch, proposal)
+        verdict = classify(batch, proposal, settings.teams.of(proposal.agent))
     except InvalidProposal as error:
         _turn_away(batch, arrival, NotAccepted(Refusal.INVALID, str(error)))
         return
@@ -50,7 +50,9 @@ def on_arrival(batch: Batch, arrival: Arrival) -> None:
         batch.record_ignored_event(known, "replayed", known.agent)
         batch.announce(known, replayed=True)
         batch.answer(arrival.request, known, replayed=True)
-    elif known and (obstacle := why_no_revision(known, "proposal", proposal.content.get("revises"))):
+    elif known and (
+        obstacle := _has_moved(batch, known) or why_no_revision(known, "proposal", proposal.content.get("revises"))
+    ):
         detail = f"key conflict: this idempotency_key already holds other content, as {known.id}; {obstacle}"
         _turn_away(batch, arrival, NotAccepted(Refusal.CONFLICT, detail), known.id)
     else:
@@ -70,11 +72,11 @@ def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
     if known.status not in REVISABLE["retry"]:
         detail = f"only a failed or expired action is retried, and this one is {known.status}"
         raise NotAccepted(Refusal.CONFLICT, detail)
-    if obstacle := why_no_revision(known, "retry", retry.digest):
+    if obstacle := _has_moved(batch, known) or why_no_revision(known, "retry", retry.digest):
         raise NotAccepted(Refusal.CONFLICT, obstacle)
     if not batch.settings.admits(known.agent, known.verified):
         raise NotAccepted(Refusal.CONFLICT, f"agent {known.agent} may no longer propose")
-    verdict = classify(batch, successor(known, {}))
+    verdict = classify(batch, successor(known, {}), known.team)
     envelope = open_revision(batch, known.id, known, verdict, known.verified, retry.actor)
     if known.edits:  # these values are a person's, and the agent must not run them on its own
         envelope.edits = known.edits
@@ -88,8 +90,8 @@ def successor(known: Envelope, changes: strict_json.Json) -> Proposal:
     return proposal
 
 
-def classify(batch: Batch, proposal: Proposal) -> Verdict:
-    settings, verdict = batch.settings, batch.classify(proposal)
+def classify(batch: Batch, proposal: Proposal, team: str | None) -> Verdict:
+    settings, verdict = batch.settings, batch.classify(proposal, team)
     stored = verdict.proposal
     # Escapes, exponents and masks can all make the stored form longer than what arrived.
     size = len(stored.canonical) + (0 if stored.context is None else len(strict_json.canonical(stored.context)))
@@ -101,8 +103,8 @@ def classify(batch: Batch, proposal: Proposal) -> Verdict:
 def open_revision(
     batch: Batch, action_id: str, earlier: Envelope | None, verdict: Verdict, verified: bool, actor: str
 ) -> Envelope:
-    """A new envelope. A revision keeps the history of the one that it replaces, but none of its votes."""
-    proposal, team = verdict.proposal, batch.settings.teams.of(verdict.proposal.agent)
+    """A new envelope. A revision keeps the team and history of the one that it replaces, but none of its votes."""
+    proposal, team = verdict.proposal, earlier.team if earlier else batch.settings.teams.of(verdict.proposal.agent)
     route = batch.settings.route_of(proposal.type, team)
     envelope = Envelope(
         action_id,
@@ -191,6 +193,12 @@ def _remember(envelope: Envelope, request: str | None) -> None:
 
 def _was_only_observed(batch: Batch, known: Envelope) -> bool:
     return known.status is Status.OBSERVED and known.agent not in batch.settings.observed_agents
+
+
+def _has_moved(batch: Batch, known: Envelope) -> str | None:
+    """An action keeps its team, so a revision would let an agent that has left reach that team's connectors."""
+    is_in_team = batch.settings.teams.of(known.agent) == known.team
+    return None if is_in_team else "its agent has changed teams, so use a new key"
 
 
 def _is_known_revision(known: Envelope, proposal: Proposal) -> bool:

@@ -30,6 +30,9 @@ def on_operation(batch: Batch, operation: Operation) -> None:
         return
     details = {name: value for name, value in to_builtins(setting).items() if name not in _NOT_DETAILS}
     type_, reason = _type_of(setting), details.pop("reason", "")
+    team = None
+    if isinstance(setting, Halt):
+        team, details["scope"] = setting.scope.team, {"kind": "all", "name": ""} | details["scope"]
     proposal = canonical({"type": type_, "args": details})
     envelope = Envelope(
         id=action_id,
@@ -41,6 +44,7 @@ def on_operation(batch: Batch, operation: Operation) -> None:
         expires_at=None,
         risk_level=Level.L0,
         reason=reason,
+        team=team,
         verified=True,
         policy_version=batch.settings.policy.version,
         proposal=proposal.decode(),

@@ -23,6 +23,9 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
     if not settings.admits(envelope.agent, envelope.verified):
         batch.move(envelope, Event.BLOCKED, GATE, f"agent {envelope.agent} may no longer propose")
         return
+    if closed := settings.teams.why_closed(envelope.team, envelope.connector):
+        batch.move(envelope, Event.BLOCKED, GATE, closed)
+        return
 
     if not envelope.settings_version:  # version 1 of the envelope does not say which limits have counted it
         envelope.charged = tuple(limit.spec.id for limit in settings.policy.limits)
@@ -31,7 +34,7 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
     if is_new_policy:
         proposal = stored_proposal(envelope.proposal, envelope.agent)
         proposal.labels = envelope.labels
-        verdict = batch.classify(proposal)
+        verdict = batch.classify(proposal, envelope.team)
         envelope.policy_version = settings.policy.version
         if verdict.level is Level.FORBIDDEN:
             envelope.risk_level, envelope.rules = verdict.level, verdict.rules
