@@ -132,11 +132,22 @@ class MetricsConfig(Section):
     """A bearer token for `/metrics`. Required off loopback."""
 
 
+class QuotaConfig(Section):
+    """Past either quota, a new proposal over HTTP gets 429."""
+
+    rate: Annotated[float, Field(ge=0.001, allow_inf_nan=False)] | None = None
+    """Proposals that one console takes from the agent each second. Without it, any number."""
+    max_pending: Annotated[int, Field(ge=1)] = 50_000
+    """How many of the agent's actions may wait for people."""
+
+
 class AgentConfig(Section):
     key: Secrets = []
     """Its bearer token over HTTP, and what it signs with on Kafka."""
     observe: bool = False
     """Only classify its actions: it runs its own tools, limits count nothing, and the executor runs nothing."""
+    quota: QuotaConfig = QuotaConfig()
+    """What it leaves out comes from its team's `quota`, or else from the one for all agents."""
 
 
 class PersonConfig(Section):
@@ -152,6 +163,8 @@ class TeamConfig(Section):
     """The names of its agents, where `*` matches anything. An agent belongs to at most one team."""
     connectors: Annotated[list[Name], BeforeValidator(_one_or_many)] = []
     """The only connectors that its agents may reach."""
+    quota: QuotaConfig = QuotaConfig()
+    """For each of its agents."""
     notifications: TeamNotifications = Field(default_factory=TeamNotifications)
     """Its own addresses. The company's `notifications` say when, and their addresses hear of every team."""
 
@@ -177,6 +190,8 @@ class Config(Section):
     """Agents and connectors, by team. A role `TEAM/ROLE` holds only within that team."""
     agents: dict[Name, AgentConfig] = {}
     """Who may propose, by name."""
+    quota: QuotaConfig = QuotaConfig()
+    """For each agent, unless it or its team has its own."""
     people: dict[Name, PersonConfig] = {}
     """Who may decide, operate or read, by name."""
     connectors: dict[Name, Annotated[Settings, BeforeValidator(settings_by_kind)]] = {}

@@ -41,8 +41,12 @@ ENDPOINTS = [each for module in _API_MODULES for each in vars(module).values() i
 
 @asynccontextmanager
 async def open_console(config: Config, cluster: Cluster, control: Control) -> AsyncIterator[Console]:
-    with own_directory(config.data_dir / "console") as directory, closing(Table(config, directory)) as table:
-        gate, queue, sessions = GateClient(cluster), Queue(cluster), Sessions(config, control)
+    with (
+        own_directory(config.data_dir / "console") as directory,
+        closing(Table(config, directory)) as table,
+        closing(Queue(cluster, directory)) as queue,
+    ):
+        gate, sessions = GateClient(cluster), Sessions(config, control)
         view = View(control, table, gate.on_answer)
         console = Console(
             config, cluster, control, view, gate, queue, sessions, Samples(control), RecentOutcomes(cluster)

@@ -1,6 +1,6 @@
 """What every endpoint works with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from signoff.config.settings import Config
 from signoff.console.auth.principals import Principal
@@ -10,6 +10,7 @@ from signoff.console.gate_client import GateClient
 from signoff.console.views.actions import View
 from signoff.console.views.outcomes import RecentOutcomes
 from signoff.console.views.pending import Queue
+from signoff.processors.quotas import Rates
 from signoff.schemas import ids
 from signoff.schemas.envelope import Envelope, Outcome
 from signoff.schemas.messages import Message, Refusal, Reply
@@ -40,12 +41,13 @@ class Console:
     sessions: Sessions
     samples: Samples
     outcomes: RecentOutcomes
+    rates: Rates = field(default_factory=Rates)
 
     async def find(self, action_id: str, principal: Principal, seconds: float = 0) -> Envelope:
         """404 unless the caller may see it. One that is not known yet is awaited for `seconds`."""
         partition, envelope = ids.partition_of(action_id), None
         if partition is not None and partition < self.cluster.partitions:
-            queued = self.queue.waiting.get(action_id)  # under a flood it is ahead of the view
+            queued = self.queue.get(action_id)  # under a flood it is ahead of the view
             envelope = await self.view.until(action_id, lambda _: True, 0 if queued else seconds)
             if queued and (envelope is None or queued.version > envelope.version):
                 envelope = queued

@@ -20,6 +20,9 @@ REVIEWS = Counter(
     ["kind", "reviewer", "decision"],
 )
 DEAD_LETTERS = Counter("signoff_dead_letters_total", "Records that were refused.")
+QUOTA_REFUSALS = Counter(
+    "signoff_quota_refusals_total", "Proposals that got 429, by `quota`: rate or max_pending.", ["agent", "quota"]
+)
 HANDOVERS = Counter(
     "signoff_handovers_total", "Actions that reached people, to decide (human) or to stop (veto).", ["waiting_for"]
 )

@@ -81,7 +81,11 @@ class Cluster:
 
     @asynccontextmanager
     async def reader(
-        self, starts: dict[TopicPartition, int], *, isolation_level: str = "read_committed"
+        self,
+        starts: dict[TopicPartition, int],
+        *,
+        isolation_level: str = "read_committed",
+        max_records: int | None = None,
     ) -> AsyncIterator[AIOKafkaConsumer]:
         """A consumer of committed records. Where an offset is gone it raises, and never skips ahead by itself."""
         consumer = AIOKafkaConsumer(
@@ -90,6 +94,7 @@ class Cluster:
             auto_offset_reset="none",
             enable_auto_commit=False,
             fetch_max_wait_ms=5000 if len(starts) == 1 else 1000,
+            max_poll_records=max_records,
         )
         try:
             async with deadline("starting a consumer"):

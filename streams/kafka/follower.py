@@ -21,8 +21,10 @@ Step = Callable[[], Awaitable[None]]
 class Follower:
     """Batches come unverified, so that a user can skip what it does not need before it pays for `verified`."""
 
-    def __init__(self, cluster: Cluster, topic: Topic, partition: int | None = None) -> None:
-        self._cluster, self._topic = cluster, topic
+    def __init__(
+        self, cluster: Cluster, topic: Topic, partition: int | None = None, *, max_records: int | None = None
+    ) -> None:
+        self._cluster, self._topic, self._max_records = cluster, topic, max_records
         self.partitions = cluster.every_partition(topic) if partition is None else [cluster.tp(topic, partition)]
         self.current = asyncio.Event()  # set while `keep_reading` runs
 
@@ -37,7 +39,9 @@ class Follower:
     @asynccontextmanager
     async def opened(self, starts: Offsets | None = None, isolation: str = "read_committed") -> AsyncIterator[None]:
         starts = starts or await self._cluster.beginnings(self.partitions)
-        async with self._cluster.reader(starts, isolation_level=isolation) as self.consumer:
+        async with self._cluster.reader(
+            starts, isolation_level=isolation, max_records=self._max_records
+        ) as self.consumer:
             yield
 
     async def keep_reading(
