@@ -56,6 +56,10 @@ class Reach:
     def __contains__(self, team: str | None) -> bool:
         return self.everywhere or team in self.teams
 
+    def narrowed(self, teams: Collection[str]) -> "Reach":
+        """The part that lies in these teams, or all of it if none is named."""
+        return Reach(frozenset(team for team in teams if team in self)) if teams else self
+
 
 EVERYWHERE, NOWHERE = Reach(everywhere=True), Reach()
 
