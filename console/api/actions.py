@@ -18,6 +18,7 @@ from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Out
 from signoff.schemas.proposal import Proposal, parse_proposal
 from signoff.schemas.serde.codec import ENVELOPE, OUTCOME
 from signoff.schemas.serde.console_records import Cleared
+from signoff.schemas.strict_json import Json
 from signoff.schemas.teams import EVERYWHERE
 from signoff.schemas.trace import PARENT, trace_in
 
@@ -139,9 +140,10 @@ async def _not_yet_classified(call: Call, proposal: Proposal, request_id: str) -
         action_id = ids.keyed_id(call.principal.name, proposal.idempotency_key, partition)
         if await call.console.view.get(action_id) is None:
             known = {"id": action_id, "agent": call.principal.name, "idempotency_key": proposal.idempotency_key}
-            state = {
+            state: Json = {
                 "status": Status.PENDING_APPROVAL,
                 "reason": "stored; the gate has not read it yet",
+                "team": call.console.config.all_teams.of(call.principal.name),
                 "replayed": False,
                 "edits": [],
             }

@@ -24,17 +24,22 @@ from signoff.processors.gate.field_edits import cut, json_text, written_values
 from signoff.processors.presentation import card as cards
 from signoff.processors.presentation.changes import as_text
 from signoff.processors.presentation.headline import deed_of
+from signoff.processors.presentation.turns import in_turns
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.strict_json import Json
+from signoff.schemas.teams import Reach
 from signoff.streams.clock import now_ms
 
 MAX_IN_ONE_DECISION = 500
+_ROWS_IN_A_TURN = 5
 
 
 class Listing(Waiting):
     unless: Annotated[str, Field(description="With `wait`: hold the reply while the queue has this `state`.")] = ""
+    team: list[str] = []
     order: Literal["newest", "deadline"] = "newest"
     limit: Annotated[int, Field(ge=1, le=1000)] = 50
+    offset: Annotated[int, Field(ge=0, le=10**9, description="How many rows to leave out first.")] = 0
 
 
 class Known(Input):
@@ -47,38 +52,58 @@ class _Row(NamedTuple):
     envelopes: list[Envelope]
     oddity: str | None = None
 
+    @property
+    def agent(self) -> str:
+        return self.envelopes[0].agent
+
 
 @endpoint("GET", "/v1/queue", PEOPLE)
 async def queue(call: Call, query: Listing) -> web.Response:
-    """`{items, total, more, state}`: the first rows of what waits for people. Similar requests are one row."""
+    """`{items, total, more, unlisted, teams, state}`: what waits for people in the caller's teams.
+
+    Similar requests are one row, and agents take turns, five rows each. `more` counts the later rows, and `unlisted`
+    the requests of a flood that have no row until earlier ones are decided.
+    """
+    reach = Reach(frozenset(team for team in query.team if team in call.reach)) if query.team else call.reach
     console = await current(call)
-    await console.queue.until_other_than(query.unless, query.seconds)
+    await console.queue.until_other_than(query.unless, query.seconds, reach)
+    await current(call)  # it may have begun to read the topic again
 
     def rank(envelope: Envelope) -> int:
         return -envelope.history[0].at if query.order == "newest" else envelope.expires_at or 0
 
-    singles = console.queue.groups.singles.values()
-    rows = [_Row(rank(each), each.id, [each]) for each in sorted(singles, key=rank)[: query.limit]]
-    unlisted = len(singles) - len(rows)
-    for key, split in console.queue.groups.splits():
-        rows += [_Row(rank(each), each.id, [each], why) for each, why in split.apart]
-        if split.members:
-            rows.append(_Row(min(map(rank, split.members)), key, split.members))
-    items = [_row(row, now_ms()) for row in heapq.nsmallest(query.limit, rows)]
-    totals = {"total": len(console.queue.waiting), "more": unlisted + len(rows) - len(items)}
-    return shown({"items": items, "state": console.queue.state} | totals)
+    shares, end = console.queue.shares(reach), query.offset + query.limit
+    rows, left_out = list[_Row](), 0
+    for share in shares:
+        singles = share.groups.singles.values()
+        rows += [_Row(rank(each), each.id, [each]) for each in sorted(singles, key=rank)[:end]]
+        left_out += max(0, len(singles) - end)
+        for key, split in share.groups.splits():
+            rows += [_Row(rank(each), each.id, [each], why) for each, why in split.apart]
+            if split.members:
+                rows.append(_Row(min(map(rank, split.members)), key, split.members))
+    return shown(
+        {
+            "items": [_row(row, now_ms()) for row in in_turns(sorted(rows), _ROWS_IN_A_TURN)[query.offset : end]],
+            "total": sum(share.total for share in shares),
+            "more": max(0, left_out + len(rows) - end),
+            "unlisted": sum(share.unlisted for share in shares),
+            "teams": [team for team in console.config.teams if team in call.reach],
+            "state": console.queue.state_of(reach),
+        }
+    )
 
 
 @endpoint("GET", "/v1/groups/{id}", PEOPLE)
 async def group(call: Call) -> web.Response:
     """The oldest members of a group, each with its digest and all of its values."""
     console, key, now = await current(call), call.id, now_ms()
-    split = console.queue.groups.split(key)
-    if not split.members:
+    split = next((each.groups.split(key) for each in console.queue.shares(call.reach) if key in each.groups), None)
+    if not (split and split.members):
         raise Problem(404, "these requests no longer wait as a group")
     listed = heapq.nsmallest(MAX_IN_ONE_DECISION, split.members, key=lambda each: each.history[0].at)
     await console.view.refresh()
-    earlier = await asyncio.to_thread(lambda: [_earlier_edits(console, each) for each in listed])
+    earlier = await asyncio.to_thread(lambda: [_earlier_edits(call, each) for each in listed])
     members = [_member(each, call, now) | {"earlier_edits": edits} for each, edits in zip(listed, earlier, strict=True)]
     first = cards.card(listed[0], now)
     shared = {name: first[name] for name in ("type", "why", "rules", "terms", "connector", "verified", "account")}
@@ -98,7 +123,7 @@ async def card(call: Call, query: Known) -> web.Response:
     halted = _halts_on(console, envelope)
     if envelope.waiting_for and not query.unless:  # open actions reach the table late; a poll can wait for them
         await console.view.refresh()
-    earlier = await asyncio.to_thread(_earlier_edits, console, envelope) if envelope.waiting_for else []
+    earlier = await asyncio.to_thread(_earlier_edits, call, envelope) if envelope.waiting_for else []
     state = f"{envelope.version}.{len(quorum.unexpired_approvals(envelope, now))}.{len(halted)}.{len(earlier)}"
     if query.unless == state:
         return web.Response(status=204)
@@ -109,7 +134,7 @@ async def card(call: Call, query: Known) -> web.Response:
             "state": state,
             "obstacles": cards.obstacles(envelope, person.name, person.roles, now),
             "context": context and as_text(json.loads(context)),
-            "oddity": console.queue.groups.oddity_of(envelope.id),
+            "oddity": console.queue.oddity_of(envelope),
             "earlier_edits": earlier,
             "halted": halted,
         }
@@ -141,12 +166,13 @@ async def current(call: Call) -> Console:
 def _row(row: _Row, now: int) -> Json:
     first = row.envelopes[0]
     if len(row.envelopes) == 1:
-        return cards.row(first, now) | {"oddity": row.oddity}
+        return cards.row(first, now) | {"team": first.team, "oddity": row.oddity}
     content = cards.content_of(first)
     return {
         "id": row.key,
         "count": len(row.envelopes),
         "agent": first.agent,
+        "team": first.team,
         "deed": deed_of({"type": first.type, "diff": content.get("diff", {})})._asdict(),
         "status": first.status,
         "waiting_for": first.waiting_for,
@@ -176,13 +202,13 @@ def _halts_on(console: Console, envelope: Envelope) -> list[str]:
     ]
 
 
-def _earlier_edits(console: Console, envelope: Envelope) -> list[Json]:
+def _earlier_edits(call: Call, envelope: Envelope) -> list[Json]:
     """Edits in which people removed a value that this action proposes again for the same target. It blocks on SQL."""
     content = json.loads(envelope.proposal)
     values = {(cut(field), cut(json_text(value))) for field, value in written_values(content).items()}
     return [
         {"id": other.id, "by": edit.by, "field": edit.field, "before": edit.before, "after": edit.after}
-        for other in console.view.table.search(Filter(edited_subject=subject_of(envelope)), 20)
+        for other in call.console.view.table.search(Filter(edited_subject=subject_of(envelope), reach=call.reach), 20)
         for edit in other.edits
         if other.id != envelope.id and (edit.field, edit.before) in values and MASK not in edit.before
     ][:3]

@@ -50,6 +50,9 @@ class Groups:
         elif envelope:
             self.singles[action_id] = envelope
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._kinds
+
     def splits(self) -> Iterator[tuple[str, Split]]:
         return ((key, self.split(key)) for key in self._kinds)
 
@@ -77,7 +80,9 @@ def likeness_of(envelope: Envelope) -> tuple[str, dict[str, Any]] | None:
     olds = {name: change["from"] for name, change in content.get("diff", {}).items() if "from" in change}
     olds |= json.loads(envelope.observed or "{}")
     shared = (envelope.agent, envelope.verified, envelope.type, envelope.rules, envelope.terms, envelope.waiting_for)
-    key = repr((shared, place, sorted(values), kinds, content.get("risk_notes"), envelope.observed is None))
+    key = repr(
+        (shared, envelope.team, place, sorted(values), kinds, content.get("risk_notes"), envelope.observed is None)
+    )
     values |= dict(leaves("was", olds)) if olds else {}
     comparable = {name: v if type(v) in (int, float) else json_text(v) for name, v in values.items()}
     return hashlib.blake2b(key.encode(), digest_size=8).hexdigest(), comparable
