@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from signoff.cli.files import read_text
 from signoff.schemas.address import parse_address
 from signoff.schemas.errors import UserError
-from signoff.schemas.yaml_loader import Document, did_you_mean, with_variables
+from signoff.schemas.yaml_loader import MAX_CONFIG_CHARACTERS, Document, did_you_mean, with_variables
 
 
 class _Entry(BaseModel):
@@ -29,7 +29,8 @@ class _Policy(BaseModel):
 
 class PartialConfig:
     def __init__(self, path: Path) -> None:
-        self._path, self._document = path, Document(read_text(path), str(path), show_source=False)
+        self._path = path
+        self._document = Document(read_text(path), str(path), show_source=False, max_characters=MAX_CONFIG_CHARACTERS)
 
     @property
     def policy(self) -> Path:

@@ -2,7 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
@@ -16,6 +19,7 @@ from signoff.schemas.errors import UserError
 from signoff.schemas.strict_json import MAX_DEPTH, field_path
 
 MAX_DOCUMENT_CHARACTERS = 1_000_000
+MAX_CONFIG_CHARACTERS = 5_000_000  # it lists every agent and person
 MAX_VALUES = 200_000  # with aliases expanded
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -46,6 +50,15 @@ class DocumentError(UserError):
     """A mistake in a file, with its line and column."""
 
 
+@dataclass(frozen=True)
+class _Unset:
+    """Holds the place of a value that names a variable which is not set. No model takes it for text."""
+
+    text: str
+    index: int
+    cause: str
+
+
 def load_document(
     text: str, name: str, model: type[Model], *, variables: Mapping[str, str] | None = None, show_source: bool = True
 ) -> Model:
@@ -72,10 +85,16 @@ class Document:
     """Keeps the place of every value, so that checks which come after validation can point at one too."""
 
     def __init__(
-        self, text: str, name: str, *, variables: Mapping[str, str] | None = None, show_source: bool = True
+        self,
+        text: str,
+        name: str,
+        *,
+        variables: Mapping[str, str] | None = None,
+        show_source: bool = True,
+        max_characters: int = MAX_DOCUMENT_CHARACTERS,
     ) -> None:
-        if len(text) > MAX_DOCUMENT_CHARACTERS:
-            raise DocumentError(f"{name}: longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters")
+        if len(text) > max_characters:
+            raise DocumentError(f"{name}: longer than the limit of {max_characters:,} characters")
         self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         self._name, self._variables, self._show_source = name, variables, show_source
         self._yaml = YAML(typ="safe", pure=True)
@@ -83,13 +102,27 @@ class Document:
         self._values = 0
         self._root = self._compose()
         data = None if self._root is None else self._plain(self._root, 0)
-        self._data = {} if data is None else data
+        self._data: Any = {} if data is None else data
+        self._unset = {} if variables is None else dict(_unset_in(self._data))
+
+    def unset(self) -> dict[Steps, str]:
+        """The values, as written, that name a variable which is not set. `read` refuses any that is not replaced."""
+        return {steps: unset.text for steps, unset in self._unset.items()}
+
+    def replace(self, steps: Steps, value: Any) -> None:
+        """Put a value in the place of one that is unset, or of a section that holds such."""
+        *way, last = steps
+        reduce(getitem, way, self._data)[last] = value
 
     def read(self, model: type[Model]) -> Model:
+        for _, needed in _unset_in(self._data) if self._unset else ():
+            raise self._error_at(needed.index, needed.cause)
         try:
             return model.model_validate(self._data)
         except ValidationError as error:
             problems = error.errors(include_url=False)
+        if unset := self._unset.get(problems[0]["loc"]):  # what replaced it does not fit
+            raise self._error_at(unset.index, unset.cause)
         # A misspelt key also shows as a missing one, and the misspelling is the cause.
         raise self._explained(next((p for p in problems if p["type"] == "extra_forbidden"), problems[0]), model)
 
@@ -157,7 +190,7 @@ class Document:
             if kind in ("int", "float", "bool", "null"):
                 return self._yaml.constructor.construct_object(node)
         except UserError as error:
-            raise self._error_at(node.start_mark.index, str(error)) from None
+            return _Unset(node.value, node.start_mark.index, str(error))
         except (ValueError, LookupError):
             pass
         raise self._error_at(node.start_mark.index, "this value cannot be read", "If it is text, put it in quotes.")
@@ -203,6 +236,14 @@ class Document:
             shown = "".join(character if character.isprintable() else " " for character in source)
             lines += [f"  {number} | {shown}", f"  {' ' * len(str(number))} | {' ' * (column - skipped)}^"]
         return DocumentError("\n".join([*lines, f"  {suggestion}"]).rstrip())
+
+
+def _unset_in(data: Any, steps: Steps = ()) -> Iterator[tuple[Steps, _Unset]]:
+    if isinstance(data, _Unset):
+        yield steps, data
+    elif isinstance(data, dict | list):
+        for step, inner in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _unset_in(inner, (*steps, step))
 
 
 def _fields_in(annotation: Any) -> dict[str, Any]:
