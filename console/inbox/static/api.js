@@ -1,8 +1,13 @@
 // The console's API, and what we know of the line to it.
 
-export const session = { name: "", roles: [], csrf: "none" };
+export const session = { name: "", roles: [], teams: [], csrf: "none" };
 export const line = Object.assign(new EventTarget(), { connected: true });
-export const hasRole = (...roles) => roles.some((role) => session.roles.includes(role));
+
+/** For what belongs to this team, or with null to none. */
+export const hasRoleIn = (team, ...roles) =>
+  roles.some((role) => session.roles.includes(role) || (Boolean(team) && session.roles.includes(`${team}/${role}`)));
+/** In any team. */
+export const hasRole = (...roles) => [null, ...session.teams].some((team) => hasRoleIn(team, ...roles));
 
 let skew = 0;
 /** By the server's clock. */
