@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,10 +24,11 @@ KEY_FILE, BROKER_FOLDER = "signing-key", "kafka"
 T = TypeVar("T")
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, users: Collection[str] = ("operator",)) -> Config:
+    """Only the `${NAME}`s of these users must be set. By default it is for a command that connects to Kafka."""
     if not path.exists():
         raise UserError(f"{path} does not exist; `signoff init` writes one, and --config names another")
-    return parse_config(read_text(path), path)
+    return parse_config(read_text(path), path, users)
 
 
 def make_data_dir(config: Config) -> None:

@@ -1,6 +1,5 @@
 """The files that commands are given. `-` is standard input."""
 
-import codecs
 import io
 import json
 import re
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from signoff.schemas.errors import UserError
+from signoff.schemas.text_files import decoded
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # a byte order mark too, as between files joined with `cat`
 _FENCE = re.compile(r"^ *(```|~~~)", re.MULTILINE)  # no line of JSON starts so
@@ -20,8 +20,7 @@ _skip_value = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 def read_text(path: Path | str) -> str:
     try:
-        data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return decoded(sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes())
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -25,7 +25,7 @@ def dev(config_path: Path) -> None:
     """Run every role, on the embedded broker unless kafka.bootstrap is set."""
     from signoff.cli import deployment
 
-    config = deployment.load_config(config_path)
+    config = deployment.load_config(config_path, ROLES)
     deployment.run(_serve(config, roles_needed(config), dev=True), until_stopped=True)
 
 
@@ -39,7 +39,7 @@ def run(roles: tuple[str, ...], listen: str | None, metrics_listen: str | None, 
     from signoff.cli import deployment
     from signoff.schemas.address import parse_address
 
-    config = deployment.load_config(config_path)
+    config = deployment.load_config(config_path, roles)
     if "reviewer" in roles and not config.reviewer:
         say(f"{config_path} has no `reviewer`, so that role does nothing and L2 goes to people.", err=True, fg="yellow")
     for section, address in ((config.console, listen), (config.metrics, metrics_listen)):

@@ -27,7 +27,7 @@ def plan(config_path: Path, as_json: bool) -> None:
     from signoff.schemas.topics import Topic
     from signoff.streams.kafka.topics import settings_for
 
-    config = load_config(config_path)
+    config = load_config(config_path, users=())
     replication = config.kafka.replication or 3
     if not as_json:
         say(_USAGE, "# Afterwards `signoff topics create` checks the topics and pins their partition count.", "set -e")
@@ -63,7 +63,7 @@ def acls(roles: tuple[str, ...], principal: str, config_path: Path, as_json: boo
 
     if ":" not in principal.strip(":") or not principal.isprintable():
         raise click.BadParameter("should be TYPE:NAME, such as User:signoff-{role}", param_hint="--principal")
-    config = load_config(config_path)
+    config = load_config(config_path, users=())
     if not as_json:
         say(_USAGE, "set -e")
     for role in roles or KAFKA_ROLES:

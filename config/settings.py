@@ -1,6 +1,7 @@
 """`signoff.yaml`."""
 
 import os
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from signoff.config.kafka import KafkaAccess
 from signoff.config.oidc import OidcConfig
+from signoff.config.teams import check_teams
+from signoff.config.variables import EVERYTHING, excuse_unused
 from signoff.connectors.base import Settings
 from signoff.connectors.kinds import settings_by_kind
 from signoff.schemas.address import Address, parse_address
@@ -20,7 +23,7 @@ from signoff.schemas.route import Route
 from signoff.schemas.serde.codec import Format
 from signoff.schemas.teams import Team, Teams
 from signoff.schemas.topics import Topic
-from signoff.schemas.yaml_loader import Span, load_document
+from signoff.schemas.yaml_loader import MAX_CONFIG_CHARACTERS, Document, Span
 
 
 def _one_or_many(value: Any) -> Any:
@@ -154,8 +157,8 @@ class PersonConfig(Section):
     token: Annotated[Secrets, Field(min_length=1)]
     """Their bearer token, which also signs them in to the inbox."""
     roles: Annotated[list[Name], BeforeValidator(_one_or_many)] = []
-    """`approver` decides and undoes. `operator` halts, resolves, publishes and erases. `auditor` reads. Rules may name
-    other roles."""
+    """`approver` decides and undoes. `operator` halts, resolves, publishes and erases. `auditor` reads. `admin` manages
+    agents and people. Rules may name other roles."""
 
 
 class TeamConfig(Section):
@@ -188,6 +191,8 @@ class Config(Section):
     """The AI reviewer. Without one, L2 goes to a person."""
     teams: dict[Name, TeamConfig] = {}
     """Agents and connectors, by team. A role `TEAM/ROLE` holds only within that team."""
+    roles: Annotated[list[Name], BeforeValidator(_one_or_many)] = []
+    """Roles of your own that the policy file does not name, such as one for a policy that is published later."""
     agents: dict[Name, AgentConfig] = {}
     """Who may propose, by name."""
     quota: QuotaConfig = QuotaConfig()
@@ -254,11 +259,15 @@ class Config(Section):
         return self.route(action_type, self.all_teams.connectors_of(team))
 
 
-def parse_config(text: str, path: Path) -> Config:
-    config = load_document(text, str(path), Config, variables=os.environ, show_source=False)
+def parse_config(text: str, path: Path, users: Collection[str] = EVERYTHING) -> Config:
+    """`users` are the roles, or the kinds of command, whose `${NAME}`s must be set."""
+    document = Document(text, str(path), variables=os.environ, show_source=False, max_characters=MAX_CONFIG_CHARACTERS)
+    excuse_unused(document, users)
+    config = document.read(Config)
     config._base = path.parent
     config.data_dir, config.policy = (
         path.parent / config.data_dir.expanduser(),
         path.parent / config.policy.expanduser(),
     )
+    check_teams(config, document)
     return config

@@ -1,13 +1,16 @@
 """Teams: which one an agent belongs to, and where a person's roles hold."""
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import lru_cache
 
 from msgspec import Struct
 
 _MAX_AGENTS_REMEMBERED = 65_536
+_WILDCARDS = frozenset("*?[")
 
 
 class Team(Struct, frozen=True):
@@ -18,6 +21,14 @@ class Team(Struct, frozen=True):
 class Teams:
     def __init__(self, by_name: Mapping[str, Team] | None = None) -> None:
         self.by_name = by_name or {}
+        self._exact: dict[str, set[str]] = defaultdict(set)  # teams, by an agent that they name in full
+        self._patterns: dict[str, re.Pattern[str]] = {}
+        for name, team in self.by_name.items():
+            wild = {each for each in team.agents if not _WILDCARDS.isdisjoint(each)}
+            for agent in set(team.agents) - wild:
+                self._exact[agent].add(name)
+            if wild:
+                self._patterns[name] = re.compile("|".join(map(translate, wild)))
         self.matching = lru_cache(_MAX_AGENTS_REMEMBERED)(self._matching)
 
     def __bool__(self) -> bool:
@@ -38,9 +49,8 @@ class Teams:
         return f"team {team} no longer has connector {connector}" if team in self.by_name else f"team {team} is removed"
 
     def _matching(self, agent: str) -> tuple[str, ...]:
-        return tuple(
-            name for name, team in self.by_name.items() if any(fnmatchcase(agent, each) for each in team.agents)
-        )
+        by_pattern = {name for name, pattern in self._patterns.items() if pattern.match(agent)}
+        return tuple(sorted(by_pattern.union(self._exact.get(agent, ()))))
 
 
 @dataclass(frozen=True)

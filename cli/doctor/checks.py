@@ -6,13 +6,13 @@ from pathlib import Path
 from signoff.cli import deployment
 from signoff.cli.doctor import kafka, local, outside
 from signoff.cli.doctor.results import Result, result_of
-from signoff.cli.serve import roles_needed
+from signoff.cli.serve import ROLES, roles_needed
 from signoff.schemas.errors import UserError
 
 
 async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[Result]:
     try:
-        config = deployment.load_config(config_path)
+        config = deployment.load_config(config_path, roles or ROLES)
     except UserError as error:
         yield Result("config", "failed", str(error))
         return

@@ -24,7 +24,7 @@ async def scores(
     config_path: Path, file: str | None, model: str | None, prompt: Path | None, all_l2: bool
 ) -> tuple[Json, Json]:
     """Of the rules alone, and of the rules with the reviewer."""
-    config = deployment.load_config(config_path)
+    config = deployment.load_config(config_path, ["model"])
     if (settings := config.reviewer) is None:
         raise UserError(f"{config_path} has no `reviewer`; add one, such as `reviewer: {{url: ..., model: ...}}`")
     settings.model, settings.prompt = model or settings.model, Path.cwd() / prompt if prompt else settings.prompt
