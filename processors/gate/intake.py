@@ -169,20 +169,17 @@ def _identify(batch: Batch, proposal: Proposal, level: Level, request: str | Non
         bound *= 2
     count = bisect_left(range(bound), True, lo=bound // 2, key=lambda generation: not batch.find(nth(generation)))
     newest = batch.find(nth(count - 1)) if count and level is not Level.L0 else None
-    if (
-        newest
-        and not _was_only_observed(batch, newest)
-        and (
-            newest.status in UNSETTLED
-            or newest.status is Status.IN_DOUBT
-            or batch.now - newest.moved_at <= JOIN_WITHIN_MS
-        )
-    ):
+    if newest and not _was_only_observed(batch, newest) and is_joinable(newest, batch.now):
         return newest.id, newest
     for generation in range(max(0, count - MAX_REQUESTS), count) if request else ():
         if (earlier := batch.find(nth(generation))) and request in earlier.requests:
             return earlier.id, earlier
     return own_id if own_id and level is Level.L0 else nth(count), None
+
+
+def is_joinable(known: Envelope, now: int) -> bool:
+    """Whether an identical proposal above L0, with no key, is a replay of this action."""
+    return known.status in UNSETTLED or known.status is Status.IN_DOUBT or now - known.moved_at <= JOIN_WITHIN_MS
 
 
 def _remember(envelope: Envelope, request: str | None) -> None:
