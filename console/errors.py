@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 
 class Problem(Exception):
-    def __init__(self, status: int, detail: str, field: str | None = None) -> None:
-        self.status, self.detail, self.field = status, detail, field
+    def __init__(self, status: int, detail: str, field: str | None = None, *, retry_after: int = 1) -> None:
+        self.status, self.detail, self.field, self.retry_after = status, detail, field, retry_after
 
     def response(self) -> web.Response:
         document = {
@@ -29,7 +29,8 @@ class Problem(Exception):
         }
         if self.field:
             document["field"] = self.field
-        headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(self.status)
+        later = {"Retry-After": str(self.retry_after)}
+        headers = {401: {"WWW-Authenticate": "Bearer"}, 429: later, 503: later}.get(self.status)
         body = msgspec.json.encode(document)
         return web.Response(status=self.status, body=body, content_type="application/problem+json", headers=headers)
 

@@ -2,7 +2,7 @@
 
 from signoff.client import AsyncClient, Client
 from signoff.decorator import gated
-from signoff.errors import Conflict, NotExecuted, Refused, SignoffError, Unavailable
+from signoff.errors import Conflict, NotExecuted, OverQuota, Refused, SignoffError, Unavailable
 from signoff.outcome import Outcome, derive_key
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Conflict",
     "NotExecuted",
     "Outcome",
+    "OverQuota",
     "Refused",
     "SignoffError",
     "Unavailable",

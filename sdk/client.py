@@ -53,7 +53,7 @@ class _Endpoint:
 
 
 class Client(_Endpoint):
-    """Safe to share between threads. While the gate is away, a call tries again for `patience` seconds."""
+    """Safe to share between threads. After an outage or a 429, a call tries again for `patience` seconds."""
 
     def __init__(self, url: str | None = None, key: str | None = None, *, patience: float = 30) -> None:
         import urllib3
@@ -134,7 +134,7 @@ class Client(_Endpoint):
             )
         except self._errors as error:
             return self._no_answer(error)
-        return Response(response.status, response.data)
+        return Response(response.status, response.data, response.headers.get("Retry-After", ""))
 
     def close(self) -> None:
         self._pools.clear()
@@ -213,7 +213,7 @@ class AsyncClient(_Endpoint):
                 timeout=timeout,
                 allow_redirects=False,
             ) as response:
-                return Response(response.status, await response.read())
+                return Response(response.status, await response.read(), response.headers.get("Retry-After", ""))
         except (aiohttp.ClientError, TimeoutError) as error:
             return self._no_answer(error)
 

@@ -28,6 +28,14 @@ class Conflict(Refused):
     """The key holds other content, or the action is past the point where this could be done."""
 
 
+class OverQuota(Refused):
+    """The agent is past its rate, or has too many actions waiting for people. The proposal was not stored."""
+
+    def __init__(self, detail: str, retry_after: float) -> None:
+        super().__init__(429, detail)
+        self.retry_after = retry_after
+
+
 class NotExecuted(SignoffError):
     """The action did not run. The message can be handed to the model."""
 

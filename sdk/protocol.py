@@ -2,12 +2,13 @@
 
 import json
 import os
+import random
 import time
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
-from signoff.errors import Conflict, Refused, SignoffError, Unavailable
+from signoff.errors import Conflict, OverQuota, Refused, SignoffError, Unavailable
 from signoff.outcome import Outcome
 
 LONGEST_POLL_SECONDS = 25  # below the idle timeout of most proxies
@@ -28,6 +29,7 @@ class Request(NamedTuple):
 class Response(NamedTuple):
     status: int  # 0 if there was no answer
     body: bytes
+    retry_after: str = ""  # the header
 
 
 Exchange = Generator[Request | float, Response, T]
@@ -50,22 +52,30 @@ def call(
     headers: dict[str, str] | None = None,
     **query: Any,
 ) -> Exchange[Any]:
-    """One request, repeated for `patience` seconds while the gate is away. Give none where a repeat is not safe."""
+    """One request, repeated for `patience` seconds after an outage or a 429. Give none where a repeat is not safe."""
     query = {name: value for name, value in query.items() if value is not None}
     target = f"{path}?{urlencode(query, doseq=True)}" if query else path
-    give_up_at, pause = time.monotonic() + patience, 0.05
+    request = Request(method, target, body, query.get("wait", 0) + ANSWER_WITHIN_SECONDS, headers or {})
+    give_up_at, pause, unanswered = time.monotonic() + patience, 0.05, ""
     while True:
-        status, data = yield Request(method, target, body, query.get("wait", 0) + ANSWER_WITHIN_SECONDS, headers or {})
+        status, data, retry_after = yield request
         document = _json_object(data)
         if 200 <= status < 300 and document:
             return document
         detail = document.get("detail") or (f"HTTP {status}: is this signoff's URL?" if status else data.decode())
-        if 0 < status < 500:
+        left = give_up_at - time.monotonic()
+        if status == 429:
+            seconds = max(1.0, float(retry_after) if retry_after.isdecimal() else 0)
+            if seconds > left:  # an earlier try that got no answer may be stored, so then it is no refusal
+                raise Unavailable(unanswered) if unanswered else OverQuota(detail, seconds)
+            yield min(left, seconds + random.random())  # so that a fleet does not come back all at once
+        elif 0 < status < 500:
             raise (Conflict if status == 409 else Refused)(status, detail, document.get("field"))
-        if time.monotonic() + pause > give_up_at:
+        elif pause > left:
             raise Unavailable(detail)
-        yield pause
-        pause = min(2 * pause, 2)
+        else:
+            yield pause
+            pause, unanswered = min(2 * pause, 2), detail
 
 
 def propose(proposal: bytes, wait: float, patience: float, request_id: str | None = None) -> Exchange[dict[str, Any]]:
@@ -86,15 +96,19 @@ def propose(proposal: bytes, wait: float, patience: float, request_id: str | Non
 def _until_classified(
     proposal: bytes, wait: float, patience: float, headers: dict[str, str]
 ) -> Exchange[dict[str, Any]]:
-    give_up_at = time.monotonic() + patience
+    give_up_at, unread = time.monotonic() + patience, None
     while True:
-        outcome: dict[str, Any] = yield from call(
-            "POST", "/v1/actions", proposal, patience=patience, headers=headers, wait=wait
-        )
+        try:
+            outcome: dict[str, Any] = yield from call(
+                "POST", "/v1/actions", proposal, patience=patience, headers=headers, wait=wait
+            )
+        except OverQuota as refusal:
+            raise unread or refusal from None
         if outcome["risk_level"]:  # until the gate has read it, the key may yet turn out to hold other content
             return outcome
+        unread = Unavailable(f"{outcome['id']} is stored, but no gate has read it yet; proposing it again is safe")
         if time.monotonic() > give_up_at:
-            raise Unavailable(f"{outcome['id']} is stored, but no gate has read it yet; proposing it again is safe")
+            raise unread
 
 
 def wait(action_id: str, timeout: float | None, patience: float) -> Exchange[dict[str, Any]]:

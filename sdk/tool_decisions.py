@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from signoff import protocol
-from signoff.errors import Conflict, Refused
+from signoff.errors import Conflict, OverQuota, Refused
 from signoff.outcome import Outcome
 from signoff.protocol import Exchange, action_path, encode
 
 _HALTED = 423
-_ABOUT_THE_CALL = (409, 413, 422)  # any other refusal is about the set-up, which no model can mend
+_ABOUT_THE_CALL = (409, 413, 422, 429)  # any other refusal is about the set-up, which no model can mend
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Declined:
     why: Outcome | Refused
 
     def __str__(self) -> str:
+        if isinstance(self.why, OverQuota):
+            return f"Not run. The approval gate refused it for now: {self.why}. Do not work around it; tell the person."
         if isinstance(self.why, Refused):
             return f"Not run. The approval gate did not accept this call: {self.why}"
         if self.why.status == "in_doubt":

@@ -11,6 +11,7 @@ from signoff.console.api.params import Page, Waiting
 from signoff.console.api.routing import Call, endpoint, reply
 from signoff.console.auth.access import AGENTS, AGENTS_AND_PEOPLE
 from signoff.console.errors import Problem, problem_of
+from signoff.console.quotas import require_quota
 from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, outcome_in
 from signoff.processors.old_values import as_shown
 from signoff.schemas import ids
@@ -29,6 +30,8 @@ _VALID_REQUEST_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 @endpoint("POST", "/v1/actions", AGENTS, takes_proposal=True)
 async def propose(call: Call, query: Waiting) -> web.Response:
     """Propose an action. 200 once it is settled or waits for a person or a veto, else 202. Answers the outcome.
+
+    429, with `Retry-After`: it is new, its agent is past a quota, and it was not stored.
 
     The header `Signoff-Request-Id` names the call: sent again with the same one, a proposal with no key is still one
     action. It is 1 to 128 letters, digits, `_` or `-`. The response has it too, made up if the request had none.
@@ -57,9 +60,12 @@ async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
     if problem := snapshot.loss or snapshot.policy_problem:
         raise Problem(503, f"the gate takes no proposals: {problem}")
 
+    team = console.config.all_teams.of(agent)
+    await require_quota(console, agent, team, proposal, request_id)
+
     trace = trace_in(call.request.headers.items()) if PARENT in call.request.headers else None
     seconds = max(wait, GATE_ANSWERS_WITHIN_SECONDS)
-    route = console.config.route_of(proposal.type, console.config.all_teams.of(agent))
+    route = console.config.route_of(proposal.type, team)
     is_permit = bool(route and route.report_within_ms)  # once it is approved, it waits for the agent
 
     def on_audit(partition: int) -> bool:

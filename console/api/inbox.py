@@ -27,7 +27,6 @@ from signoff.processors.presentation.headline import deed_of
 from signoff.processors.presentation.turns import in_turns
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.strict_json import Json
-from signoff.schemas.teams import Reach
 from signoff.streams.clock import now_ms
 
 MAX_IN_ONE_DECISION = 500
@@ -64,7 +63,7 @@ async def queue(call: Call, query: Listing) -> web.Response:
     Similar requests are one row, and agents take turns, five rows each. `more` counts the later rows, and `unlisted`
     the requests of a flood that have no row until earlier ones are decided.
     """
-    reach = Reach(frozenset(team for team in query.team if team in call.reach)) if query.team else call.reach
+    reach = call.reach.narrowed(query.team)
     console = await current(call)
     await console.queue.until_other_than(query.unless, query.seconds, reach)
     await current(call)  # it may have begun to read the topic again

@@ -122,8 +122,9 @@ function drawGroup(group, leftOut, onToggle) {
       ),
       h("ul.members", members.map(member)),
     );
+  const team = group.team && chip("plain", `Team ${group.team}`);
   return [
-    h(".tags", statusChip(group), chip("plain", group.risk_level), h("code", group.type), trust(group)),
+    h(".tags", statusChip(group), chip("plain", group.risk_level), h("code", group.type), team, trust(group)),
     h("h2.headline", untrusted(`${group.agent} wants to ${group.deed.phrase}, ${number(group.members.length)} times.`)),
     group.apart_count > 0 &&
       notice(

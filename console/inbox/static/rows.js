@@ -44,6 +44,6 @@ export function row(item, { note, withStatus } = {}) {
     { href: linkTo({ id: item.id }), "data-key": item.id },
     h("span.title", untrusted(phrase)),
     note && h("span.note", untrusted(note)),
-    h("span.meta", h("span.agent", item.agent), chips, h("span.when", when)),
+    h("span.meta", h("span.agent", item.agent), item.team && chip("plain", item.team), chips, h("span.when", when)),
   );
 }

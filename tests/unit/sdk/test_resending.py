@@ -9,6 +9,7 @@ from aiokafka.errors import KafkaError
 from sqlalchemy.exc import OperationalError
 
 from signoff import protocol
+from signoff.config.settings import Config
 from signoff.console.api import actions
 from signoff.console.api.params import Waiting
 from signoff.console.api.routing import Call
@@ -42,7 +43,7 @@ async def test_a_503_or_504_says_to_resend_under_the_request_id(outage):
         return await actions.propose.handler(Call(console, Mock(), request), Waiting())
 
     console, app = Mock(), web.Application(middlewares=[as_problems])
-    console.config.max_proposal_bytes, console.gate.propose = 1000, propose
+    console.config, console.gate.propose, console.queue.total_of.return_value = Config(), propose, 0
     console.control.snapshot.loss = console.control.snapshot.policy_problem = None
     app.router.add_post("/", handle)
     async with TestClient(TestServer(app)) as client:
