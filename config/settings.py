@@ -172,11 +172,20 @@ class TeamConfig(Section):
     """Its own addresses. The company's `notifications` say when, and their addresses hear of every team."""
 
 
+class PolicyApproval(Section):
+    approvers: Annotated[list[Name], BeforeValidator(_one_or_many), Field(min_length=1)]
+    """One person for each role listed, and never the author. For a team's policy, the role may be that team's."""
+    timeout: Span = _span("24h")
+    """After this the request expires."""
+
+
 class Config(Section):
     data_dir: Path = Path(".signoff")
     """Local stores and the SQL view. Under `signoff dev`, also Kafka's data and the signing key."""
     policy: Path = Path("policy.yaml")
     """The policy file."""
+    policy_approval: PolicyApproval | None = None
+    """Who must approve each publication and rollback. With it, the policy file counts only at the first start."""
     signing_key: Secrets = []
     """Signs our records. The first in a list signs, and all verify. `signoff keys new` makes one."""
     kafka: KafkaConfig = Field(default_factory=KafkaConfig)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from signoff.schemas.teams import Team
 
 OPERATIONS = "signoff operations"  # the agent of their envelopes; no real agent's name has a space
+PUBLICATIONS = "signoff policies"  # the agent of a request to publish a policy, which people must approve
 
 
 class Setting(Struct, tag=True, kw_only=True, frozen=True):
@@ -26,10 +27,14 @@ class TopicIds(Setting, frozen=True):
     ids: dict[str, str]
 
 
-class PolicyText(Setting, frozen=True):
+class PolicyText(Setting, frozen=True, omit_defaults=True):
     policy_version: str
     name: str
     text: str
+    team: str | None = None
+    replaces: str | None = None  # the version that was in force before
+    is_rollback: bool = False
+    approved_in: str | None = None  # the id of the action in which people approved it
 
 
 class Scope(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):  # release 0.1.0 knows no `team`
@@ -132,6 +137,14 @@ def halted_scope(key: str) -> Scope:
     """The reverse of `halt_key`."""
     *within, kind, name = key.split(" ")[1:]
     return Scope(kind, name, within[1] if within else None)  # type: ignore[arg-type]
+
+
+TEAM_POLICY = "team-policy "
+
+
+def policy_key(team: str | None) -> str:
+    """Of the published policy of a team, or of the company."""
+    return POLICY if team is None else TEAM_POLICY + team
 
 
 def archive_key(policy_version: str) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from signoff.schemas.envelope import Clearance, Inverse, JsonText, Notice, Outcome, Phase, Review, Status
-from signoff.schemas.verdict import Charge
+from signoff.schemas.verdict import Charge, Terms
 
 
 class Message(Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -95,6 +95,15 @@ class Erase(Message):
     reason: str
 
 
+class Publish(Message):
+    """A person asks to put a policy in force, where that takes approval. It makes a new action."""
+
+    person: str
+    team: str | None
+    publication: JsonText
+    terms: Terms
+
+
 class PermitClaim(Message):
     agent: str
     digest: str
@@ -140,6 +149,7 @@ Decision = (
     | UndoRequest
     | Retry
     | Erase
+    | Publish
     | PermitClaim
     | PermitResult
     | Preflighted

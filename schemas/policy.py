@@ -268,6 +268,8 @@ class PolicyFile(_Section):
     """Rules in the short form."""
     limits: list[LimitSpec] = []
     """Budgets for what runs with no person."""
+    delegate: Listed[Pattern] = []
+    """Types that a team's policy decides where no rule here matches. Only the company's policy may say it."""
     checklists: list[Checklist] = []
     """What the AI reviewer is to look for, besides its usual questions."""
     tests: list[Example] = []
