@@ -121,10 +121,32 @@ class Registered(Setting, frozen=True):
     names: dict[str, str]  # by single-object header; both in hex
 
 
-AnySetting = Layout | TopicIds | PolicyText | Halt | Reseal | ReviewerService | Agents | People | SignedOut | Registered
+class Verification(Setting, frozen=True):
+    """What the last `signoff audit verify` found."""
+
+    covers_until: int  # all that was written before then was read
+    envelopes: int  # on the partitions that are intact
+    flaws: list[str]
+    against_saved_checkpoint: bool
+
+
+AnySetting = (
+    Layout
+    | TopicIds
+    | PolicyText
+    | Halt
+    | Reseal
+    | ReviewerService
+    | Agents
+    | People
+    | SignedOut
+    | Registered
+    | Verification
+)
 _KINDS = {kind.__name__: kind for kind in get_args(AnySetting)}
 
 LAYOUT, TOPIC_IDS, RESEAL, REVIEWER, REGISTERED = "layout", "topics", "reseal", "reviewer", "registered"
+VERIFICATION = "verification"
 POLICY, POLICY_FILE, AGENTS, PEOPLE = "policy", "policy-file", "agents", "people"
 
 
