@@ -28,6 +28,17 @@ _NAMES = f"{PASSWORD_NAMES}|{TOKEN_NAMES}"
 # Between a name and its value. The last form is `{"name": "DB_PASSWORD", "value": ...}`.
 _GIVEN = r"""\\*["']?(?:[ \t]*(?:=>|:=|[:=])| is:?\s|[是为]:?|[,\s]+\\*"?value\\*"?:)"""
 
+# Programs that take a password as the value of an option whose name does not say so.
+_PASSWORD_OPTIONS = {
+    "(?:docker|podman|nerdctl|buildah|skopeo|oras|helm registry|az|az acr|oc|cf) login": "-p",
+    "mongo(?:sh|dump|restore|export|import)?": "-p",
+    "(?:redis|valkey)-(?:cli|benchmark)": r"-a|--pass\b",
+    "sqlcmd|mosquitto_[ps]ub|ipmitool|(?:un)?zip": "-P",
+    "ldap(?:search|add|modify|delete|whoami)": "-w",
+    "keytool": r"-(?:store|key)pass\b",
+}
+_TAKES_PASSWORD = "|".join(rf"\b(?:{name}) (?:.* )?(?:{option})" for name, option in _PASSWORD_OPTIONS.items())
+
 TRIGGER = "|".join(
     [
         issued.TOKEN_START,
@@ -35,7 +46,8 @@ TRIGGER = "|".join(
         rf"(?i:(?:{_NAMES})(?:{_GIVEN}| +[\"'])|--[a-z-]*(?:{_NAMES}) |(?:密码|口令) *[!-~]|identified by )",
         r"(?i:bearer +[\w.~+/=-]{12}|authorization\W+(?:basic|token) )",
         r"://[^\s/@]*:[^\s/]*@",
-        r"(?:-u|--user)[ =]\S+:|mysql\w* (?:.* )?-p|sshpass ",
+        r"(?:-u|--user)[ =]\S+:|(?:mysql|mariadb)[\w-]* (?:.* )?-p|sshpass ",
+        _TAKES_PASSWORD,
     ]
 )
 
@@ -44,10 +56,21 @@ _positional_password = re.compile(
     r"://(?P<user>[^\s/@:]{0,128}):([^\s/?#\"']{1,256})@[\w\[]"
     r"|\bcurl [^\n|;&]{0,200}?(?:-u|--user)[ =](?:'[^\s:']{1,128}:([^\s']+)|\"[^\s:\"]{1,128}:([^\s\"]+)"
     r"|[^\s:]{1,128}:([^\s'\";&|<>()]+))"
-    r"|\b(?:mysql\w{0,8} (?:[^\n|;&]{0,200}? )?-p(?!\d+:\d)|sshpass -p ?)"
+    r"|\b(?:(?:mysql|mariadb-?)\w{0,8} (?:[^\n|;&]{0,200}? )?-p(?!\d+:\d)|sshpass -p ?)"
     r"(?:'([^\s']+)|\"([^\s\"]+)|([^\s'\";&|<>()]+))",
     re.A,
 )
+# Only options, their values and a host may stand between, so `docker exec mongo mkdir -p data` gives no password.
+_VALUE = r"""(?:[^\s'"`;&|<>()-][^\s'"`;&|<>()]{0,200}+|'[^'\n]{0,200}+'|"[^"`(\n]{0,200}+")"""
+_BETWEEN = rf"(?: ++(?:--?\w[\w-]{{0,40}}+(?:(?:=| ++)?{_VALUE})?+|\w[\w-]{{0,64}}+[.:]{_VALUE})){{0,12}}?"
+_option_password = re.compile(
+    "(?:"
+    + "|".join(rf"\b(?:{name}){_BETWEEN} ++(?:{option})" for name, option in _PASSWORD_OPTIONS.items())
+    + r""")(?:=| *+)(?!-|[\d.]++:\d)(?:'([^\s']+)|"([^\s"]+)|([^\s'";&|<>()]+))""",
+    re.A,
+)
+# Here a program's name may be that of a user or a host, and what looks like its password may be a command.
+_before_a_name = re.compile(r"(?:\s--?\w\S*|\b(?:ssh|su|flock|script)) +[^\s'\"]*$")
 _assignment = re.compile(
     rf"(?P<harmless>{HARMLESS_TOKEN_NAMES})"
     rf"|(?P<name>(?P<password>{PASSWORD_NAMES}|identified by)|{TOKEN_NAMES})(?P<sign>{_GIVEN}| |(?<=[码令]))[ \t]*+"
@@ -108,7 +131,8 @@ _suspects.Compile()
 _cues = re2.Set.SearchSet()
 _TOKEN_CUE = _cues.Add(issued.TOKEN_START)
 _AUTHORIZATION_CUE = _cues.Add("(?i)bearer|authorization")
-_POSITION_CUE = _cues.Add("://|curl |mysql|sshpass ")
+_POSITION_CUE = _cues.Add("://|curl |mysql|mariadb|sshpass ")
+_OPTION_CUE = _cues.Add(_TAKES_PASSWORD)
 _NAME_CUE = _cues.Add(f"(?i){_NAMES}|identified by")
 _cues.Compile()
 
@@ -168,7 +192,12 @@ def _unescaped(text: str) -> tuple[str, list[int] | range]:
 
 
 def _spans(text: str, around: Surroundings) -> Iterator[Span]:
-    spend(8 + len(text) / 8 + 2 * text.count("eyJ") + 6 * (text.count("curl ") + text.count("mysql")))
+    spend(
+        8
+        + len(text) / 8
+        + 2 * text.count("eyJ")
+        + 6 * (text.count("curl ") + text.count("mysql") + text.count("mariadb"))
+    )
     cues = _cues.Match(text.encode(errors="replace")) or ()
     for start, end, is_certain in issued.private_keys(text):
         yield Span(start, end, is_certain, is_plain=is_certain)
@@ -181,6 +210,8 @@ def _spans(text: str, around: Surroundings) -> Iterator[Span]:
         value = match[group := match.lastindex or 0]
         if value != match["user"] and is_password(value):
             yield _guess(around, *match.span(group))
+    if _OPTION_CUE in cues:
+        yield from _option_spans(text, around)
     if _NAME_CUE not in cues:
         return
     end = 0
@@ -192,6 +223,14 @@ def _spans(text: str, around: Surroundings) -> Iterator[Span]:
                 stop = rest.end()  # the pattern reads only the head of a long value
             yield (span := _guess(around, start, stop))
             end = stop if span.is_plain else end  # one that stays on show may hold another
+
+
+def _option_spans(text: str, around: Surroundings) -> Iterator[Span]:
+    spend(len(text) / 4 + 2 * text.count(" -"))
+    for match in metered(_option_password.finditer(text), 6):
+        if is_password(match[group := match.lastindex or 0]):
+            span = _guess(around, *match.span(group))
+            yield span._replace(is_plain=False) if _before(_before_a_name, match) else span
 
 
 def _guess(around: Surroundings, start: int, end: int) -> Span:

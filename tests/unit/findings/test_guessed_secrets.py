@@ -58,6 +58,16 @@ def test_what_is_certain_blocks(text):
         ("password: {}", "plum-Tree-7"),
         ("DB_PASSWORD={} ./run", "x7q"),
         ("mysql -p{};reboot", "k9x2"),
+        ("mariadb-dump -u app -p{} shop", "k9x2"),
+        ("docker login -p {}", "swordfish"),
+        ("sudo podman login registry.example -u ann -p '{}' && podman pull x", "k9x2"),
+        ("helm registry login -p{} registry.example", "k9x2"),
+        ("redis-cli -h db -p 6379 --no-auth-warning -a {} ping", "swordfish"),
+        ("docker exec -it db redis-cli --pass {} ping", "swordfish"),
+        ("ssh db 'mongosh mongodb://db/shop -u ann -p {}'", "k9x2"),
+        ("ldapsearch -x -D 'cn=ann,dc=shop' -w {}", "k9x2"),
+        ("sqlcmd -S db -U sa -P {}", "k9x2"),
+        ("keytool -list -storepass {}", "k9x2"),
         ("password = '{}'", "S3cr3t&Pa$$w0rd!"),
         ('{{"password": "{}"}}', "a8(Kd;2|Xq>Z"),
         ('new_password = "{}"', "MyS3cretPassw0rd"),
@@ -111,11 +121,26 @@ def test_a_guess_goes_to_review_masked(frame, secret):
         "redis://shop:shop@localhost",
         "login(password='testpass123')",
         "docker run --name mysql -p33060:3306 mysql",
+        "docker run --name mongo -p 27017:27017 mongo",
+        "docker exec mongo mkdir -p data",
+        "docker login -u ann --password-stdin && mkdir -p build",
+        'docker login -u ann -p "$TOKEN"',
+        "redis-cli -p 6379 ping | grep -a PONG",
+        "mongosh --port 27017",
+        "keytool -storepasswd -keystore shop",
+        "unzip -p notes.zip readme",
         f'if line == "{BEGIN}": return parseEncodedPrivateKeyBytes(line)',
     ],
 )
 def test_code_labels_and_defaults_are_no_secret(text):
     assert judge(text).level == "L0" and mask_secrets(text) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["env -u mongo -i unshare -p reboot", "ssh ann@mongo -t unshare -p reboot", "mongo $(command -p reboot)"]
+)
+def test_a_command_that_looks_like_the_value_of_a_password_option_is_shown(text):
+    assert shown(text) == text
 
 
 @pytest.mark.parametrize(
