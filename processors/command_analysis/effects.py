@@ -9,7 +9,7 @@ class Effect(StrEnum):
     EDITS = "edits"  # changes files of the project, or chosen rows
     BUILDS = "builds"  # tests, builds, installs
     RUNS = "runs"  # runs a script of the project, or inline code that plainly stays inside it
-    UNSEEN = "unseen"  # shows files whose names are not in the command
+    UNSEEN = "unseen"  # shows files whose names are not in the command, or Git's settings
     OUTSIDE = "outside"  # changes the machine, a service or a file beyond the project, or sends data away
     DESTROYS = "destroys"
     PERMISSIONS = "permissions"

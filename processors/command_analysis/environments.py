@@ -8,6 +8,8 @@ from signoff.processors.command_analysis.paths import MAX_NAME
 _PLACE_OPTIONS = re.compile(
     r"-[ne]|--(?:namespace|(?:kube-)?context|cluster|env|environment|stage|target|profile|project|inventory)"
 )
+_KUBERNETES = ("kubectl", "oc", "helm", "helmfile", "skaffold", "flux")
+_JOINED_NAMESPACE = re.compile(r"-n\w")  # other programs have options such as `-no-color`
 _PLACE_SETTINGS = re.compile(r"(?<!node_)env|stage|namespace|context|cluster|target|profile|workspace")
 _NEGATED = re.compile(r"(?<![a-z])(?:non|not|no|pre)[-_.][a-z]+")
 _DRY_RUN = re.compile(r"--dry-?run(?:=(?:client|server|true))?")
@@ -41,6 +43,8 @@ def environments_in(call: list[str]) -> set[str]:
     Where an option such as `-n staging` names a rehearsal, the other words are only names of things.
     """
     chosen, others, chooses = set[str](), set[str](), chooses_environment(call)
+    if posixpath.basename(call[0]) in _KUBERNETES:
+        call = [part for word in call for part in (("-n", word[2:]) if _JOINED_NAMESPACE.match(word) else (word,))]
     for before, word in zip(["", *call], map(str.lower, call), strict=False):
         name, equals, value = word.partition("=")
         option = name if equals else before

@@ -13,6 +13,7 @@ from signoff.processors.work_limit import spend
 MAX_NAME = 255
 _LONGEST_CACHED = 128
 _MAX_ALTERNATIVES = 64
+_wildcard = re.compile(r"[*?]|\[[^]]*\]")
 _braces = re.compile(r"\{([^{}]*)\}")
 
 
@@ -56,7 +57,8 @@ def globs_in(text: str) -> list[tuple[str, bool]]:
 def _picks_credentials(glob: str) -> bool:
     """Whether a search's glob singles out credential files. It matches a leading dot; a bare `*` does not count."""
     wild = [part for part in glob.lower().split("/") if re.search(r"[*?\[]", part) and re.search(r"\w", part)]
-    spelt = any(holds_credentials(Word(text)) for text in {glob, glob.replace("*", ""), glob.rstrip("*")})
+    spellings = {glob, glob.replace("*", ""), glob.rstrip("*"), _wildcard.sub("x", glob)}
+    spelt = any(holds_credentials(Word(text)) for text in spellings)
     return spelt or any(map(_matches_credentials, wild))
 
 
@@ -165,6 +167,15 @@ def steers_programs(variable: str) -> bool:
 
 def is_beyond_project(path: str) -> bool:
     return not is_scratch(path) and bool(_pattern("beyond_project").search(path))
+
+
+def is_route(value: str, option: str) -> bool:
+    """Whether an argument is the path of a URL, and not of a file. `option` is the word before it."""
+    return bool(_pattern("routes").fullmatch(value.lower())) and not _pattern("file_options").fullmatch(option)
+
+
+def is_git_settings(path: str) -> bool:
+    return bool(_pattern("git_settings").search(path.lower()))
 
 
 def is_discarded(path: str) -> bool:

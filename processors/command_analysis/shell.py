@@ -3,7 +3,7 @@
 import posixpath
 import re
 from fnmatch import fnmatchcase
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import Any
 
 from signoff.processors.command_analysis import paths
@@ -39,6 +39,7 @@ MAX_MOVES = 24  # changes of folder
 _LOCAL = {Effect.ROUTINE, Effect.EDITS, Effect.BUILDS, Effect.RUNS, Effect.UNSEEN}
 _OWN_CODE = (Effect.BUILDS, Effect.RUNS)
 _DESTRUCTIVE_SQL = re.compile(r"(?i)\b(?:drop|truncate|alter) +(?:table|database|schema)\b|\bdelete +from\b")
+_JOINING = (["cat"], ["xargs", "cat"], ["find", "cat"])  # all that these read goes to their output
 _PLAIN_VALUES = ("true", "false", "yes", "test", ".")  # though programs have these names too
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 
@@ -104,6 +105,7 @@ class _Survey:
         self.take(Reading({Effect.EDITS} if outputs else set(), changed=outputs, assigned=script.assignments), depth)
         self.write(outputs)
         self.mention(script.inputs + outputs)
+        self.show_settings(script.inputs)
         if any(map(paths.is_secret_variable, script.variables)):
             self.effects.add(Effect.CREDENTIALS)
         if any(word.text.startswith(("/dev/tcp", "/dev/udp", "$")) for word in script.inputs):
@@ -151,9 +153,11 @@ class _Survey:
         self.has_unseen_words |= any(
             ("$" in word.text and not word.literal) or "-from" in word.text for word in call.words
         )
-        earlier, self.effects = self.effects, set()
+        earlier, self.effects, count = self.effects, set(), len(self.commands)
         try:
             self.start(call, depth, is_launched)
+            if call.is_summed and [each[0] for each in self.commands[count - 1 :]] in _JOINING:
+                self.effects.discard(Effect.UNSEEN)
             self.place_call(texts)
         finally:
             self.effects |= earlier
@@ -193,6 +197,7 @@ class _Survey:
         """A file whose name is filled in may be any file, unless it comes straight from a `find` with a pattern."""
         unnamed = [word for word in given if not word.literal]
         self.take(Reading(searched=unnamed), depth)
+        self.show_settings(given)
         filled = {word.text for word in unnamed if "$" in word.text or "`" in word.text}
         self.shows_unnamed_files |= bool(filled)
         found = {1: "./$found", 2: "$input"}.get(len(self.commands) - self.narrowed_at) if depth else None
@@ -202,6 +207,11 @@ class _Survey:
             paths.matches_secrets(w.text) or re.match(r"-\w*v|--inv", w.text) for w in given
         )
         if filled - {found} and shows_all:
+            self.effects.add(Effect.UNSEEN)
+
+    def show_settings(self, files: list[Word]) -> None:
+        named = (path for word in files if "config" in word.text.lower() for path in self.places(word))
+        if any(map(paths.is_git_settings, named)):
             self.effects.add(Effect.UNSEEN)
 
     def place_call(self, texts: list[str]) -> None:
@@ -254,8 +264,8 @@ class _Survey:
         self.tools.update(path for word in reading.tools for path in self.places(word))
         if not all(is_own_module(module, self.workspace.names) for module in reading.modules):
             self.effects.add(Effect.UNKNOWN)
-        for word in reading.handed:
-            self.hand(word, depth)
+        for before, word in pairwise([Word(""), *reading.handed]) if reading.handed else ():
+            self.hand(word, before.text, depth)
         for name, value in reading.assigned:
             self.assign(name, value)
         for code in reading.python:
@@ -267,12 +277,15 @@ class _Survey:
         for script in reading.scripts:
             self.script(script, depth + 1)
 
-    def hand(self, argument: Word, depth: int) -> None:
+    def hand(self, argument: Word, before: str, depth: int) -> None:
         """The project's code may write to a path that it is given, and run a command that it is given."""
         value = re.sub(r"^[\w.-]+=|^-\w(?=[/~])", "", argument.text)
         value = re.sub(r"^\$\{?HOME\b\}?", "~", value)
         places = set() if "$" in value[:1] or paths.is_discarded(value) else self.places(Word(value.replace("$", "")))
-        if any(paths.is_beyond_project(path) and path != "/tmp" for path in places):
+        option = argument.text.removesuffix(value).rstrip("=") or before
+        is_beside_project = value.split("/")[:2] == self.workspace.root.split("/")[:2]
+        is_route = argument.literal and not is_beside_project and paths.is_route(value, option[: paths.MAX_NAME])
+        if not is_route and any(paths.is_beyond_project(path) and path != "/tmp" for path in places):
             self.effects.add(Effect.OUTSIDE)
         if _DESTRUCTIVE_SQL.search(value):
             self.effects.add(Effect.DESTROYS)

@@ -30,6 +30,7 @@ _GROUPS = frozenset(
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _HEREDOC_START = re.compile(r"""<<-?[ \t]*(?:'\w{1,40}'|"\w{1,40}"|\w{1,40})(?=[ \t\n])""", re.ASCII)
 _WORD_GAP = re.compile(r"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
+_SUMMING = re.compile(r"wc(?: -[lwcm]+)?|(?:md5|sha\d*|ck)sum")
 _STATEMENT_GAP = re.compile(r"(?:[ \t\n]|(?<=[ \t])\\\n)*+")
 _LOST_DASH = re.compile(r" +- +")  # the tree leaves it out of `python - <<END`
 _MERGED_ERRORS = re.compile(rb"(<< ?'\w{1,40}') 2>&1(?= *\|)")  # the grammar fails on it, and it has no effect
@@ -57,6 +58,7 @@ class Word(NamedTuple):
 class Call(NamedTuple):
     words: list[Word]
     stdin: Word | None = None  # a here-document
+    is_summed: bool = False  # its output goes only to a count or a checksum
 
 
 @dataclass
@@ -212,6 +214,14 @@ class _Reader:
                 expect(_STATEMENT_GAP.fullmatch(gap))
             if child.is_named:
                 self.statement(child, depth + 1)
+                if node.type == "pipeline" and self.is_summed(child):
+                    self.script.calls[-1] = self.script.calls[-1]._replace(is_summed=True)
+
+    def is_summed(self, node: "Node") -> bool:
+        """Whether it is one plain call, with a pipe from it to `wc` or the like."""
+        following = node.next_named_sibling
+        is_plain = node.type == "command" and not re.search(r"[<>`(]", self.text(node))
+        return is_plain and following is not None and bool(_SUMMING.fullmatch(self.text(following)))
 
     def command(self, node: "Node", depth: int) -> None:
         expect(all(map(_WORD_GAP.fullmatch, self.gaps(node.children))))

@@ -8,6 +8,8 @@ from signoff.processors.command_analysis.readers.reading import Reading, unless
 from signoff.processors.command_analysis.syntax import Call, Word
 
 _PLAIN_SETTING = re.compile(r"(?:color\.\w+|core\.quote[pP]ath|user\.name|user\.email)=.*|core\.pager=cat")
+_SECRET_SETTING = re.compile(r"(?i)(?:extraheader|token|pass|password|secret|api-?key)$")
+_PLAIN_SECTION = re.compile(r"\^?(?:alias|branch|color|core|remote|submodule|user)\\?\.[^|]*")
 _ONLY_STAGED = ("--staged", "-q", "--")
 
 
@@ -44,7 +46,15 @@ def git_fetch(arguments: Arguments, call: Call) -> Reading:
 
 def git_config(arguments: Arguments, call: Call) -> Reading:
     """One operand is a key to show, unless it is a subcommand."""
-    return unless(all("." in word.text or word.text == "list" for word in arguments.operands[:1]))
+    key = arguments.operands[0].text if arguments.operands else "list"
+    reading = unless("." in key or key == "list")
+    if arguments.has("--name-only"):
+        return reading
+    if _SECRET_SETTING.search(key):
+        reading.effects.add(Effect.CREDENTIALS)
+    elif key == "list" or (arguments.has("--get-regexp") and not _PLAIN_SECTION.fullmatch(key)):
+        reading.effects.add(Effect.UNSEEN)
+    return reading
 
 
 def git_push(arguments: Arguments, call: Call) -> Reading:

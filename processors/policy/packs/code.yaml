@@ -57,7 +57,7 @@ rules:
     action: shell.run
     when: "'unseen' in shell.effects"
     level: L2
-    reason: It shows files that it does not name. Check that none holds credentials.
+    reason: It shows files that it does not name, or Git's settings. Check that none holds credentials.
   - id: code.build
     action: shell.run
     when: "'builds' in shell.effects"
@@ -134,6 +134,11 @@ rules:
     level: L2
     overrides: [files.out-of-bounds]
     reason: It reads outside the project. Check that the file belongs to the task.
+  - id: code.git-settings
+    action: [files.read, files.search]
+    when: paths.exists(file, file.name == '.gitconfig' || file.path.endsWith('.git/config'))
+    level: L2
+    reason: Git's settings may hold a token. Check that the task needs them.
   - id: code.sensitive-rows
     action: sql.run
     when: >-
@@ -365,6 +370,7 @@ tests:
   - {proposal: {type: git.push, args: {remote: origin}}, expect: L3}
   - {proposal: {type: git.push, args: {branch: main}}, expect: forbidden, rules: code.push-main}
   - {proposal: {type: git.push, args: {refspec: "fix/cart:refs/heads/master"}}, expect: forbidden}
+  - {proposal: {type: files.read, args: {file_path: .git/config}}, expect: L2, rules: code.git-settings}
   - {proposal: {type: files.read, args: {file_path: ../lib/README.md}}, expect: L2, rules: code.read-outside}
   - {proposal: {type: git.push, target: main}, expect: forbidden}
   - {proposal: {type: pr.merge, args: {number: 7}}, expect: L3, rules: code.merge}
