@@ -12,8 +12,10 @@ from signoff.cli.output import say, say_json
 from signoff.schemas.errors import UserError
 
 _KINDS = ("agent", "type", "connector")
+_PARTS = (*_KINDS, "team")
 _scope_options = together(
-    *(click.option(f"--{kind}", help=f"Only this {kind}; * matches anything.") for kind in _KINDS)
+    *(click.option(f"--{kind}", help=f"Only this {kind}; * matches anything.") for kind in _KINDS),
+    click.option("--team", help="Only this team's actions."),
 )
 
 
@@ -22,7 +24,7 @@ _scope_options = together(
 @reason_option
 @with_api
 def halt(api: Api, reason: str, as_json: bool, **scope: Any) -> None:
-    """Start no more calls: for everything, or for one agent, type or connector. Undo still works."""
+    """Start no more calls: for everything, or for one team, agent, type or connector. Undo still works."""
     halted = api.post("/v1/halt", reason=reason, **scope)
     say_json(halted) if as_json else say(f"Halted {halted['scope']}. Cleared actions wait, and can expire.")
     if halted["warning"]:
@@ -31,7 +33,7 @@ def halt(api: Api, reason: str, as_json: bool, **scope: Any) -> None:
 
 @click.command()
 @_scope_options
-@click.option("--all", "every", is_flag=True, help="End every halt, whatever its scope.")
+@click.option("--all", "every", is_flag=True, help="End every halt that you may, whatever its scope.")
 @click.option("--reject", is_flag=True, help="Reject what the halt holds, in place of releasing it.")
 @click.option("--dry-run", is_flag=True, help="Only show what is held.")
 @yes_option
@@ -43,9 +45,11 @@ def resume(
     """Show what a halt holds, then release or reject it. Name the halt as `halt` did: others stay."""
     named = any(name is not None for name in scope.values())
     if every and named:
-        raise click.UsageError("--all takes no --agent, --type or --connector")
+        raise click.UsageError("--all takes no --agent, --type, --connector or --team")
     halts = api.read("/v1/halts")["items"]
-    chosen = [halt for halt in halts if every or (dry_run and not named) or _scope_of(halt) == scope]
+    chosen = halts if every or (dry_run and not named) else _named(halts, scope)
+    if every and not dry_run:  # if the caller may end none, the console says why
+        chosen = [halt for halt in halts if halt["can_resume"]] or halts
     if halts and not chosen:
         ways = "".join(f"\n  {_command_for(halt)}" for halt in halts)
         raise UserError(f"no halt has exactly this scope. End one of those in force, or all with --all:{ways}")
@@ -69,12 +73,21 @@ def resume(
             say(*(f"Still halted: {other}" for other in resumed["still_halted"]), fg="yellow")
 
 
+def _named(halts: list[Json], scope: Json) -> list[Json]:
+    """A team's operator may have left the team out of `halt --agent`, and may leave it out here."""
+    exact = [halt for halt in halts if _scope_of(halt) == scope]
+    if scope["team"] or not any(scope.values()) or any(halt["can_resume"] for halt in exact):
+        return exact
+    own = [halt for halt in halts if halt["can_resume"] and _scope_of(halt) | {"team": None} == scope]
+    return own if len(own) == 1 else exact
+
+
 def _scope_of(halt: Json) -> Json:
-    return {kind: halt.get(kind) for kind in _KINDS}
+    return {kind: halt.get(kind) for kind in _PARTS}
 
 
 def _command_for(halt: Json) -> str:
-    return "signoff resume" + "".join(f" --{kind} {shlex.quote(halt[kind])}" for kind in _KINDS if kind in halt)
+    return "signoff resume" + "".join(f" --{kind} {shlex.quote(halt[kind])}" for kind in _PARTS if kind in halt)
 
 
 def _say_held(halt: Json) -> None:

@@ -195,7 +195,7 @@ def _member(envelope: Envelope, call: Call, now: int) -> Json:
 
 
 def _halts_on(console: Console, envelope: Envelope) -> list[str]:
-    subject = envelope.agent, envelope.type, envelope.connector
+    subject = envelope.agent, envelope.type, envelope.connector, envelope.team
     return [
         str(halt.scope) for halt in console.control.snapshot.halts if halt.active and halts.covers(halt.scope, *subject)
     ]

@@ -116,6 +116,9 @@ async def _check_each(console: Console, steps: Iterator[Step], give_up_at: float
         if name not in config.connectors:
             step.outlook, step.reason = Outlook.IRREVERSIBLE, f"the configuration has no connector {name}"
             continue
+        if closed := config.all_teams.why_closed(envelope.team, name):
+            step.outlook, step.reason = Outlook.IRREVERSIBLE, closed
+            continue
         if blind := undo_plan.why_blind(envelope, config.route_of(envelope.type, envelope.team)):
             step.outlook, step.reason = Outlook.BLIND, blind
             continue

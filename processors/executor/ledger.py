@@ -39,9 +39,13 @@ def target_key(action_id: str, phase: Phase, attempt: int) -> str:
 
 def blocker(snapshot: Snapshot, clearance: Clearance) -> Halt | Rejection | None:
     """Undo ignores halts, so that an operator can reverse damage while everything else is stopped."""
-    if not snapshot.halts or clearance.phase is Phase.UNDO:
+    team, connector = clearance.team, clearance.connector
+    if clearance.phase is Phase.UNDO:  # unlike a call, it is not handed back when its team loses the connector
+        closed = snapshot.teams.why_closed(team, connector)
+        return Rejection(clearance.cleared_at, "executor", closed) if closed else None
+    if not snapshot.halts:
         return None
-    return blocking_halt(snapshot.halts, clearance.agent, clearance.type, clearance.connector, clearance.cleared_at)
+    return blocking_halt(snapshot.halts, clearance.agent, clearance.type, connector, clearance.cleared_at, team)
 
 
 def next_move(

@@ -16,7 +16,8 @@ def on_claim(batch: Batch, envelope: Envelope, claim: PermitClaim) -> None:
             raise NotAccepted(Refusal.CONFLICT, "it is already claimed: do not run the tool")
         detail = f"only an approved action can be claimed, and this one is {envelope.status}"
         raise NotAccepted(Refusal.CONFLICT, detail)
-    blocker = blocking_halt(batch.settings.halts, envelope.agent, envelope.type, envelope.connector, envelope.moved_at)
+    subject = envelope.agent, envelope.type, envelope.connector
+    blocker = blocking_halt(batch.settings.halts, *subject, envelope.moved_at, envelope.team)
     if batch.now >= (envelope.expires_at or 0) or _claim_may_be_lost(batch, envelope):
         on_overdue(batch, envelope)
     elif isinstance(blocker, Halt):
@@ -61,7 +62,8 @@ def _claim_may_be_lost(batch: Batch, envelope: Envelope) -> bool:
 
 
 def _check(batch: Batch, envelope: Envelope, message: PermitClaim | PermitResult) -> int:
-    route = batch.settings.route_of(envelope.type, envelope.team)
+    # If its team has lost the connector, a claim is blocked with that reason, and a report still counts.
+    route = batch.settings.route(envelope.type, (envelope.connector or "",) if envelope.team else None)
     if message.agent != envelope.agent:
         raise NotAccepted(Refusal.NOT_FOUND, "no action has this id")
     if route is None or route.report_within_ms is None or route.connector != envelope.connector:
