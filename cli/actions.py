@@ -13,7 +13,7 @@ from signoff.cli import plans
 from signoff.cli.api import Api, Json, with_api
 from signoff.cli.cards import say_card, say_outcome
 from signoff.cli.files import read_proposals
-from signoff.cli.options import FILE_OR_STDIN, reason_option, yes_option
+from signoff.cli.options import FILE_OR_STDIN, filter_options, reason_option, yes_option
 from signoff.cli.output import say, say_json, say_refused
 from signoff.protocol import action_path
 from signoff.schemas.errors import UserError
@@ -61,10 +61,11 @@ def propose(
 
 
 @click.command()
+@filter_options("team")
 @with_api
-def pending(api: Api, as_json: bool) -> None:
+def pending(api: Api, team: tuple[str, ...], as_json: bool) -> None:
     """List what waits for a person, oldest first."""
-    waiting = list(api.search(status="pending_approval", waiting_for=["human", "veto"]))
+    waiting = list(api.search(status="pending_approval", waiting_for=["human", "veto"], team=team))
     for envelope in reversed(waiting):
         if as_json:
             say_json(envelope)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,12 +29,12 @@ def prompt(for_plans: bool) -> None:
 
 @click.command()
 @click.option("--since", default="7d", show_default=True, help="A time, or a span before now.")
-@filter_options("until", "agent")
+@filter_options("until", "team", "agent")
 @with_api
-def observed(api: Api, since: str, until: str | None, agent: tuple[str, ...], as_json: bool) -> None:
+def observed(api: Api, since: str, as_json: bool, **filters: Any) -> None:
     """Report what the policy would have stopped among the actions of agents in observe mode."""
     groups: dict[tuple[str, ...], Json] = {}
-    for envelope in api.search(status="observed", since=since, until=until, agent=agent):
+    for envelope in api.search(status="observed", since=since, **filters):
         shared = {name: envelope[name] for name in ("risk_level", "type", "rules")}
         newest = {"reason": envelope["reason"], "example": envelope["id"]}
         key = (envelope["risk_level"], envelope["type"], *envelope["rules"])

@@ -30,6 +30,7 @@ def message(notice: Notice, envelopes: Sequence[Envelope], url: str, agents: Col
     lines = []
     for envelope in envelopes[:MAX_LISTED]:
         who = envelope.agent if envelope.agent in agents else "an unlisted agent"
+        who += f" in team {envelope.team}" if envelope.team else ""
         rule = f", rule {envelope.rules[0]}" if envelope.rules else ""
         veto = ", runs unless stopped" if envelope.waiting_for is Wait.VETO else ""
         lines.append(visible(f"{envelope.risk_level} from {who}{rule}{veto}: {url}/#/queue/{envelope.id}"))

@@ -1,11 +1,12 @@
 """`signoff reviewer`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from signoff.cli.api import Api, Json, with_api
-from signoff.cli.options import FILE, config_option, json_option
+from signoff.cli.options import FILE, config_option, filter_options, json_option
 from signoff.cli.output import say, say_json
 
 _KINDS = {"rule": "rules", "ai": "AI reviewer", "human": "people"}
@@ -45,10 +46,11 @@ def evaluate(
 
 @reviewer.command()
 @click.option("--since", default="24h", show_default=True, help="A time, or a span before now.")
+@filter_options("team", "agent", "type")
 @with_api
-def stats(api: Api, since: str, as_json: bool) -> None:
+def stats(api: Api, since: str, as_json: bool, **filters: Any) -> None:
     """Print the live figures of the rules, the AI reviewer and people."""
-    figures = api.read("/v1/figures", since=since)
+    figures = api.read("/v1/figures", since=since, **filters)
     if as_json:
         say_json(figures)
         return

@@ -10,6 +10,7 @@ from signoff.console.api.params import Moment, Why
 from signoff.console.api.routing import Call, Input, endpoint, reply
 from signoff.console.auth.access import OPERATORS, PEOPLE
 from signoff.console.services import Console
+from signoff.processors.audit.filter import Filter
 from signoff.processors.stats import dashboard
 from signoff.schemas.control_records import REVIEWER, ReviewerService
 from signoff.schemas.escape import visible
@@ -22,6 +23,9 @@ STEPS = 24
 
 class Period(Input):
     since: Moment = Field("24h", validate_default=True)
+    team: list[str] = []
+    agent: list[str] = []
+    type: Annotated[str, Field(max_length=200)] | None = None
 
 
 class Service(Why):
@@ -34,18 +38,24 @@ async def read_figures(call: Call, query: Period) -> web.Response:
     console, now = call.console, now_ms()
     since = min(now, query.since)
     step, table = max(1, -((since - now) // STEPS)), console.view.table
+    wanted = Filter(agent=query.agent, type=query.type, reach=call.reach.narrowed(query.team))
     await console.view.refresh()
     counted = await asyncio.to_thread(
-        lambda: dashboard.over_time(since, step, STEPS, table.unattended(since, step), table.rulings(since))
+        lambda: dashboard.over_time(
+            since, step, STEPS, table.unattended(since, step, wanted), table.rulings(since, wanted)
+        )
     )
     samples = await console.current_samples()
-    reviewers = dashboard.by_reviewer(samples.judged.values(), samples.probings.values())
-    return reply(counted | _service(console) | {"reviewers": reviewers, "samples_waiting": len(samples.unjudged)})
+    judged = [sample for sample in samples.judged.values() if sample.team in wanted.reach]
+    waiting = sum(sample.team in wanted.reach for sample in samples.unjudged.values())
+    reviewers = dashboard.by_reviewer(judged, samples.probings.values())
+    return reply(counted | _service(console) | {"reviewers": reviewers, "samples_waiting": waiting})
 
 
 @endpoint("POST", "/v1/reviewer/service", OPERATORS)
 async def set_service(call: Call, body: Service) -> web.Response:
     """Take the AI reviewer out of service, so that L2 goes to people, or restore it with a clean slate."""
+    call.require_reach(None)  # one reviewer serves every team
     control = call.console.control
     # Only a change is published: restoring a reviewer that is in service would wipe its misses.
     if (await control.refresh()).reviewer.in_service != body.in_service:

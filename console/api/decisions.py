@@ -28,6 +28,7 @@ from signoff.schemas import messages
 from signoff.schemas.envelope import Envelope, Outcome, Status
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.strict_json import Json
+from signoff.schemas.teams import reach_of
 
 UNDO_WAIT_SECONDS = 15
 
@@ -82,14 +83,14 @@ class Report(Ending):
 async def decide(call: Call, body: DecisionBody) -> web.Response:
     """Approve or reject the revision that has this digest. 403: not yours to decide. 409: changed, or too late."""
     envelope = await call.action()
-    return outcome_reply(await call.console.tell(_vote(call, envelope.id, body.digest, body.decision, body.reason)))
+    return outcome_reply(await call.console.tell(_vote(call, envelope, body.digest, body.decision, body.reason)))
 
 
 @endpoint("POST", "/v1/queue/decision", PEOPLE)
 async def decide_many(call: Call, body: Decisions) -> web.Response:
     """One decision over exactly these digests. Each of `items` says whether it `counted`, and if not, why."""
     queue, items = (await current(call)).queue, {item.id: item for item in body.items}
-    waiting = {action_id: queue.waiting[action_id] for action_id in items if action_id in queue.waiting}
+    waiting = {each.id: each for each in map(queue.get, items) if each and each.team in call.reach}
     for envelope in waiting.values():
         if body.decision == "approve" and not is_reversible(envelope):
             raise Problem(422, f"{envelope.id} is irreversible, so approve it on its own; nothing was decided", "items")
@@ -100,7 +101,7 @@ async def decide_many(call: Call, body: Decisions) -> web.Response:
                 raise Problem(409, "it no longer waits for a person")
             if waiting[item.id].digest != item.digest:
                 raise Problem(409, "it has changed, so read it again")
-            outcome = await _vote_in_bulk(call, item, body.decision, body.reason)
+            outcome = await _vote_in_bulk(call, waiting[item.id], item.digest, body.decision, body.reason)
         except Problem as problem:
             return {"id": item.id, "counted": False, "detail": problem.detail}
         return {"id": item.id, "counted": True, "status": outcome.status}
@@ -113,8 +114,7 @@ async def reject_many(call: Call, body: Rejecting) -> web.Response:
     """Reject the revisions that have these digests. `{items}`: `{id, status, reason}`."""
 
     async def reject(item: RejectItem) -> tuple[str, str]:
-        await call.action(item.id)
-        outcome = await _vote_in_bulk(call, item, "reject", body.reason)
+        outcome = await _vote_in_bulk(call, await call.action(item.id), item.digest, "reject", body.reason)
         return outcome.status, outcome.reason
 
     return await reply_for_each(body.items, reject)
@@ -219,10 +219,15 @@ async def reply_for_each(items: Sequence[Item], work: Callable[[Item], Awaitable
     return reply({"items": await asyncio.gather(*map(answer, items))})
 
 
-def _vote(call: Call, action_id: str, digest: str, decision: Decision, reason: str) -> messages.Vote:
-    return messages.Vote(digest, decision, call.principal.name, list(call.principal.roles), reason, id=action_id)
+def roles_for(call: Call, envelope: Envelope) -> list[str]:
+    """The caller's roles that hold for this action. An approval keeps them, so they must name no other team."""
+    return [role for role in call.principal.roles if envelope.team in reach_of([role], None, call.principal.has_teams)]
 
 
-async def _vote_in_bulk(call: Call, item: Listed | RejectItem, decision: Decision, reason: str) -> Outcome:
+def _vote(call: Call, envelope: Envelope, digest: str, decision: Decision, reason: str) -> messages.Vote:
+    return messages.Vote(digest, decision, call.principal.name, roles_for(call, envelope), reason, id=envelope.id)
+
+
+async def _vote_in_bulk(call: Call, envelope: Envelope, digest: str, decision: Decision, reason: str) -> Outcome:
     """Unlike a single vote, it does not wait for the view to show the result."""
-    return outcome_in(await call.console.ask(_vote(call, item.id, item.digest, decision, reason)))
+    return outcome_in(await call.console.ask(_vote(call, envelope, digest, decision, reason)))

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import Field
 
 from signoff.console.api.actions import outcome_reply
-from signoff.console.api.decisions import with_true_proposal
+from signoff.console.api.decisions import roles_for, with_true_proposal
 from signoff.console.api.params import Digest, Why
 from signoff.console.api.routing import Call, Input, endpoint
 from signoff.console.auth.access import PEOPLE
@@ -49,7 +49,8 @@ async def edit(call: Call, body: Editing) -> web.Response:
         raise Problem(422, str(error)) from None
     if len(changes) > (limit := call.console.config.max_proposal_bytes):
         raise ProposalTooLarge(limit)
-    amend = messages.Amend(body.digest, changes.decode(), person.name, list(person.roles), body.reason, id=envelope.id)
+    roles = roles_for(call, envelope)
+    amend = messages.Amend(body.digest, changes.decode(), person.name, roles, body.reason, id=envelope.id)
     return outcome_reply(await call.console.tell(amend))
 
 

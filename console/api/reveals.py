@@ -4,7 +4,7 @@ import json
 
 from aiohttp import web
 
-from signoff.console.api.decisions import with_true_proposal
+from signoff.console.api.decisions import roles_for, with_true_proposal
 from signoff.console.api.params import Digest, Why
 from signoff.console.api.routing import Call, endpoint, reply
 from signoff.console.auth.access import PEOPLE
@@ -26,7 +26,9 @@ async def reveal(call: Call, body: Revealing) -> web.Response:
     if not envelope.encrypted_proposal:
         raise Problem(409, "the action keeps no secret, so there is nothing to reveal")
     true = json.loads(with_true_proposal(call, envelope).proposal)
-    await call.console.tell(Reveal(envelope.digest, person.name, list(person.roles), body.reason, id=envelope.id))
+    await call.console.tell(
+        Reveal(envelope.digest, person.name, roles_for(call, envelope), body.reason, id=envelope.id)
+    )
     fields = spelt_out(unmasked_fields(true, json.loads(envelope.proposal)))
     response = reply({"digest": envelope.digest, "proposal": true, "fields": fields})
     response.headers["Cache-Control"] = "no-store"

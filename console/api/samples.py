@@ -1,6 +1,7 @@
 """Blind judging: people say what they would have done with a sample of the AI reviewer's cases."""
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -13,14 +14,16 @@ from signoff.console.auth.access import APPROVERS
 from signoff.console.errors import Problem
 from signoff.processors.presentation.changes import as_text
 from signoff.schemas.escape import visible
-from signoff.schemas.reviewer import Judgement
+from signoff.schemas.reviewer import Judgement, Sample
 from signoff.schemas.strict_json import field_path
+from signoff.schemas.teams import Reach
 from signoff.streams import metrics
 from signoff.streams.clock import now_ms
 
 
 class Skipping(Input):
     skip: Annotated[int, Field(ge=0)] = 0
+    team: list[str] = []
 
 
 class Judging(Input):
@@ -32,7 +35,8 @@ async def next_sample(call: Call, query: Skipping) -> web.Response:
     """`{waiting, sample}`: the oldest that nobody has judged, with no verdict, no outcome and no action id."""
     # Oldest first: a later action of the same task would tell how this one ended.
     samples = await call.console.current_samples()
-    waiting = sorted(samples.unjudged.values(), key=lambda sample: (sample.at, sample.id))
+    own = _within(call.reach.narrowed(query.team), samples.unjudged)
+    waiting = sorted(own, key=lambda sample: (sample.at, sample.id))
     if not waiting:
         return reply({"waiting": 0, "sample": None})
     sample = waiting[query.skip % len(waiting)]
@@ -44,9 +48,9 @@ async def next_sample(call: Call, query: Skipping) -> web.Response:
 async def judge_sample(call: Call, body: Judging) -> web.Response:
     """Say whether you would have let it run. This measures the reviewer, and changes no action."""
     samples, decision = await call.console.current_samples(), body.decision
-    sample = next((each for each in samples.unjudged.values() if each.id == call.id), None)
+    sample = next((each for each in _within(call.reach, samples.unjudged) if each.id == call.id), None)
     if sample is None:
-        is_judged = any(each.id == call.id for each in samples.judged.values())
+        is_judged = any(each.id == call.id for each in _within(call.reach, samples.judged))
         raise Problem(409, "it has been judged already") if is_judged else Problem(404, "no sample has this id")
     judged = replace(sample, case=None, quotes=(), judgement=Judgement(call.principal.name, decision, now_ms()))
     await call.console.store_sample(sample, msgspec.json.encode(judged))
@@ -54,6 +58,10 @@ async def judge_sample(call: Call, body: Judging) -> web.Response:
     result = "upheld" if decision == sample.decision else "overturned"
     metrics.JUDGEMENTS.labels(sample.model, sample.decision, result).inc()
     return reply({"id": sample.id, "decision": decision})
+
+
+def _within(reach: Reach, samples: Mapping[bytes, Sample]) -> list[Sample]:
+    return [sample for sample in samples.values() if sample.team in reach]
 
 
 def _shown(node: Any, steps: tuple[str | int, ...] = ()) -> list[tuple[str, str]]:

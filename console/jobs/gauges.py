@@ -29,7 +29,7 @@ def _queues(console: Console) -> None:
     now = now_ms()
     for wait in WITH_PEOPLE:
         asked = [each.asked_people_at or now for each in console.queue.waiting.values() if each.waiting_for is wait]
-        metrics.QUEUE_DEPTH.labels(wait).set(len(asked))
+        metrics.QUEUE_DEPTH.labels(wait).set(len(asked) + console.queue.unlisted[wait])
         metrics.QUEUE_AGE.labels(wait).set(max(0, now - min(asked, default=now)) / 1000)
 
 

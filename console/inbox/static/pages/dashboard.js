@@ -1,9 +1,10 @@
 // Who decides what, and how often the AI reviewer is wrong.
 
-import { get, hasRole, post, repeat } from "../api.js";
+import { get, hasRoleIn, post, repeat } from "../api.js";
 import { ask, note } from "../dialogs.js";
 import { chip, counted, fill, h, notice, number, select, sentence, toast, untrusted } from "../dom.js";
-import { moveTo, place } from "../place.js";
+import { place } from "../place.js";
+import { choose, chosenTeam, teamFilter } from "../teams.js";
 
 const PERIODS = { "15m": "Last 15 minutes", "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days" };
 const KINDS = { rule: "Rules", ai: "AI reviewer", human: "People" };
@@ -138,11 +139,11 @@ function open(main, signal) {
     notice(
       "bad",
       h("span", h("strong", "The AI reviewer is out of service, so L2 goes to people. "), untrusted(sentence(reason || `by ${by}`))),
-      h("button.normal", { disabled: !hasRole("operator"), "data-key": "restore", onclick: restore }, "Restore…"),
+      h("button.normal", { disabled: !hasRoleIn(null, "operator"), "data-key": "restore", onclick: restore }, "Restore…"),
     );
 
   async function read() {
-    const figures = await get("/v1/figures", { since }, { signal });
+    const figures = await get("/v1/figures", { since, team: chosenTeam() }, { signal });
     fill(
       body,
       !figures.service.in_service && outOfService(figures.service),
@@ -151,9 +152,9 @@ function open(main, signal) {
     );
   }
 
-  const onchange = (event) => moveTo({ query: { since: event.target.value } });
+  const onchange = (event) => choose("since", event.target.value);
   const period = select({ "aria-label": "Period", onchange }, PERIODS, since);
-  fill(main, h(".page.dashboard", h(".tools", h("h1", "Dashboard"), period), body));
+  fill(main, h(".page.dashboard", h(".tools", h("h1", "Dashboard"), teamFilter(), period), body));
   repeat(signal, 15_000, read);
 }
 

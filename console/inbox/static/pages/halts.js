@@ -1,8 +1,9 @@
 // Stopping the executor, and letting it go on.
 
-import { get, hasRole, post, repeat } from "../api.js";
+import { get, hasRole, hasRoleIn, post, repeat, session } from "../api.js";
 import { ask, choice, note } from "../dialogs.js";
-import { counted, empty, field, fill, h, moment, toast, untrusted } from "../dom.js";
+import { counted, empty, field, fill, h, moment, select, toast, untrusted } from "../dom.js";
+import { chosenTeam, teamFilter, teamOptions } from "../teams.js";
 
 const KINDS = [
   ["all", "Everything"],
@@ -25,12 +26,20 @@ function open(main, signal) {
     await read();
   }
 
+  function whose() {
+    const teams = session.teams.filter((team) => hasRoleIn(team, "operator"));
+    const options = teamOptions(teams, "The whole company");
+    if (!hasRoleIn(null, "operator")) delete options[""];
+    return teams.length > 0 && field("In which team", select({ name: "team" }, options, chosenTeam()));
+  }
+
   const halt = () =>
     ask({
       title: "Halt",
       button: "Halt now",
       tone: "danger",
       content: [
+        whose(),
         choice("What to stop", "kind", KINDS, "all"),
         field("Its name, or a pattern such as crm.*", h("input", { name: "name" })),
         note("Why (optional)"),
@@ -39,17 +48,18 @@ function open(main, signal) {
         const [kind, name] = [form.get("kind"), form.get("name").trim()];
         if ((kind === "all") === Boolean(name))
           throw new Error(name ? "say what this is the name of" : `name the ${kind}`);
-        return change("/v1/halt", { reason: form.get("note"), ...(name && { [kind]: name }) }, "Halted.");
+        const team = form.get("team") || undefined;
+        return change("/v1/halt", { team, reason: form.get("note"), ...(name && { [kind]: name }) }, "Halted.");
       },
     });
 
-  const resume = ({ scope, agent, type, connector }) =>
+  const resume = ({ scope, agent, type, connector, team }) =>
     ask({
       title: `Resume ${scope}`,
       button: "Resume",
       content: [choice("The actions that it holds", "held", HELD), note("Why (optional)")],
       submit: (form) =>
-        change("/v1/resume", { agent, type, connector, held: form.get("held"), reason: form.get("note") }, "Resumed."),
+        change("/v1/resume", { agent, type, connector, team, held: form.get("held"), reason: form.get("note") }, "Resumed."),
     });
 
   const entry = (each) =>
@@ -66,11 +76,11 @@ function open(main, signal) {
         ),
         h("p", untrusted(each.reason)),
       ),
-      h("button.normal", { disabled, "data-key": each.scope, onclick: () => resume(each) }, "Resume"),
+      h("button.normal", { disabled: !each.can_resume, "data-key": each.scope, onclick: () => resume(each) }, "Resume"),
     );
 
   async function read() {
-    const { items } = await get("/v1/halts", {}, { signal });
+    const { items } = await get("/v1/halts", { team: chosenTeam() }, { signal });
     if (drawn !== JSON.stringify(items))
       fill(list, items.length ? items.map(entry) : empty("Nothing is halted", "Approved actions run at once."));
     drawn = JSON.stringify(items);
@@ -81,7 +91,7 @@ function open(main, signal) {
     main,
     h(
       ".page",
-      h(".tools", h("h1", "Halts"), h("button.danger", { disabled, onclick: halt }, "Halt…")),
+      h(".tools", h("h1", "Halts"), teamFilter(), h("button.danger", { disabled, onclick: halt }, "Halt…")),
       h("p.quiet", about),
       list,
     ),

@@ -1,10 +1,11 @@
 // Search over every action.
 
-import { get } from "../api.js";
+import { get, session } from "../api.js";
 import { empty, field, h, select, sentence } from "../dom.js";
 import { moveTo, place } from "../place.js";
 import { row, STATUSES } from "../rows.js";
 import { split } from "../split.js";
+import { teamOptions } from "../teams.js";
 
 const TEXTS = [
   ["agent", "Agent", ""],
@@ -33,6 +34,7 @@ function open(main, signal) {
     { onsubmit, role: "search" },
     field("Status", select({ name: "status" }, statuses, query.status)),
     field("Level", select({ name: "risk_level" }, LEVELS, query.risk_level)),
+    session.teams.length > 1 && field("Team", select({ name: "team" }, teamOptions(session.teams, "Any"), query.team)),
     TEXTS.map(([name, label, placeholder]) => field(label, h("input", { name, placeholder, value: query[name] }))),
     h("button.normal", "Search"),
   );

@@ -3,6 +3,7 @@
 import { get, hasRole, post, repeat } from "../api.js";
 import { fields } from "../card.js";
 import { counted, empty, fill, h, sentence, toast } from "../dom.js";
+import { chosenTeam, teamFilter } from "../teams.js";
 
 const PARTS = {
   request: "What the person asked for",
@@ -22,7 +23,7 @@ function open(main, signal) {
   let [skip, shown] = [0, null];
 
   async function read() {
-    const { waiting, sample } = await get("/v1/samples/next", { skip }, { signal });
+    const { waiting, sample } = await get("/v1/samples/next", { skip, team: chosenTeam() }, { signal });
     shown = sample;
     fill(count, waiting > 0 && `${counted(waiting, "sample")} to judge`);
     fill(body, sample ? asked(sample, waiting) : empty("Nothing to judge", "A random share of the AI's verdicts appears here."));
@@ -48,7 +49,7 @@ function open(main, signal) {
     return [h(".body", h("h2", "Would you have let this run?"), sections), buttons];
   }
 
-  fill(main, h(".page.judging", h(".tools", h("h1", "Blind judging"), count), h("p.quiet", ABOUT), body));
+  fill(main, h(".page.judging", h(".tools", h("h1", "Blind judging"), count, teamFilter()), h("p.quiet", ABOUT), body));
   if (hasRole("approver")) repeat(signal, 3000, async () => shown || read());
   else fill(body, empty("Not for your role", "Judging takes the role approver."));
 }

@@ -1,20 +1,21 @@
 // The morning summary, and review after the fact.
 
 import { undo } from "../action.js";
-import { get, hasRole, repeat } from "../api.js";
+import { get, hasRoleIn, repeat } from "../api.js";
 import { empty, h, number, select, sentence } from "../dom.js";
-import { moveTo, place } from "../place.js";
+import { place } from "../place.js";
 import { row } from "../rows.js";
 import { split } from "../split.js";
+import { choose, chosenTeam, teamFilter } from "../teams.js";
 
 const PERIODS = { "1h": "Last hour", "12h": "Last 12 hours", "24h": "Last 24 hours", "7d": "Last 7 days" };
 const [FIRST, MOST] = [5, 200];
 
 function open(main, signal) {
   const since = place().query.get("since") ?? "12h";
-  const onchange = ({ target }) => moveTo({ query: { since: target.value } });
-  const tools = select({ "aria-label": "Period", onchange }, { [since]: `Since ${since}`, ...PERIODS }, since);
-  const setRows = split(main, signal, { title: "Summary", tools, onChange: read });
+  const onchange = ({ target }) => choose("since", target.value);
+  const period = select({ "aria-label": "Period", onchange }, { [since]: `Since ${since}`, ...PERIODS }, since);
+  const setRows = split(main, signal, { title: "Summary", tools: [teamFilter(), period], onChange: read });
 
   const unfolded = new Set();
 
@@ -28,7 +29,7 @@ function open(main, signal) {
     return h(
       ".with-button",
       row(item, { note: item.note }),
-      item.can_undo && hasRole("approver", "operator") && button,
+      item.can_undo && hasRoleIn(item.team, "approver", "operator") && button,
     );
   }
 
@@ -44,9 +45,8 @@ function open(main, signal) {
 
   async function read() {
     try {
-      setRows(
-        (await get("/v1/summary", { since, limit: unfolded.size ? MOST : FIRST }, { signal })).sections.map(section),
-      );
+      const query = { since, team: chosenTeam(), limit: unfolded.size ? MOST : FIRST };
+      setRows((await get("/v1/summary", query, { signal })).sections.map(section));
     } catch (error) {
       if (error.status) setRows(empty("No summary", sentence(error.message)));
     }
