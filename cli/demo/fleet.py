@@ -22,7 +22,7 @@ _QUOTES = (
 
 
 async def keep_busy() -> None:
-    async with staged(reviewed=True) as stage:
+    async with staged(serves=True) as stage:
         fleet = _Fleet(stage)
         await fleet.refund(40, order=LOST_ORDER)
         await fleet.wire()
@@ -32,13 +32,14 @@ async def keep_busy() -> None:
             await request()
         if stage.process.sessions:
             say(*stage.process.sessions.invitations())
-        say(f"terminal signoff pending --as sales-lead --config {shlex.quote(str(stage.config_path))}")
+        say(f"terminal signoff pending --as company-lead --config {shlex.quote(str(stage.config_path))}")
         say(f"metrics  http://{stage.process.metrics}/metrics")
+        say("The company's lead sees both teams, and each other lead only their own.")
         say("Ready. Open the second link in a private window, to approve as two people. Ctrl-C stops it.", fg="green")
         for request in itertools.cycle(requests[1:]):
             await asyncio.sleep(_PAUSE_SECONDS)
             await fleet.routine()
-            if (await stage.clients["sales-lead"].run(protocol.call("GET", "/v1/queue")))["total"] < _MOST_WAITING:
+            if (await stage.clients["company-lead"].run(protocol.call("GET", "/v1/queue")))["total"] < _MOST_WAITING:
                 await request()
 
 

@@ -23,6 +23,15 @@ from signoff.streams.http_server import serving
 
 AGENTS = ("sales-agent", "billing-agent", "support-agent", "release-agent", "research-agent")
 PEOPLE = {"sales-lead": ["approver", "operator"], "finance-lead": ["finance"]}
+TEAMS = {
+    "sales": {"agents": ["sales-*", "research-*", "release-*"], "connectors": ["crm", "simulator"]},
+    "billing": {"agents": ["billing-*", "support-*"], "connectors": ["shop", "simulator"]},
+}
+PEOPLE_IN_TEAMS = {
+    "company-lead": ["approver", "operator", "admin"],
+    "billing-lead": ["billing/approver", "billing/finance", "billing/operator"],
+    "sales-lead": ["sales/approver", "sales/operator"],
+}
 
 
 @dataclass
@@ -34,9 +43,11 @@ class Stage:
 
 
 @asynccontextmanager
-async def staged(*, reviewed: bool = False) -> AsyncIterator[Stage]:
+async def staged(*, serves: bool = False) -> AsyncIterator[Stage]:
+    """The demo that serves an inbox also has two teams and an AI reviewer."""
     say("Starting Apache Kafka, the gate, the executor, a CRM and a shop...", dim=True)
-    backend, secrets = Backend(), {name: new_key() for name in (*AGENTS, *PEOPLE)}
+    people = PEOPLE_IN_TEAMS if serves else PEOPLE
+    backend, secrets = Backend(), {name: new_key() for name in (*AGENTS, *people)}
     async with AsyncExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="signoff-demo-"))
         address = await stack.enter_async_context(serving(backend.app(), Address("127.0.0.1", 0), "the demo"))
@@ -52,14 +63,15 @@ async def staged(*, reviewed: bool = False) -> AsyncIterator[Stage]:
             "console": {"listen": "127.0.0.1:0"},
             "metrics": {"listen": "127.0.0.1:0"},
             "agents": {name: {"key": secrets[name]} for name in AGENTS},
-            "people": {name: {"token": secrets[name], "roles": roles} for name, roles in PEOPLE.items()},
+            "people": {name: {"token": secrets[name], "roles": roles} for name, roles in people.items()},
             "connectors": {
                 "crm": http | crm | {"actions": ["crm.*"]},
                 "shop": http | {"actions": ["shop.*"], "url": f"http://{address}/shop"},
                 "simulator": {"kind": "none", "actions": ["mail.*", "service.*", "checkpoint"]},
             },
         }
-        if reviewed:
+        if serves:
+            settings["teams"] = TEAMS
             model = serving(reviewer.app(key := new_key()), Address("127.0.0.1", 0), "the demo")
             settings["reviewer"] = reviewer.settings(await stack.enter_async_context(model), key)
         process = await stack.enter_async_context(started(Config.model_validate(settings), ROLES, dev=True))
