@@ -101,13 +101,16 @@ class Attempt:
     def look_up_failed(self, failure: Failure) -> Execution:
         return self._refused(failure, self.claim.at) if failure.kind == "refused" else self.looked_up(False)
 
-    def without_connector(self, snapshot: Snapshot, now: int) -> Execution | None:
-        """The result of a clearance that this executor has no connector for, or None if it already has one."""
-        if isinstance(move := self.begin(snapshot, now), Execution):
-            return move
-        status = Status.IN_DOUBT if move is Move.LOOK_UP else Status.FAILED
+    def without_connector(self, snapshot: Snapshot, now: int) -> Move | Execution:
+        """SKIP, HOLD or a result. Until it expires, a clearance waits for an executor that has its connector."""
+        move = self.begin(snapshot, now)
         reason = f"the executor's configuration has no connector {self.clearance.connector}"
-        return None if move is Move.SKIP else ledger.result(self.clearance, now, status, reason)
+        if isinstance(move, Execution):
+            is_for_lack_of_it = move.status is Status.EXPIRED and move is not self.earlier
+            return replace(move, reason=f"its time to start ran out: {reason}") if is_for_lack_of_it else move
+        if move is Move.LOOK_UP and now >= self.clearance.expires_at:
+            return ledger.result(self.clearance, now, Status.IN_DOUBT, f"the call may have happened, and {reason}")
+        return move if move is Move.SKIP else Move.HOLD
 
     def _next_move(self, snapshot: Snapshot, now: int) -> Move | Execution:
         clearance, entry, forbidden = self.clearance, self.earlier, None

@@ -1,6 +1,7 @@
 """Queues each clearance for its own target, so that no target holds up another."""
 
 import asyncio
+import logging
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
@@ -11,6 +12,7 @@ from signoff.processors.secret_proposals import decrypted
 from signoff.schemas.control_records import Halt
 from signoff.schemas.envelope import Clearance, Phase
 from signoff.schemas.errors import UserError
+from signoff.schemas.messages import Execution
 from signoff.schemas.serde.codec import CLEARANCE
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
@@ -23,6 +25,8 @@ from signoff.streams.executor.targets import Target
 from signoff.streams.kafka.cluster import Record
 from signoff.streams.runtime.input_buffer import InputBuffer
 from signoff.streams.runtime.lane import Lane
+
+log = logging.getLogger(__name__)
 
 RECORDS_PER_STEP = 2000
 WIND_DOWN_SECONDS = 50  # how long a failed lane waits for the answers to its calls
@@ -42,6 +46,7 @@ class Dispatcher:
         self._control, self._targets, self._tasks = control, targets, tasks
         self._runner = Runner(lane, ledger_store, control)
         self._active: dict[bytes, list[Job]] = {}  # a job that has left its queue, then others with its ledger key
+        self._unknown: set[str] = set()  # connectors that a clearance named, and that the log has told of
         self._control_changed = self._closed = False
         self._cleanup = ExitStack()
         self._held = self._cleanup.enter_context(closing(SpillQueue(lane.directory)))
@@ -52,7 +57,7 @@ class Dispatcher:
         lane.finish_calls = self._runner.finish
 
     async def keep_time(self) -> None:
-        """What a halt holds can expire."""
+        """What is held, by a halt or for lack of a connector, can expire."""
         while True:
             await asyncio.sleep(1)
             if self._held:
@@ -112,9 +117,19 @@ class Dispatcher:
         elif clearance.connector in self._queues:
             self._queues[clearance.connector].append(job)
         else:
-            key = ledger.ledger_key(clearance)
-            if ending := self._runner.attempt(key, clearance, 0).without_connector(snapshot, now_ms()):
-                self._ledger.write(key, ending)
+            self._place_without_connector(job)
+
+    def _place_without_connector(self, job: Job) -> None:
+        """A job that is held keeps its offset uncommitted, so the executor that comes next reads it again."""
+        key, name = ledger.ledger_key(job.clearance), job.clearance.connector
+        move = self._runner.attempt(key, job.clearance, 0).without_connector(self._control.snapshot, now_ms())
+        if isinstance(move, Execution):
+            self._ledger.write(key, move)
+        elif move is ledger.Move.HOLD:
+            self._held.append(job)
+            if name not in self._unknown:
+                self._unknown.add(name)
+                log.warning("this executor has no connector %s, and holds its actions; add it and restart", name)
 
     def _on_control_change(self) -> None:
         self._control_changed = True

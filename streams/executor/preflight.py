@@ -1,6 +1,7 @@
 """The executor's second lane. It only reads targets: for pending actions, and for the preview of an undo."""
 
 import asyncio
+from collections import defaultdict
 
 import msgspec
 
@@ -47,13 +48,16 @@ async def serve(lane: Lane, targets: dict[str, Target]) -> None:
 class _Checker:
     def __init__(self, lane: Lane, targets: dict[str, Target], tasks: asyncio.TaskGroup) -> None:
         self._lane, self._targets, self._tasks = lane, targets, tasks
-        self.under_way: dict[str, set[int]] = {name: set() for name in targets}
+        self.under_way: dict[str, set[int]] = defaultdict(set)  # offsets, by connector
 
     def start_preflight(self, offset: int, envelope: Envelope) -> None:
-        target = self._targets.get(envelope.connector or "")
-        if target and len(self.under_way[target.name]) < MAX_WAITING and now_ms() < (envelope.expires_at or 0):
-            self.under_way[target.name].add(offset)
-            self._tasks.create_task(self._preflight(offset, envelope, target))
+        name, seconds_left = envelope.connector or "", ((envelope.expires_at or 0) - now_ms()) / 1000
+        if len(offsets := self.under_way[name]) < MAX_WAITING and seconds_left > 0:
+            offsets.add(offset)
+            if target := self._targets.get(name):
+                self._tasks.create_task(self._preflight(offset, envelope, target))
+            else:  # its offset stays uncommitted, for an executor that has the connector
+                asyncio.get_running_loop().call_later(seconds_left, offsets.remove, offset)
 
     def start_undo_check(self, check: UndoCheck) -> None:
         if check.connector in self._targets and now_ms() < check.expires_at:
