@@ -144,6 +144,7 @@ class Queue:
         self._file.flush()
         if latest:
             self._announce()
+        await asyncio.sleep(0)  # the next records may be fetched already, and then reading them does not yield
 
     def _announce(self) -> None:
         self._changed.set()
