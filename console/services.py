@@ -12,8 +12,8 @@ from signoff.console.views.outcomes import RecentOutcomes
 from signoff.console.views.pending import Queue
 from signoff.processors.quotas import Rates
 from signoff.schemas import ids
-from signoff.schemas.envelope import Envelope, Outcome
-from signoff.schemas.messages import Message, Refusal, Reply
+from signoff.schemas.envelope import Envelope, Outcome, Status, Wait
+from signoff.schemas.messages import Amend, Message, Refusal, Reply, Vote
 from signoff.schemas.reviewer import Sample
 from signoff.schemas.topics import Topic
 from signoff.streams.control import Control
@@ -77,6 +77,21 @@ class Console:
         reply = await self.ask(message, "read the action to see whether it counted")
         outcome = outcome_in(reply)
         await self.view.expect(outcome.id, reply.version)  # for the next read
+        if outcome.waiting_for is Wait.CEILING and isinstance(message, Vote | Amend):
+            return await self._after_ceilings(outcome, reply.version)
+        return outcome
+
+    async def _after_ceilings(self, outcome: Outcome, version: int) -> Outcome:
+        """Whoever approves must learn if a ceiling stops the action."""
+
+        def is_answered(envelope: Envelope) -> bool:
+            return envelope.version > version and envelope.waiting_for is not Wait.CEILING
+
+        envelope = await self.view.until(outcome.id, is_answered, GATE_ANSWERS_WITHIN_SECONDS)
+        if envelope and is_answered(envelope):
+            outcome = envelope.outcome()
+        if outcome.status is Status.BLOCKED:
+            raise Problem(409, f"your approval is on record, but the action is blocked: {outcome.reason}")
         return outcome
 
 

@@ -113,6 +113,15 @@ class SignedOut(Setting, frozen=True):
     begun_before: int = 0  # these have all ended
 
 
+class LimitReset(Setting, frozen=True):
+    """What a budget had counted before this no longer counts."""
+
+    limit: str
+    budget: str | None  # its id, which is a hash; None for all of the limit's
+    team: str | None  # whose limit it is
+    reason: str
+
+
 class Registered(Setting, frozen=True):
     """What a schema registry calls the schemas that we write."""
 
@@ -142,6 +151,7 @@ AnySetting = (
     | SignedOut
     | Registered
     | Verification
+    | LimitReset
 )
 _KINDS = {kind.__name__: kind for kind in get_args(AnySetting)}
 
@@ -171,6 +181,10 @@ def policy_key(team: str | None) -> str:
 
 def archive_key(policy_version: str) -> str:
     return f"policy {policy_version}"
+
+
+def reset_key(limit: str, budget: str | None) -> str:
+    return f"reset {budget or 'all'} {limit}"
 
 
 def signed_out_key(person: str) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from signoff.schemas.trace import Trace
-from signoff.schemas.verdict import Charge, Finding, Level, Risk, Terms
+from signoff.schemas.verdict import Charge, Finding, Level, LimitState, Risk, Terms
 
 JsonText = str  # kept as text, so that what was hashed is never encoded again
 
@@ -35,6 +35,7 @@ WITHOUT_EFFECT = frozenset(Status) - UNSETTLED - {Status.EXECUTED, Status.UNDONE
 class Wait(StrEnum):
     PREFLIGHT = "preflight"
     LIMIT = "limit"
+    CEILING = "ceiling"
     REVIEWER = "reviewer"
     HUMAN = "human"
     VETO = "veto"
@@ -178,6 +179,7 @@ class Envelope(Head, kw_only=True):
     asked_people_at: int | None = None
     claimed: bool = False
     doubt_notified: bool = False
+    limits: LimitState | None = None
 
     def __post_init__(self) -> None:
         """Version 1 lacks `moved_at`, the fields after it and `undo.cleared_at`, so read them from its history."""

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from signoff.schemas.envelope import Clearance, Inverse, JsonText, Notice, Outcome, Phase, Review, Status
-from signoff.schemas.verdict import Charge, Terms
+from signoff.schemas.verdict import Charge, Share, Terms
 
 
 class Message(Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -135,6 +135,15 @@ class Charged(Message):
     digest: str
     limit: str
     granted: bool
+    question: int = 0
+    share: Share | None = None
+    fits_at: int | None = None  # when a ceiling that refuses will have room, if ever
+
+
+class ReadBudgets(Message):
+    """A console asks what is spent. The gate passes it on to the lane that counts limits, which answers."""
+
+    budgets: list[tuple[str, str, int]]  # limit, budget and window; all are on this partition
 
 
 Decision = (
@@ -155,13 +164,41 @@ Decision = (
     | Preflighted
     | Reviewed
     | Charged
+    | ReadBudgets
 )
 
 
-class ChargeRequest(Struct):
+Purpose = Literal["max", "ceiling", "look"]  # a look asks whether a ceiling has room, and takes none
+
+
+class ChargeRequest(Struct, tag=True):
     id: str
     digest: str
     charge: Charge
+    purpose: Purpose = "max"
+    question: int = 0
+
+
+class ShareBack(Struct, tag=True):
+    """Nothing ran on this share, and nothing will."""
+
+    share: Share
+
+
+class Recount(Struct, tag=True):
+    """The call came later than this share's slice of time, so the share moves to the present one."""
+
+    share: Share
+
+
+LimitRequest = ChargeRequest | ShareBack | Recount | ReadBudgets  # a record on `charges`
+
+
+class Usage(Struct):
+    budget: str
+    is_ceiling: bool
+    spent: float | None  # None if the count was lost, and so stands as used up
+    frees_at: int  # when the oldest of it leaves the window
 
 
 class UndoCheck(Struct):
@@ -200,6 +237,7 @@ class Execution(Struct, omit_defaults=True, gc=False):
     failures: int = 0  # tries that went unanswered
     settings_version: int = 0  # of a clearance that is handed back
     clearance: Clearance | None = None  # of a doubt after a loss, when the gate may have no envelope for it
+    is_definite: bool = False  # of a refusal: no call before it may have happened
 
     @property
     def is_returned(self) -> bool:
@@ -221,3 +259,4 @@ class Reply(Struct, omit_defaults=True):
     version: int = 0
     refusal: Refusal | None = None
     detail: str = ""
+    usage: tuple[Usage, ...] = ()

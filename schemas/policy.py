@@ -199,14 +199,26 @@ class LimitSpec(Selector):
     sum: FieldPath | None = None
     """A path whose values are added up. Without it, actions are counted. A value that is missing, negative or not a
     number asks a person."""
-    max: float = Field(ge=0)
+    max: float | None = Field(None, ge=0)
     """The most that may run with no person in one window."""
+    ceiling: float | None = Field(None, ge=0)
+    """The most that may run in one window, whoever approves. What would pass it, or cannot be counted, is blocked."""
     window: Span
     """The time over which it counts."""
     level: Literal[Level.L2, Level.L3, Level.FORBIDDEN] = Level.L3
-    """Where an action goes once the budget is spent."""
+    """Where an action goes once `max` is spent."""
     reason: str | None = Field(None, max_length=1000)
     """What the agent and the approver are then told."""
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.max is None and self.ceiling is None:
+            raise ValueError("`max` is missing; give that for what runs with no person, `ceiling` for all, or both")
+        if self.max is None and "level" in self.model_fields_set:
+            raise ValueError("`level` needs a `max`: past a `ceiling`, an action is always blocked")
+        if self.max is not None and self.ceiling is not None and self.ceiling < self.max:
+            raise ValueError("`ceiling` is below `max`, which could never be reached; raise it, or leave `max` out")
+        return self
 
 
 class ErrorChance(Selector):
@@ -267,7 +279,7 @@ class PolicyFile(_Section):
     approval_rules: list[ShortRule] = []
     """Rules in the short form."""
     limits: list[LimitSpec] = []
-    """Budgets for what runs with no person."""
+    """Budgets for what runs with no person, and ceilings for all that runs."""
     delegate: Listed[Pattern] = []
     """Types that a team's policy decides where no rule here matches. Only the company's policy may say it."""
     checklists: list[Checklist] = []

@@ -9,6 +9,7 @@ from signoff.processors.gate import classification, lifecycle
 from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, NEXT_STATUS, NEXT_UNDO_STATUS, STRIKES, Event
 from signoff.processors.gate.settings import GateSettings
+from signoff.processors.gate.shares import Shares
 from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Entry, Envelope, Outcome, Status, Undo, Wait
 from signoff.schemas.messages import Refusal, Reply, UndoRequest
 from signoff.schemas.proposal import Proposal
@@ -28,6 +29,7 @@ class Batch:
     def __init__(self, settings: GateSettings, partition: int, known: Lookup, now: int) -> None:
         self.settings, self.partition, self.now = settings, partition, now
         self.changes = Changes()
+        self.shares = Shares(self.changes, settings, now)
         self._known = known
 
     def find(self, action_id: str) -> Envelope | None:
@@ -74,6 +76,8 @@ class Batch:
             envelope.cleared_at = self.now
         envelope.reason = reason[:MAX_REASON] or envelope.reason
         envelope.strikes += STRIKES.get(event, 0)
+        if envelope.limits:
+            self.shares.moved(envelope, envelope.limits)
         self.record(envelope, event.value, actor, reason)
         self.count_arrival(envelope)
         if status not in UNSETTLED:  # an unsettled action is about to change again
@@ -81,6 +85,8 @@ class Batch:
 
     def wait(self, envelope: Envelope, what: Wait, duration_ms: int) -> None:
         envelope.waiting_for, envelope.expires_at = what, self.now + duration_ms
+        if envelope.limits:
+            self.shares.waits(envelope.limits, what)
         if what in WITH_PEOPLE:
             envelope.asked_people_at = self.now
             self.record(envelope, f"waiting_for_{what}", GATE, envelope.reason)

@@ -37,6 +37,7 @@ def _blank(envelope: Envelope) -> None:
     envelope.erased, envelope.proposal, envelope.reason = True, "{}", ERASED
     envelope.idempotency_key = envelope.safe_alternative = envelope.result = envelope.inverse = envelope.observed = None
     envelope.labels, envelope.charges, envelope.edits, envelope.trace = {}, (), (), None
+    envelope.limits = None  # the id of a budget would tell whose action it was
     envelope.findings = tuple(dict.fromkeys(replace(finding, path="") for finding in envelope.findings))
     envelope.risk = envelope.risk and replace(envelope.risk, amount=0.0)
     envelope.review = envelope.review and replace(envelope.review, reason="", safe_alternative=None)

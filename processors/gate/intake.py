@@ -132,6 +132,8 @@ def open_revision(
         settings_version=batch.settings.settings_version,
         moved_at=earlier.moved_at if earlier else batch.now,
     )
+    if verdict.ceilings or (earlier and earlier.limits):
+        envelope.limits = batch.shares.revised(earlier.limits if earlier else None, verdict.ceilings)
     if earlier:
         batch.leave_queue(earlier)
         envelope.history, envelope.unlisted_events = earlier.history, earlier.unlisted_events

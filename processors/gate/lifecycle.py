@@ -68,6 +68,7 @@ WAITS: dict[Wait | None, tuple[tuple[type, ...], Wait | Event | None]] = {
     Wait.PREFLIGHT: ((Preflighted,), Wait.HUMAN),
     Wait.REVIEWER: ((Reviewed,), Wait.HUMAN),
     Wait.LIMIT: ((Charged,), Wait.HUMAN),
+    Wait.CEILING: ((Charged,), Event.EXPIRED),
     Wait.HUMAN: ((Vote,), Event.EXPIRED),
     Wait.VETO: ((Vote, Shown), Event.VETO_ELAPSED),
 }

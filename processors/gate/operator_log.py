@@ -4,7 +4,7 @@ from msgspec import Struct, to_builtins
 
 from signoff.processors.gate.batch import Batch
 from signoff.schemas import ids
-from signoff.schemas.control_records import OPERATIONS, POLICY, AnySetting, Halt, Reseal, ReviewerService
+from signoff.schemas.control_records import OPERATIONS, POLICY, AnySetting, Halt, LimitReset, Reseal, ReviewerService
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.proposal import digest_of
 from signoff.schemas.strict_json import canonical
@@ -20,7 +20,7 @@ class Operation(Struct):
 
 def is_operation(key: str, setting: AnySetting) -> bool:
     """Whether it is something that an operator did, and not a note that a process left."""
-    return key == POLICY or isinstance(setting, Halt | Reseal | ReviewerService)
+    return key == POLICY or isinstance(setting, Halt | LimitReset | Reseal | ReviewerService)
 
 
 def on_operation(batch: Batch, operation: Operation) -> None:
@@ -30,7 +30,7 @@ def on_operation(batch: Batch, operation: Operation) -> None:
         return
     details = {name: value for name, value in to_builtins(setting).items() if name not in _NOT_DETAILS}
     type_, reason = _type_of(setting), details.pop("reason", "")
-    team = None
+    team = setting.team if isinstance(setting, LimitReset) else None
     if isinstance(setting, Halt):
         team, details["scope"] = setting.scope.team, {"kind": "all", "name": ""} | details["scope"]
     proposal = canonical({"type": type_, "args": details})
@@ -60,6 +60,8 @@ _NOT_DETAILS = ("type", "version", "at", "by", "text")  # a policy's text stays 
 def _type_of(setting: AnySetting) -> str:
     if isinstance(setting, Halt):
         return "signoff.halt" if setting.active else "signoff.resume"
+    if isinstance(setting, LimitReset):
+        return "signoff.reset_limit"
     if isinstance(setting, ReviewerService):
         return "signoff.restore_reviewer" if setting.in_service else "signoff.suspend_reviewer"
     return f"signoff.{setting.cause}" if isinstance(setting, Reseal) else "signoff.publish_policy"

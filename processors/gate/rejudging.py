@@ -8,6 +8,7 @@ from signoff.processors.gate import stages
 from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, Event
 from signoff.processors.gate.quorum import still_valid
+from signoff.processors.gate.shares import state_of
 from signoff.schemas.envelope import Envelope, Status, Wait
 from signoff.schemas.messages import Execution
 from signoff.schemas.proposal import stored_proposal
@@ -51,6 +52,8 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
     if news := _differences(before, envelope):
         batch.record(envelope, "judged_again", POLICY, f"under policy {envelope.policy_version}: {news}")
         _redirect(batch, before, envelope, with_people, news)
+    if is_new_policy:
+        stages.count_against_new_ceilings(batch, envelope)
 
 
 def on_returned(batch: Batch, envelope: Envelope, returned: Execution) -> None:
@@ -76,6 +79,8 @@ def _tighten(envelope: Envelope, verdict: Verdict, with_people: bool) -> None:
     if verdict.level > envelope.risk_level:
         envelope.risk_level, envelope.reason = verdict.level, verdict.reason[:MAX_REASON]
     envelope.terms = terms
+    if verdict.ceilings or envelope.limits:  # the ceilings in force are the ones that hold, higher or lower
+        state_of(envelope).ceilings = verdict.ceilings
     if with_people or (envelope.risk_level >= Level.L3 and not terms.veto_ms):
         envelope.charges = ()
     else:
@@ -130,12 +135,13 @@ def _differences(before: Envelope, after: Envelope) -> str:
 
 
 def _redirect(batch: Batch, before: Envelope, envelope: Envelope, with_people: bool, news: str) -> None:
-    """Start whatever wait the action now lacks."""
+    """Start whatever wait the action now lacks. One that only ceilings have yet to count is as good as cleared."""
+    waiting_for = None if envelope.limits and envelope.limits.clearing else envelope.waiting_for
     if with_people:
         if envelope.waiting_for is Wait.PREFLIGHT and not stages.has_quorum(envelope):
             stages.insist_on_a_person(envelope, "its editor can no longer approve it alone")
-        is_in_place = envelope.waiting_for is not None or stages.has_quorum(envelope)
-    elif envelope.waiting_for is Wait.PREFLIGHT or (envelope.waiting_for is Wait.LIMIT and envelope.charges):
+        is_in_place = waiting_for is not None or stages.has_quorum(envelope)
+    elif waiting_for in (Wait.PREFLIGHT, Wait.CEILING) or (waiting_for is Wait.LIMIT and envelope.charges):
         is_in_place = True  # the answer moves it on
     else:
         is_in_place = (
@@ -149,5 +155,7 @@ def _redirect(batch: Batch, before: Envelope, envelope: Envelope, with_people: b
         batch.move(envelope, Event.RETURNED, GATE, envelope.reason if envelope.reason != before.reason else news)
     if with_people:
         batch.wait(envelope, Wait.HUMAN, envelope.terms.timeout_ms)
+    elif envelope.waiting_for is Wait.CEILING:
+        state_of(envelope).clearing = None  # the answer moves it on
     else:
         stages.advance(batch, envelope)

@@ -66,6 +66,8 @@ def step(settings: GateSettings, partition: int, known: Lookup, events: Iterable
             intake.on_arrival(batch, event)
         elif isinstance(event, messages.Ping):
             batch.changes.replies.append(Reply(event.request or ""))
+        elif isinstance(event, messages.ReadBudgets):
+            batch.changes.charges.append(event)
         elif isinstance(event, operator_log.Operation):
             operator_log.on_operation(batch, event)
         elif isinstance(event, Unreadable):

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from signoff.processors.findings import KnownDestinations, inspect, inspect_secrets, withheld
 from signoff.processors.policy import checks
-from signoff.processors.policy.charges import Limit
+from signoff.processors.policy.charges import Limit, charges_of
 from signoff.processors.policy.conditions import cause_of
 from signoff.processors.policy.decision import Match, decide
 from signoff.processors.policy.keys import refuse_secret_in
@@ -19,7 +19,7 @@ from signoff.processors.work_limit import Allowance, Exhausted, spend
 from signoff.schemas.policy import Checklist, PolicyFile
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.strict_json import Json
-from signoff.schemas.verdict import Charge, Level, Verdict
+from signoff.schemas.verdict import Level, Verdict
 
 MAX_PLANS = 4096  # agents choose their types freely, so the cache has a bound
 _SMALL = 4096  # bytes of proposal
@@ -98,12 +98,8 @@ class Policy:
         stored, inspection = case.proposal, case.inspection
         matches = plan.matches(case)
         matches += self._built_in(case, plan, matches)
-        charges: list[Charge] = []
-        for limit in plan.limits:
-            if isinstance(charge := limit.charge(case, agent_listed), Charge):
-                charges.append(charge)
-            elif charge:
-                matches.append(charge)
+        charges, ceilings, failures = charges_of(plan.limits, case, agent_listed) if plan.limits else ((), (), ())
+        matches += failures
         level, rules, reason, alternative, terms, errors = decide(tuple(matches), self._timeout_ms)
         if terms.requester != "allowed" and level in (Level.L2, Level.L3) and is_blank(case.field(_REQUESTER)):
             rule = next(m for m in matches if m.id in rules and m.spec and m.spec.requester == terms.requester)
@@ -111,10 +107,12 @@ class Policy:
             level, rules, reason, alternative, terms, errors = decide(tuple(matches), self._timeout_ms)
         if "secret" in inspection.kinds and level is Level.FORBIDDEN:
             stored = inspection.masked()
-        # A limit is a budget for what runs with no person.
-        payable = tuple(charges) if charges and (level < Level.L3 or terms.veto_ms) else ()
-        findings = inspection.findings
-        return Verdict(stored, level, list(rules), reason, alternative, terms, payable, findings, case.risk, errors)
+        # A limit's `max` is a budget for what runs with no person.
+        payable = charges if charges and (level < Level.L3 or terms.veto_ms) else ()
+        findings, risk = inspection.findings, case.risk
+        return Verdict(
+            stored, level, list(rules), reason, alternative, terms, payable, findings, risk, errors, ceilings
+        )
 
     def _built_in(self, case: Case, plan: Plan, matches: list[Match]) -> list[Match]:
         content, kinds = case.proposal.content, case.inspection.kinds

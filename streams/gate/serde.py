@@ -94,8 +94,7 @@ def send_changes(lane: Lane, changes: Changes) -> None:
     for outcome in changes.outcomes:
         output.add(Topic.OUTCOMES, outcome.id.encode(), OUTCOME.encode(outcome, form), outcome.status.encode())
     for request in changes.charges:
-        key = limits.budget_key(request.charge)
-        output.add_json(Topic.CHARGES, key, request, lane.cluster.partition_for(key))
+        limits.send(lane, request)
     for reply in changes.replies:
         output.add_json(Topic.REPLIES, reply.request.encode(), reply)
     for arrival, home in changes.forwards:
