@@ -48,7 +48,7 @@ class Terms(Struct, frozen=True):
 
 
 class Charge(Struct, frozen=True):
-    """What an action would take from a limit's budget if it ran with no person."""
+    """What an action would take from a limit's budget: from its `max` if it ran with no person, or from its ceiling."""
 
     limit: str
     bucket: str
@@ -57,6 +57,44 @@ class Charge(Struct, frozen=True):
     window_ms: int
     level: Level  # where the action goes when the budget is spent
     reason: str
+
+
+class Share(Struct, frozen=True):
+    """What a budget has granted. The budget keeps only sums, so this has all that it takes to give the share back."""
+
+    id: str
+    limit: str
+    budget: str
+    is_ceiling: bool
+    amount: float
+    max: float
+    window_ms: int
+    at: int
+    slice_ended: int
+    resets: int
+
+    @property
+    def counts_until(self) -> int:
+        return self.slice_ended + self.window_ms
+
+
+class Clearing(Struct, frozen=True):
+    """Who has cleared an action, and why. It takes effect once every ceiling has counted the action."""
+
+    event: str
+    actor: str
+    reason: str
+
+
+class LimitState(Struct):
+    """Where an action stands with the limits that it matches."""
+
+    ceilings: tuple[Charge, ...] = ()
+    looked_at: tuple[str, ...] = ()  # the ceilings that were asked for room before anybody judged it
+    question: int = 0  # the number of the last one that it put to a limit, in any revision
+    clearing: Clearing | None = None
+    held: tuple[Share, ...] = ()  # these may still come back
+    kept: tuple[str, ...] = ()  # the ids of those that never will
 
 
 class Verdict(Struct):
@@ -70,3 +108,4 @@ class Verdict(Struct):
     findings: tuple[Finding, ...] = ()
     risk: Risk | None = None
     errors: tuple[str, ...] = ()  # why each rule or limit could not be evaluated; safe to log
+    ceilings: tuple[Charge, ...] = ()  # these count it whoever clears it

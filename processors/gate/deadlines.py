@@ -26,6 +26,8 @@ def on_due(batch: Batch, envelope: Envelope, due: Due) -> None:
         return
     _, what_follows = WAITS[envelope.waiting_for]
     match what_follows:
+        case Event.EXPIRED if envelope.waiting_for is Wait.CEILING:
+            stages.on_silent_ceiling(batch, envelope)
         case Event.EXPIRED:
             stages.expire_if_late(batch, envelope, batch.now)
         case Event.VETO_ELAPSED:

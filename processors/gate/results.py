@@ -16,6 +16,8 @@ def on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> None
         batch.end_undo(envelope, execution.attempt, Event(execution.status), execution.actor, execution.reason)
     elif envelope.status is Status.APPROVED:
         envelope.result, envelope.inverse = execution.result, execution.inverse
+        if envelope.limits and execution.status in (Status.FAILED, Status.STALE) and not execution.is_definite:
+            batch.shares.keep(envelope.limits)
         batch.move(envelope, Event(execution.status), execution.actor, execution.reason)
 
 
@@ -63,6 +65,8 @@ def on_undo_request(batch: Batch, envelope: Envelope, request: UndoRequest) -> N
         raise NotAccepted(Refusal.CONFLICT, f"it cannot be undone: connector {envelope.connector} stored no inverse")
     if request.attempt != (undo.attempt if undo else 0) + 1:
         raise NotAccepted(Refusal.CONFLICT, "another undo was tried meanwhile; read the action again")
+    if closed := batch.settings.teams.why_closed(envelope.team, envelope.connector):
+        raise NotAccepted(Refusal.CONFLICT, f"it cannot be undone: {closed}")
     blind = why_blind(envelope, batch.settings.route_of(envelope.type, envelope.team))
     if blind and not request.force:
         raise NotAccepted(Refusal.CONFLICT, f"{blind}; check the target yourself, and then force the undo")

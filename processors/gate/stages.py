@@ -1,16 +1,19 @@
-"""The way of a pending action to its clearance: preflight, the AI reviewer or people, limits, a veto window."""
+"""The way of a pending action to its clearance: preflight, its judges, limits, a veto window, ceilings."""
 
 from msgspec.structs import replace
 
+from signoff.processors.gate import limits
 from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.classification import route_objection
 from signoff.processors.gate.field_edits import describe_edits
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, REVIEWER, Event, awaits
-from signoff.schemas.envelope import Clearance, Envelope, Phase, Status, Wait, Window
-from signoff.schemas.messages import Cancel, Charged, ChargeRequest, Message, Preflighted, Refusal
-from signoff.schemas.verdict import Level
+from signoff.processors.gate.shares import state_of
+from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait, Window
+from signoff.schemas.messages import Cancel, Charged, Message, Preflighted, Refusal
+from signoff.schemas.verdict import Clearing, Level
 
 OUT_OF_SERVICE = "the AI reviewer is out of service"
+_CLEARING_EVENTS = (Event.APPROVED, Event.VETO_ELAPSED)
 
 
 def begin(batch: Batch, envelope: Envelope) -> None:
@@ -46,11 +49,12 @@ def advance(batch: Batch, envelope: Envelope) -> None:
         batch.wait(envelope, Wait.PREFLIGHT, settings.check_timeout_ms)
     elif envelope.approvals and has_quorum(envelope):  # its editor's approval is enough
         clear(batch, envelope, Event.APPROVED, envelope.approvals[-1].approver, "")
+    elif judged and envelope.limits and (ceiling := limits.unlooked(envelope.limits)):
+        limits.look_at(batch, envelope, ceiling)
     elif judged and terms.veto_ms is None and not reviewer_passed(envelope):
         ask_a_judge(batch, envelope)
     elif envelope.charges:
-        batch.changes.charges.append(ChargeRequest(envelope.id, envelope.digest, envelope.charges[0]))
-        batch.wait(envelope, Wait.LIMIT, settings.check_timeout_ms)
+        limits.ask(batch, envelope, envelope.charges[0], "max")
     elif judged and terms.veto_ms is not None:
         envelope.window = Window(terms.veto_ms, batch.now, batch.now + terms.veto_ms + terms.timeout_ms)
         batch.wait(envelope, Wait.VETO, terms.veto_ms)
@@ -96,11 +100,40 @@ def insist_on_a_person(envelope: Envelope, why: str, level: Level = Level.L3) ->
 
 
 def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: str) -> None:
+    """Whoever or whatever clears an action does so here, so that nothing gets past a ceiling."""
+    if envelope.edits:  # the agent must not take it that its own values ran
+        reason = f"{describe_edits(envelope.edits)}; {reason}".removesuffix("; ")
+    if envelope.limits and envelope.limits.ceilings:
+        if envelope.waiting_for in WITH_PEOPLE and has_quorum(envelope):
+            batch.record(envelope, "quorum_met", actor, reason)  # the vote is on record whatever the ceiling says
+        _clear_under_ceilings(batch, envelope, Clearing(event.value, actor, reason[:MAX_REASON]))
+    else:
+        _approve(batch, envelope, event, actor, reason)
+
+
+def count_against_new_ceilings(batch: Batch, envelope: Envelope) -> None:
+    """For an action that is cleared and has certainly not started, after a change of policy."""
+    if envelope.status is Status.APPROVED and envelope.limits and limits.uncovered(envelope.limits, batch.now):
+        last = next(entry for entry in reversed(envelope.history) if entry.event in _CLEARING_EVENTS)
+        batch.move(envelope, Event.RETURNED, GATE, "a ceiling has yet to count it")
+        _clear_under_ceilings(batch, envelope, Clearing(last.event, last.actor, last.reason))
+
+
+def _clear_under_ceilings(batch: Batch, envelope: Envelope, clearing: Clearing) -> None:
+    state = state_of(envelope)
+    if ceiling := limits.uncovered(state, batch.now):
+        state.clearing = clearing
+        limits.take_from(batch, envelope, ceiling)
+    else:
+        _approve(batch, envelope, Event(clearing.event), clearing.actor, clearing.reason)
+
+
+def _approve(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: str) -> None:
     expires_at = batch.now + batch.settings.start_within_ms
     for approval in envelope.approvals:
         expires_at = min(expires_at, approval.expires_at)
-    if envelope.edits:  # the agent must not take it that its own values ran
-        reason = f"{describe_edits(envelope.edits)}; {reason}".removesuffix("; ")
+    if envelope.limits:
+        expires_at = limits.covered_until(envelope.limits, expires_at)
     batch.move(envelope, event, actor, reason, expires_at)
     if is_permit(batch, envelope):
         batch.announce(envelope)  # the next move is the agent's
@@ -157,17 +190,39 @@ def on_preflighted(batch: Batch, envelope: Envelope, report: Preflighted) -> Non
 
 
 def on_charged(batch: Batch, envelope: Envelope, answer: Charged) -> None:
-    if not awaits(envelope, answer) or answer.limit != envelope.charges[0].limit:
-        return
+    if limits.accept(batch, envelope, answer):
+        (_on_max if envelope.waiting_for is Wait.LIMIT else _on_ceiling)(batch, envelope, answer)
+
+
+def _on_max(batch: Batch, envelope: Envelope, answer: Charged) -> None:
     charge, envelope.charges = envelope.charges[0], envelope.charges[1:]
     envelope.charged += (charge.limit,)
     if not answer.granted:
-        envelope.rules = [*envelope.rules, charge.limit]
+        limits.name_first(envelope, charge)
         insist_on_a_person(envelope, charge.reason, charge.level)
         if envelope.risk_level is Level.L2:
             envelope.review = None  # a pass was given without knowing of the spent limit
     if envelope.risk_level is Level.FORBIDDEN:
         batch.move(envelope, Event.BLOCKED, POLICY, charge.reason)
+    else:
+        advance(batch, envelope)
+
+
+def _on_ceiling(batch: Batch, envelope: Envelope, answer: Charged) -> None:
+    state = state_of(envelope)
+    ceiling = next((each for each in state.ceilings if each.limit == answer.limit), None)  # a new policy may lack it
+    if ceiling and not answer.granted:
+        limits.block(batch, envelope, ceiling, answer.fits_at)
+    elif state.clearing:
+        _clear_under_ceilings(batch, envelope, state.clearing)
+    else:
+        advance(batch, envelope)
+
+
+def on_silent_ceiling(batch: Batch, envelope: Envelope) -> None:
+    """A look can be done without, since the ceiling is asked again before the action is cleared."""
+    if state_of(envelope).clearing:
+        batch.move(envelope, Event.EXPIRED, GATE, "a limit's ceiling did not answer, and nobody can stand in for it")
     else:
         advance(batch, envelope)
 

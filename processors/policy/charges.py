@@ -1,7 +1,8 @@
 """What an action would take from a limit's budget. The counting itself happens on Kafka."""
 
 import hashlib
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from signoff.processors.findings.masking import masked
 from signoff.processors.policy.conditions import Condition, Undecidable
@@ -16,32 +17,61 @@ SHARED_BUCKET = "*"
 _LONGEST_BUCKET = 100
 
 
+class Charges(NamedTuple):
+    unattended: tuple[Charge, ...] = ()
+    ceilings: tuple[Charge, ...] = ()
+    failures: tuple[Match, ...] = ()  # of the limits that could not be evaluated
+
+
 class Limit:
     def __init__(self, spec: LimitSpec, condition: Condition | None) -> None:
         self.spec, self.condition = spec, condition
         self._amount_uses = amount_uses(spec.when)
-        budget = f"{spec.max:.15g} {f'in {spec.sum}' if spec.sum else 'actions'}"
         scope = "in all" if spec.per == ["global"] else f"per {' and '.join(spec.per)}"
-        self._reason = spec.reason or f"Limit {spec.id} is spent: at most {budget} {scope}."
+        unit = f"{f'in {spec.sum}' if spec.sum else 'actions'} {scope}"
+        self._reason = spec.reason or f"Limit {spec.id} is spent: at most {spec.max or 0:.15g} {unit}."
+        self._ceiling_reason = f"Limit {spec.id} has a ceiling of {spec.ceiling or 0:.15g} {unit}, whoever approves."
+        if spec.reason and spec.max is None:
+            self._ceiling_reason += f" {spec.reason}"
 
-    def charge(self, case: Case, agent_listed: bool) -> Charge | Match | None:
-        """What the action takes from a limit. One that cannot be counted goes to a person."""
+    def charges(self, case: Case, agent_listed: bool) -> Charges:
+        """An action that cannot be counted goes to a person. Nobody can stand in for a ceiling, so there it is blocked.
+
+        One whose condition fails to evaluate goes to a person too, and counts against the ceiling.
+        """
         spec = self.spec
+        failures: tuple[Match, ...] = ()
         try:
             if self._amount_uses:
                 require_readable_amounts(self._amount_uses, case)
             if self.condition and not self.condition.holds(case):
-                return None
+                return Charges()
         except Undecidable as error:
-            return failure("Limit", spec.id, spec.level, error)
+            failures = (failure("Limit", spec.id, spec.level, error),)
+            if spec.ceiling is None:
+                return Charges(failures=failures)
         amount = case.field(spec.sum) if spec.sum else 1
         if type(amount) not in (int, float) or amount < 0:
             cause = f"Limit {spec.id} needs {spec.sum} to be a number, zero or more."
-            return Match(spec.id, Level.L3, cause, error=cause)
-        bucket = "/".join(
-            SHARED_BUCKET if path == "agent" and not agent_listed else _bucket(_kept(case, path)) for path in spec.per
-        )
-        return Charge(spec.id, bucket, float(amount), spec.max, spec.window, spec.level, self._reason)
+            level = Level.L3 if spec.ceiling is None else Level.FORBIDDEN
+            return Charges(failures=(Match(spec.id, level, cause, error=cause),))
+        bucket = bucket_of(None if path == "agent" and not agent_listed else _kept(case, path) for path in spec.per)
+
+        def against(most: float | None, level: Level, reason: str) -> tuple[Charge, ...]:
+            return () if most is None else (Charge(spec.id, bucket, float(amount), most, spec.window, level, reason),)
+
+        ceilings = against(spec.ceiling, Level.FORBIDDEN, self._ceiling_reason)
+        return Charges(() if failures else against(spec.max, spec.level, self._reason), ceilings, failures)
+
+
+def charges_of(limits: Iterable[Limit], case: Case, agent_listed: bool) -> Charges:
+    each = (limit.charges(case, agent_listed) for limit in limits)
+    return Charges(*(sum(parts, ()) for parts in zip(*each, strict=True)))
+
+
+def bucket_of(values: Iterable[Any]) -> str:
+    """From one value for each of a limit's `per`."""
+    return "/".join(map(_bucket, values))
 
 
 def _kept(case: Case, path: str) -> Any:

@@ -1,17 +1,19 @@
-"""The lane that counts limits. A budget belongs to its own key, not an action's, so all workers share one count."""
+"""The lane that counts limits. A budget belongs to its own key, not an action's, so all workers share one count.
+
+Gates write requests to `charges`, `processors.budgets` answers them, and an answer commits with what it changed.
+"""
 
 import asyncio
-import hashlib
 from itertools import islice
 
 import msgspec
 
-from signoff.processors import limits
+from signoff.processors.budgets import Budgets
+from signoff.processors.limits import budget_id
 from signoff.schemas import ids
-from signoff.schemas.messages import Charged, ChargeRequest
+from signoff.schemas.messages import Charged, ChargeRequest, LimitRequest, ReadBudgets
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
-from signoff.schemas.verdict import Charge
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.runtime.changelog import Changelog
@@ -20,16 +22,20 @@ from signoff.streams.runtime.mirror import KeyedRecord
 
 _CHARGES_PER_STEP = 2000
 _SWEEP_EVERY_SECONDS = 10  # for budgets in which nothing counts any more
-_SPENT = msgspec.json.Decoder(limits.Spent)
-_REQUEST = msgspec.json.Decoder(ChargeRequest)
+_REQUEST: msgspec.json.Decoder[LimitRequest] = msgspec.json.Decoder(LimitRequest)
+_CHARGE = msgspec.json.Decoder(ChargeRequest)
 
 
-def budget_key(charge: Charge) -> bytes:
-    """The budget's record key. It is hashed, because a bucket may be a customer's name or address."""
-    return (
-        b"limit_"
-        + hashlib.blake2b(msgspec.json.encode([charge.limit, charge.bucket]), digest_size=16).hexdigest().encode()
-    )
+def send(lane: Lane, request: LimitRequest) -> None:
+    """From a gate's lane, to the lane that owns the budget."""
+    if isinstance(request, ReadBudgets):  # the console chose the partition
+        lane.output.add_json(Topic.CHARGES, request.id.encode(), request)
+        return
+    if isinstance(request, ChargeRequest):
+        key = budget_id(request.charge.limit, request.charge.bucket).encode()
+    else:
+        key = request.share.budget.encode()
+    lane.output.add_json(Topic.CHARGES, key, request, lane.cluster.partition_for(key))
 
 
 async def serve(lane: Lane, control: Control) -> None:
@@ -51,20 +57,22 @@ async def serve(lane: Lane, control: Control) -> None:
                 lane.wake()
             else:
                 must_sweep.clear()
+        budgets = Budgets(lambda key: mirror.value(key.encode()), control.snapshot, lane.partition, now)
         for record in charges.take(_CHARGES_PER_STEP):
             try:
                 lane.cluster.verify(Topic.CHARGES, record)
             except BadSignature as error:
                 lane.output.refuse(record, error)
                 continue
-            request, key = _REQUEST.decode(record.value), record.key
-            stored = entries[key].value if key in entries else mirror.value(key)
-            spent = _spend(_SPENT.decode(stored) if stored else [], request.charge, now, mirror.damaged_at)
-            if spent is not None:
-                state = b"0 %d" % limits.forgotten_at(spent, request.charge.window_ms)
-                entries[key] = KeyedRecord(key, msgspec.json.encode(spent), state)
-            answer = Charged(request.digest, request.charge.limit, granted=spent is not None, id=request.id)
-            lane.output.add_json(Topic.DECISIONS, request.id.encode(), answer, ids.partition_of(request.id))
+            answer = budgets.handle(_decode(record.value))
+            if isinstance(answer, Charged):
+                lane.output.add_json(Topic.DECISIONS, answer.id.encode(), answer, ids.partition_of(answer.id))
+            elif answer:
+                lane.output.add_json(Topic.REPLIES, answer.request.encode(), answer)
+        for name, (value, forgotten_at) in budgets.changed.items():
+            key = name.encode()
+            at_least = mirror.store.deadlines.get(key, 0)  # a share may be of an earlier policy, with a shorter window
+            entries[key] = KeyedRecord(key, value, b"0 %d" % max(at_least, forgotten_at))
         changelog.write(entries.values())
         lane.output.offsets = {charges.tp: charges.offset}
 
@@ -72,5 +80,8 @@ async def serve(lane: Lane, control: Control) -> None:
     await lane.serve(take_a_step)
 
 
-def _spend(spent: limits.Spent, charge: Charge, now: int, damaged_at: int) -> limits.Spent | None:
-    return limits.spend([*limits.all_spent(damaged_at), *spent] if damaged_at else spent, charge, now)
+def _decode(value: bytes) -> LimitRequest:
+    try:
+        return _REQUEST.decode(value)
+    except msgspec.ValidationError:  # release 0.1.0 wrote only charges, with no tag
+        return _CHARGE.decode(value)

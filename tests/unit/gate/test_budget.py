@@ -26,7 +26,7 @@ def test_no_window_holds_more_than_the_budget_and_little_is_wasted(requests):
         assert len(spent) <= SLICES + 2
 
 
-def test_cents_add_up_and_nothing_is_given_back():
+def test_cents_add_up_and_a_negative_charge_is_refused():
     assert spend(spend([], charge(0.1, 0.3), 0), charge(0.2, 0.3), 0) is not None
     assert spend([], charge(-1), 0) is None
 
