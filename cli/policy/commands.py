@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from signoff.cli.files import read_proposals, read_text
-from signoff.cli.options import FILE_OR_STDIN, config_option, json_option
+from signoff.cli.options import FILE, FILE_OR_STDIN, config_option, json_option
 from signoff.cli.output import say, say_json, say_refused
 from signoff.schemas.errors import InvalidProposal, UserError
 
@@ -23,6 +23,12 @@ policy_option = click.option(
     type=FILE_OR_STDIN,
     help="The policy file.  [default: the configuration's, or policy.yaml]",
 )
+team_option = click.option(
+    "--team", metavar="TEAM", help="The policy is this team's, which applies under the company's."
+)
+company_option = click.option(
+    "--company", type=FILE, help="With --team: the company's policy file.  [default: the configuration's]"
+)
 
 
 @click.group()
@@ -33,14 +39,24 @@ def policy() -> None:
 @policy.command()
 @click.argument("proposals", type=FILE_OR_STDIN)
 @policy_option
+@team_option
+@company_option
 @click.option("--undoable", is_flag=True, help="Suppose that the connector can undo these actions.")
 @config_option
 @json_option
-def explain(proposals: Path, policy_path: Path | None, undoable: bool, config_path: Path, as_json: bool) -> None:
+def explain(
+    proposals: Path,
+    policy_path: Path | None,
+    team: str | None,
+    company: Path | None,
+    undoable: bool,
+    config_path: Path,
+    as_json: bool,
+) -> None:
     """Say what the policy would do with each of PROPOSALS, and why. Needs no Kafka."""
     from signoff.schemas.proposal import parse_proposal
 
-    loaded = open_policy(policy_path, config_path)
+    loaded = open_policy(policy_path, config_path, team, company)
     refused = False
     for line, data in read_proposals(proposals):
         try:
@@ -57,15 +73,24 @@ def explain(proposals: Path, policy_path: Path | None, undoable: bool, config_pa
 @policy.command()
 @click.argument("file", type=FILE_OR_STDIN, required=False)
 @policy_option
+@team_option
+@company_option
 @config_option
 @json_option
-def test(file: Path | None, policy_path: Path | None, config_path: Path, as_json: bool) -> None:
+def test(
+    file: Path | None,
+    policy_path: Path | None,
+    team: str | None,
+    company: Path | None,
+    config_path: Path,
+    as_json: bool,
+) -> None:
     """Check the policy, warn of likely mistakes, and run its `tests`."""
     from signoff.processors.policy.examples import run_tests
 
-    path = file or policy_path or configured_policy(config_path)
-    loaded = load_and_warn(read_text(path), path)
-    results = list(run_tests(loaded, loaded.file.tests))
+    path = policy_file(file or policy_path, team, config_path)
+    loaded = load_and_warn(read_text(path), path, team, open_policy(company, config_path) if team else None)
+    results = list(run_tests(loaded))
     for name, verdict, failure in results:
         if as_json:
             say_json({"name": name, "passed": not failure, "failure": failure} | _as_json(verdict))
@@ -81,17 +106,27 @@ def test(file: Path | None, policy_path: Path | None, config_path: Path, as_json
 @policy.command()
 @click.argument("file", type=FILE_OR_STDIN, required=False)
 @policy_option
+@team_option
+@company_option
 @click.option("--baseline", type=FILE_OR_STDIN, help="A policy to compare with, in place of the recorded levels.")
 @config_option
 @json_option
 def backtest(
-    file: Path | None, policy_path: Path | None, baseline: Path | None, config_path: Path, as_json: bool
+    file: Path | None,
+    policy_path: Path | None,
+    team: str | None,
+    company: Path | None,
+    baseline: Path | None,
+    config_path: Path,
+    as_json: bool,
 ) -> None:
     """Replay the audit topic, or a FILE of envelopes or proposals, through a candidate policy."""
     from signoff.processors.policy.backtest import Backtest
 
-    run = Backtest(open_policy(policy_path, config_path), open_policy(baseline, config_path) if baseline else None)
-    for change in run.replay(_past_actions(file, config_path)):
+    candidate = open_policy(policy_path, config_path, team, company)
+    run = Backtest(candidate, open_policy(baseline, config_path, team, company) if baseline else None)
+    actions = _past_actions(file, config_path)
+    for change in run.replay(each for each in actions if not team or each.team == team or each.id is None):
         if as_json:
             say_json(change._asdict())
         else:
@@ -122,21 +157,33 @@ def suggest(file: Path | None, policy_path: Path | None, at_least: int, config_p
     say("Nothing was changed. Add the rules that you want under `rules`." if found else nothing, err=True)
 
 
-def open_policy(path: Path | None, config_path: Path) -> "Policy":
-    from signoff.processors.policy import load_policy
-
-    path = path or configured_policy(config_path)
-    return load_policy(read_text(path), str(path))
+def open_policy(path: Path | None, config_path: Path, team: str | None = None, company: Path | None = None) -> "Policy":
+    path = policy_file(path, team, config_path)
+    return _load(read_text(path), path, team, open_policy(company, config_path) if team else None)
 
 
-def load_and_warn(text: str, path: Path) -> "Policy":
-    from signoff.processors.policy import load_policy
+def load_and_warn(text: str, path: Path, team: str | None = None, company: "Policy | None" = None) -> "Policy":
     from signoff.processors.policy.lint import likely_mistakes
 
-    loaded = load_policy(text, str(path))
-    for warning in likely_mistakes(loaded, text, str(path)):
+    loaded = _load(text, path, team, company)
+    own = _load(text, path, None, None) if team else loaded  # with its ids as they are written
+    for warning in likely_mistakes(own, text, str(path)) if own.rules or not team else ():
         say(*f"Warning: {warning}".split("\n"), err=True)
     return loaded
+
+
+def _load(text: str, path: Path, team: str | None, company: "Policy | None") -> "Policy":
+    from signoff.processors.policy import load_policy
+    from signoff.processors.policy.teams import TeamPolicy
+
+    loaded = load_policy(text, str(path), team=team, company=company)
+    return TeamPolicy(company, loaded) if company else loaded
+
+
+def policy_file(path: Path | None, team: str | None, config_path: Path) -> Path:
+    if team and not path:
+        raise UserError(f"name the file with team {team}'s policy; the configuration's is the company's")
+    return path or configured_policy(config_path)
 
 
 def configured_policy(config_path: Path) -> Path:

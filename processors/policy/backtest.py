@@ -10,6 +10,7 @@ from signoff.processors.findings import MASK
 from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.replay import Judged, Replay
+from signoff.processors.policy.teams import TeamPolicies
 from signoff.schemas.verdict import Level
 
 
@@ -24,11 +25,13 @@ class Change(NamedTuple):
 
 
 class Backtest:
-    """`baseline` gives the levels to compare with; without one, they are those that the gate recorded."""
+    """`baseline` gives the levels to compare with; without one, they are those that the gate recorded.
 
-    def __init__(self, candidate: Policy, baseline: Policy | None = None) -> None:
-        self._replays = [Replay(policy) for policy in (candidate, baseline) if policy]
-        self._versions = [policy.version for policy in (candidate, baseline) if policy]
+    With `teams`, both are the company's, and each action is judged under its team's policy too.
+    """
+
+    def __init__(self, candidate: Policy, baseline: Policy | None = None, teams: TeamPolicies | None = None) -> None:
+        self._replays = [Replay(policy, teams) for policy in (candidate, baseline) if policy]
         self._before: Counter[Level] = Counter()
         self._after: Counter[Level] = Counter()
         self._changed = self._released_rejections = 0
@@ -38,7 +41,7 @@ class Backtest:
         """Actions that a limit counts come last, in the order in which they reached it."""
         counted = []
         for action in actions:
-            judged = [_judged(action, *each) for each in zip(self._replays, self._versions, strict=True)]
+            judged = [_judged(action, replay) for replay in self._replays]
             if any(each.charges for each in judged):  # these are all held at once, so their content is dropped
                 light = replace(action.proposal, content={}, canonical=b"", labels={})
                 counted.append((replace(action, proposal=light), judged))
@@ -78,10 +81,10 @@ class Backtest:
         }
 
 
-def _judged(action: PastAction, replay: Replay, version: str) -> Judged:
+def _judged(action: PastAction, replay: Replay) -> Judged:
     """Judge a past action. If this policy judged it before its secrets were masked, that verdict is reused."""
     judged = replay.judge(action)
-    if action.level and action.policy_version == version and MASK.encode() in action.proposal.canonical:
+    if action.level and replay.is_on_record(action) and MASK.encode() in action.proposal.canonical:
         return judged._replace(level=action.level)
     return judged
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from signoff.processors.policy.keys import refuse_secret_in
 from signoff.processors.policy.policy import Policy
-from signoff.schemas.control_records import OPERATIONS
+from signoff.schemas.control_records import OPERATIONS, PUBLICATIONS
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.proposal import Proposal, proposal_from
 from signoff.schemas.strict_json import Json
@@ -25,6 +25,7 @@ _NOT_STORED_WHOLE = frozenset({"builtin.secret", "builtin.too-complex", "builtin
 class PastAction:
     proposal: Proposal
     id: str | None = None
+    team: str | None = None
     level: Level | None = None
     policy_version: str | None = None
     rules: tuple[str, ...] = ()  # with the limit that turned it away, if one did
@@ -46,7 +47,7 @@ def past_action(record: Any) -> PastAction | None:
     if not isinstance(record, dict) or "digest" not in record or "proposal" not in record:
         refuse_secret_in((proposal := proposal_from(record)).idempotency_key)
         return PastAction(proposal)
-    if not record["proposal"] or record.get("agent") == OPERATIONS:
+    if not record["proposal"] or record.get("agent") in (OPERATIONS, PUBLICATIONS):
         return None
     try:
         return _from_envelope(record)
@@ -69,6 +70,7 @@ def _from_envelope(envelope: Json) -> PastAction:
     return PastAction(
         proposal=proposal,
         id=envelope.get("id"),
+        team=envelope.get("team"),
         level=level,
         policy_version=envelope.get("policy_version"),
         rules=rules,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from difflib import get_close_matches
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
@@ -54,12 +54,24 @@ def pack_text(name: str) -> str:
     return (_PACKS / f"{name}.yaml").read_text(encoding="utf-8")
 
 
-def load_policy(text: str, name: str, *, published: bool = False) -> Policy:
-    """`published`: the text is already in force, so it must load even if an earlier version checked it less."""
+def load_policy(
+    text: str,
+    name: str,
+    *,
+    published: bool = False,
+    team: str | None = None,
+    company: Policy | None = None,
+    teams: Container[str] = (),
+) -> Policy:
+    """`published`: the text is already in force, so it must load even if an earlier version checked it less.
+
+    The ids in a `team`'s policy become `TEAM/ID`, and it may not override the `company`'s rules. The ids in the
+    company's may not start with the name of one of its `teams`.
+    """
     own = _read(text, name)
     if not own.file.model_fields_set and not published:
         advice = "Start with `packs: [general]`, or with `rules: []` to ask a person about everything."
-        raise own.document.error((), "the policy is empty", advice)
+        raise own.document.error((), "the policy is empty", "Write `rules: []` to add nothing." if team else advice)
     for index, pack in enumerate(own.file.packs):
         if pack not in pack_names():
             raise own.document.error(("packs", index), f"there is no pack `{pack}`", did_you_mean(pack, pack_names()))
@@ -69,9 +81,15 @@ def load_policy(text: str, name: str, *, published: bool = False) -> Policy:
     sources = [own, *sorted(packs, key=lambda pack: pack is _pack("general"))]
     entries = _with_parts([entry for source in sources for entry in _entries(source)], own.document)
     _check_ids(entries)
+    if team is None:
+        _check_no_team_prefix(entries, teams)
+    else:
+        _check_under_company(own, entries, team, company)
     _check_overrides(entries, own.document)
     _check_kinds(entries)
     _check_tests(own)
+    if team is not None:
+        entries = [_in_team(entry, team) for entry in entries]
     rules = [_rule(e, e.spec, _condition(e, variables), published) for e in entries if isinstance(e.spec, RuleSpec)]
     limits = [Limit(e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, LimitSpec)]
     conditions = [rule.condition for rule in rules] + [limit.condition for limit in limits]
@@ -80,7 +98,8 @@ def load_policy(text: str, name: str, *, published: bool = False) -> Policy:
             cause, advice = f"nothing reads vars.{misspelt}", f"Did you mean `{meant}`?"
             raise own.document.error(("vars", misspelt), cause, advice, at_key=True)
         rules += [_in_doubt(rule, misspelt) for rule in rules if rule.condition and meant in rule.condition.vars]
-    version = hashlib.sha256("\0".join(source.document.text for source in sources).encode()).hexdigest()[:12]
+    texts = [source.document.text for source in sources] + ([] if team is None else [f"team {team}"])
+    version = hashlib.sha256("\0".join(texts).encode()).hexdigest()[:12]
     checklists = [checklist for source in sources for checklist in source.file.checklists]
     return Policy(version, own.file, rules, limits, variables, _known(own, variables), checklists)
 
@@ -179,6 +198,37 @@ def _check_ids(entries: list[_Entry]) -> None:
             raise first.error("id", "a pack has a rule with this id", "Choose another; `overrides` relaxes that rule.")
         if first is not entry:
             raise entry.error("id", "this id is used twice", "Give each rule and limit its own.")
+
+
+def _check_no_team_prefix(entries: list[_Entry], teams: Container[str]) -> None:
+    for entry in entries:
+        if "/" in entry.id and (team := entry.id.partition("/")[0]) in teams:
+            raise entry.error("id", f"ids that start with `{team}/` are for that team's policy", "Choose another.")
+
+
+def _check_under_company(own: _Source, entries: list[_Entry], team: str, company: Policy | None) -> None:
+    if "delegate" in own.file.model_fields_set:
+        cause = "only the company's policy can delegate"
+        raise own.document.error(("delegate",), cause, "Remove it, and ask the company to add it.", at_key=True)
+    rules = {rule.id for rule in company.rules} if company else set()
+    taken = rules | {limit.spec.id for limit in company.limits} if company else set()
+    written = {entry.id for entry in entries if entry.document is own.document}
+    for entry in entries:
+        if f"{team}/{entry.id}" in taken:
+            raise entry.error("id", f"the company's policy has the id `{team}/{entry.id}`", "Choose another.")
+        for other in entry.spec.overrides if entry.id in written and isinstance(entry.spec, RuleSpec) else ():
+            if other.startswith("builtin.") or (other in rules and other not in written):
+                advice = "Remove it from `overrides`. To relax that rule, the company must change its own policy."
+                raise entry.error("overrides", f"a team cannot override the company's rule `{other}`", advice, other)
+
+
+def _in_team(entry: _Entry, team: str) -> _Entry:
+    changes: Json = {"id": f"{team}/{entry.id}"}
+    if isinstance(spec := entry.spec, RuleSpec):
+        changes["overrides"] = [
+            other if other.startswith("builtin.") else f"{team}/{other}" for other in spec.overrides
+        ]
+    return entry._replace(id=changes["id"], spec=spec.model_copy(update=changes))
 
 
 def _check_overrides(entries: list[_Entry], own: Document) -> None:

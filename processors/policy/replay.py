@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from signoff.processors.limits import Spent, spend
 from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.policy import Policy
+from signoff.processors.policy.teams import TeamPolicies
 from signoff.schemas.verdict import Charge, Level
 
 
@@ -24,18 +25,18 @@ class Replay:
     The count can differ from that: erased actions, earlier revisions and those before an export are not in it.
     """
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, policy: Policy, teams: TeamPolicies | None = None) -> None:
+        self._policy, self._teams = policy, teams or TeamPolicies()
         self._spent: dict[tuple[str, str], Spent] = {}
 
     def judge(self, action: PastAction) -> Judged:
         if action.is_masked:
             return Judged(Level.FORBIDDEN, list(action.rules), "It was blocked, and not stored whole.")
-        verdict = action.judged_by(self._policy)
+        verdict = action.judged_by(self._policy_for(action))
         level, reason = verdict.level, verdict.reason
         if action.gate_insisted and level < Level.L3:
             level, reason = Level.L3, "The gate asked a person, whatever the policy said."
-        if action.level and action.level > level and self._is_on_record(action):
+        if action.level and action.level > level and self.is_on_record(action):
             level, reason = action.level, "A limit or the gate raised it under this policy."
         is_counted = action.charged_at and not (verdict.level is Level.L2 and action.failed_review)
         charges = sorted(verdict.charges, key=lambda charge: charge.level, reverse=True) if is_counted else ()
@@ -45,14 +46,17 @@ class Replay:
         """Call this in the order of `charged_at`. The first limit that is spent ends the counting."""
         now = round(action.charged_at.timestamp() * 1000) if action.charged_at else 0
         for charge in judged.charges:
-            if self._is_on_record(action):
+            if self.is_on_record(action):
                 charge = replace(charge, max=-math.inf if charge.limit in action.rules else math.inf)
             key = charge.limit, charge.bucket
             spent = spend(self._spent.get(key, []), charge, now)
             if spent is None:
-                return Judged(max(judged.level, charge.level), [*judged.rules, charge.limit], charge.reason)
+                return Judged(max(judged.level, charge.level), [charge.limit, *judged.rules], charge.reason)
             self._spent[key] = spent
         return judged
 
-    def _is_on_record(self, action: PastAction) -> bool:
-        return action.policy_version == self._policy.version
+    def is_on_record(self, action: PastAction) -> bool:
+        return action.policy_version == self._policy_for(action).version
+
+    def _policy_for(self, action: PastAction) -> Policy:
+        return self._teams.under(self._policy, action.team)
