@@ -138,7 +138,7 @@ async def _keep_control(control: Control, roles: Collection[str], stack: AsyncEx
 
 async def _declare_policy_and_agents(control: Control, policy: Policy, text: str, config: Config) -> None:
     await control.publish_policy(text, config.policy.name, by=None)
-    names, teams = sorted(config.agents), config.all_teams.by_name
+    names, teams = frozenset(config.agents), config.all_teams.by_name
     await control.declare(AGENTS, Agents, names=names, accept_unsigned=config.kafka.accept_unsigned, teams=teams)
     if (in_force := control.snapshot.policy) and in_force.version != policy.version:
         message = "published policy %s is in force, not %s; `signoff policy publish` replaces it"

@@ -58,6 +58,7 @@ async def open_console(config: Config, cluster: Cluster, control: Control) -> As
             keep_running("the queue", queue.follow),
             keep_running("the reader of outcomes", console.outcomes.follow),
             keep_running("the reader of reviews", console.samples.follow),
+            keep_running("the check of open calls", sessions.open_calls.keep_checking),
             keep_running("the gauges", partial(keep_gauges, console)),
             keep_running("the keeper of samples", partial(drop_old_and_erased_samples, console)),
         ):

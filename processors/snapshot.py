@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
+from signoff.processors.directory import NO_ACCOUNTS, Directory
 from signoff.processors.policy import Policy, load_policy
+from signoff.schemas.accounts import is_account_key
 from signoff.schemas.control_records import (
     AGENTS,
     LAYOUT,
@@ -41,7 +43,11 @@ RECOVER = "`signoff audit recover` goes on"
 
 def is_guarded(key: str) -> bool:
     """Whether losing this setting could let through what it should stop."""
-    return key in (LAYOUT, TOPIC_IDS, RESEAL, REVIEWER, *_JUDGED_BY) or bool(_GUARDED.fullmatch(key))
+    return (
+        key in (LAYOUT, TOPIC_IDS, RESEAL, REVIEWER, *_JUDGED_BY)
+        or is_account_key(key)
+        or bool(_GUARDED.fullmatch(key))
+    )
 
 
 @lru_cache(maxsize=8)
@@ -54,6 +60,7 @@ class Snapshot:
     settings: Mapping[str, AnySetting] = field(default_factory=dict)
     missing: Mapping[str, int] = field(default_factory=dict)  # keys whose latest version is gone, and that version
     lost_topics: tuple[str, ...] = ()  # deleted, or made again
+    directory: Directory = NO_ACCOUNTS  # accounts are too many to be among `settings`
 
     def get(self, key: str, kind: type[S]) -> S | None:
         return setting if isinstance(setting := self.settings.get(key), kind) else None
@@ -71,6 +78,11 @@ class Snapshot:
     def policy(self) -> Policy | None:
         """The published one, or else the file of the gate that started last."""
         return self._policy_or_problem[0]
+
+    @cached_property
+    def roles_named(self) -> frozenset[str]:
+        """By the policies in force."""
+        return self.policy.roles if self.policy else frozenset()
 
     @cached_property
     def policy_problem(self) -> str | None:
@@ -91,7 +103,8 @@ class Snapshot:
     @cached_property
     def settings_version(self) -> int:
         """Rises with each change of what an action is judged by."""
-        return self.vetoes_lost_at + sum(self.settings[key].version for key in _JUDGED_BY if key in self.settings)
+        versions = sum(self.settings[key].version for key in _JUDGED_BY if key in self.settings)
+        return self.vetoes_lost_at + self.directory.version + versions
 
     @cached_property
     def vetoes_lost_at(self) -> int:
@@ -110,6 +123,9 @@ class Snapshot:
                 doubts.append((halted_scope(key), why))
             elif key in (AGENTS, PEOPLE):
                 doubts.append((Scope(), f"the list of {key} was lost or overwritten; a gate and a console restore it"))
+        if lost := self.directory.lost:
+            why = f"the account of {min(lost)[:80]} was lost or overwritten, and may have been revoked; {RECOVER}"
+            doubts.append((Scope(), why))
         return (
             *(setting for setting in self.settings.values() if isinstance(setting, Halt)),
             *(Halt(scope, True, why, version=0, at=0, by="signoff") for scope, why in doubts),

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct
 
+from signoff.schemas.accounts import Change, Kind, Secret, account_key
 from signoff.schemas.teams import Team
 
 OPERATIONS = "signoff operations"  # the agent of their envelopes; no real agent's name has a space
@@ -83,7 +84,7 @@ class ReviewerService(Setting, frozen=True):
 class Agents(Setting, frozen=True):
     """Who may propose, by the configuration of the gate that started last."""
 
-    names: list[str]
+    names: frozenset[str]
     accept_unsigned: bool
     teams: dict[str, Team] = {}
 
@@ -104,6 +105,36 @@ class People(Setting, frozen=True):
         """The roles that still back a vote. Roles from OIDC groups are trusted, since we cannot check them."""
         is_believed = voted_at > self.demoted_at.get(person, 0)
         return {*self.roles.get(person, ()), *(self.provider_roles if is_believed else ())}
+
+
+class Account(Setting, frozen=True):
+    """What admins have set for one agent or person. It overrides what signoff.yaml says of that name."""
+
+    kind: Kind
+    name: str
+    change: Change  # the one that made this version
+    team: str | None = None  # who may read of that change; None is only the company
+    added: bool = False  # by an admin; otherwise the name counts only while the file or the provider has it
+    revoked: bool = False
+    expires_at: int | None = None
+    roles: tuple[str, ...] | None = None  # None leaves them to the file
+    secrets: tuple[Secret, ...] = ()
+    listed_until: int | None = None  # when its secrets in the file stop working
+    makers: tuple[str, ...] = ()  # who may know its token
+    demoted_at: int = 0  # votes and sessions up to then are void
+    tightenings: int = 0  # how many of its changes took something away
+    created_by: str | None = None
+    created_at: int | None = None
+
+    @property
+    def key(self) -> str:
+        return account_key(self.kind, self.name)
+
+
+class Leaving(Setting, frozen=True):
+    """Admins who are being removed. A console names them here first, so that two cannot remove the last two."""
+
+    until: dict[str, int]  # by `NAME VERSION` of the account, when the attempt has certainly ended
 
 
 class SignedOut(Setting, frozen=True):
@@ -148,6 +179,8 @@ AnySetting = (
     | ReviewerService
     | Agents
     | People
+    | Account
+    | Leaving
     | SignedOut
     | Registered
     | Verification
@@ -158,6 +191,7 @@ _KINDS = {kind.__name__: kind for kind in get_args(AnySetting)}
 LAYOUT, TOPIC_IDS, RESEAL, REVIEWER, REGISTERED = "layout", "topics", "reseal", "reviewer", "registered"
 VERIFICATION = "verification"
 POLICY, POLICY_FILE, AGENTS, PEOPLE = "policy", "policy-file", "agents", "people"
+LEAVING = "leaving"
 
 
 def halt_key(scope: Scope) -> str:

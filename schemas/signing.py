@@ -40,7 +40,7 @@ def mac_of(keyed: HMAC, data: bytes) -> bytes:
     return hexlify(mac.finalize())
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def _agents_mac(key: str) -> HMAC:
     return keyed_mac(key.encode())
 

@@ -14,7 +14,7 @@ from signoff.schemas.topics import Topic
 from signoff.streams.clock import wait_at_most
 from signoff.streams.kafka.cluster import Cluster, Record, deadline
 
-SEAL, CONTROL, REVIEWS = "seal ", "control ", "reviews "  # each key starts with one of these
+SEAL, CONTROL, REVIEWS, USED = "seal ", "control ", "reviews ", "used "  # each key starts with one of these
 OWNER = b"owner "
 WRITE_EVERY_SECONDS = 0.25
 _ANSWER_WITHIN_SECONDS = 10
@@ -49,7 +49,7 @@ class Checkpoints:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._held: dict[str, dict[str, Checkpoint]] = {kind: {} for kind in (SEAL, CONTROL, REVIEWS)}
+        self._held: dict[str, dict[str, Checkpoint]] = {kind: {} for kind in (SEAL, CONTROL, REVIEWS, USED)}
         self.owners: dict[bytes, Owner] = {}  # in the order in which they were written
         self._overwritten_owners: set[bytes] = set()
         self._unwritten: set[tuple[str, str]] = set()
@@ -68,8 +68,12 @@ class Checkpoints:
             for name in held:
                 self._owe(kind, name)
 
-    def read(self, records: Iterable[Record]) -> None:
-        """Compaction keeps a key's last record, so a checkpoint that a lower one follows is written again."""
+    def read(self, records: Iterable[Record]) -> set[str]:
+        """Returns the keys of `control` that were witnessed.
+
+        Compaction keeps a key's last record, so a checkpoint that a lower one follows is written again.
+        """
+        witnessed = set()
         for record in records:
             if (record.key or b"").startswith(OWNER):
                 self._read_owner(record)
@@ -84,8 +88,11 @@ class Checkpoints:
             if found and (name not in held or found >= held[name]):
                 held[name] = found
                 self._unwritten.discard((kind, name))
+                if kind == CONTROL:
+                    witnessed.add(name)
             elif name in held:
                 self._owe(kind, name)
+        return witnessed
 
     async def write(self) -> None:
         """Write the checkpoints that are not stored yet. Raises KafkaError."""

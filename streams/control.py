@@ -6,21 +6,27 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError, UnknownTopicOrPartitionError
 
+from signoff.processors.directory import Accounts, Directory
 from signoff.processors.gate.operator_log import Operation, is_operation
 from signoff.processors.policy import Policy, load_policy
 from signoff.processors.snapshot import Snapshot, is_guarded
+from signoff.schemas.accounts import is_account_key
 from signoff.schemas.control_records import (
     LAYOUT,
+    LEAVING,
     POLICY,
     POLICY_FILE,
     TOPIC_IDS,
+    Account,
     AnySetting,
     Layout,
+    Leaving,
     NewerSetting,
     PolicyText,
     archive_key,
@@ -52,9 +58,15 @@ class Control:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster, self.checkpoints, self.snapshot = cluster, Checkpoints(cluster), Snapshot()
         self.operations: list[Operation] = []  # every one that was seen, for the audit log
+        self._operated: set[tuple[str, int]] = set()
         self.listeners: set[Callable[[], None]] = set()
         self.unknown_key: UnknownKey | None = None  # set if the layout is signed with a key that we lack
         self._settings: dict[str, AnySetting] = {}
+        self._accounts: dict[str, Account] = {}  # apart, so that a snapshot need not copy or compare them
+        self._indexed, self._unindexed = Accounts(), list[Account]()
+        self._doubted: set[str] = set()  # keys whose witness may be newer than their setting
+        self._swapping: dict[bytes, bool] = {}  # for each value that `swap` has sent, whether it was accepted
+        self._now = 0  # never goes back, so that nothing that has expired returns
         self._values: dict[str, bytes] = {}  # as they were written, with whatever optional parts we skipped
         self._overwritten: set[str] = set()  # keys whose last record is not their latest setting
         self._declared: dict[str, tuple[type[AnySetting], dict[str, Any]]] = {}
@@ -91,6 +103,23 @@ class Control:
             await self.checkpoints.write()
         return setting  # type: ignore[no-any-return]
 
+    async def swap(self, *settings: Account | Leaving) -> bool:
+        """Compare and set: of two records with one key and version, the first on the topic counts.
+
+        So give each the version after the one that it replaces. False if another writer came first with any of them.
+        """
+        values = {each.key if isinstance(each, Account) else LEAVING: msgspec.json.encode(each) for each in settings}
+        if not self._swapping.keys().isdisjoint(values.values()):  # the same change, in the same millisecond
+            return False
+        self._swapping |= dict.fromkeys(values.values(), False)
+        try:
+            await self._send(values)
+            await self.refresh()
+            return all(self._swapping[value] for value in values.values())
+        finally:
+            for value in values.values():
+                del self._swapping[value]
+
     async def declare(self, key: str, kind: type[AnySetting], **fields: Any) -> None:
         """Publish a part of this process's configuration, unless it is in force, and again if it is ever lost."""
         self._declared[key], current = (kind, fields), self._settings.get(key)
@@ -122,7 +151,7 @@ class Control:
             if self.is_fresh and not self.snapshot.loss:
                 for key in self._declared.keys() & self.snapshot.missing.keys():
                     await self.declare(key, self._declared[key][0], **self._declared[key][1])
-                if keys := self._overwritten & (self._values.keys() - self.snapshot.missing.keys()):
+                if keys := (self._values.keys() & self._overwritten) - self.snapshot.missing.keys():
                     await self._send({key: self._values[key] for key in keys})
 
     async def follow(self) -> None:
@@ -172,11 +201,13 @@ class Control:
             if is_first:
                 stored = [record async for records in read_up_to(settings.consumer, ends) for record in records]
                 self._settings, self._values, self._overwritten = {}, {}, set()
+                self._accounts, self._indexed, self._unindexed = {}, Accounts(), []
+                self._doubted = set(self.checkpoints.of(CONTROL))
                 self._read(stored)
             await settings.wait_for(ends, poll_seconds=0.002)
         if is_first:
             self.checkpoints.owners.clear()
-        self.checkpoints.read(witnessed)
+        self._doubted |= self.checkpoints.read(witnessed)
         self._take_snapshot()
         self._read_at, was_read, self._was_read = asked_at, self._was_read, asyncio.Event()
         was_read.set()
@@ -190,8 +221,8 @@ class Control:
 
     async def _send(self, values: dict[str, bytes]) -> None:
         async with _in_time(), self.cluster.sending() as producer:
-            for key, value in list(values.items()):
-                await self.cluster.send(producer, Topic.CONTROL, 0, key.encode(), value)
+            send = partial(self.cluster.send, producer, Topic.CONTROL, 0)
+            await asyncio.gather(*(send(key.encode(), value) for key, value in values.items()))
 
     def _read(self, records: list[Record]) -> None:
         latest = {record.key: record for record in records}
@@ -215,26 +246,43 @@ class Control:
                 ) from None
 
     def _accept(self, key: str, setting: AnySetting, value: bytes) -> None:
-        held = self._settings.get(key)
-        if held and setting.version < held.version:
+        held = self._held(key)
+        lost_a_swap = isinstance(held, Account | Leaving) and setting.version == held.version and setting != held
+        if held and (setting.version < held.version or lost_a_swap):
             self._overwritten.add(key)
             return
         self._overwritten.discard(key)
         if held is None or setting.version > held.version:
-            self._settings[key], self._values[key] = setting, value
+            self._values[key] = value
+            if isinstance(setting, Account):
+                self._accounts[key] = setting
+                self._unindexed.append(setting)
+            else:
+                self._settings[key] = setting
+            if value in self._swapping:
+                self._swapping[value] = True
             if is_guarded(key):
                 self.checkpoints.note(CONTROL, key, Checkpoint(version=setting.version))
-            if is_operation(key, setting) and (operation := Operation(key, setting)) not in self.operations[-100:]:
-                self.operations.append(operation)
+            if is_operation(key, setting) and (key, setting.version) not in self._operated:
+                self._operated.add((key, setting.version))
+                self.operations.append(Operation(key, setting))
+
+    def _held(self, key: str) -> AnySetting | None:
+        return self._settings.get(key) or self._accounts.get(key)
 
     def _take_snapshot(self) -> None:
         settings, earlier = self._settings, self.snapshot
-        missing = dict.fromkeys(self._overwritten - settings.keys(), 0)
-        for key, witness in self.checkpoints.of(CONTROL).items():
-            if is_guarded(key) and (key not in settings or settings[key].version < witness.version):
-                missing[key] = witness.version
+        missing, witnesses = {key: 0 for key in self._overwritten if not self._held(key)}, self.checkpoints.of(CONTROL)
+        for key in self._doubted:
+            if is_guarded(key) and (not (held := self._held(key)) or held.version < witnesses[key].version):
+                missing[key] = witnesses[key].version
+        self._doubted.intersection_update(missing)
+        if self._unindexed:
+            self._indexed, self._unindexed = self._indexed.updated(self._unindexed), []
+        self._now = max(self._now, now_ms())
+        expired, lost_accounts = self._indexed.expired_by(self._now), frozenset(filter(is_account_key, missing))
         lost = earlier.lost_topics if settings.get(TOPIC_IDS) == earlier.settings.get(TOPIC_IDS) else ()
-        self._show(Snapshot(dict(settings), missing, lost))
+        self._show(Snapshot(dict(settings), missing, lost, Directory(self._indexed, expired, lost_accounts)))
 
     def _show(self, snapshot: Snapshot) -> None:
         if snapshot != self.snapshot:

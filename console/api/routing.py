@@ -106,6 +106,11 @@ class Endpoint:
         inputs = {"body": await call.body(self.body)} if self.body and not self.takes_proposal else {}
         if self.query:
             inputs["query"] = call.query(self.query)
+        if self.access.anonymous:
+            return await self.handler(call, **inputs)
+        if self.method == "GET" or self.takes_proposal:  # these may wait for long
+            return await console.sessions.open_calls.watch(request, call.principal, self.handler(call, **inputs))
+        console.sessions.require_still(request, call.principal)  # its body may have come slowly
         return await self.handler(call, **inputs)
 
 

@@ -10,28 +10,33 @@ import hmac
 import json
 import secrets
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from aiohttp import web
 
 from signoff.config.settings import Config
 from signoff.console.auth.access import PEOPLE
+from signoff.console.auth.open_calls import OpenCalls
 from signoff.console.auth.principals import Principal, Principals
 from signoff.console.errors import Problem
+from signoff.schemas.accounts import hash_of
 from signoff.schemas.control_records import SignedOut, signed_out_key
+from signoff.schemas.errors import UserError
+from signoff.streams import last_use
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 
 CSRF_HEADER = "Signoff-CSRF"
 TICKET_MINUTES = 15
 _MAX_INVITATIONS = 5
-_MAX_SECONDS_BEHIND = 30
 _MAX_SIGNED_OUT = 100  # past it, all of that person's sessions end
 
 
 class Sessions:
     def __init__(self, config: Config, control: Control) -> None:
-        self._config, self._control, self._principals = config, control, Principals(config)
+        self._config, self._control, self.principals = config, control, Principals(config, control)
+        self.open_calls = OpenCalls(control, self.require_still)
         self._tickets: dict[str, tuple[str, int]] = {}  # the token that each stands for, and until when
         self._signing_out = asyncio.Lock()
         self._is_https = config.console.public_url.startswith("https:")
@@ -39,7 +44,8 @@ class Sessions:
 
     def invitations(self) -> Iterator[str]:
         """Lines with links that sign in. Each works once, on this process, and holds no token."""
-        for name, person in list(self._config.people.items())[:_MAX_INVITATIONS]:
+        people = (each for each in self._config.people.items() if self.principals.by_secret(each[1].token[0].encode()))
+        for name, person in islice(people, _MAX_INVITATIONS):
             ticket = secrets.token_urlsafe(24)
             self._tickets[ticket] = person.token[0], now_ms() + TICKET_MINUTES * 60_000
             link = f"{self._config.console.public_url}/#ticket={ticket}"
@@ -52,16 +58,22 @@ class Sessions:
         return token
 
     def begin(self, token: str, request: web.Request, response: web.StreamResponse) -> None:
-        person = self._principals.by_secret(token.encode())
+        self.principals.require_current()
+        person = self.principals.by_secret(token.encode())
         if person is None:
             raise Problem(401, "nobody has this token")
         PEOPLE.require(person)
-        content = [person.name, _mac(self._config.signing_key[0], "fingerprint", token)]
+        content = [person.name, _mac(self._config.signing_key[0], "fingerprint", hash_of(token.encode())), now_ms()]
         self._set_cookie(self.seal("token", content, self._config.console.session), request, response)
 
     def begin_by_groups(self, name: str, groups: list[str], request: web.Request, response: web.StreamResponse) -> None:
         """Begins a session for a person whom the OIDC provider has signed in."""
-        self._set_cookie(self.seal("groups", [name, groups], self._config.console.session), request, response)
+        if why := self._control.snapshot.directory.why_refused("person", name, now_ms()):
+            raise UserError(why)
+        if oidc := self._config.console.oidc:
+            last_use.note_sign_in(self._control.checkpoints, name, oidc.roles_of(groups), now_ms())
+        cookie = self.seal("groups", [name, groups, now_ms()], self._config.console.session)
+        self._set_cookie(cookie, request, response)
 
     def seal(self, purpose: str, content: list[Any], lifetime: int) -> str:
         """Makes a cookie that any console accepts for this purpose until it expires. It is signed, not encrypted."""
@@ -106,12 +118,20 @@ class Sessions:
 
     def principal_of(self, request: web.Request) -> Principal:
         """Who sent the request: by its bearer secret if it has one, or else by its session cookie."""
-        if "Authorization" in request.headers or self._cookie not in request.cookies:
-            return self._principals.of(request)
+        has_session = "Authorization" not in request.headers and self._cookie in request.cookies
+        principal = self._by_session(request) if has_session else self.principals.of(request)
+        self.principals.require_current()
+        last_use.note_use(self._control.checkpoints, principal.kind, principal.name, now_ms())
+        return principal
+
+    def require_still(self, request: web.Request, earlier: Principal) -> None:
+        """Refuses a call that is under way, if its caller has since lost their secret, their session or a role."""
+        if not set(earlier.roles) <= set(self.principal_of(request).roles):
+            raise Problem(403, f"{earlier.name} has lost a role meanwhile")
+
+    def _by_session(self, request: web.Request) -> Principal:
         cookie = request.cookies[self._cookie]
         person = self._holder(cookie)
-        if person and self._control.seconds_behind > _MAX_SECONDS_BEHIND:
-            raise Problem(503, "Kafka does not answer, so the console cannot tell whether this session has ended")
         if person is None or self._has_signed_out(person.name, cookie):
             raise Problem(401, "the session has ended; sign in again")
         if request.method != "GET" and not _same(request.headers.get(CSRF_HEADER, ""), self.csrf_token(request)):
@@ -127,15 +147,20 @@ class Sessions:
         return _mac(cookie, "signed out") in ended.sessions or begun_at < ended.begun_before
 
     def _holder(self, cookie: str) -> Principal | None:
-        """Whose session this is. It ends when their token, or their last role, leaves the configuration."""
+        """Whose session this is. It ends with its token, and when an admin revokes the person or takes a role."""
         if (oidc := self._config.console.oidc) and (sealed := self.unseal("groups", cookie)):
-            name, groups = sealed
-            roles = oidc.roles_of(groups)  # by today's configuration
-            return Principal(name, is_agent=False, roles=roles, has_teams=bool(self._config.teams)) if roles else None
-        name, fingerprint = self.unseal("token", cookie) or ("", "")
-        for token in self._config.people[name].token if name in self._config.people else ():
-            if any(_same(fingerprint, _mac(key, "fingerprint", token)) for key in self._config.signing_key):
-                return self._principals.by_secret(token.encode())
+            person = self.principals.by_provider(sealed[0], oidc.roles_of(sealed[1]))  # by today's configuration
+        elif sealed := self.unseal("token", cookie):
+            person = self._by_fingerprint(sealed[0], sealed[1])
+        else:
+            return None
+        account, begun_at = self._control.snapshot.directory.get("person", sealed[0]), sum(sealed[2:])
+        return None if account and begun_at <= account.demoted_at else person
+
+    def _by_fingerprint(self, name: str, fingerprint: str) -> Principal | None:
+        for hashed in self.principals.hashes_of(name):
+            if any(_same(fingerprint, _mac(key, "fingerprint", hashed)) for key in self._config.signing_key):
+                return self.principals.by_hash(hashed)
         return None
 
 

@@ -40,7 +40,8 @@ async def sign_in(call: Call, body: Credentials) -> web.Response:
 
 async def who(call: Call) -> web.Response:
     csrf = call.console.sessions.csrf_token(call.request)
-    answer = reply({"name": call.principal.name, "roles": call.principal.roles, "csrf": csrf})
+    teams = [team for team in call.console.config.teams if team in call.reach]
+    answer = reply({"name": call.principal.name, "roles": call.principal.roles, "teams": teams, "csrf": csrf})
     answer.headers["Cache-Control"] = "no-store"
     return answer
 

@@ -37,7 +37,7 @@ class Arrival(Struct, gc=False):
         return self.framed.decode(self.value, max_bytes) if self.framed else decode_proposal(self.value, max_bytes)
 
 
-def admit(settings: GateSettings, arrival: Arrival) -> tuple[Proposal, bool]:
+def admit(settings: GateSettings, arrival: Arrival, now: int) -> tuple[Proposal, bool]:
     """The proposal, and whether its agent is verified."""
     if arrival.flaw:
         raise InvalidProposal(arrival.flaw)
@@ -46,8 +46,15 @@ def admit(settings: GateSettings, arrival: Arrival) -> tuple[Proposal, bool]:
         raise InvalidProposal("needs the idempotency_key of the action that it revises", "revises")
     if arrival.agent:
         proposal.agent = arrival.agent
+    directory, listed = settings.directory, settings.agent_keys.get(proposal.agent, ())
+    if why := directory.why_refused("agent", proposal.agent, now):
+        raise InvalidProposal(why)
+    if settings.teams and len(settings.teams.matching(proposal.agent)) > 1:
+        raise InvalidProposal(f"agent {proposal.agent} matches several teams; narrow the `agents` of one of them")
+    if arrival.agent:
         return proposal, True
-    keys, signature = settings.agent_keys.get(proposal.agent), dict(arrival.headers).get(AGENT_SIGNATURE)
+    keys = directory.keys_of(proposal.agent, listed, settings.cipher, now)
+    signature = dict(arrival.headers).get(AGENT_SIGNATURE)
     if keys and signature:
         if arrival.framed and arrival.framed.framing.in_header:
             if not any(signed_by_one_of(keys, text, signature) for text in arrival.framed.signable(arrival.value)):
@@ -59,6 +66,8 @@ def admit(settings: GateSettings, arrival: Arrival) -> tuple[Proposal, bool]:
         raise InvalidProposal(f"unsigned: agent {proposal.agent} has a key, so it must send a {AGENT_SIGNATURE} header")
     if signature:
         raise InvalidProposal(f"the signature cannot be checked: agent {proposal.agent} has no key")
+    if (account := directory.get("agent", proposal.agent)) and account.listed_until is not None:
+        raise InvalidProposal(f"unsigned: agent {proposal.agent} has lost its key; `signoff agents rotate` makes one")
     if not settings.accept_unsigned:
         raise InvalidProposal(
             f"unsigned: give agent {proposal.agent} a key for a signature, or set kafka.accept_unsigned"

@@ -30,7 +30,7 @@ class Batch:
         self.settings, self.partition, self.now = settings, partition, now
         self.changes = Changes()
         self.shares = Shares(self.changes, settings, now)
-        self._known = known
+        self._known, self._agents = known, settings.directory.agents_with(settings.agent_keys)
 
     def find(self, action_id: str) -> Envelope | None:
         return self.changes.envelopes.get(action_id) or self._known(action_id)
@@ -40,7 +40,7 @@ class Batch:
         if settings.policy_problem:
             raise NotAccepted(Refusal.HALTED, settings.policy_problem)
         route = settings.route_of(proposal.type, team)
-        verdict = classification.classify(settings.policy, proposal, route, settings.agent_keys)
+        verdict = classification.classify(settings.policy, proposal, route, self._agents)
         self.changes.warnings += verdict.errors
         return verdict
 
@@ -135,7 +135,7 @@ class Batch:
         return NotAccepted(Refusal.CONFLICT, detail)
 
     def count_arrival(self, envelope: Envelope) -> None:
-        agent = envelope.agent if envelope.agent in self.settings.agent_keys else OTHER_AGENTS
+        agent = envelope.agent if envelope.agent in self._agents else OTHER_AGENTS
         self.changes.arrivals.append((agent, envelope.risk_level, envelope.status))
 
     def announce(self, envelope: Envelope, replayed: bool = False) -> None:

@@ -22,6 +22,7 @@ class Changes:
     forwards: list[tuple[Arrival, int]] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     arrivals: list[tuple[str, str, str]] = field(default_factory=list)  # agent, risk level, status
+    proposers: set[str] = field(default_factory=set)  # agents whose key was used
     reviews: list[tuple[str, str, str]] = field(default_factory=list)  # kind, reviewer, decision
     handovers: list[tuple[str]] = field(default_factory=list)  # to people: human or veto
     decision_times: list[tuple[str, int]] = field(default_factory=list)  # person, milliseconds

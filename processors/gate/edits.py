@@ -19,7 +19,7 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
     vote = Vote(amend.digest, "approve", person, amend.roles, amend.reason, id=known.id, at=amend.at)
     with votes.refusals_recorded(batch, known, person, "edit"):
         votes.check(batch, known, vote)
-        require_eligible(known, person, vote.roles)
+        require_eligible(known, person, vote.roles, batch.settings.directory)
         verdict = _classified(batch, known, amend)
         edits = edits_between(json.loads(known.proposal), verdict.proposal.content, person)
         if not edits:
@@ -32,7 +32,8 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
         envelope.has_context = True
         del batch.changes.contexts[known.id]
     with suppress(Barred):  # the edit stands, and others decide on it
-        envelope.approvals = approvals_with(envelope, person, vote.roles, batch.now, batch.settings.approval_ttl_ms)
+        at, ttl_ms = stages.sent_at(batch, vote), batch.settings.approval_ttl_ms
+        envelope.approvals = approvals_with(envelope, person, vote.roles, at, ttl_ms, batch.settings.directory)
         batch.record(envelope, "voted", person, amend.reason)
     # These values are a person's, so no rule that trusts the agent may release them.
     if not stages.has_quorum(envelope) and (envelope.risk_level < Level.L3 or envelope.terms.veto_ms):

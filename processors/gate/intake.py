@@ -22,9 +22,11 @@ MAX_REQUESTS = 32  # how many calls an action remembers, and how many identical 
 def on_arrival(batch: Batch, arrival: Arrival) -> None:
     settings = batch.settings
     try:
-        proposal, verified = admit(settings, arrival)
+        proposal, verified = admit(settings, arrival, batch.now)
         if not settings.admits(proposal.agent, verified):
             raise InvalidProposal(f"agent {proposal.agent} is not in the configuration of the gate that started last")
+        if verified:
+            batch.changes.proposers.add(proposal.agent)
         home = settings.partition_for(proposal.routing_key)
         if home != batch.partition:
             batch.changes.forwards.append((arrival, home))
@@ -74,6 +76,8 @@ def on_retry(batch: Batch, known: Envelope, retry: Retry) -> None:
         raise NotAccepted(Refusal.CONFLICT, detail)
     if obstacle := _has_moved(batch, known) or why_no_revision(known, "retry", retry.digest):
         raise NotAccepted(Refusal.CONFLICT, obstacle)
+    if why := batch.settings.directory.why_refused("agent", known.agent, batch.now):
+        raise NotAccepted(Refusal.CONFLICT, why)
     if not batch.settings.admits(known.agent, known.verified):
         raise NotAccepted(Refusal.CONFLICT, f"agent {known.agent} may no longer propose")
     verdict = classify(batch, successor(known, {}), known.team)

@@ -26,6 +26,7 @@ class Event(StrEnum):
     REJECTED = "rejected"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
+    REVOKED = "revoked"  # its agent was, or has expired
     EXECUTED = "executed"
     FAILED = "failed"
     STALE = "stale"
@@ -46,6 +47,7 @@ NEXT_STATUS = {
     (Status.PENDING_APPROVAL, Event.REJECTED): Status.REJECTED,
     (Status.PENDING_APPROVAL, Event.EXPIRED): Status.EXPIRED,
     (Status.PENDING_APPROVAL, Event.CANCELLED): Status.CANCELLED,
+    (Status.PENDING_APPROVAL, Event.REVOKED): Status.CANCELLED,
     (Status.PENDING_APPROVAL, Event.OBSERVED): Status.OBSERVED,
     # Only whoever makes the call ends an approved action: anything else would race the call.
     (Status.APPROVED, Event.EXECUTED): Status.EXECUTED,
@@ -55,6 +57,7 @@ NEXT_STATUS = {
     (Status.APPROVED, Event.EXPIRED): Status.EXPIRED,
     (Status.APPROVED, Event.BLOCKED): Status.BLOCKED,
     (Status.APPROVED, Event.REJECTED): Status.REJECTED,
+    (Status.APPROVED, Event.REVOKED): Status.CANCELLED,
     (Status.APPROVED, Event.RETURNED): Status.PENDING_APPROVAL,
     (Status.IN_DOUBT, Event.RESOLVED_EXECUTED): Status.EXECUTED,
     (Status.IN_DOUBT, Event.RESOLVED_FAILED): Status.FAILED,

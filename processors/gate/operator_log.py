@@ -4,7 +4,16 @@ from msgspec import Struct, to_builtins
 
 from signoff.processors.gate.batch import Batch
 from signoff.schemas import ids
-from signoff.schemas.control_records import OPERATIONS, POLICY, AnySetting, Halt, LimitReset, Reseal, ReviewerService
+from signoff.schemas.control_records import (
+    OPERATIONS,
+    POLICY,
+    Account,
+    AnySetting,
+    Halt,
+    LimitReset,
+    Reseal,
+    ReviewerService,
+)
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.proposal import digest_of
 from signoff.schemas.strict_json import canonical
@@ -20,7 +29,7 @@ class Operation(Struct):
 
 def is_operation(key: str, setting: AnySetting) -> bool:
     """Whether it is something that an operator did, and not a note that a process left."""
-    return key == POLICY or isinstance(setting, Halt | LimitReset | Reseal | ReviewerService)
+    return key == POLICY or isinstance(setting, Account | Halt | LimitReset | Reseal | ReviewerService)
 
 
 def on_operation(batch: Batch, operation: Operation) -> None:
@@ -33,6 +42,9 @@ def on_operation(batch: Batch, operation: Operation) -> None:
     team = setting.team if isinstance(setting, LimitReset) else None
     if isinstance(setting, Halt):
         team, details["scope"] = setting.scope.team, {"kind": "all", "name": ""} | details["scope"]
+    if isinstance(setting, Account):  # `audit recover` restores it from this
+        team, details["version"] = setting.team, setting.version
+        del details["secrets"]
     proposal = canonical({"type": type_, "args": details})
     envelope = Envelope(
         id=action_id,
@@ -58,6 +70,8 @@ _NOT_DETAILS = ("type", "version", "at", "by", "text")  # a policy's text stays 
 
 
 def _type_of(setting: AnySetting) -> str:
+    if isinstance(setting, Account):
+        return f"signoff.{setting.change}_{setting.kind}"
     if isinstance(setting, Halt):
         return "signoff.halt" if setting.active else "signoff.resume"
     if isinstance(setting, LimitReset):

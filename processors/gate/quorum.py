@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from signoff.processors.directory import NO_ACCOUNTS, Directory
 from signoff.schemas.control_records import People
 from signoff.schemas.envelope import Approval, Envelope
 from signoff.schemas.messages import Refusal
@@ -29,14 +30,30 @@ def require_role(envelope: Envelope, roles: Sequence[str], decision: str) -> Non
         )
 
 
-def require_eligible(envelope: Envelope, person: str, roles: Sequence[str]) -> None:
+def require_eligible(envelope: Envelope, person: str, roles: Sequence[str], directory: Directory = NO_ACCOUNTS) -> None:
     """Raise if this person may never approve the action. Edits are checked too: one could lead to a milder rule."""
     require_role(envelope, roles, "approve")
     requester = json.loads(envelope.proposal).get("task", {}).get("requested_by") or ""
-    if envelope.terms.requester == "excluded" and not _bare(requester):
+    if envelope.terms.requester != "excluded":
+        return
+    if not _bare(requester):
         raise Barred("whoever asked for this may not approve it, and task.requested_by does not say who did")
-    if envelope.terms.requester == "excluded" and _bare(person) == _bare(requester):
+    if _bare(person) == _bare(requester):
         raise Barred("you asked for this, so someone else must approve it")
+    for maker in directory.makers_of(person):
+        if _bare(maker) == _bare(requester):
+            raise Barred(f"{maker} asked for this and may know your token, so someone else must approve it")
+    # Only our own actions, such as a publication, have a space in their agent, and a requester who showed a token.
+    if " " in envelope.agent and person in directory.makers_of(requester):
+        raise Barred(f"{requester} asked for this with a token that you may know, so someone else must approve it")
+
+
+def _require_independent(person: str, other: str, directory: Directory) -> None:
+    """Whoever makes or rotates a token sees it, and so could give both approvals."""
+    if other in directory.makers_of(person):
+        raise Barred(f"{other} has approved this and may know your token, so it needs another person")
+    if person in directory.makers_of(other):
+        raise Barred(f"{other} has approved this with a token that you may know, so it needs another person")
 
 
 def _bare(name: str) -> str:
@@ -48,13 +65,17 @@ def unexpired_approvals(envelope: Envelope, now: int) -> list[Approval]:
     return [approval for approval in envelope.approvals if approval.expires_at > now]
 
 
-def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: int, ttl_ms: int) -> list[Approval]:
+def approvals_with(
+    envelope: Envelope, person: str, roles: Sequence[str], now: int, ttl_ms: int, directory: Directory = NO_ACCOUNTS
+) -> list[Approval]:
     """The approvals that stand once this person has added theirs."""
     terms, task = envelope.terms, json.loads(envelope.proposal).get("task", {})
-    require_eligible(envelope, person, roles)
+    require_eligible(envelope, person, roles, directory)
     approvals = unexpired_approvals(envelope, now)
     if any(approval.approver == person for approval in approvals):
         raise Barred("you have already approved this; it needs another person", Refusal.CONFLICT)
+    for approval in approvals:
+        _require_independent(person, approval.approver, directory)
     task_id = None if task.get("id") is None else str(task["id"])[:200]
     approvals.append(Approval(person, "", list(roles), task_id, envelope.digest, now, now + ttl_ms))
     requester = task.get("requested_by") or ""
@@ -72,14 +93,14 @@ def approvals_with(envelope: Envelope, person: str, roles: Sequence[str], now: i
     return [replace(approval, role=seated[approval.approver]) for approval in approvals]
 
 
-def still_valid(envelope: Envelope, people: People | None) -> list[Approval]:
+def still_valid(envelope: Envelope, people: People | None, directory: Directory, now: int) -> list[Approval]:
     """The approvals that would count if they were given again, under the envelope's terms and by today's roles."""
     replayed = replace(envelope, approvals=[])
     for approval in envelope.approvals:
-        held = people.roles_of(approval.approver, approval.at) if people else approval.roles
+        roles = directory.roles_behind(approval.approver, approval.roles, approval.at, people, now)
         with suppress(Barred):
-            roles, ttl_ms = [role for role in approval.roles if role in held], approval.expires_at - approval.at
-            replayed.approvals = approvals_with(replayed, approval.approver, roles, approval.at, ttl_ms)
+            ttl_ms = approval.expires_at - approval.at
+            replayed.approvals = approvals_with(replayed, approval.approver, roles, approval.at, ttl_ms, directory)
     return replayed.approvals
 
 

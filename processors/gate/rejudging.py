@@ -21,7 +21,10 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
     is_new_policy = envelope.policy_version != settings.policy.version
     if settings.policy_problem or (not is_new_policy and envelope.settings_version == settings.settings_version):
         return
-    if not settings.admits(envelope.agent, envelope.verified):
+    if cancel_if_revoked(batch, envelope):
+        return
+    is_lost = settings.directory.standing("agent", envelope.agent, batch.now) == "lost"  # a halt holds it meanwhile
+    if not is_lost and not settings.admits(envelope.agent, envelope.verified):
         batch.move(envelope, Event.BLOCKED, GATE, f"agent {envelope.agent} may no longer propose")
         return
     if closed := settings.teams.why_closed(envelope.team, envelope.connector):
@@ -46,7 +49,7 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
         _tighten(envelope, verdict, with_people)
     if envelope.terms.veto_ms and envelope.history[0].at < settings.vetoes_lost_at and envelope.waiting_for:
         stages.insist_on_a_person(envelope, "a veto may have been lost with a topic")
-    envelope.approvals = still_valid(envelope, settings.people)
+    envelope.approvals = still_valid(envelope, settings.people, settings.directory, batch.now)
     envelope.settings_version = settings.settings_version
 
     if news := _differences(before, envelope):
@@ -54,6 +57,14 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
         _redirect(batch, before, envelope, with_people, news)
     if is_new_policy:
         stages.count_against_new_ceilings(batch, envelope)
+
+
+def cancel_if_revoked(batch: Batch, envelope: Envelope) -> bool:
+    """Ends an action that has not started, if its agent was revoked or has expired."""
+    directory = batch.settings.directory
+    if is_over := directory.standing("agent", envelope.agent, batch.now) in ("revoked", "expired"):
+        batch.move(envelope, Event.REVOKED, GATE, directory.why_refused("agent", envelope.agent, batch.now) or "")
+    return is_over
 
 
 def on_returned(batch: Batch, envelope: Envelope, returned: Execution) -> None:

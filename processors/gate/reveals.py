@@ -1,6 +1,6 @@
 """Who may see an action's secrets unmasked, and the record that they did."""
 
-from signoff.processors.gate import stages
+from signoff.processors.gate import votes
 from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.quorum import Barred, require_eligible
 from signoff.schemas.envelope import Envelope
@@ -8,14 +8,11 @@ from signoff.schemas.messages import Refusal, Reveal
 
 
 def on_reveal(batch: Batch, envelope: Envelope, reveal: Reveal) -> None:
-    person, roles = reveal.person, reveal.roles
+    person = reveal.person
     if reveal.digest != envelope.digest or envelope.erased:
         raise NotAccepted(Refusal.CONFLICT, "the action has changed, so read it again")
-    if people := batch.settings.people:
-        held = people.roles_of(person, stages.sent_at(batch, reveal))
-        roles = [role for role in roles if role in held]
     try:
-        require_eligible(envelope, person, roles)
+        require_eligible(envelope, person, votes.roles_behind(batch, reveal), batch.settings.directory)
     except Barred as barred:
         batch.record_ignored_event(envelope, "refused", person, f"reveal: {barred.detail}")
         raise NotAccepted(barred.refusal, barred.detail) from None

@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from signoff.processors.directory import NO_ACCOUNTS, Directory
 from signoff.processors.policy import Policy
 from signoff.processors.snapshot import Snapshot
 from signoff.schemas.control_records import Agents, Halt, People
+from signoff.schemas.encryption import Cipher
 from signoff.schemas.proposal import MAX_PROPOSAL_BYTES
 from signoff.schemas.route import Route
 from signoff.schemas.teams import Teams
@@ -32,6 +34,8 @@ class GateSettings(Struct, frozen=True):
     reviewer_in_service: bool = True
     agents: Agents | None = None  # as all gates know them; another gate may have a newer configuration than this one
     people: People | None = None
+    directory: Directory = NO_ACCOUNTS
+    cipher: Cipher | None = None  # for the keys in the directory
     teams: Teams = Teams()
     settings_version: int = 1  # rises with each change of the policy, the agents or the people
     policy_problem: str | None = None  # why nothing can be classified now
@@ -47,6 +51,7 @@ class GateSettings(Struct, frozen=True):
             settings_version=snapshot.settings_version,
             agents=snapshot.agents,
             people=snapshot.people,
+            directory=snapshot.directory,
             teams=snapshot.teams,
             halts=snapshot.halts,
             reviewer_in_service=snapshot.reviewer.in_service,
@@ -59,4 +64,5 @@ class GateSettings(Struct, frozen=True):
 
     def admits(self, agent: str, verified: bool) -> bool:
         listed = self.agents.names if self.agents else self.agent_keys
-        return (verified and agent in listed) or (self.agents or self).accept_unsigned
+        is_known = verified and (agent in listed or self.directory.has_added(agent, self.teams))
+        return is_known or (self.agents or self).accept_unsigned

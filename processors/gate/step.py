@@ -25,7 +25,7 @@ from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.unreadable import Unreadable, on_unreadable
 from signoff.schemas import ids, messages
-from signoff.schemas.envelope import Envelope
+from signoff.schemas.envelope import Envelope, Status
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.messages import Decision, Execution, Refusal, Reply
 
@@ -36,9 +36,16 @@ def _on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> Non
     (rejudging.on_returned if execution.is_returned else results.on_execution)(batch, envelope, execution)
 
 
+def _on_changed(batch: Batch, envelope: Envelope, _: deadlines.Changed) -> None:
+    """`_apply` has judged what waits. A permit is judged when it is claimed, which a revoked agent cannot do."""
+    is_unclaimed = not envelope.claimed and envelope.moved_at > batch.settings.damaged_at
+    if envelope.status is Status.APPROVED and is_unclaimed and stages.is_permit(batch, envelope):
+        rejudging.cancel_if_revoked(batch, envelope)
+
+
 _HANDLERS: dict[type, Callable[..., None]] = {
     Execution: _on_execution,
-    deadlines.Changed: lambda *_: None,  # `_apply` has already judged the action again
+    deadlines.Changed: _on_changed,
     deadlines.Due: deadlines.on_due,
     messages.Vote: votes.on_vote,
     messages.Amend: edits.on_amend,

@@ -8,7 +8,7 @@ from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.lifecycle import Event, awaits
 from signoff.processors.gate.quorum import Barred, approvals_with, require_role
 from signoff.schemas.envelope import Envelope, Status, Wait
-from signoff.schemas.messages import Refusal, Vote
+from signoff.schemas.messages import Refusal, Reveal, Vote
 
 
 def on_vote(batch: Batch, envelope: Envelope, vote: Vote) -> None:
@@ -37,9 +37,8 @@ def refusals_recorded(batch: Batch, envelope: Envelope, person: str, what: str) 
 
 def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
     stages.expire_if_late(batch, envelope, stages.sent_at(batch, vote))
-    if vote.decision == "approve" and (people := batch.settings.people):
-        held = people.roles_of(vote.person, stages.sent_at(batch, vote))
-        vote.roles = [role for role in vote.roles if role in held]
+    if vote.decision == "approve":
+        vote.roles = roles_behind(batch, vote)
     require_role(envelope, vote.roles, vote.decision)
     if envelope.status is not Status.PENDING_APPROVAL:
         raise NotAccepted(Refusal.CONFLICT, f"too late: the action is already {envelope.status} ({envelope.reason})")
@@ -49,9 +48,15 @@ def check(batch: Batch, envelope: Envelope, vote: Vote) -> None:
         raise NotAccepted(Refusal.CONFLICT, f"the action is not yet with people: it waits for {envelope.waiting_for}")
 
 
+def roles_behind(batch: Batch, message: Vote | Reveal) -> list[str]:
+    """The roles that the console vouched for, less those that the person has lost."""
+    settings, at = batch.settings, stages.sent_at(batch, message)
+    return settings.directory.roles_behind(message.person, message.roles, at, settings.people, batch.now)
+
+
 def _approve(batch: Batch, envelope: Envelope, vote: Vote) -> None:
     at, ttl_ms = stages.sent_at(batch, vote), batch.settings.approval_ttl_ms
-    envelope.approvals = approvals_with(envelope, vote.person, vote.roles, at, ttl_ms)
+    envelope.approvals = approvals_with(envelope, vote.person, vote.roles, at, ttl_ms, batch.settings.directory)
     if stages.has_quorum(envelope):
         everyone = ", ".join(approval.approver for approval in envelope.approvals)
         stages.clear(batch, envelope, Event.APPROVED, vote.person, vote.reason or f"approved by {everyone}")

@@ -23,6 +23,7 @@ from signoff.schemas.control_records import (
 )
 from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
+from signoff.streams.audit.accounts import reencrypt_keys, restore_accounts
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Cluster
@@ -57,6 +58,7 @@ async def reseal(control: Control, partitions: Iterable[int], by: str, reason: s
     ends, flaws = await _survey(control, partitions, progress)
     if lost := next((flaw for flaw in flaws.values() if isinstance(flaw, RolledBack)), None):
         raise UserError(f"{lost}. A reseal cannot make up for that; {RECOVER}")
+    await reencrypt_keys(control, by)
     await _sign_again(control)
     await _order(control, "reseal", by, reason, ends, flaws)
     return [str(flaw) for flaw in flaws.values()]
@@ -74,11 +76,12 @@ async def recover(control: Control, by: str, reason: str, progress: Progress) ->
         damaged.add((Topic.BUDGETS, partition))
         if (Topic.AUDIT, partition) in damaged:  # a clearance may no longer have an envelope to end in
             damaged.add((Topic.EXECUTIONS, partition))
+    keyless = await restore_accounts(control, by)  # before the loss is accepted, so that no revoked name gets in
     await _order(control, "recover", by, reason, ends, damaged)
     await control.publish(LAYOUT, Layout, "signoff", partitions=cluster.partitions)
     await _pin_topics(control)
     await control.sign_again()
-    return [*(f"{name} was deleted" for name in snapshot.lost_topics), *map(str, flaws.values())]
+    return [*(f"{name} was deleted" for name in snapshot.lost_topics), *map(str, flaws.values()), *keyless]
 
 
 async def _adopt(control: Control, by: str) -> None:

@@ -25,6 +25,7 @@ from signoff.streams.gate.poison_records import PoisonRecords
 from signoff.streams.gate.proposal_reader import ProposalReader
 from signoff.streams.gate.serde import FEEDBACK_PER_STEP, PROPOSALS_PER_STEP, send_changes, take_arrivals, take_feedback
 from signoff.streams.gate.timers import DUE_PER_STEP, Timers
+from signoff.streams.last_use import note_use
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.worker import Role, Work
 
@@ -43,6 +44,7 @@ def gate_role(control: Control, config: Config, policy_file: Policy, registry: "
         route=lru_cache(maxsize=4096)(config.route),
         partition_for=cluster.partition_for,
         agent_keys={name: agent.key for name, agent in config.agents.items()},
+        cipher=cluster.cipher,
         accept_unsigned=config.kafka.accept_unsigned,
         observed_agents={name for name, agent in config.agents.items() if agent.observe},
         max_proposal_bytes=config.max_proposal_bytes,
@@ -94,15 +96,18 @@ async def _serve(
         timers.notice_new_deadlines()
         lane.output.offsets = {lane.tp(Topic.PROPOSED): proposals.offset, decisions.feed.tp: decisions.offset}
         if poison.batch:
-            lane.output.after_commit.append(lambda _: _committed(changes, poison))
+            lane.output.after_commit.append(lambda _: _committed(changes, poison, control))
             if limit == 1:  # there may be more
                 lane.wake()
 
     await lane.serve(take_a_step, trailing=lambda: {results.tp: results.offset})
 
 
-def _committed(changes: Changes, poison: PoisonRecords) -> None:
+def _committed(changes: Changes, poison: PoisonRecords, control: Control) -> None:
     poison.committed()
+    now = now_ms()
+    for agent in changes.proposers:
+        note_use(control.checkpoints, "agent", agent, now)
     metrics.count_step(changes)
     for warning in dict.fromkeys(changes.warnings):
         log.warning("%s", warning)

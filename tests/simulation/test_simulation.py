@@ -58,7 +58,7 @@ def _change_is_not_audited(_):
 
 
 def _signature_unchecked(admit):
-    return lambda settings, arrival: admit(settings, replace(arrival, agent="agent"))
+    return lambda settings, arrival, now: admit(settings, replace(arrival, agent="agent"), now)
 
 
 def _approvals_dropped(clear):
@@ -114,7 +114,7 @@ MUTANTS = [  # what is changed and how, the promise that it breaks, and the even
     (
         rejudging,
         "still_valid",
-        lambda _: lambda envelope, _: envelope.approvals,
+        lambda _: lambda envelope, *_: envelope.approvals,
         UNAPPROVED,
         [VOTE, events.people_are_removed_or_return],
     ),

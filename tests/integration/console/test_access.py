@@ -10,7 +10,7 @@ from support.deployment import secret_of
 from support.provider import LocalProvider
 
 AGENT = {"sales-agent"}
-ROLES = {"approver", "operator", "auditor", "manager"}  # each is also the name of a person who has only that role
+ROLES = {"approver", "operator", "auditor", "admin", "manager"}  # each also names a person with only that role
 ANYONE = {None, "stranger", "no-role", *AGENT, *ROLES}
 ADMITTED = [
     (ANYONE, ["GET /", "GET /static", "GET /healthz", "GET /readyz", "GET /openapi.json"]),
@@ -27,6 +27,9 @@ ADMITTED = [
     ({"approver"}, ["GET /v1/samples/next", "POST /v1/samples/{id}/judgement"]),
     ({"operator"}, ["POST /v1/actions/{id}/resolve", "POST /v1/actions/{id}/erase"]),
     ({"operator"}, ["POST /v1/halt", "POST /v1/resume", "POST /v1/policies", "POST /v1/reviewer/service"]),
+    ({"admin"}, ["GET /v1/agents", "POST /v1/agents", "POST /v1/agents/{id}/rotate"]),
+    ({"admin"}, ["GET /v1/people", "POST /v1/people", "POST /v1/people/{id}/rotate"]),
+    ({"admin"}, [f"{method} /v1/{kind}/{{id}}" for method in ("PATCH", "DELETE") for kind in ("agents", "people")]),
 ]
 
 
