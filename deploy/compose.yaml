@@ -1,15 +1,19 @@
 # signoff on one machine, with Kafka, Prometheus and Grafana. Run ./make-secrets.sh first.
 name: signoff
 
-x-secrets: &secrets
+# Each role gets only the secrets that it uses.
+x-signing: &signing
   SIGNOFF_SIGNING_KEY: ${SIGNOFF_SIGNING_KEY:?run make-secrets.sh}
+x-metrics: &metrics
   SIGNOFF_METRICS_TOKEN: ${SIGNOFF_METRICS_TOKEN:?run make-secrets.sh}
+x-agents: &agents
   SIGNOFF_AGENT_KEY: ${SIGNOFF_AGENT_KEY:?run make-secrets.sh}
+x-people: &people
   SIGNOFF_PERSON_TOKEN: ${SIGNOFF_PERSON_TOKEN:?run make-secrets.sh}
 
 x-signoff: &signoff
   build: {context: .., dockerfile: deploy/Dockerfile}
-  environment: *secrets
+  environment: *signing
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -19,6 +23,7 @@ x-signoff: &signoff
 
 x-role: &role
   <<: *signoff
+  environment: {<<: [*signing, *metrics]}
   restart: unless-stopped
   stop_grace_period: 75s  # calls under way get 50 s to finish
   networks: [kafka, default]
@@ -67,6 +72,7 @@ services:
   gate:
     <<: *role
     command: [run, gate]
+    environment: {<<: [*signing, *metrics, *agents]}
 
   executor:
     <<: *role
@@ -81,6 +87,7 @@ services:
   console:
     <<: *role
     command: [run, console]
+    environment: {<<: [*signing, *metrics, *agents, *people]}
     ports: ["127.0.0.1:8080:8080"]
 
   # It asks for no password either, so it is reached through Grafana.

@@ -13,7 +13,7 @@ agents:
   my-agent: {key: "AGENT_KEY"}
 
 people:
-  me: {token: "PERSON_TOKEN", roles: [approver, operator]}
+  me: {token: "PERSON_TOKEN", roles: [approver, operator, admin]}
 
 connectors:
   # Does nothing and succeeds. Put a real target above it, such as:

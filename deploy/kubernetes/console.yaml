@@ -17,7 +17,10 @@ spec:
         - name: signoff
           image: signoff
           args: [run, console]
-          envFrom: [{secretRef: {name: signoff}}, {secretRef: {name: signoff-console}}]
+          envFrom:
+            - secretRef: {name: signoff}
+            - secretRef: {name: signoff-agents, optional: true}
+            - secretRef: {name: signoff-console}
           ports: [{name: metrics, containerPort: 9464}, {name: http, containerPort: 8080}]
           startupProbe:  # until it has read the audit topic
             httpGet: {path: /readyz, port: http}

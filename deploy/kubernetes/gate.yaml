@@ -17,7 +17,10 @@ spec:
         - name: signoff
           image: signoff
           args: [run, gate]
-          envFrom: [{secretRef: {name: signoff}}, {secretRef: {name: signoff-gate}}]
+          envFrom:
+            - secretRef: {name: signoff}
+            - secretRef: {name: signoff-agents, optional: true}
+            - secretRef: {name: signoff-gate}
           ports: [{name: metrics, containerPort: 9464}]
           startupProbe:
             httpGet: {path: /healthz, port: metrics}

@@ -18,7 +18,7 @@ agents:
   my-agent: {key: "${SIGNOFF_AGENT_KEY}"}
 
 people:
-  me: {token: "${SIGNOFF_PERSON_TOKEN}", roles: [approver, operator]}
+  me: {token: "${SIGNOFF_PERSON_TOKEN}", roles: [approver, operator, admin]}
 
 # Without it, L2 goes to a person. Its key goes in the secret signoff-reviewer.
 # reviewer: {api: openai, model: NAME}

@@ -20,10 +20,11 @@ from support.programs import program
 DEPLOY = ROOT / "deploy"
 
 
-def config_in(folder, variables, monkeypatch):
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    config = parse_config((folder / "signoff.yaml").read_text(), folder / "signoff.yaml")
+def config_in(folder, variables, monkeypatch, roles=ROLES):
+    with monkeypatch.context() as patch:
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        config = parse_config((folder / "signoff.yaml").read_text(), folder / "signoff.yaml", roles)
     assert load_policy(config.policy.read_text(), "policy").file.rules
     assert config.metrics.listen == ("0.0.0.0", 9464) and config.metrics.token
     return config
@@ -41,7 +42,10 @@ def test_compose_starts_only_with_secrets_of_its_own(tmp_path, monkeypatch):
     assert (folder / ".env").read_text() == secrets
 
     services = json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)["services"]
-    config = config_in(folder / "compose", services["gate"]["environment"], monkeypatch)
+    for role in ROLES:
+        config = config_in(folder / "compose", services[role]["environment"], monkeypatch, [role])
+    for secret, holders in ("SIGNOFF_AGENT_KEY", {"gate", "console"}), ("SIGNOFF_PERSON_TOKEN", {"console"}):
+        assert {name for name, service in services.items() if secret in service.get("environment", ())} == holders
     assert f"PLAINTEXT://{config.kafka.bootstrap[0]}" == services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
     [scrape] = YAML(typ="safe").load(folder / "prometheus" / "prometheus.yml")["scrape_configs"]
     assert [services[name]["command"] for name in scrape["dns_sd_configs"][0]["names"]] == [["run", r] for r in ROLES]
