@@ -61,7 +61,7 @@ class Attempt:
 
     def check_failed(self, failure: Failure, now: int) -> Execution:
         if failure.kind in ("unfit", "changed", "refused"):
-            return self._refused(failure, now)
+            return self._refused(failure, now, is_definite=True)
         return self._try_again(ledger.claim(self.clearance, now, Claim.RELEASED), failure)
 
     def claimed(self, is_current: bool, commit_seconds: float, snapshot: Snapshot, now: int) -> Move | Execution:
@@ -79,7 +79,7 @@ class Attempt:
 
     def call_failed(self, failure: Failure, now: int) -> Move | Execution:
         if failure.kind not in ("not_sent", "unanswered"):
-            return self._refused(failure, self._started_at)
+            return self._refused(failure, self._started_at, self.earlier is None and failure.kind != "other")
         if failure.kind == "not_sent" and self.earlier is None:
             return self._try_again(ledger.claim(self.clearance, now, Claim.RELEASED), failure)
         if self.honours_key_ms:
@@ -126,6 +126,7 @@ class Attempt:
             self.failures += 1
         return replace(entry, reason=failure.reason, failures=self.failures)
 
-    def _refused(self, failure: Failure, at: int) -> Execution:
+    def _refused(self, failure: Failure, at: int, is_definite: bool = False) -> Execution:
         status = Status.STALE if failure.kind == "changed" else Status.FAILED
-        return replace(ledger.result(self.clearance, at, status, failure.reason), result=failure.result)
+        ending = ledger.result(self.clearance, at, status, failure.reason)
+        return replace(ending, result=failure.result, is_definite=is_definite)
