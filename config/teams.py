@@ -94,7 +94,8 @@ def _team_problem(config: "Config", role: str) -> tuple[str, str] | None:
 
 
 def _name_problem(config: "Config", role: str, named: Iterable[str]) -> tuple[str, str] | None:
-    known = {*BUILT_IN_ROLES, *config.roles, *named}
+    approving = config.policy_approval.approvers if config.policy_approval else ()
+    known = {*BUILT_IN_ROLES, *config.roles, *approving, *named}
     if _split(config, role)[1] in known:
         return None
     hint = did_you_mean(_split(config, role)[1], known)

@@ -56,6 +56,7 @@ def test_a_mistake_is_refused_with_its_place_and_fix(load, old, new, place, caus
 def test_a_role_is_known_from_the_policy_or_from_the_list(load):
     config = load(CONFIG.replace("auditor", "billing/finance, support/legal") + "roles: [legal]")
     assert config.people["bill"].roles == ["billing/approver", "billing/finance", "support/legal"]
+    assert load(CONFIG.replace("auditor", "security") + "policy_approval: {approvers: security}").policy_approval
 
 
 def test_a_process_without_the_policy_file_leaves_the_names_of_roles_to_the_gate(tmp_path):
