@@ -30,10 +30,12 @@ export function ask({ title, about, content, button, tone = "primary", submit })
 }
 
 /** Shows something once: closing the dialog takes it off the page. */
-export function tell(title, content) {
-  const close = h("button.normal", "Close");
+export function tell(title, content, afterwards) {
+  // The second click of a double click, on the button that led here, must not close it.
+  const close = h("button.normal", { onclick: (event) => event.detail > 1 && event.preventDefault() }, "Close");
   const form = h("form", { method: "dialog" }, h("h2", { id: "telling" }, title), content, h(".buttons", close));
   const dialog = h("dialog", { "aria-labelledby": "telling", onclose: () => dialog.remove() }, form);
+  if (afterwards) dialog.addEventListener("close", afterwards);
   document.body.append(dialog);
   dialog.showModal();
 }

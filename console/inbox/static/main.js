@@ -1,13 +1,21 @@
 // Signing in, and the frame around the pages. To add a page, write a module in pages/ and list it here.
 
-import { get, line, post, repeat, request, session } from "./api.js";
+import { get, hasRole, line, post, repeat, request, session } from "./api.js";
 import { field, fill, h, notice, number, sentence } from "./dom.js";
 import openQueue from "./pages/queue.js";
 import { moveTo, place } from "./place.js";
 
 // `pages/NAME.js` is loaded when it is first opened, and exports `open(main, signal)` as its default. The signal aborts
 // when the person leaves the page or changes its query.
-const PAGES = { queue: "Queue", summary: "Summary", history: "History", halts: "Halts", dashboard: "Dashboard", judge: "Judge" };
+const PAGES = {
+  queue: "Queue",
+  summary: "Summary",
+  history: "History",
+  halts: "Halts",
+  dashboard: "Dashboard",
+  judge: "Judge",
+  access: "Access",
+};
 
 const brand = () => h("span.brand", h("img", { src: "/static/icon.svg", alt: "", width: 22, height: 22 }), "signoff");
 
@@ -33,7 +41,7 @@ function askForToken(problem) {
     event.preventDefault();
     post("/v1/session", { token: token.value }).then(start, (error) => fill(alert, sentence(error.message)));
   };
-  const hint = h("p.quiet", "It is your entry under ", h("code", "people"), " in signoff.yaml.");
+  const hint = h("p.quiet", "An admin gives you one, or it is under ", h("code", "people"), " in signoff.yaml.");
   const form = h("form", { onsubmit }, field("Your token", token), hint, alert, h("button.primary", "Sign in"));
   fill(document.body, h("main.sign-in", h("h1", brand()), form));
   token.focus();
@@ -53,7 +61,8 @@ function showFrame() {
   const [nav, main, count] = [h("nav", { "aria-label": "Pages" }), h("main"), h("span.count")];
   const [offline, halted] = [h("", { role: "alert" }), h("")];
   const signOut = () => request("DELETE", "/v1/session").then(() => location.reload());
-  const who = h("span.who", session.name, h("span.quiet", ` · ${session.roles.join(", ")}`));
+  const roles = session.roles.join(", ");
+  const who = h("span.who", { title: roles }, session.name, h("span.quiet", ` · ${roles}`));
   const bar = h(".bar", brand(), nav, who, h("button.plain", { onclick: signOut }, "Sign out"));
   fill(document.body, h("header", bar, offline, halted), main, h("", { id: "toasts", role: "status" }));
 
@@ -68,7 +77,7 @@ function showFrame() {
     leaving = new AbortController();
     const tab = ([name, title]) =>
       h("a", { href: `#/${name}`, "aria-current": name === page && "page" }, title, name === "queue" && count);
-    fill(nav, Object.entries(PAGES).map(tab));
+    fill(nav, Object.entries(PAGES).filter(([name]) => name !== "access" || hasRole("admin")).map(tab));
     document.title = `${PAGES[page]} · signoff`;
     fill(count);
     const { signal } = leaving;
