@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
 from signoff.cli import deployment
-from signoff.cli.doctor import kafka, local, outside
+from signoff.cli.doctor import access, kafka, local, outside
 from signoff.cli.doctor.results import Result, result_of
 from signoff.cli.serve import ROLES, roles_needed
 from signoff.schemas.errors import UserError
@@ -19,8 +19,10 @@ async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[R
     roles = roles or roles_needed(config)
     yield Result("config", "ok", f"{config_path}, for {', '.join(roles)}")
     yield await result_of("keys", local.keys(config))
-    async for found in kafka.check_up(config, roles):
+    on_control = kafka.Seen()
+    async for found in kafka.check_up(config, roles, on_control):
         yield found
+    yield await result_of("access", access.check(config, on_control.directory))
     if "gate" in roles:
         yield await result_of("policy", local.policy(config))
     if "executor" in roles:

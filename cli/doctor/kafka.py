@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 
 from signoff.cli import deployment
 from signoff.cli.doctor import running
 from signoff.cli.doctor.results import Doubtful, Result, result_of
 from signoff.config.settings import Config
+from signoff.processors.directory import NO_ACCOUNTS, Directory
 from signoff.schemas.address import parse_address
 from signoff.schemas.control_records import POLICY, PolicyText
 from signoff.schemas.errors import UserError
@@ -18,7 +20,14 @@ from signoff.streams.kafka.acls import grants
 from signoff.streams.kafka.cluster import Cluster, connect
 
 
-async def check_up(config: Config, roles: Collection[str]) -> AsyncIterator[Result]:
+@dataclass
+class Seen:
+    """What later checks need from `control`. It stays empty if that cannot be read."""
+
+    directory: Directory = NO_ACCOUNTS
+
+
+async def check_up(config: Config, roles: Collection[str], seen: Seen) -> AsyncIterator[Result]:
     async with AsyncExitStack() as stack:
         try:
             deployment.ensure_bootstrap(config)
@@ -33,7 +42,7 @@ async def check_up(config: Config, roles: Collection[str]) -> AsyncIterator[Resu
         yield await result_of("broker", _broker(cluster))
         yield (rights := await result_of("rights", _rights(cluster, roles)))
         if config.signing_key and rights.state == "ok":
-            yield await result_of("control", _control(cluster))
+            yield await result_of("control", _control(cluster, seen))
         yield (found := await result_of("topics", _topics(cluster)))
         if found.state != "failed" and rights.state == "ok":
             yield await result_of("commits", running.transactions(cluster))
@@ -65,9 +74,10 @@ async def _rights(cluster: Cluster, roles: Collection[str]) -> str:
     return "the Kafka user has all that is needed"
 
 
-async def _control(cluster: Cluster) -> str:
+async def _control(cluster: Cluster, seen: Seen) -> str:
     async with following_control(cluster) as control:
         snapshot = control.snapshot
+        seen.directory = snapshot.directory
         if doubts := [f"{halt.scope} is halted: {halt.reason}" for halt in snapshot.halts if not halt.version]:
             raise UserError("\n".join(doubts))
         if halts := [f"{halt.scope} is halted: {halt.reason}" for halt in snapshot.halts if halt.active]:

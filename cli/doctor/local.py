@@ -26,15 +26,10 @@ async def keys(config: Config) -> str:
         for name, secrets in held.items()
         if any(len(secret) < _SHORTEST_SECRET for secret in secrets)
     ]
-    if not any(agent.key for agent in config.agents.values()) and not config.kafka.accept_unsigned:
-        doubts.append("no agent has a key, so whoever can write to the topic can propose; add one under `agents`")
-    by_group = config.console.oidc.roles.values() if config.console.oidc else ()
-    if not any("approver" in roles for roles in (*by_group, *(person.roles for person in config.people.values()))):
-        doubts.append("nobody has the role approver, so what waits for a person expires; add one under `people`")
     if doubts:
         raise Doubtful("\n".join(doubts))
     signing = "there is a signing key" if config.signing_key else "`signoff dev` will make a signing key"
-    return f"{signing}, agents have keys, and somebody can approve"
+    return f"{signing}, and no key or token is short"
 
 
 async def policy(config: Config) -> str:

@@ -1,7 +1,11 @@
 """Doctor's findings when nothing that it checks is there."""
 
 import re
+from pathlib import Path
 
+from signoff.cli.doctor.access import doubts
+from signoff.config.settings import parse_config
+from signoff.processors.directory import NO_ACCOUNTS
 from support.deployment import Deployment
 from support.processes import a_port
 
@@ -13,12 +17,13 @@ def test_doctor_reports_every_mistake_in_one_run(tmp_path):
     }
     policy = "rules: []\ntests: [{proposal: {type: a}, expect: L0}]"
     away = {"url": f"http://127.0.0.1:{a_port()}"}
-    settings = {"people": {"me": {"token": "short"}}, "reviewer": away | {"model": "m"}}
+    settings = {"people": {"me": {"token": "short", "roles": "eu/approver"}}, "reviewer": away | {"model": "m"}}
     site = Deployment(tmp_path, f"127.0.0.1:{a_port()}", policy, connectors, {"registry": away}, **settings)
     done = site.command("doctor")
     for line in (
         r"warning +keys +people.me.token is short",
-        r" +nobody has the role approver",
+        r"warning +access +nobody has the role approver",
+        r" +there are no `teams`, so eu/approver",
         r"failed +broker +cannot reach Kafka",
         r"failed +policy .* fails its own tests",
         r"failed +target +closed: cannot connect to 127.0.0.1:",
@@ -28,3 +33,17 @@ def test_doctor_reports_every_mistake_in_one_run(tmp_path):
     ):
         assert re.search(f"^{line}", done.stdout, re.MULTILINE), done.stdout + done.stderr
     assert done.returncode == 1 and "made-up-secret" not in done.stdout
+
+
+def test_doctor_names_what_each_team_lacks():
+    text = """
+    teams:
+      billing: {agents: "billing-*", connectors: shop}
+      support: {agents: "support-*"}
+    agents: {billing-bot: {key: a}, stray: {key: b}}
+    people: {bill: {token: c, roles: [billing/approver, support/auditor]}}
+    connectors: {shop: {kind: none, actions: ["*"]}}
+    """
+    approver, connector, stray = doubts(parse_config(text, Path("signoff.yaml")), NO_ACCOUNTS, 0)
+    assert approver.startswith("nobody has the role support/approver")
+    assert connector.startswith("team support has no connector") and stray.endswith(": stray")
