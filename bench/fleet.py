@@ -25,6 +25,7 @@ class Fleet:
         self._cluster, self._producer = cluster, producer
         self.sent_at, self.ended_at = {}, {}  # by idempotency key; by action id
         self.statuses, self._refusals = collections.Counter(), []
+        self.key_of = secret_of
 
     def note_sent(self, key, _agent, _partition, at):
         self.sent_at[key] = at
@@ -45,7 +46,7 @@ class Fleet:
             agent, partition = job.agent_of(key), self._cluster.partition_for(key)
             late = (len(proposals) - number) * due_every  # the wait for its batch counts
             self.note_sent(key, agent, partition, now - late)
-            headers = [(AGENT_SIGNATURE, sign_proposal(secret_of(agent), value))]
+            headers = [(AGENT_SIGNATURE, sign_proposal(self.key_of(agent), value))]
             if not batches[partition].append(key=key, value=value, timestamp=None, headers=headers):
                 raise OverflowError("a batch is full")
         for partition, batch in batches.items():

@@ -30,6 +30,7 @@ MODERATE = {
     "slow_target": ["--seconds 4"],
     "stages": ["--actions 500 --alone 9 [--calls {calls}]"],
     "targets": ["--actions 400 --alone 15"],
+    "teams": ["--actions 20000 --rounds 1"],
     "throughput": [
         "--actions 50000 --seconds 8",
         "--actions 20000 --rates --avro",
