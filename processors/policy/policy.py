@@ -10,7 +10,7 @@ from signoff.processors.policy.charges import Limit, charges_of
 from signoff.processors.policy.conditions import cause_of
 from signoff.processors.policy.decision import Match, decide
 from signoff.processors.policy.keys import refuse_secret_in
-from signoff.processors.policy.names import Name
+from signoff.processors.policy.names import Name, matches_any
 from signoff.processors.policy.plan import Plan
 from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
 from signoff.processors.policy.rules import Rule, is_blank, lacking
@@ -22,6 +22,7 @@ from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Level, Verdict
 
 MAX_PLANS = 4096  # agents choose their types freely, so the cache has a bound
+_MAX_AGENTS = 65_536
 _SMALL = 4096  # bytes of proposal
 _REQUESTER = "task.requested_by"
 
@@ -46,7 +47,11 @@ class Policy:
         for position, rule in enumerate(rules):
             for pattern in rule.spec.action:
                 self._positions["*" if "*" in pattern else pattern].append(position)
-        self._plan = lru_cache(MAX_PLANS)(self._make_plan)
+        selectors = (*(each.spec for each in rules), *(each.spec for each in limits), *file.error_chance)
+        self._agent_patterns = {tuple(selector.agent) for selector in selectors} - {("*",)}
+        self._first_agents: dict[tuple[bool, ...], str] = {}  # by which of those patterns they match
+        alike, make = lru_cache(_MAX_AGENTS)(self._alike), lru_cache(MAX_PLANS)(self._make_plan)
+        self._plan = lru_cache(MAX_PLANS)(lambda type_, agent: make(type_, alike(agent)))
 
     def classify(self, proposal: Proposal, *, undoable: bool = False, agent_listed: bool = True) -> Verdict:
         """`undoable`: the connector can reverse it. `agent_listed`: the configuration names its agent.
@@ -134,6 +139,12 @@ class Policy:
             fetches = plan.effect == "read" or (plan.effect is None and runs_freely)
             found += checks.unknown_destination(case.inspection, fetches=fetches)
         return found
+
+    def _alike(self, agent: str) -> str:
+        """An agent that the policy cannot tell from this one. They share their plans, so thousands fit in the cache."""
+        if len(self._first_agents) > _MAX_AGENTS:
+            self._first_agents.clear()
+        return self._first_agents.setdefault(tuple(matches_any(each, agent) for each in self._agent_patterns), agent)
 
     def _make_plan(self, type_: str, agent: str) -> Plan:
         name = Name.of(type_)

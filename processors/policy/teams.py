@@ -83,7 +83,7 @@ class _TeamsOwn(_Part):
         verdict = self._judge(Case(proposal, inspection, risk, self._vars, case.fault), plan, agent_listed)
         if self._silence:
             verdict.rules.remove(_SILENT.id)
-        return verdict if verdict.rules or verdict.charges or not self._silence else None
+        return verdict if verdict.rules or verdict.charges or verdict.ceilings or not self._silence else None
 
     def _built_in(self, case: Case, plan: Plan, matches: list[Match]) -> list[Match]:
         if self._checks_destinations and "unknown_destination" in case.inspection.kinds:
@@ -98,6 +98,7 @@ class TeamPolicy(_Part):
         super().__init__(company)
         self.company, self.own, self._person_needed = company, own, person_needed
         self.version, self.limits = f"{company.version}+{own.version}", [*company.limits, *own.limits]
+        self.roles = company.roles | own.roles
         self._checklists = [*company._checklists, *own._checklists]
         self._adding, self._deciding = _TeamsOwn(own, decides=False), _TeamsOwn(own, decides=True)
 
@@ -133,6 +134,7 @@ class TeamPolicy(_Part):
             rules=list(dict.fromkeys(first.rules + second.rules)),
             terms=terms,
             charges=charges,
+            ceilings=company.ceilings + team.ceilings,
             findings=company.findings if team.findings is company.findings else _both(company, team),
             risk=company.risk,
             errors=company.errors + team.errors,
@@ -143,7 +145,7 @@ class TeamPolicy(_Part):
             blocked = lacking(rule, _REQUESTER)
             verdict.level, verdict.reason = blocked.level, blocked.reason
             verdict.proposal, verdict.safe_alternative = case.inspection.masked(), blocked.safe_alternative
-            verdict.charges = ()
+            verdict.charges = verdict.ceilings = ()
         return verdict
 
     def _terms(self, company: Verdict, team: Verdict) -> Terms:
@@ -198,6 +200,12 @@ class TeamPolicies:
             made = _Unusable(company, problem) if problem else _combined(company, self._texts[team])
             self._made[company, team] = made
         return made
+
+    @cached_property
+    def roles(self) -> frozenset[str]:
+        """Those that any of them names."""
+        usable = (policy_of(text) for team, text in self._texts.items() if team not in self.problems)
+        return frozenset(role for policy in usable for role in policy.roles)
 
     def problem(self, team: str | None) -> str | None:
         """Why the team's actions cannot be judged now."""

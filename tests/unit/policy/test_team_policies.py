@@ -107,6 +107,19 @@ def test_both_sets_of_limits_count_in_budgets_of_their_own():
     assert (verdict.level, [charge.limit for charge in verdict.charges]) == ("L0", ["cap", "billing/cap"])
 
 
+def test_ceilings_count_at_every_level():
+    limit = "limits: [{id: cap, ceiling: 5, window: 1d}]"
+    verdict = both(f"rules: [{{level: L3}}]\n{limit}", limit).classify(action())
+    assert [charge.limit for charge in verdict.ceilings] == ["cap", "billing/cap"]
+
+
+def test_agents_that_the_policy_cannot_tell_apart_share_a_plan():
+    policy = load_policy("rules: [{level: L0}, {agent: 'intern-*', level: L3}]", "company.yaml")
+    levels = [policy.classify(action(agent=name)).level for name in ("bot-1", "intern-1", "bot-2", "intern-2")]
+    assert levels == ["L0", "L3", "L0", "L3"]
+    assert policy._plan("refund", "bot-1") is policy._plan("refund", "bot-2")
+
+
 def test_the_reviewer_gets_both_checklists():
     policy = both("checklists: [{ask: [Is it fair]}]", "checklists: [{ask: [Is it paid, Is it fair]}]")
     assert policy.checklist("refund", "bot") == ["Is it fair", "Is it paid"]
@@ -175,7 +188,7 @@ def random_policy(draw):
     sections = {
         "known": {"domains": [draw.choice(["acme.test", "evil.test"])]},
         "timeout": draw.choice(["5m", "30d"]),
-        "limits": [{"id": "cap", "max": draw.randrange(9), "window": "1d"}],
+        "limits": [{"id": "cap", "max": draw.randrange(9), "window": "1d"} | draw.choice([{}, {"ceiling": 20}])],
     }
     given = {name: value for name, value in sections.items() if draw.random() < 0.3}
     return {"rules": rules, "vars": {"most": draw.choice([1, 100])}} | given
@@ -214,5 +227,6 @@ def assert_terms_hold(alone, verdict):
     if alone.level >= Level.L2 and now.veto_ms:
         assert was.veto_ms
         assert now.veto_ms >= was.veto_ms
+    assert set(verdict.ceilings) >= set(alone.ceilings)
     if verdict.level < Level.L3 or now.veto_ms:
         assert set(verdict.charges) >= set(alone.charges)
