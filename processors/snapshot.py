@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TypeVar
 
 from signoff.processors.directory import NO_ACCOUNTS, Directory
-from signoff.processors.policy import Policy, load_policy
+from signoff.processors.policy import Policy
+from signoff.processors.policy.teams import TeamPolicies, policy_of
 from signoff.schemas.accounts import is_account_key
 from signoff.schemas.control_records import (
     AGENTS,
@@ -17,6 +18,7 @@ from signoff.schemas.control_records import (
     POLICY_FILE,
     RESEAL,
     REVIEWER,
+    TEAM_POLICY,
     TOPIC_IDS,
     Agents,
     AnySetting,
@@ -29,6 +31,7 @@ from signoff.schemas.control_records import (
     SignedOut,
     TopicIds,
     halted_scope,
+    policy_key,
     signed_out_key,
 )
 from signoff.schemas.errors import UserError
@@ -37,7 +40,9 @@ from signoff.schemas.teams import Teams
 S = TypeVar("S", bound=AnySetting)
 
 _JUDGED_BY = (POLICY, POLICY_FILE, AGENTS, PEOPLE)
-_GUARDED = re.compile(r"halt (team \S{1,200} )?(all |(agent|type|connector) \S{1,200})|signed-out \S{1,200}")
+_GUARDED = re.compile(
+    r"halt (team \S{1,200} )?(all |(agent|type|connector) \S{1,200})|(signed-out|team-policy) \S{1,200}"
+)
 RECOVER = "`signoff audit recover` goes on"
 
 
@@ -48,11 +53,6 @@ def is_guarded(key: str) -> bool:
         or is_account_key(key)
         or bool(_GUARDED.fullmatch(key))
     )
-
-
-@lru_cache(maxsize=8)
-def policy_of(text: PolicyText) -> Policy:
-    return load_policy(text.text, text.name, published=True)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Snapshot:
     @cached_property
     def roles_named(self) -> frozenset[str]:
         """By the policies in force."""
-        return self.policy.roles if self.policy else frozenset()
+        return self.team_policies.roles.union(self.policy.roles if self.policy else ())
 
     @cached_property
     def policy_problem(self) -> str | None:
@@ -90,9 +90,7 @@ class Snapshot:
 
     @cached_property
     def _policy_or_problem(self) -> tuple[Policy | None, str | None]:
-        key, advice = POLICY, "give `signoff policy publish` a file that says all that it did"
-        if key not in self.settings and key not in self.missing:
-            key = POLICY_FILE
+        key, advice = self._policy_key(None), "give `signoff policy publish` a file that says all that it did"
         if key in self.missing:
             return None, f"the policy in force was lost or overwritten; {advice}"
         try:
@@ -101,9 +99,36 @@ class Snapshot:
             return None, f"the policy in force does not load in this release; {advice}. {str(error).splitlines()[0]}"
 
     @cached_property
+    def team_policies(self) -> TeamPolicies:
+        texts = {text.team: text for key in self._team_policy_keys if (text := self.get(key, PolicyText)) and text.team}
+        lost = {key.removeprefix(TEAM_POLICY) for key in self.missing if key.startswith(TEAM_POLICY)}
+        return TeamPolicies(texts, lost)
+
+    def policy_for(self, team: str | None) -> Policy | None:
+        """What judges the team's actions: the company's policy, with the team's if it has one."""
+        return self.policy and self.team_policies.under(self.policy, team)
+
+    def policy_text(self, team: str | None) -> PolicyText | None:
+        """The team's own policy that is in force, or the company's."""
+        return None if (key := self._policy_key(team)) in self.missing else self.get(key, PolicyText)
+
+    def policy_base(self, team: str | None) -> int:
+        """The version of the setting that a publication would replace, even if that is lost."""
+        setting = self.settings.get(key := self._policy_key(team))
+        return max(self.missing.get(key, 0), setting.version if setting else 0)
+
+    def _policy_key(self, team: str | None) -> str:
+        return policy_key(team) if team or POLICY in self.settings or POLICY in self.missing else POLICY_FILE
+
+    @cached_property
+    def _team_policy_keys(self) -> list[str]:
+        return [key for key in self.settings if key.startswith(TEAM_POLICY)]
+
+    @cached_property
     def settings_version(self) -> int:
         """Rises with each change of what an action is judged by."""
-        versions = sum(self.settings[key].version for key in _JUDGED_BY if key in self.settings)
+        keys = (*_JUDGED_BY, *self._team_policy_keys)
+        versions = sum(self.settings[key].version for key in keys if key in self.settings)
         return self.vetoes_lost_at + self.directory.version + versions
 
     @cached_property
@@ -117,6 +142,7 @@ class Snapshot:
     def halts(self) -> tuple[Halt, ...]:
         """Those of operators, and one for whatever a missing setting may have covered."""
         doubts = [(Scope(), why) for why in (self.loss, self.policy_problem) if why]
+        doubts += [(Scope(team=team), why) for team, why in self.team_policies.problems.items()]
         for key in self.missing:
             if key.startswith("halt "):
                 why = "its last halt or resume was lost or overwritten; halt or resume it again"

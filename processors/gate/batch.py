@@ -40,7 +40,7 @@ class Batch:
         if settings.policy_problem:
             raise NotAccepted(Refusal.HALTED, settings.policy_problem)
         route = settings.route_of(proposal.type, team)
-        verdict = classification.classify(settings.policy, proposal, route, self._agents)
+        verdict = classification.classify(settings.policy_for(team), proposal, route, self._agents)
         self.changes.warnings += verdict.errors
         return verdict
 

@@ -16,6 +16,7 @@ class Changes:
     contexts: dict[str, Context | None] = field(default_factory=dict)
     clearances: list[Clearance] = field(default_factory=list)
     charges: list[LimitRequest] = field(default_factory=list)
+    publications: list[Envelope] = field(default_factory=list)  # approved, and yet to be put in force
     outcomes: list[Outcome] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     answered: dict[str, str] = field(default_factory=dict)  # by action: the request that its audit record answers

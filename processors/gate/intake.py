@@ -124,7 +124,7 @@ def open_revision(
         team=team,
         verified=verified,
         rules=verdict.rules,
-        policy_version=batch.settings.policy.version,
+        policy_version=batch.settings.policy_for(team).version,
         proposal=proposal.canonical.decode(),
         labels=proposal.labels,
         type=proposal.type,

@@ -6,13 +6,14 @@ from signoff.processors.gate.batch import Batch
 from signoff.schemas import ids
 from signoff.schemas.control_records import (
     OPERATIONS,
-    POLICY,
     Account,
     AnySetting,
     Halt,
     LimitReset,
+    PolicyText,
     Reseal,
     ReviewerService,
+    policy_key,
 )
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.proposal import digest_of
@@ -29,7 +30,9 @@ class Operation(Struct):
 
 def is_operation(key: str, setting: AnySetting) -> bool:
     """Whether it is something that an operator did, and not a note that a process left."""
-    return key == POLICY or isinstance(setting, Account | Halt | LimitReset | Reseal | ReviewerService)
+    if isinstance(setting, PolicyText):
+        return key == policy_key(setting.team)
+    return isinstance(setting, Account | Halt | LimitReset | Reseal | ReviewerService)
 
 
 def on_operation(batch: Batch, operation: Operation) -> None:
@@ -39,7 +42,7 @@ def on_operation(batch: Batch, operation: Operation) -> None:
         return
     details = {name: value for name, value in to_builtins(setting).items() if name not in _NOT_DETAILS}
     type_, reason = _type_of(setting), details.pop("reason", "")
-    team = setting.team if isinstance(setting, LimitReset) else None
+    team = setting.team if isinstance(setting, LimitReset | PolicyText) else None
     if isinstance(setting, Halt):
         team, details["scope"] = setting.scope.team, {"kind": "all", "name": ""} | details["scope"]
     if isinstance(setting, Account):  # `audit recover` restores it from this
@@ -78,4 +81,6 @@ def _type_of(setting: AnySetting) -> str:
         return "signoff.reset_limit"
     if isinstance(setting, ReviewerService):
         return "signoff.restore_reviewer" if setting.in_service else "signoff.suspend_reviewer"
+    if isinstance(setting, PolicyText) and setting.is_rollback:
+        return "signoff.rollback_policy"
     return f"signoff.{setting.cause}" if isinstance(setting, Reseal) else "signoff.publish_policy"

@@ -1,7 +1,5 @@
 """Judging an action again, after the policy, the agents or the people have changed. It only ever tightens."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from signoff.processors.gate import stages
@@ -9,6 +7,7 @@ from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, Event
 from signoff.processors.gate.quorum import still_valid
 from signoff.processors.gate.shares import state_of
+from signoff.processors.policy.terms import Demand, stricter_terms
 from signoff.schemas.envelope import Envelope, Status, Wait
 from signoff.schemas.messages import Execution
 from signoff.schemas.proposal import stored_proposal
@@ -18,10 +17,13 @@ from signoff.schemas.verdict import Charge, Level, Terms, Verdict
 def judge_again(batch: Batch, envelope: Envelope) -> None:
     """Call this only for an action that waits, or that is cleared and has certainly not started."""
     settings = batch.settings
-    is_new_policy = envelope.policy_version != settings.policy.version
+    policy = settings.policy_for(envelope.team)
+    is_new_policy = envelope.policy_version != policy.version
     if settings.policy_problem or (not is_new_policy and envelope.settings_version == settings.settings_version):
         return
     if cancel_if_revoked(batch, envelope):
+        return
+    if settings.team_policies.problem(envelope.team):  # a halt holds it meanwhile
         return
     is_lost = settings.directory.standing("agent", envelope.agent, batch.now) == "lost"  # a halt holds it meanwhile
     if not is_lost and not settings.admits(envelope.agent, envelope.verified):
@@ -39,7 +41,7 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
         proposal = stored_proposal(envelope.proposal, envelope.agent)
         proposal.labels = envelope.labels
         verdict = batch.classify(proposal, envelope.team)
-        envelope.policy_version = settings.policy.version
+        envelope.policy_version = policy.version
         if verdict.level is Level.FORBIDDEN:
             envelope.risk_level, envelope.rules = verdict.level, verdict.rules
             envelope.safe_alternative = verdict.safe_alternative
@@ -115,21 +117,11 @@ def _strictest(envelope: Envelope, verdict: Verdict) -> Terms:
     A lone `approver` gives way to named roles, and a policy that asks nobody adds no seat.
     """
     old, new, default = envelope.terms, verdict.terms, Terms().approvers
-    if old.approvers == default or (new.approvers == default and verdict.level < Level.L2):
-        approvers = new.approvers if old.approvers == default else old.approvers
-    else:
-        seats = Counter(old.approvers) | Counter(new.approvers)
-        approvers = tuple(seats.elements()) if old.approvers and new.approvers else ()
-    if {old.requester, new.requester} == {"required", "excluded"}:
-        approvers = ()
-    vetoes = [
-        each.veto_ms or 0 for level, each in ((envelope.risk_level, old), (verdict.level, new)) if level >= Level.L3
-    ]
-    return Terms(
-        approvers,
-        new.requester if old.requester == "allowed" else old.requester,
+    adds_seats = old.approvers == default or new.approvers != default or verdict.level >= Level.L2
+    return stricter_terms(
+        Demand(envelope.risk_level, old, keeps_seats=old.approvers != default),
+        Demand(verdict.level, new, adds_seats),
         old.timeout_ms if envelope.risk_level >= Level.L2 else new.timeout_ms,
-        max(vetoes) if vetoes and all(vetoes) and approvers else None,
     )
 
 

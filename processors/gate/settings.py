@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from signoff.processors.directory import NO_ACCOUNTS, Directory
 from signoff.processors.policy import Policy
+from signoff.processors.policy.teams import TeamPolicies
 from signoff.processors.snapshot import Snapshot
 from signoff.schemas.control_records import Agents, Halt, People
 from signoff.schemas.encryption import Cipher
@@ -37,6 +38,7 @@ class GateSettings(Struct, frozen=True):
     directory: Directory = NO_ACCOUNTS
     cipher: Cipher | None = None  # for the keys in the directory
     teams: Teams = Teams()
+    team_policies: TeamPolicies = TeamPolicies()
     settings_version: int = 1  # rises with each change of the policy, the agents or the people
     policy_problem: str | None = None  # why nothing can be classified now
     vetoes_lost_at: int = 0  # a veto window that opened before this may have lost its veto
@@ -53,11 +55,15 @@ class GateSettings(Struct, frozen=True):
             people=snapshot.people,
             directory=snapshot.directory,
             teams=snapshot.teams,
+            team_policies=snapshot.team_policies,
             halts=snapshot.halts,
             reviewer_in_service=snapshot.reviewer.in_service,
             vetoes_lost_at=snapshot.vetoes_lost_at,
             damaged_at=snapshot.damaged_at("audit", partition),
         )
+
+    def policy_for(self, team: str | None) -> Policy:
+        return self.policy if team is None else self.team_policies.under(self.policy, team)
 
     def route_of(self, action_type: str, team: str | None) -> Route | None:
         return self.route(action_type, self.teams.connectors_of(team))
