@@ -46,7 +46,10 @@ def say_card(envelope: Json, *, history: bool = True) -> None:
     say_outcome(envelope)
     for change in card["changes"]:
         _say_change(change)
-    say_values({name: value for name, value in cards.content_of(decoded).items() if name not in _SHOWN_ELSEWHERE})
+    if publication := card["publication"]:
+        _say_publication(publication)
+    else:
+        say_values({name: value for name, value in cards.content_of(decoded).items() if name not in _SHOWN_ELSEWHERE})
     say(*(f"{label + ':':<13}{text}" for label, text in _details(card, envelope).items() if text))
     if history:
         entries = (f"  {e['at']}  {e['event']:<18} {e['actor']}  {e['reason']}".rstrip() for e in envelope["history"])
@@ -60,6 +63,19 @@ def say_values(content: Json, *, err: bool = False) -> None:
 
     for name, value in content.items():
         say(*(f"  {path}: {json_text(leaf)}" for path, leaf in leaves(name, value)), err=err)
+
+
+def say_diff(lines: list[str]) -> None:
+    for line in lines:
+        click.echo(click.style(visible(line), fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1])))
+
+
+def _say_publication(publication: Json) -> None:
+    say_diff(publication["changes"])
+    say(publication["backtest"])
+    for each in publication["effect"]["verdicts"] if publication["effect"] else ():
+        answer = f"  A person {each['answer']} it." if each["answer"] else ""
+        say("  {before} -> {after}  {type}  {id}  {rule}".format_map(each).rstrip() + answer)
 
 
 def _details(card: Json, envelope: Json) -> Json:

@@ -45,7 +45,7 @@ def quota_of(config: Config, agent: str, team: str | None, name: str) -> Any:
 
 def _needs_judging(console: Console, agent: str, team: str | None, proposal: Proposal) -> bool:
     """Whether it would join the queue, or might. Routine work goes on, however far behind people are."""
-    config, policy = console.config, console.control.snapshot.policy
+    config, policy = console.config, console.control.snapshot.policy_for(team)
     proposal.agent, route = agent, config.route_of(proposal.type, team)
     if route is None or (agent in config.agents and config.agents[agent].observe):
         return False

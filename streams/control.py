@@ -90,17 +90,21 @@ class Control:
                 await self._was_read.wait()
         return self.snapshot
 
+    async def store(self, key: str, setting: AnySetting) -> None:
+        """As `publish`, for a setting that has its version. Storing it again changes nothing."""
+        await self._send({key: (value := msgspec.json.encode(setting))})
+        self._accept(key, setting, value)
+        self._take_snapshot()
+        with suppress(KafkaError, TimeoutError):  # every role that reads the setting witnesses it too
+            await self.checkpoints.write()
+
     async def publish(self, key: str, kind: type[S], by: str, **fields: Any) -> S:
         """Returns once it is stored, or raises KafkaError. Call `refresh` first, or a higher version may hide it."""
         known = (self._settings.get(key), self.checkpoints.of(CONTROL).get(key))
         now = now_ms()
         version = max(now, *(each.version + 1 if each else 0 for each in known))
         setting: Any = kind(version=version, at=now, by=by, **fields)
-        await self._send({key: (value := msgspec.json.encode(setting))})
-        self._accept(key, setting, value)
-        self._take_snapshot()
-        with suppress(KafkaError, TimeoutError):  # every role that reads the setting witnesses it too
-            await self.checkpoints.write()
+        await self.store(key, setting)
         return setting  # type: ignore[no-any-return]
 
     async def swap(self, *settings: Account | Leaving) -> bool:

@@ -109,7 +109,7 @@ async def group(call: Call) -> web.Response:
     shared["halted"] = _halts_on(console, listed[0])
     target = dict(first["target"])
     shared["place"] = " in ".join(target[name] for name in ("target.object", "target.system") if name in target)
-    reject = cards.obstacles(listed[0], call.principal.name, call.principal.roles, now)["reject"]
+    reject = _obstacles(listed[0], call, now)["reject"]
     apart = [cards.row(each, now) | {"oddity": why} for each, why in split.apart[:20]]
     details = {"members": members, "apart": apart, "apart_count": len(split.apart), "cannot_reject": reject}
     return shown(_row(_Row(0, key, split.members), now) | shared | details)
@@ -118,7 +118,7 @@ async def group(call: Call) -> web.Response:
 @endpoint("GET", "/v1/cards/{id}", PEOPLE)
 async def card(call: Call, query: Known) -> web.Response:
     """One action as a person reads it, with why the caller cannot approve, edit or reject it, if so."""
-    console, person, now, envelope = call.console, call.principal, now_ms(), await call.action()
+    console, now, envelope = call.console, now_ms(), await call.action()
     halted = _halts_on(console, envelope)
     if envelope.waiting_for and not query.unless:  # open actions reach the table late; a poll can wait for them
         await console.view.refresh()
@@ -131,7 +131,7 @@ async def card(call: Call, query: Known) -> web.Response:
         cards.card(envelope, now)
         | {
             "state": state,
-            "obstacles": cards.obstacles(envelope, person.name, person.roles, now),
+            "obstacles": _obstacles(envelope, call, now),
             "context": context and as_text(json.loads(context)),
             "oddity": console.queue.oddity_of(envelope),
             "earlier_edits": earlier,
@@ -190,8 +190,13 @@ def _member(envelope: Envelope, call: Call, now: int) -> Json:
         "changes": cards.changes_of(envelope, content),
         "arguments": cards.brief({"args": content.get("args")}),
         "review": to_builtins(envelope.review),
-        "obstacle": cards.obstacles(envelope, call.principal.name, call.principal.roles, now)["approve"],
+        "obstacle": _obstacles(envelope, call, now)["approve"],
     }
+
+
+def _obstacles(envelope: Envelope, call: Call, now: int) -> Json:
+    person = call.principal
+    return cards.obstacles(envelope, person.name, person.roles, now, call.console.control.snapshot.directory)
 
 
 def _halts_on(console: Console, envelope: Envelope) -> list[str]:

@@ -115,7 +115,7 @@ class Attempt:
     def _next_move(self, snapshot: Snapshot, now: int) -> Move | Execution:
         clearance, entry, forbidden = self.clearance, self.earlier, None
         if entry and entry.claim is Claim.HELD:
-            forbidden = ledger.forbidden_now(snapshot.policy, decrypted(clearance, self.cipher))
+            forbidden = ledger.forbidden_now(snapshot.policy_for(clearance.team), decrypted(clearance, self.cipher))
         blocker, damaged_at = ledger.blocker(snapshot, clearance), snapshot.damaged_at(Topic.AUDIT, self.partition)
         return ledger.next_move(
             clearance, entry, now, self.honours_key_ms, blocker, forbidden, snapshot.settings_version, damaged_at

@@ -6,13 +6,17 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from signoff.processors.directory import NO_ACCOUNTS, Directory
 from signoff.processors.findings.masking import masked_action
 from signoff.processors.gate import quorum
 from signoff.processors.gate.field_edits import cut, leaves, written_values
 from signoff.processors.old_values import shown
+from signoff.processors.policy.publication import author_of, publication_in
 from signoff.processors.presentation.changes import as_text, changes_in
 from signoff.processors.presentation.headline import counted, deed_of, erased_deed, headline, is_checkpoint, money_in
+from signoff.processors.presentation.publications import backtest_in_words, lines_changed, publishing
 from signoff.processors.secret_proposals import may_hold_secret
+from signoff.schemas.control_records import PUBLICATIONS
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope, Status
 from signoff.schemas.escape import visible
 from signoff.schemas.strict_json import Json
@@ -46,20 +50,24 @@ def row(envelope: Envelope, now: int) -> Json:
     content = content_of(envelope)
     recipients = envelope.risk.recipients if envelope.risk else 0
     deed = erased_deed(envelope.type) if envelope.erased else deed_of(content, recipients)
+    who, summary = envelope.agent, cut(brief(content), 300)
+    if publication := publication_in(envelope):
+        who, deed, summary = author_of(envelope), publishing(publication), lines_changed(publication)
     return {
         "id": envelope.id,
         "digest": envelope.digest,
         "agent": envelope.agent,
+        "team": envelope.team,
         "deed": deed._asdict(),
-        "headline": headline(envelope.agent, deed, envelope.status),
-        "brief": cut(brief(content), 300),
+        "headline": headline(who, deed, envelope.status),
+        "brief": summary,
         "status": envelope.status,
         "waiting_for": envelope.waiting_for,
         "erased": envelope.erased,
         "in_doubt": envelope.is_in_doubt,
         "risk_level": envelope.risk_level,
         "reason": envelope.reason,
-        "irreversible": not is_reversible(envelope) and not is_checkpoint(content),
+        "irreversible": not is_reversible(envelope) and not is_checkpoint(content) and not publication,
         "can_undo": can_undo(envelope),
         "created_at": envelope.history[0].at,
         "expires_at": envelope.expires_at,
@@ -100,11 +108,29 @@ def card(envelope: Envelope, now: int) -> Json:
             "inverse": _inverse(envelope),
             "editable": list(_editable(content)),
             "keeps_secret": envelope.encrypted_proposal is not None,
+            "publication": None,
         }
+        | _as_a_publication(envelope)
     )
 
 
-def obstacles(envelope: Envelope, person: str, roles: Sequence[str], now: int) -> Json:
+def _as_a_publication(envelope: Envelope) -> Json:
+    if (publication := publication_in(envelope)) is None:
+        return {}
+    whom = f"The agents of team {publication.team}" if publication.team else "Every agent"
+    shown = to_builtins(publication) | {"backtest": backtest_in_words(publication.effect)}
+    return {
+        "publication": shown,
+        "impact": [whom, lines_changed(publication)],
+        "arguments": [],
+        "task": [],
+        "editable": [],
+    }
+
+
+def obstacles(
+    envelope: Envelope, person: str, roles: Sequence[str], now: int, directory: Directory = NO_ACCOUNTS
+) -> Json:
     """For each answer, why this person cannot give it; None where they can."""
 
     def barred(check: Any, *arguments: Any) -> str | None:
@@ -118,10 +144,11 @@ def obstacles(envelope: Envelope, person: str, roles: Sequence[str], now: int) -
         too_late = None if envelope.waiting_for in WITH_PEOPLE else "it does not wait for a person"
         return barred(check, *arguments) or too_late
 
+    fixed = "a change of policy cannot be edited" if envelope.agent == PUBLICATIONS else None
     return {
-        "reveal": barred(quorum.require_eligible, envelope, person, roles),
-        "approve": why_not(quorum.approvals_with, envelope, person, roles, now, 1),
-        "edit": why_not(quorum.require_eligible, envelope, person, roles),
+        "reveal": barred(quorum.require_eligible, envelope, person, roles, directory),
+        "approve": why_not(quorum.approvals_with, envelope, person, roles, now, 1, directory),
+        "edit": fixed or why_not(quorum.require_eligible, envelope, person, roles, directory),
         "reject": why_not(quorum.require_role, envelope, roles, "reject"),
     }
 

@@ -3,14 +3,15 @@
 import asyncio
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from random import SystemRandom
 
 from signoff.connectors.models import NoVerdict, Unavailable
 from signoff.processors.gate.stages import OUT_OF_SERVICE
+from signoff.processors.policy.teams import policy_of, versions_in
 from signoff.processors.review.cases import case_of
 from signoff.processors.review.prompt import quoted
-from signoff.processors.snapshot import policy_of
 from signoff.schemas.control_records import PolicyText, archive_key
 from signoff.schemas.envelope import Envelope, Review
 from signoff.schemas.errors import UserError
@@ -66,7 +67,7 @@ class ReviewLoop:
             has_turn = False
             while self._is_wanted(turn):
                 if has_turn:
-                    self._report(turn, await self._model_client.ask(system, case), case, tuple(earlier))
+                    self._report(turn, await self._model_client.ask(system, case), case, tuple(earlier), envelope.team)
                     return
                 has_turn = await self._model_client.rate_limiter.turn(1)
         except Unavailable:
@@ -84,27 +85,29 @@ class ReviewLoop:
         return in_service
 
     async def _checklist(self, envelope: Envelope) -> list[str]:
-        """The checklist in the policy version that sent the action here, which may no longer be in force."""
-        key = archive_key(envelope.policy_version)
-        text = self._control.snapshot.get(key, PolicyText) or (await self._control.refresh()).get(key, PolicyText)
-        try:
-            if text:
-                return policy_of(text).checklist(envelope.type, envelope.agent)
-        except UserError:
-            pass
+        """The checklists of the policy versions that sent the action here, which may no longer be in force."""
+        snapshot, keys = self._control.snapshot, [archive_key(each) for each in versions_in(envelope.policy_version)]
+        if (policy := snapshot.policy_for(envelope.team)) and policy.version == envelope.policy_version:
+            return policy.checklist(envelope.type, envelope.agent)
+        if any(key not in snapshot.settings for key in keys):
+            snapshot = await self._control.refresh()
+        if len(texts := [text for key in keys if (text := snapshot.get(key, PolicyText))]) == len(keys):
+            with suppress(UserError):
+                lists = [policy_of(text).checklist(envelope.type, envelope.agent) for text in texts]
+                return list(dict.fromkeys(question for questions in lists for question in questions))
         raise NoVerdict("refused", f"it cannot read the checklists of policy {envelope.policy_version}")
 
     def _give_up(self, turn: Turn, problem: str) -> None:
         self._lane.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, None, problem, id=turn.id))
 
-    def _report(self, turn: Turn, review: Review, case: str, quotes: tuple[str, ...]) -> None:
+    def _report(self, turn: Turn, review: Review, case: str, quotes: tuple[str, ...], team: str | None) -> None:
         """A verdict and its sample are committed together, so that no crash can bias the sample."""
         self._lane.send(Topic.DECISIONS, turn.id.encode(), Reviewed(turn.digest, review, id=turn.id))
         self._lane.after_commit(partial(_count, review))
         is_drawn = _draw() < self._model_client.settings.sample and len(self._samples.unjudged) < MAX_UNJUDGED
         if is_drawn and (ruling := review.ruling) != "escalate":
             name, version = secrets.token_hex(12), review.prompt_version
-            sample = Sample(name, turn.id, now_ms(), review.model, version, ruling, case, quotes)
+            sample = Sample(name, turn.id, now_ms(), review.model, version, ruling, case, quotes, team=team)
             self._lane.send(Topic.REVIEWS, sample.key, sample)
 
 

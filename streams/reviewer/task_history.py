@@ -17,6 +17,8 @@ from signoff.streams.kafka.follower import Follower
 LOOK_BACK_MS = 24 * 3_600_000  # at a start
 MAX_ACTIONS = 50_000  # past it, the task that has been idle longest is forgotten
 
+_Name = tuple[str | None, str, str]  # the team, the agent and the task's id
+
 
 @dataclass
 class _Task:
@@ -27,7 +29,7 @@ class _Task:
 class TaskHistory:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._follower = cluster, Follower(cluster, Topic.AUDIT)
-        self._tasks: OrderedDict[tuple[str, str], _Task] = OrderedDict()
+        self._tasks: OrderedDict[_Name, _Task] = OrderedDict()
         self._held: dict[bytes, _Task] = {}  # by action id
 
     async def before(self, envelope: Envelope) -> tuple[dict[str, Json], bool]:
@@ -57,7 +59,7 @@ class TaskHistory:
             if name := _task_of(envelope, proposal):
                 self._note(name, envelope, proposal)
 
-    def _note(self, name: tuple[str, str], envelope: Envelope, proposal: Json) -> None:
+    def _note(self, name: _Name, envelope: Envelope, proposal: Json) -> None:
         task = self._held[envelope.id.encode()] = self._tasks.setdefault(name, _Task())
         self._tasks.move_to_end(name)
         task.actions[envelope.id] = envelope.history[0].at, in_brief(proposal, envelope.status.value)
@@ -70,6 +72,6 @@ class TaskHistory:
                 del self._held[action_id.encode()]
 
 
-def _task_of(envelope: Envelope, proposal: Json) -> tuple[str, str] | None:
+def _task_of(envelope: Envelope, proposal: Json) -> _Name | None:
     task_id = proposal.get("task", {}).get("id")
-    return None if task_id is None else (envelope.agent, str(task_id)[:200])
+    return None if task_id is None else (envelope.team, envelope.agent, str(task_id)[:200])

@@ -1,6 +1,6 @@
 // One action's detail: kept current, and never answered on the strength of a view that is not.
 
-import { get, hasRole, now, post, repeat } from "./api.js";
+import { get, hasRoleIn, now, post, repeat } from "./api.js";
 import { card as drawCard, fields } from "./card.js";
 import { ask, askForEdits, askToUndo, askWhyNot, choice, note, tell } from "./dialogs.js";
 import { empty, h, sentence, toast, untrusted } from "./dom.js";
@@ -90,7 +90,7 @@ export function showAction(detail, id, options) {
     if (card.in_doubt) return doubt();
     if (isWithPeople(card)) return ballot();
     if (card.can_undo) {
-      const barred = !hasRole("approver", "operator") && "Undoing takes the role approver or operator.";
+      const barred = !hasRoleIn(card.team, "approver", "operator") && "Undoing takes the role approver or operator.";
       const run = () => undo(card, () => options.done(false));
       return { hint: barred || (sawItWait && "It has run."), buttons: [{ label: "Undo", barred, run }] };
     }
@@ -132,7 +132,7 @@ export function showAction(detail, id, options) {
   }
 
   function doubt() {
-    const barred = !hasRole("operator") && "Resolving a doubt takes the role operator.";
+    const barred = !hasRoleIn(card.team, "operator") && "Resolving a doubt takes the role operator.";
     const findings = [
       ["executed", "It happened"],
       ["failed", "It did not happen"],

@@ -11,7 +11,7 @@ const FINDINGS = { iban: "bank account", us_ssn: "US SSN", cn_id: "Chinese ID" }
 
 export function card(item, reveal) {
   return [
-    h(".tags", statusChip(item), chip("plain", item.risk_level), h("code", item.type), trust(item)),
+    h(".tags", statusChip(item), chip("plain", item.risk_level), h("code", item.type), team(item), trust(item)),
     h("h2.headline", untrusted(item.headline)),
     warnings(item),
     item.keeps_secret && reveal && masks(item, reveal),
@@ -20,6 +20,7 @@ export function card(item, reveal) {
       ".what",
       !isTargetNamed(item) && fields("Target", item.target),
       changes(item.changes),
+      item.publication && publication(item.publication),
       handoff(item.handoff),
       fields("Arguments", item.arguments),
     ),
@@ -34,6 +35,7 @@ export function card(item, reveal) {
   ];
 }
 
+const team = (item) => item.team && chip("plain", item.team);
 export const trust = (item) => !item.verified && chip("warn", "Unverified agent");
 export const fact = (name, ...content) => [h("dt", name), h("dd", content)];
 export const why = (item) =>
@@ -95,7 +97,7 @@ function warnings(item) {
     item.earlier_edits.map((each) => earlierEdit(each)),
     overruled.map((entry) => notice("warn", "In an earlier version, ", untrusted(entry.reason), ".")),
     refused && notice("warn", `${refused.actor} rejected an earlier version: `, untrusted(refused.reason)),
-    item.expires_at && halted(item.halted),
+    item.expires_at && !item.publication && halted(item.halted),
   ];
 }
 
@@ -185,6 +187,28 @@ function changes(list) {
       ),
     );
   return section("Changes", list.map(change));
+}
+
+function publication({ changes, backtest, effect, text, name }) {
+  const line = (each) =>
+    h(
+      `.side${{ "+": ".new", "-": ".old" }[each[0]] ?? ""}`,
+      h("span.sign", each[0] === "@" ? "" : each[0]),
+      each[0] === "@" ? h("span.quiet", `line ${each.match(/\+(\d+)/)[1]}`) : h("code.value", untrusted(each.slice(1))),
+    );
+  const verdict = (each) =>
+    h(
+      "li",
+      h("strong", `${each.before} → ${each.after} `),
+      h("a", { href: linkTo({ id: each.id }) }, untrusted(each.type)),
+      each.rule && [" ", h("code.rule", untrusted(each.rule))],
+      each.answer && h("span.quiet", ` · a person ${each.answer} it`),
+    );
+  return [
+    section("Changed lines", [h(".change", changes.map(line))]),
+    section("Backtest", [h("p", backtest), effect?.verdicts.length > 0 && h("ul", effect.verdicts.map(verdict))]),
+    folded(["All of ", untrusted(name)], text),
+  ];
 }
 
 function handoff(parts) {
