@@ -29,7 +29,7 @@ for command in (
     *(hook.hook, mcp, agents.prompt, agents.observed, doctor, dead_letters.dead_letter, reviewer),
 ):
     signoff.add_command(command)
-for command in (policy_init, publish.publish, publish.versions):
+for command in (policy_init, publish.publish, publish.versions, publish.diff, publish.rollback):
     policy.add_command(command)
 for command in (search.search, search.export, erase.erase):
     audit.add_command(command)

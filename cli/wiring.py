@@ -16,7 +16,7 @@ from signoff.cli.reviewer.loading import open_reviewer
 from signoff.config.settings import Config
 from signoff.processors.policy import Policy, load_policy
 from signoff.schemas.address import Address
-from signoff.schemas.control_records import AGENTS, PEOPLE, Agents, People
+from signoff.schemas.control_records import AGENTS, PEOPLE, POLICY, Agents, People
 from signoff.schemas.errors import UserError
 from signoff.streams.audit.recovery import set_up
 from signoff.streams.background import keep_running, running
@@ -30,6 +30,7 @@ from signoff.streams.kafka import topics
 from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.kafka.embedded_broker import PortTaken, embedded_broker, free_port, last_port, watch
 from signoff.streams.optional_registry import frame_as_registered, opened_registry
+from signoff.streams.policies import declare_file
 from signoff.streams.runtime.state_cleanup import keep_sweeping
 from signoff.streams.runtime.worker import Role, Worker
 
@@ -137,12 +138,13 @@ async def _keep_control(control: Control, roles: Collection[str], stack: AsyncEx
 
 
 async def _declare_policy_and_agents(control: Control, policy: Policy, text: str, config: Config) -> None:
-    await control.publish_policy(text, config.policy.name, by=None)
+    await declare_file(control, policy, text, config.policy.name, needs_approval=config.policy_approval is not None)
     names, teams = frozenset(config.agents), config.all_teams.by_name
     await control.declare(AGENTS, Agents, names=names, accept_unsigned=config.kafka.accept_unsigned, teams=teams)
     if (in_force := control.snapshot.policy) and in_force.version != policy.version:
-        message = "published policy %s is in force, not %s; `signoff policy publish` replaces it"
-        log.warning(message, in_force.version, config.policy)
+        message = "%s policy %s is in force, not %s; `signoff policy publish` replaces it"
+        which = "published" if POLICY in control.snapshot.settings else "the earlier"
+        log.warning(message, which, in_force.version, config.policy)
 
 
 async def _declare_people(control: Control, config: Config) -> None:

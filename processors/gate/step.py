@@ -11,6 +11,7 @@ from signoff.processors.gate import (
     notifications,
     operator_log,
     permits,
+    publications,
     rejudging,
     results,
     reveals,
@@ -25,11 +26,21 @@ from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.unreadable import Unreadable, on_unreadable
 from signoff.schemas import ids, messages
+from signoff.schemas.control_records import PUBLICATIONS
 from signoff.schemas.envelope import Envelope, Status
 from signoff.schemas.errors import InvalidProposal
 from signoff.schemas.messages import Decision, Execution, Refusal, Reply
 
-GateEvent = Arrival | Decision | Execution | deadlines.Due | deadlines.Changed | operator_log.Operation | Unreadable
+GateEvent = (
+    Arrival
+    | Decision
+    | Execution
+    | deadlines.Due
+    | deadlines.Changed
+    | operator_log.Operation
+    | publications.Published
+    | Unreadable
+)
 
 
 def _on_execution(batch: Batch, envelope: Envelope, execution: Execution) -> None:
@@ -77,6 +88,8 @@ def step(settings: GateSettings, partition: int, known: Lookup, events: Iterable
             batch.changes.charges.append(event)
         elif isinstance(event, operator_log.Operation):
             operator_log.on_operation(batch, event)
+        elif isinstance(event, messages.Publish):
+            publications.on_publish(batch, event)
         elif isinstance(event, Unreadable):
             on_unreadable(batch, None if ids.partition_of(event.id) is None else batch.find(event.id), event)
         else:
@@ -95,9 +108,12 @@ def _apply(batch: Batch, event: Any) -> None:
         batch.refuse(request, NotAccepted(Refusal.NOT_FOUND, "no action has this id"))
         return
     try:
-        if envelope.waiting_for:
-            rejudging.judge_again(batch, envelope)
-        _HANDLERS[type(event)](batch, envelope, event)
+        if envelope.agent == PUBLICATIONS:
+            publications.on_event(batch, envelope, event, _HANDLERS.get(type(event)))
+        else:
+            if envelope.waiting_for:
+                rejudging.judge_again(batch, envelope)
+            _HANDLERS[type(event)](batch, envelope, event)
     except NotAccepted as refused:
         batch.refuse(request, refused)
     except InvalidProposal as error:  # a revision that the gate made from a stored proposal

@@ -23,6 +23,7 @@ from signoff.streams.gate.decision_reader import DecisionReader
 from signoff.streams.gate.envelope_store import EnvelopeStore
 from signoff.streams.gate.poison_records import PoisonRecords
 from signoff.streams.gate.proposal_reader import ProposalReader
+from signoff.streams.gate.publisher import Publisher
 from signoff.streams.gate.serde import FEEDBACK_PER_STEP, PROPOSALS_PER_STEP, send_changes, take_arrivals, take_feedback
 from signoff.streams.gate.timers import DUE_PER_STEP, Timers
 from signoff.streams.last_use import note_use
@@ -79,13 +80,15 @@ async def _serve(
     decisions = DecisionReader(lane, await lane.feed(Topic.DECISIONS), control)
     results = await lane.feed_early(Topic.EXECUTIONS)
     timers, backlog = Timers(lane, envelopes, decisions), _Backlog(lane, control, envelopes)
-    await lane.run_beside(decisions.keep_looking(), timers.keep_time())
+    publisher = Publisher(lane, control)
+    await lane.run_beside(decisions.keep_looking(), timers.keep_time(), publisher.run())
 
     def take_a_step(seconds: float) -> None:
         limit = poison.limit(2 * FEEDBACK_PER_STEP + DUE_PER_STEP)
         heard = decisions.take(limit)
         heard += take_feedback(lane, Topic.EXECUTIONS, results, control.snapshot, limit - len(heard))
         heard += timers.due(limit - len(heard))
+        heard += publisher.take()
         settings = configured.under(control.snapshot, lane.partition)
         # With no policy to judge them by, proposals wait on their topic.
         room = 0 if settings.policy_problem else poison.limit(PROPOSALS_PER_STEP)
@@ -94,6 +97,7 @@ async def _serve(
         envelopes.write(lane.output, changes)
         send_changes(lane, changes)
         timers.notice_new_deadlines()
+        publisher.notice(changes.publications)
         lane.output.offsets = {lane.tp(Topic.PROPOSED): proposals.offset, decisions.feed.tp: decisions.offset}
         if poison.batch:
             lane.output.after_commit.append(lambda _: _committed(changes, poison, control))

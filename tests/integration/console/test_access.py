@@ -27,6 +27,7 @@ ADMITTED = [
     ({"approver"}, ["GET /v1/samples/next", "POST /v1/samples/{id}/judgement"]),
     ({"operator"}, ["POST /v1/actions/{id}/resolve", "POST /v1/actions/{id}/erase"]),
     ({"operator"}, ["POST /v1/halt", "POST /v1/resume", "POST /v1/policies", "POST /v1/reviewer/service"]),
+    ({"operator"}, ["POST /v1/policies/rollback"]),
     ({"admin"}, ["GET /v1/agents", "POST /v1/agents", "POST /v1/agents/{id}/rotate"]),
     ({"admin"}, ["GET /v1/people", "POST /v1/people", "POST /v1/people/{id}/rotate"]),
     ({"admin"}, [f"{method} /v1/{kind}/{{id}}" for method in ("PATCH", "DELETE") for kind in ("agents", "people")]),
