@@ -113,8 +113,8 @@ class Directory:
         if people is None:
             return list(claimed)
         held = people.roles_of(person, voted_at)
-        if account and (account.added or person in people.roles):
-            held |= set(account.roles or ())
+        if account and account.roles is not None and (account.added or person in people.roles):
+            held = held.intersection(people.provider_roles).union(account.roles)  # they replace those of the file
         return [role for role in claimed if role in held]
 
     def makers_of(self, person: str) -> Sequence[str]:

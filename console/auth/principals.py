@@ -58,7 +58,8 @@ class Principals:
 
     def require_current(self) -> None:
         if self._control.seconds_behind > MAX_SECONDS_BEHIND:
-            raise Problem(503, "Kafka does not answer, so the console cannot tell whether this caller was revoked")
+            why = self._control.snapshot.loss or "Kafka does not answer"
+            raise Problem(503, f"the console cannot tell whether this caller was revoked: {why}")
 
     def by_secret(self, secret: bytes) -> Principal | None:
         return self.by_hash(hash_of(secret))
