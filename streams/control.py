@@ -14,22 +14,17 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError, UnknownTopicOrPar
 
 from signoff.processors.directory import Accounts, Directory
 from signoff.processors.gate.operator_log import Operation, is_operation
-from signoff.processors.policy import Policy, load_policy
 from signoff.processors.snapshot import Snapshot, is_guarded
 from signoff.schemas.accounts import is_account_key
 from signoff.schemas.control_records import (
     LAYOUT,
     LEAVING,
-    POLICY,
-    POLICY_FILE,
     TOPIC_IDS,
     Account,
     AnySetting,
     Layout,
     Leaving,
     NewerSetting,
-    PolicyText,
-    archive_key,
     decode_setting,
 )
 from signoff.schemas.errors import UserError
@@ -129,18 +124,6 @@ class Control:
         self._declared[key], current = (kind, fields), self._settings.get(key)
         if key in self.snapshot.missing or any(getattr(current, name, None) != fields[name] for name in fields):
             await self.publish(key, kind, "signoff", **fields)
-
-    async def publish_policy(self, text: str, name: str, by: str | None) -> Policy:
-        """With no `by`, this stores a gate's own policy file, which applies only while no policy is published."""
-        policy = load_policy(text, name)
-        fields = {"policy_version": policy.version, "name": name, "text": text}
-        if archive_key(policy.version) not in self._settings:
-            await self.publish(archive_key(policy.version), PolicyText, by or "signoff", **fields)
-        if by:
-            await self.publish(POLICY, PolicyText, by, **fields)
-        else:
-            await self.declare(POLICY_FILE, PolicyText, **fields)
-        return policy
 
     async def sign_again(self) -> None:
         """Write every setting and checkpoint again, under the newest key."""
