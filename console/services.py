@@ -71,28 +71,28 @@ class Console:
         reply = await self.gate.tell(message, GATE_ANSWERS_WITHIN_SECONDS)
         if reply is None:
             raise Problem(504, f"it is stored, but the gate has not answered; {advice}")
+        if isinstance(message, Vote | Amend) and reply.outcome and reply.outcome.waiting_for is Wait.CEILING:
+            return await self._after_ceilings(reply, message.id)
         return reply
 
     async def tell(self, message: Message) -> Outcome:
         reply = await self.ask(message, "read the action to see whether it counted")
         outcome = outcome_in(reply)
         await self.view.expect(outcome.id, reply.version)  # for the next read
-        if outcome.waiting_for is Wait.CEILING and isinstance(message, Vote | Amend):
-            return await self._after_ceilings(outcome, reply.version)
         return outcome
 
-    async def _after_ceilings(self, outcome: Outcome, version: int) -> Outcome:
+    async def _after_ceilings(self, reply: Reply, action_id: str) -> Reply:
         """Whoever approves must learn if a ceiling stops the action."""
 
         def is_answered(envelope: Envelope) -> bool:
-            return envelope.version > version and envelope.waiting_for is not Wait.CEILING
+            return envelope.version > reply.version and envelope.waiting_for is not Wait.CEILING
 
-        envelope = await self.view.until(outcome.id, is_answered, GATE_ANSWERS_WITHIN_SECONDS)
-        if envelope and is_answered(envelope):
-            outcome = envelope.outcome()
-        if outcome.status is Status.BLOCKED:
-            raise Problem(409, f"your approval is on record, but the action is blocked: {outcome.reason}")
-        return outcome
+        envelope = await self.view.until(action_id, is_answered, GATE_ANSWERS_WITHIN_SECONDS)
+        if envelope is None or not is_answered(envelope):
+            return reply
+        if envelope.status is Status.BLOCKED:
+            raise Problem(409, f"your approval is on record, but the action is blocked: {envelope.reason}")
+        return Reply(reply.request, envelope.outcome(), envelope.version)
 
 
 def outcome_in(reply: Reply) -> Outcome:

@@ -92,8 +92,8 @@ def _tighten(envelope: Envelope, verdict: Verdict, with_people: bool) -> None:
     if verdict.level > envelope.risk_level:
         envelope.risk_level, envelope.reason = verdict.level, verdict.reason[:MAX_REASON]
     envelope.terms = terms
-    if verdict.ceilings or envelope.limits:  # the ceilings in force are the ones that hold, higher or lower
-        state_of(envelope).ceilings = verdict.ceilings
+    if verdict.ceilings != _ceilings(envelope):  # those in force are the ones that hold, higher or lower
+        envelope.limits = replace(state_of(envelope), ceilings=verdict.ceilings)
     if with_people or (envelope.risk_level >= Level.L3 and not terms.veto_ms):
         envelope.charges = ()
     else:
@@ -109,6 +109,10 @@ def _charges(envelope: Envelope, verdict: Verdict) -> tuple[Charge, ...]:
             old = unasked.get(charge.limit, charge)
             unasked[charge.limit] = replace(charge, max=min(old.max, charge.max), level=max(old.level, charge.level))
     return (*asked, *unasked.values())
+
+
+def _ceilings(envelope: Envelope) -> tuple[Charge, ...]:
+    return envelope.limits.ceilings if envelope.limits else ()
 
 
 def _strictest(envelope: Envelope, verdict: Verdict) -> Terms:
@@ -132,6 +136,7 @@ def _differences(before: Envelope, after: Envelope) -> str:
         f"it is {after.risk_level}": after.risk_level != before.risk_level,
         "its terms are stricter": after.terms != before.terms and stages.needs_judging(after),
         f"it counts against {', '.join(limits)}": limits,
+        "its ceilings have changed": _ceilings(after) != _ceilings(before),
         f"the approval of {', '.join(sorted(void))} no longer counts": void,
     }
     return "; ".join(text for text, holds in news.items() if holds)

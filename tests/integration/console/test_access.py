@@ -24,6 +24,8 @@ ADMITTED = [
     (ROLES, ["GET /v1/queue", "GET /v1/groups/{id}", "GET /v1/cards", "GET /v1/cards/{id}", "GET /v1/summary"]),
     (ROLES, ["GET /v1/figures", "GET /v1/halts", "GET /v1/policies", "GET /v1/policies/{id}"]),
     ({"approver", "operator"}, ["POST /v1/actions/{id}/undo", "POST /v1/undo", "POST /v1/undo/preview"]),
+    (ROLES, ["GET /v1/limits"]),
+    ({"operator"}, ["POST /v1/limits/reset"]),
     ({"approver"}, ["GET /v1/samples/next", "POST /v1/samples/{id}/judgement"]),
     ({"operator"}, ["POST /v1/actions/{id}/resolve", "POST /v1/actions/{id}/erase"]),
     ({"operator"}, ["POST /v1/halt", "POST /v1/resume", "POST /v1/policies", "POST /v1/reviewer/service"]),
