@@ -142,6 +142,11 @@ def operator_halts_or_resumes(world, sent, draw):
 
 
 @event
+def operator_resets_a_limit(world, sent, draw):
+    world.reset(draw.choice(["refunds", "all"]))
+
+
+@event
 def policy_changes(world, sent, draw):
     world.publish_policy(draw.choice(list(POLICIES)))
 

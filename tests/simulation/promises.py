@@ -1,4 +1,4 @@
-"""The seven promises, and that of a halt, judged by what people and agents sent and what the target saw."""
+"""The seven promises, and those of halts and limits, judged by what people and agents sent and what the target saw."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from signoff.schemas import ids
 from signoff.schemas.envelope import WITHOUT_EFFECT, Phase, Status
-from simulation.world import AGENT, APPROVAL_TTL, BUDGET, VETO, WINDOW
+from simulation.world import AGENT, APPROVAL_TTL, BUDGET, CEILING, CEILING_WINDOW, VETO, WINDOW
 
 EDITED_AMOUNT = 55  # no agent proposes it
 
@@ -40,7 +40,7 @@ def nothing_runs_unapproved(world, sent):
         roles = [people.get(person, []) for *what, person in sent.approvals if tuple(what) == ran]
         by_one = any("approver" in each for each in roles)
         by_two = any("approver" in one and "finance" in other for one in roles for other in roles if one is not other)
-        granted = any((request.id, request.digest) == ran for _, request in world.grants)
+        granted = any(_of(request) == ran and request.purpose == "max" for request, *_ in world.grants)
         unopposed = sent.shown_ms[ran] >= VETO and ran not in sent.vetoes
         allowed = {
             "routine": by_one or _is_lax(judged_under),
@@ -52,8 +52,7 @@ def nothing_runs_unapproved(world, sent):
         }
         assert allowed[kind], clearance
         assert by_one or json.loads(clearance.proposal)["args"]["amount"] != EDITED_AMOUNT, clearance
-    for until, _ in world.grants:
-        assert sum(request.charge.amount for at, request in world.grants if until - WINDOW < at <= until) <= BUDGET
+    _assert_within(world, "max", WINDOW, lambda _: BUDGET)
 
 
 def what_was_approved_is_what_runs(world, sent):
@@ -126,6 +125,46 @@ def a_halt_starts_no_call(world, sent):
                 assert not halt.rejection or halt.rejection.at < clearance.cleared_at, clearance
 
 
+def a_ceiling_is_never_passed(world, sent):
+    """Each call began while the ceiling in force counted it, and no window holds more than that ceiling."""
+    for clearance, begun_at, _, judged_under in world.effects:
+        if clearance.phase is Phase.DO and clearance.type.endswith(("refund", "weighty", "own.delayed")):
+            assert any(
+                _of(request) == _of(clearance)
+                and request.purpose == "ceiling"
+                and share.amount == json.loads(clearance.proposal)["args"]["amount"]
+                and share.max <= CEILING[judged_under.settings["policy"].name]
+                and begun_at <= share.at + CEILING_WINDOW * 1.01
+                and share not in world.returns
+                for request, share, _ in world.grants
+            ), clearance
+    _assert_within(world, "ceiling", CEILING_WINDOW, lambda share: share.max)
+
+
+def no_share_comes_back_twice_or_after_an_effect(world, sent):
+    granted = Counter(share for _, share, _ in world.grants)
+    assert Counter(world.returns) <= granted
+    for effect in world.effects:
+        clearance, by_people = effect.clearance, {(action_id, digest) for action_id, digest, _ in sent.approvals}
+        for purpose in ("ceiling",) if _of(clearance) in by_people else ("ceiling", "max"):
+            shares = {
+                share for asked, share, _ in world.grants if (_of(asked), asked.purpose) == (_of(clearance), purpose)
+            }
+            assert not shares or shares - set(world.returns), clearance
+
+
+def _assert_within(world, purpose, window, most):
+    """What was granted since the last reset, and has not come back, never adds up to more in one window."""
+    grants = [(share, resets) for request, share, resets in world.grants if request.purpose == purpose]
+    for number, (last, epoch) in enumerate(grants, 1):
+        earlier = [share for share, resets in grants[:number] if resets == epoch and share.at > last.at - window]
+        assert sum(share.amount for share in earlier if share not in world.returns) <= most(last), last
+
+
+def _of(record):
+    return record.id, record.digest
+
+
 PROMISES = (
     nothing_runs_unapproved,
     what_was_approved_is_what_runs,
@@ -135,6 +174,8 @@ PROMISES = (
     kafka_is_the_only_truth,
     one_envelope_answers,
     a_halt_starts_no_call,
+    a_ceiling_is_never_passed,
+    no_share_comes_back_twice_or_after_an_effect,
 )
 
 

@@ -7,13 +7,17 @@ from msgspec.structs import replace
 
 from signoff.processors import limits as budget
 from signoff.processors.audit.seal import Seal
+from signoff.processors.budgets import Budgets
 from signoff.processors.executor import ledger
 from signoff.processors.executor.attempt import Attempt, Failure
 from signoff.processors.executor.ledger import Move
 from signoff.processors.gate import intake, permits, rejudging, stages, votes
 from signoff.processors.gate.batch import Batch
+from signoff.processors.gate.shares import Shares
+from signoff.schemas.envelope import Status
 from signoff.schemas.messages import Vote
 from signoff.schemas.serde.codec import ENVELOPE
+from signoff.schemas.verdict import LimitState
 from simulation import events, promises
 from simulation.machine import fails, play, sequence, shortened
 from simulation.world import PEOPLE, World
@@ -94,6 +98,25 @@ def _recovery_unnoticed(gate_settings):
     return lambda world: replace(gate_settings(world), vetoes_lost_at=0)
 
 
+def _people_pass_the_ceiling(clear):
+    def cleared(batch, envelope, *rest):
+        envelope.limits = None if envelope.approvals else envelope.limits
+        clear(batch, envelope, *rest)
+
+    return cleared
+
+
+def _a_doubt_counts_as_no_effect(moved):
+    def with_doubts_as_failures(shares, envelope, state):
+        moved(shares, replace(envelope, status=Status.FAILED) if envelope.is_in_doubt else envelope, state)
+
+    return with_doubts_as_failures
+
+
+def _repeated_answers_look_late(granted_late):
+    return lambda shares, state, share: granted_late(shares, state and LimitState(), share)
+
+
 def _returns(value):
     return lambda _: lambda *_: value
 
@@ -103,6 +126,8 @@ ONE_EFFECT, HALTED = promises.one_key_one_effect, promises.a_halt_starts_no_call
 VOTE, SHOW, CRASH = events.people_vote, events.console_shows_veto_windows, events.executor_is_replaced
 HALT, LOSS = events.operator_halts_or_resumes, events.a_topic_is_lost_and_recovered
 PROPOSE, PERMIT, REVISE = events.agent_proposes, events.agent_uses_permits, events.agent_revises_or_gives_up
+CAPPED, ONCE = promises.a_ceiling_is_never_passed, promises.no_share_comes_back_twice_or_after_an_effect
+REPEAT = events.records_are_repeated_and_reordered
 
 MUTANTS = [  # what is changed and how, the promise that it breaks, and the events that it takes
     (stages, "has_quorum", lambda _: lambda envelope: bool(envelope.approvals), UNAPPROVED, [VOTE]),
@@ -140,6 +165,12 @@ MUTANTS = [  # what is changed and how, the promise that it breaks, and the even
         [events.topics_are_compacted_and_the_gate_loses_its_disk],
     ),
     (stages, "clear", _approvals_dropped, promises.one_envelope_answers, [VOTE]),
+    (stages, "clear", _people_pass_the_ceiling, CAPPED, [VOTE]),
+    (budget, "spend", _only_the_last_charge_counts, CAPPED, [PROPOSE, VOTE, SHOW]),
+    (stages, "count_against_new_ceilings", _returns(None), CAPPED, [PROPOSE, events.policy_changes]),
+    (Budgets, "_is_first_word_on", _returns(True), ONCE, [PROPOSE, REPEAT]),
+    (Shares, "moved", _a_doubt_counts_as_no_effect, ONCE, [PERMIT, CRASH]),
+    (Shares, "granted_late", _repeated_answers_look_late, ONCE, [PROPOSE, REPEAT]),
 ]
 
 

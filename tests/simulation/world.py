@@ -1,21 +1,22 @@
 """The model: topics are lists, a commit is an assignment, and the clock is a number. Decisions are the product's."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
 
-from signoff.processors import limits
 from signoff.processors.audit.seal import Seal, Tally
+from signoff.processors.budgets import Budgets
 from signoff.processors.gate import stages
 from signoff.processors.gate.deadlines import Changed, Due
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.step import step
 from signoff.processors.snapshot import Snapshot
 from signoff.schemas import control_records as control
-from signoff.schemas.control_records import Halt, People, PolicyText, Reseal
+from signoff.schemas.control_records import Halt, LimitReset, People, PolicyText, Reseal
 from signoff.schemas.envelope import Phase
-from signoff.schemas.messages import Charged, Decision
+from signoff.schemas.messages import Decision, ShareBack
 from signoff.schemas.route import Route
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, Signer
@@ -24,10 +25,12 @@ from simulation.executor import MINUTE, MOST_SKEW, Effect, Executor
 AGENT, AGENT_KEY, OUR_KEYS = "agent", "the key of the agent", ["the key of our roles"]
 PEOPLE = {"clerk": ["approver"], "treasurer": ["finance"], "lead": ["approver", "finance"], "watcher": ["auditor"]}
 BUDGET, WINDOW, APPROVAL_TTL, VETO = 100, 60 * MINUTE, 40 * MINUTE, 30 * MINUTE
+CEILING, CEILING_WINDOW = {"lax": 250, "strict": 150}, 240 * MINUTE
 _POLICY = f"""
 timeout: 2h
 limits:
   - {{id: refunds, action: "*.refund", sum: args.amount, max: {BUDGET}, window: 1h}}
+  - {{id: all, action: ["*.refund", "*.weighty", own.delayed], sum: args.amount, ceiling: 250, window: 4h}}
 rules:
   - {{id: refund, action: "*.refund", level: L1}}
   - {{id: weighty, action: "*.weighty", level: L3, approvers: [approver, finance]}}
@@ -37,7 +40,9 @@ rules:
 """
 POLICIES = {
     "lax": _POLICY,
-    "strict": _POLICY.replace('routine", level: L1', 'routine", level: L3').replace("L3, veto: 30m", "forbidden"),
+    "strict": _POLICY.replace('routine", level: L1', 'routine", level: L3')
+    .replace("L3, veto: 30m", "forbidden")
+    .replace("ceiling: 250", "ceiling: 150"),
 }
 
 
@@ -82,7 +87,9 @@ class World:
         self.proposed, self.decisions, self.charges, self.approved, self.executions, self.audit = (
             Topic() for _ in range(6)
         )
-        self.dead_letters, self.spent, self.grants, self.effects = [], [], [], []
+        self.dead_letters, self.budgets, self.effects = [], {}, []
+        self.grants, self.returns = [], []  # (request, share, the limit's resets so far), and shares
+        self.resets = Counter()
         self.awaited = set()  # the permit claims whose reply the agent waits for
         self.forgotten = set()  # the actions whose latest envelope was lost
         self.snapshot, self.executor = Snapshot(), Executor(self)
@@ -90,10 +97,10 @@ class World:
         self.publish_policy("lax")
         self.restart_gate()
 
-    def publish(self, key, kind, **fields):
+    def publish(self, key, kind, at=0, **fields):
         self.now += 1
         version = earlier.version + 1 if (earlier := self.snapshot.settings.get(key)) else 1
-        setting = kind(version=version, at=0, by="operator", **fields)
+        setting = kind(version=version, at=at, by="operator", **fields)
         self.snapshot = Snapshot({**self.snapshot.settings, key: setting})
         self.now += 1
 
@@ -112,7 +119,7 @@ class World:
         self.pass_time(2 * MOST_SKEW)
         if recovers:
             self.halt(control.Scope(), active=True)
-            self.spent = limits.all_spent(self.now)
+            topics = [*topics, "budgets"]
         earlier = self.snapshot.reseal or Reseal({}, "", version=0, at=0, by="")
         damaged_at = earlier.damaged_at | {f"{topic} 0": self.now for topic in topics}
         recovered_at = self.now if recovers else earlier.recovered_at
@@ -186,11 +193,24 @@ class World:
 
     def run_limits(self):
         for request in self.charges.unread[:1]:
-            if spent := limits.spend(self.spent, request.charge, self.now):
-                self.spent = spent
-                self.grants.append((self.now, request))
-            self.decide(Charged(request.digest, request.charge.limit, granted=bool(spent), id=request.id))
+            budgets, before = Budgets(self.budgets.get, self.snapshot, 0, self.now), self._counted()
+            answer = budgets.handle(request)
+            self.budgets |= {key: stored.value for key, stored in budgets.changed.items()}
+            if answer:
+                self.decide(answer)
+                if answer.share:
+                    self.grants.append((request, answer.share, self.resets[answer.limit]))
+            elif isinstance(request, ShareBack) and self._counted() < before:
+                self.returns.append(request.share)
             self.charges.committed += 1
+
+    def _counted(self):
+        return sum(amount for value in self.budgets.values() for _, amount, _ in msgspec.json.decode(value))
+
+    def reset(self, limit):
+        self.resets[limit] += 1
+        fields = {"limit": limit, "budget": None, "team": None, "reason": ""}
+        self.publish(control.reset_key(limit, None), LimitReset, at=self.now + 1, **fields)
 
     def pass_time(self, milliseconds):
         self.executor.before_time_passes()
