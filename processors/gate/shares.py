@@ -42,8 +42,9 @@ class Shares:
 
     def keep(self, state: LimitState) -> None:
         """The call may have happened. One that came later than its share counts against a ceiling from now."""
-        self._requests += [Recount(share) for share in state.held if share.is_ceiling and share.slice_ended < self._now]
-        state.held, state.kept = (), (*state.kept, *(share.id for share in state.held))
+        held, state.held = state.held, ()
+        state.kept += tuple(share.id for share in held)
+        self._requests += [Recount(share) for share in held if share.is_ceiling and share.slice_ended < self._now]
 
     def granted_late(self, state: LimitState | None, share: Share) -> None:
         """The gate no longer waits for this share, or has it already. After an erasure it cannot tell which."""

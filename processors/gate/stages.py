@@ -19,7 +19,7 @@ _CLEARING_EVENTS = (Event.APPROVED, Event.VETO_ELAPSED)
 def begin(batch: Batch, envelope: Envelope) -> None:
     """End a newly classified revision at once, or start its first wait, or clear it."""
     route = batch.settings.route_of(envelope.type, envelope.team)
-    objection = route_objection(route, envelope.type, envelope.risk_level)
+    objection = route_objection(route, envelope.type, envelope.risk_level, envelope.team)
     if route and objection:
         insist_on_a_person(envelope, objection)
     if envelope.agent in batch.settings.observed_agents:

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from signoff.processors.budgets import Budgets
+from signoff.processors.executor.attempt import Attempt, Failure
 from signoff.processors.gate.deadlines import Changed
 from signoff.processors.limits import budget_id
 from signoff.processors.notifications import message
@@ -15,6 +16,7 @@ from signoff.processors.snapshot import Snapshot
 from signoff.processors.stats.decisions import rulings_of
 from signoff.schemas import messages
 from signoff.schemas.control_records import RESEAL, LimitReset, Reseal, reset_key
+from signoff.schemas.encryption import Cipher
 from signoff.schemas.envelope import Notice, Phase, Review, Status
 from signoff.schemas.errors import UserError
 from signoff.schemas.messages import Amend, Cancel, Erase, PermitClaim, PermitResult, Resolve, Retry, ShareBack, Shown
@@ -333,6 +335,23 @@ def test_no_share_comes_back_after_a_possible_effect(end, status):
         gate.refund(0, "large", idempotency_key="0", revises=action.digest)
     gate.step(*(each for each in gate.told if isinstance(each, messages.Charged)))
     assert gate.spent() == (100, 100)
+
+
+def test_a_refusal_is_definite_only_if_no_call_came_before_it():
+    gate, refused = Gate(), Failure("refused", "")
+    gate.refund(1)
+
+    def attempt(earlier=None):
+        started = Attempt(0, Cipher(["key"]), "me", 0, gate.clearances[0], DAY, earlier)
+        started.begin(Snapshot(), gate.now)
+        started.checked(None, None, gate.now)
+        started.claimed(True, 0, Snapshot(), gate.now)
+        return started
+
+    assert attempt().check_failed(refused, gate.now).is_definite
+    assert attempt().call_failed(refused, gate.now).is_definite
+    assert not attempt(attempt().claim).call_failed(refused, gate.now).is_definite
+    assert not attempt().look_up_failed(refused).is_definite
 
 
 def test_a_share_leaves_its_own_slice_and_no_later_one():
