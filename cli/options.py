@@ -27,9 +27,18 @@ _FILTERS: dict[str, dict[str, Any]] = {
     "rule": {"metavar": "ID", "help": "This rule matched."},
     "target": {"metavar": "ID", "help": "Acts on this record."},
     "actor": {"metavar": "NAME", "help": "This person or agent is in its history."},
+    "q": {"metavar": "TEXT", "help": "Its proposal, key or id has this as a whole value or whole words, in any case."},
+    "where": {
+        "multiple": True,
+        "metavar": "PATH=VALUE",
+        "help": "Exactly this value there, as in args.order=1177; if repeated, all.",
+    },
     "text": {"help": "Holds this text anywhere, in any case. To be erased, it must hold it as whole words."},
-    "since": {"metavar": "TIME", "help": "Proposed since: 2027-01-31T09:00:00Z, or a span such as 12h."},
-    "until": {"metavar": "TIME", "help": "Proposed before this time."},
+    "since": {
+        "metavar": "TIME",
+        "help": "Proposed since: 2027-01-31 (in UTC), 2027-01-31T09:00+01:00, or a span such as 12h.",
+    },
+    "until": {"metavar": "TIME", "help": "Proposed before this time; a date means its start."},
 }
 
 
@@ -44,7 +53,12 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 def filter_options(*names: str) -> Callable[[Command], Command]:
     """Options that choose actions: those named, or all of them."""
-    return together(*(click.option(f"--{name}", callback=_not_empty, **_FILTERS[name]) for name in names or _FILTERS))
+    return together(*map(_filter_option, names or _FILTERS))
+
+
+def _filter_option(name: str) -> Callable[[Command], Command]:
+    spellings = ("-q", "--q") if name == "q" else (f"--{name}",)
+    return click.option(*spellings, name, callback=_not_empty, **_FILTERS[name])
 
 
 def given(filters: dict[str, Any]) -> dict[str, Any]:
@@ -53,6 +67,6 @@ def given(filters: dict[str, Any]) -> dict[str, Any]:
 
 def _not_empty(_: click.Context, option: click.Parameter, value: Any) -> Any:
     """Refuse an empty filter, so that an unset shell variable cannot widen a selection."""
-    if "" in (value if option.multiple else [value]):
+    if "" in (value if option.multiple else [value]) or (option.name == "q" and value and value.isspace()):
         raise click.UsageError(f"--{option.name} is empty")
     return value

@@ -70,7 +70,7 @@ def matching(config_path: Path, filters: Json) -> Iterator["Envelope"]:
             filters[name] = filters[name] and parse_moment(filters[name], now_ms())
         except ValueError as error:
             raise click.UsageError(f"--{name} {error}") from None
-    return every_envelope(config_path, Filter(**filters).matches)
+    return every_envelope(config_path, Filter(**filters, operations=True).matches)
 
 
 def _json_line(envelope: "Envelope") -> str:

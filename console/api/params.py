@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool, field_validator
 
 from signoff.console.api.routing import Input
 from signoff.console.errors import Problem
@@ -17,6 +17,7 @@ from signoff.streams.clock import now_ms
 
 MAX_WAIT_SECONDS = 3600
 MAX_ITEMS = 1000
+MAX_SEARCHED = 2000  # characters
 
 Moment = Annotated[int, BeforeValidator(lambda text: parse_moment(text, now_ms()), json_schema_input_type=str)]
 Reason = Annotated[
@@ -52,13 +53,36 @@ class FilterParams(Input):
     label: list[str] = []
     rule: str | None = None
     target: str | None = None
+    actor: Annotated[str | None, Field(description="A person or an agent in its history.")] = None
+    q: Annotated[
+        Annotated[str, Field(max_length=MAX_SEARCHED)] | None,
+        Field(description="A whole value or whole words, in any case, anywhere in the proposal, its key or its id."),
+    ] = None
+    where: Annotated[
+        list[Annotated[str, Field(max_length=MAX_SEARCHED)]],
+        Field(max_length=20, description="`PATH=VALUE`, as in `args.order=1177`: exactly. If repeated, all must hold."),
+    ] = []
     in_doubt: Annotated[bool, Field(description="Only those whose call, or whose undo, is in doubt.")] = False
     since: Moment | None = None
     until: Moment | None = None
 
+    @field_validator("q")
+    @classmethod
+    def _not_blank(cls, text: str | None) -> str | None:
+        if text and text.isspace():
+            raise ValueError("is blank")
+        return text and text.strip()
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _one_or_more(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
     def as_filter(self, reach: Reach) -> Filter:
         if any("=" not in label and ":" not in label for label in self.label):
             raise Problem(422, "label: should be NAME=VALUE", "label")
+        if any(each.find("=") < 1 for each in self.where):
+            raise Problem(422, "where: should be PATH=VALUE, as in args.order=1177", "where")
         labels = [label if "=" in label else label.replace(":", "=", 1) for label in self.label]
         return Filter(**self.model_dump(include=set(FilterParams.model_fields) - {"label"}), label=labels, reach=reach)
 

@@ -4,6 +4,8 @@ import hashlib
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,8 +15,11 @@ import sqlalchemy as sql
 
 from signoff.config.settings import Config
 from signoff.console.errors import Problem
+from signoff.console.views.search_index import IN_SPAN, SearchIndex, Span
 from signoff.console.views.sql_dialects import Postgres, Sqlite
-from signoff.processors.audit.filter import ONE_OF_FIELDS, Filter, subject_of, target_id
+from signoff.console.views.sql_layout import ACTIONS, FILE_NAME, KEY, POSITIONS, TABLES
+from signoff.processors.audit.filter import ONE_OF_FIELDS, Filter, subject_of
+from signoff.processors.audit.terms import needed_by, terms_of
 from signoff.processors.stats.decisions import Rulings, rulings_of
 from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.envelope import Envelope
@@ -24,46 +29,10 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-FILE_NAME = "view-4.sqlite"  # another layout gets another name, and is built afresh
-
-_IS_EDITED = sql.text("edited_subject IS NOT NULL")
-_tables = sql.MetaData()
-_actions = sql.Table(
-    "actions",
-    _tables,
-    sql.Column("id", sql.Text, primary_key=True),
-    sql.Column("version", sql.BigInteger),
-    sql.Column("created_at", sql.BigInteger),
-    sql.Column("moved_at", sql.BigInteger),
-    sql.Column("team", sql.Text),
-    sql.Column("agent", sql.Text),
-    sql.Column("type", sql.Text),
-    sql.Column("status", sql.Text),
-    sql.Column("waiting_for", sql.Text),
-    sql.Column("risk_level", sql.Text),
-    sql.Column("tags", sql.Text),
-    sql.Column("in_doubt", sql.Boolean),
-    sql.Column("erased", sql.Boolean),
-    sql.Column("reviewed", sql.Boolean),
-    sql.Column("edited_subject", sql.Text),
-    sql.Column("rulings", sql.LargeBinary),
-    sql.Column("envelope", sql.LargeBinary),
-    sql.Index("by_time", "created_at", "id"),
-    sql.Index("by_status", "status", "created_at"),
-    # These indexes are partial, so that writing an ordinary row does not touch them.
-    sql.Index(
-        "doubts", "created_at", "id", sqlite_where=sql.text("in_doubt = 1"), postgresql_where=sql.text("in_doubt")
-    ),
-    sql.Index("edited", "edited_subject", "created_at", "id", sqlite_where=_IS_EDITED, postgresql_where=_IS_EDITED),
-)
-_positions = sql.Table(
-    "positions",
-    _tables,
-    sql.Column("partition", sql.Integer, primary_key=True),
-    sql.Column("topic_id", sql.Text),
-    sql.Column("offset", sql.BigInteger),
-)
-_BY_ID = sql.select(_actions.c.envelope).where(_actions.c.id == sql.bindparam("id"))
+_ROWS_PER_READ = 500
+_WITHOUT_COLUMN = ("q", "where", "label", "rule", "target", "actor", "text")  # only an envelope shows if these match
+_UNBOUNDED: dict[str, Any] = dict.fromkeys(("since", "until", "after", "before"))  # the spans keep to these
+_BY_ID = sql.select(ACTIONS.c.envelope).where(ACTIONS.c.id == sql.bindparam("id"), ACTIONS.c.agent != OPERATIONS)
 
 
 class Rebuilding(Problem):
@@ -78,15 +47,11 @@ _ALL = Filter()
 _RULINGS = msgspec.json.Decoder(Rulings)
 
 
-def _tag(kind: str, text: object) -> str:
-    """A hash of the text, so that a search for it needs no escaping and is case-sensitive."""
-    return hashlib.blake2b(f"{kind} {text}".encode(errors="replace"), digest_size=9).hexdigest() + " "
+def _hashed(subject: str) -> str:
+    return hashlib.blake2b(subject.encode(errors="replace"), digest_size=9).hexdigest()
 
 
 def _row(envelope: Envelope, value: bytes) -> dict[str, Any]:
-    tags = [_tag("label", f"{name}={text}") for name, text in envelope.labels.items()]
-    tags += [_tag("rule", rule) for rule in envelope.rules]
-    tags.append(_tag("target", target_id(envelope)))
     return {
         "id": envelope.id,
         "version": envelope.version,
@@ -98,12 +63,12 @@ def _row(envelope: Envelope, value: bytes) -> dict[str, Any]:
         "status": envelope.status.value,
         "waiting_for": envelope.waiting_for and envelope.waiting_for.value,
         "risk_level": envelope.risk_level.value,
-        "tags": "".join(tags),
         "in_doubt": envelope.is_in_doubt,
         "erased": envelope.erased,
         "reviewed": envelope.review is not None,
-        "edited_subject": _tag("subject", subject_of(envelope)) if envelope.edits else None,
+        "edited_subject": _hashed(subject_of(envelope)) if envelope.edits else None,
         "rulings": msgspec.json.encode(rulings) if (rulings := rulings_of(envelope)) else None,
+        "terms": terms_of(envelope),
         "envelope": value,
     }
 
@@ -115,25 +80,26 @@ class Table:
         url = config.console.database
         self.database = Postgres(url, config.kafka.prefix, FILE_NAME) if url else Sqlite(directory / FILE_NAME)
         self._engine, self._saved, self._source = self.database.engine, dict[int, int](), ""
+        self._index = SearchIndex(self.database)
         self.newest = 0  # no action that has a row was created later
         self.damage: str | None = None
         with suppress(Rebuilding), self._noting_damage():
-            self.database.create(_tables, afresh=False)
+            self.database.create(TABLES, afresh=False)
 
     def positions(self, source: str) -> dict[int, int]:
         """How far each partition is read. A table that is damaged, or was made from another log, is emptied."""
         with suppress(Rebuilding):
             self.damage = self.damage or self.database.flaw()
             with self._noting_damage():
-                self.database.create(_tables, afresh=False)
+                self.database.create(TABLES, afresh=False)
             with self._connection() as connection:
-                rows = connection.execute(sql.select(_positions).order_by("partition").with_for_update()).all()
+                rows = connection.execute(sql.select(POSITIONS).order_by("partition").with_for_update()).all()
                 self._saved, self.newest = {row.partition: row.offset for row in rows}, _newest(connection)
             if any(row.topic_id != source for row in rows):
                 self.damage = "the audit topic was made again or resealed"
         if self.damage:
             log.warning("the SQL view is rebuilt: %s", self.damage)
-            self.database.create(_tables, afresh=True)
+            self.database.create(TABLES, afresh=True)
             self._saved, self.newest, self.damage = {}, 0, None
         self._source = source
         return dict(self._saved)
@@ -145,17 +111,19 @@ class Table:
 
     def save(self, envelopes: Iterable[tuple[Envelope, bytes]], positions: Mapping[int, int]) -> None:
         """Keeps each action's newest version. Rows go in id order, so that consoles sharing a table never deadlock."""
-        rows = sorted((_row(*each) for each in envelopes if each[0].agent != OPERATIONS), key=itemgetter("id"))
+        rows = sorted((_row(*each) for each in envelopes), key=itemgetter("id"))
         marks = [{"partition": p, "topic_id": self._source, "offset": positions[p]} for p in sorted(positions)]
         with self._connection() as connection:
             self._check(connection)
-            for table, records in ((_actions, rows), (_positions, marks)):
-                new, order = self.database.insert(table), "version" if table is _actions else "offset"
+            for table, records in ((ACTIONS, rows), (POSITIONS, marks)):
+                new, order = self.database.insert(table), "version" if table is ACTIONS else "offset"
                 changes = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}
                 newer = new.excluded[order] >= table.c[order]
                 if records:
                     upsert = new.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=newer)
                     self.database.write(connection, upsert, records)
+            if rows:
+                self._index.mark_stale(connection, [(row["created_at"], row["id"]) for row in rows])
             connection.commit()
         self._saved |= positions
         self.newest = max([self.newest, *(row["created_at"] for row in rows)])
@@ -163,47 +131,80 @@ class Table:
             with self._connection() as connection:  # the write-ahead log still holds the old pages
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def index_one_block(self, until: int) -> bool:
+        """False if no block is left to do among the actions proposed before then. Searches are exact without it."""
+        with self._connection() as connection:
+            was_needed = self._index.summarize_one(connection, until)
+            connection.commit()
+        return was_needed
+
     def get(self, action_id: str) -> Envelope | None:
         with self._connection() as connection:
             row = connection.execute(_BY_ID, {"id": action_id}).first()
         return self._decoded(ENVELOPE.decode, row.envelope) if row else None
 
-    def search(self, wanted: Filter, limit: int) -> list[Envelope]:
-        """Newest first."""
-        newest_first = _actions.c.created_at.desc(), _actions.c.id.desc()
-        query = sql.select(_actions.c.envelope).where(*_conditions(wanted, self.database)).order_by(*newest_first)
+    def search(self, wanted: Filter, limit: int, oldest_first: bool = False) -> list[Envelope]:
         with self._connection() as connection:
-            return [self._decoded(ENVELOPE.decode, value) for value in connection.scalars(query.limit(limit))]
+            return list(islice(self._matching(connection, wanted, limit, oldest_first), limit))
 
     def count(self, wanted: Filter) -> int:
-        query = sql.select(sql.func.count()).select_from(_actions).where(*_conditions(wanted, self.database))
         with self._connection() as connection:
+            if _needs_envelopes(wanted):
+                return sum(1 for _ in self._matching(connection, wanted, _ROWS_PER_READ, oldest_first=True))
+            query = sql.select(sql.func.count()).select_from(ACTIONS).where(*_conditions(wanted, self.database))
             return connection.scalar(query) or 0
 
     def erased_among(self, action_ids: Collection[str]) -> set[str]:
-        query = sql.select(_actions.c.id).where(_actions.c.id.in_(action_ids), _actions.c.erased == sql.true())
+        query = sql.select(ACTIONS.c.id).where(ACTIONS.c.id.in_(action_ids), ACTIONS.c.erased == sql.true())
         with self._connection() as connection:
             return set(connection.scalars(query))
 
     def unattended(self, since: int, step: int, wanted: Filter = _ALL) -> dict[int, int]:
         """How many of the wanted actions with no rulings were proposed in each step of time."""
-        number = ((_actions.c.created_at - since) // step).label("number")
-        query = sql.select(number, sql.func.count()).where(_actions.c.created_at >= since, _actions.c.rulings.is_(None))
-        query = query.where(*_conditions(wanted, self.database)).group_by("number")
+        number = ((ACTIONS.c.created_at - since) // step).label("number")
+        query = sql.select(number, sql.func.count()).where(ACTIONS.c.created_at >= since, ACTIONS.c.rulings.is_(None))
+        query = query.where(*self._by_columns(wanted)).group_by("number")
         with self._connection() as connection:
             return {int(each): count for each, count in connection.execute(query)}
 
     def rulings(self, since: int, wanted: Filter = _ALL) -> Iterator[Rulings]:
-        query = sql.select(_actions.c.rulings).where(_actions.c.created_at >= since, _actions.c.rulings.is_not(None))
-        query = query.where(*_conditions(wanted, self.database))
+        query = sql.select(ACTIONS.c.rulings).where(ACTIONS.c.created_at >= since, ACTIONS.c.rulings.is_not(None))
+        query = query.where(*self._by_columns(wanted))
         with self._connection() as connection:
             yield from (self._decoded(_RULINGS.decode, value) for value in connection.scalars(query))
 
     def close(self) -> None:
         self._engine.dispose()
 
+    def _matching(
+        self, connection: sql.Connection, wanted: Filter, limit: int, oldest_first: bool
+    ) -> Iterator[Envelope]:
+        """The index says which spans of rows to look at, their terms which to decode, and the filter which match."""
+        columns, needed = ACTIONS.c, needed_by(wanted)
+        order = (columns.created_at, columns.id) if oldest_first else (columns.created_at.desc(), columns.id.desc())
+        conditions = [IN_SPAN, *_conditions(replace(wanted, **_UNBOUNDED), self.database)]
+        if _needs_envelopes(wanted):
+            conditions += self._index.has_terms(columns.terms, needed)
+        size = min(limit + 1, _ROWS_PER_READ)  # a span that is read newest first ends with a row that was seen
+        query = sql.select(columns.created_at, columns.id, columns.envelope).where(*conditions)
+        query, seen = query.order_by(*order).limit(size), None
+        for span in self._index.spans(connection, wanted, needed, oldest_first):
+            while True:
+                rows = connection.execute(query, span.parameters).all()
+                envelopes = (self._decoded(ENVELOPE.decode, row.envelope) for row in rows if row.id != seen)
+                yield from filter(wanted.matches, envelopes)
+                if len(rows) < size:
+                    break
+                reached, seen = (rows[-1].created_at, rows[-1].id), rows[-1].id
+                span = Span(reached, span.last) if oldest_first else Span(span.after, reached)
+
+    def _by_columns(self, wanted: Filter) -> Iterable[sql.ColumnElement[bool]]:
+        if _needs_envelopes(wanted):
+            raise ValueError(f"figures cannot be limited by {', '.join(_WITHOUT_COLUMN)}")
+        return _conditions(wanted, self.database)
+
     def _check(self, connection: sql.Connection) -> None:
-        stored = {row.partition: row for row in connection.execute(sql.select(_positions))}
+        stored = {row.partition: row for row in connection.execute(sql.select(POSITIONS))}
         if any(row.topic_id != self._source for row in stored.values()) or any(
             partition not in stored or stored[partition].offset < offset for partition, offset in self._saved.items()
         ):
@@ -243,14 +244,18 @@ class Table:
 
 
 def _newest(connection: sql.Connection) -> int:
-    return connection.scalar(sql.select(sql.func.max(_actions.c.created_at))) or 0
+    return connection.scalar(sql.select(sql.func.max(ACTIONS.c.created_at))) or 0
+
+
+def _needs_envelopes(wanted: Filter) -> bool:
+    return any(getattr(wanted, name) for name in _WITHOUT_COLUMN)
 
 
 def _conditions(wanted: Filter, database: Sqlite | Postgres) -> Iterable[sql.ColumnElement[bool]]:
-    """The SQL for `Filter.matches`."""
-    if wanted.actor or wanted.text:
-        raise ValueError("the table has no column for `actor` or `text`; search the audit log for those")
-    columns = _actions.c
+    """The SQL for `Filter.matches`, as far as there are columns."""
+    columns = ACTIONS.c
+    if not wanted.operations:
+        yield columns.agent != OPERATIONS
     for name in ONE_OF_FIELDS:
         if values := getattr(wanted, name):
             yield columns[name].in_([value for value in values if "\0" not in value])  # PostgreSQL refuses a NUL
@@ -258,11 +263,9 @@ def _conditions(wanted: Filter, database: Sqlite | Postgres) -> Iterable[sql.Col
         yield columns.team.in_(sorted(wanted.reach.teams))
     if wanted.type:
         yield database.matches(columns.type, wanted.type)
-    tagged = [*(("label", label) for label in wanted.label), ("rule", wanted.rule), ("target", wanted.target)]
-    yield from (columns.tags.contains(_tag(kind, text)) for kind, text in tagged if text)
     yield from (columns[name] == sql.true() for name in ("in_doubt", "reviewed") if getattr(wanted, name))
     if wanted.edited_subject:
-        yield columns.edited_subject == _tag("subject", wanted.edited_subject)
+        yield columns.edited_subject == _hashed(wanted.edited_subject)
     if wanted.erased is not None:
         yield columns.erased == wanted.erased
     if wanted.since is not None:
@@ -274,4 +277,6 @@ def _conditions(wanted: Filter, database: Sqlite | Postgres) -> Iterable[sql.Col
     if wanted.moved_until is not None:
         yield columns.moved_at < wanted.moved_until
     if wanted.before:
-        yield sql.tuple_(columns.created_at, columns.id) < wanted.before
+        yield wanted.before > KEY
+    if wanted.after:
+        yield wanted.after < KEY

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from aiokafka.errors import KafkaError
 
+from signoff.console.errors import Problem
 from signoff.console.views.action_table import Rebuilding, Table
 from signoff.processors.audit.filter import Filter
 from signoff.schemas import ids
@@ -31,6 +32,9 @@ _ROWS_PER_SAVE = 2000
 _SAVE_EVERY_SECONDS = 0.5
 _SAVE_OPEN_AFTER_SECONDS = 5  # most actions have ended by then, and are written once
 _CHECK_EVERY_SECONDS = 2
+_INDEX_AFTER_MS = 15_000  # by then most actions are saved for the last time
+_INDEX_FOR_SECONDS, _REST_SECONDS = 0.2, 0.4
+_WHOLE_WITHIN_SECONDS = 20
 _PROMPT_WITHIN_MS = 1000
 _REBUILT_WITHIN_SECONDS = 5  # how long a read that meets damage waits, before it is told to try again
 
@@ -71,7 +75,7 @@ class View:
         self._watchers: dict[str, list[asyncio.Event]] = {}
         self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
         self._follower, self._suspect = Follower(self._cluster, Topic.AUDIT), asyncio.Event()
-        self._source = ""
+        self._source, self._starts = "", 0
 
     def is_prompt(self, partition: int) -> bool:
         """Whether a record of that partition would show here as soon as it is committed."""
@@ -139,6 +143,23 @@ class View:
 
         return await self._despite_damage(read)
 
+    async def search_whole(self, search: Filter, limit: int) -> list[Envelope]:
+        """Oldest first, and missing nothing that is on the topic now. If the table lags, this fails instead."""
+
+        async def read() -> list[Envelope]:
+            if not await self.catch_up(_WHOLE_WITHIN_SECONDS):
+                raise Problem(503, "the console is still reading the audit topic; try again shortly")
+            starts = self._starts
+            await asyncio.shield(self._save())
+            found = await asyncio.to_thread(self.table.search, search, limit, oldest_first=True)
+            async with self._saving:  # it may have been emptied meanwhile, by this console or by another
+                await asyncio.to_thread(self.table.check)
+            if starts != self._starts:
+                raise Rebuilding
+            return found
+
+        return await self._despite_damage(read)
+
     async def refresh(self) -> None:
         with suppress(TimeoutError):  # under a flood the table may lag
             async with asyncio.timeout(2):
@@ -147,6 +168,7 @@ class View:
 
     async def follow(self) -> None:
         async with self._saving:
+            self._starts += 1
             self._suspect.clear()
             self._lags_ms.clear()
             source = await self._source_now()
@@ -162,7 +184,10 @@ class View:
             self._read = {partition: min(at, read_before.get(partition, at)) for partition, at in self._read.items()}
         firsts = await self._cluster.beginnings(self._follower.partitions)
         starts = {tp: max(first, self._read.get(tp.partition, 0)) for tp, first in firsts.items()}
-        async with self._follower.opened(starts), running(self._keep_saving(), self._keep_checking()):
+        async with (
+            self._follower.opened(starts),
+            running(self._keep_saving(), self._keep_checking(), self._keep_indexing()),
+        ):
             await self._follower.keep_reading(self._accept, then=self._save_if_full)
 
     async def _get_checked(self, action_id: str) -> Envelope | None:
@@ -283,6 +308,23 @@ class View:
             await asyncio.sleep(_SAVE_EVERY_SECONDS)
             await asyncio.shield(self._save(time.monotonic()))  # its thread would go on, and write into a rebuilt table
             self._drop_saved(time.monotonic() - _SAVE_EVERY_SECONDS)
+
+    async def _keep_indexing(self) -> None:
+        """It works in short spells, so that saving and searching get their turns."""
+        while True:
+            is_behind = await asyncio.shield(self._index_for_a_spell())
+            await asyncio.sleep(_REST_SECONDS if is_behind else _CHECK_EVERY_SECONDS)
+
+    async def _index_for_a_spell(self) -> bool:
+        def work() -> bool:
+            stop_at, until = time.monotonic() + _INDEX_FOR_SECONDS, now_ms() - _INDEX_AFTER_MS
+            while self.table.index_one_block(until):
+                if time.monotonic() > stop_at:
+                    return True
+            return False
+
+        async with self._saving:
+            return await asyncio.to_thread(work)
 
     async def _save(self, due_by: float = math.inf) -> None:
         """The positions stop at the first record that stays unsaved, and go last, so a crash only repeats work."""

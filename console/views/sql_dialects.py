@@ -38,6 +38,9 @@ class Sqlite:
         self._path, self._file = path, (0, 0)  # the inode and the size that it last had
         self.engine = sql.create_engine(sql.URL.create("sqlite", database=str(path)), hide_parameters=True)
         sql.event.listen(self.engine, "connect", _tune)
+        for other in path.parent.glob("view-*.sqlite*"):  # no erasure would reach the file of an earlier layout
+            if not other.name.startswith(path.name):
+                other.unlink()
 
     def create(self, tables: sql.MetaData, afresh: bool) -> None:
         if afresh:
@@ -79,6 +82,15 @@ class Sqlite:
 
     def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
         return column.op("GLOB", is_comparison=True)(as_glob(pattern))
+
+    def contains(self, column: sql.ColumnElement[bytes], part: bytes) -> sql.ColumnElement[bool]:
+        return sql.func.instr(column, part) > 0
+
+    def joined(self, column: sql.ColumnElement[bytes]) -> sql.ColumnElement[bytes]:
+        return sql.cast(sql.func.group_concat(column, ""), sql.LargeBinary)
+
+    def take_turn(self, connection: sql.Connection) -> None:
+        """Nothing to wait for: only this console writes the file, one transaction at a time."""
 
 
 class Postgres:
@@ -126,6 +138,16 @@ class Postgres:
 
     def matches(self, column: sql.ColumnElement[str], pattern: str) -> sql.ColumnElement[bool]:
         return column.regexp_match(as_regex(pattern))
+
+    def contains(self, column: sql.ColumnElement[bytes], part: bytes) -> sql.ColumnElement[bool]:
+        return sql.func.pg_catalog.position(column, part) > 0
+
+    def joined(self, column: sql.ColumnElement[bytes]) -> sql.ColumnElement[bytes]:
+        return sql.func.string_agg(column, b"", type_=sql.LargeBinary)
+
+    def take_turn(self, connection: sql.Connection) -> None:
+        """Waits until no other console is writing the search index, and keeps them out until this commits."""
+        connection.execute(sql.select(sql.func.pg_advisory_xact_lock(sql.func.hashtext(f"{self.schema} index"))))
 
 
 def _create_all(tables: sql.MetaData, connection: sql.Connection, schema: str | None) -> None:

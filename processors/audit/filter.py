@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,20 +9,23 @@ from typing import Any
 
 import msgspec
 
+from signoff.processors.audit.words import as_number, folded, holds_at, holds_words, is_or_holds
+from signoff.processors.old_values import as_shown
+from signoff.processors.secret_proposals import masked_proposal, may_hold_secret
+from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.envelope import Envelope
+from signoff.schemas.strict_json import Json
 from signoff.schemas.teams import EVERYWHERE, Reach
 
 ONE_OF_FIELDS = ("status", "waiting_for", "risk_level", "team", "agent")
 _JSON_PLACES = ("proposal", "result", "observed", "inverse")
-_POSSESSIVE = re.compile(r"^['\u2019]s\b")
 _GLOB_PART = re.compile(r"\[\^?\]?[^\]]*\]|.", re.DOTALL)
 _SPAN = re.compile(r"(.)(?:(?<!^\])-(.))?", re.DOTALL)  # a leading ] starts no range
-_REACH = 8  # how many characters on each side of a match are looked at
 
 
 @dataclass(frozen=True)
 class Filter:
-    """Values of one list are alternatives, except that every label must be there. An empty field selects all."""
+    """Values of one list are alternatives, except that every label and `where` must hold."""
 
     status: Sequence[str] = ()
     waiting_for: Sequence[str] = ()
@@ -35,7 +37,10 @@ class Filter:
     rule: str | None = None
     target: str | None = None
     actor: str | None = None
-    text: str | None = None
+    q: str | None = None  # a whole value or whole words, in the proposal, its key or its id
+    where: Sequence[str] = ()  # PATH=VALUE
+    text: str | None = None  # anywhere that an erasure reaches, also inside a word
+    operations: bool = False  # also what operators did
     in_doubt: bool = False
     reviewed: bool = False
     erased: bool | None = None
@@ -45,18 +50,19 @@ class Filter:
     moved_since: int | None = None  # when its status last changed
     moved_until: int | None = None
     before: tuple[int, str] | None = None  # the time and id at which the previous page ended
+    after: tuple[int, str] | None = None  # the same, for pages that go oldest first
     reach: Reach = EVERYWHERE  # of whoever searches
 
     def matches(self, envelope: Envelope) -> bool:
         return (
             all(not getattr(self, name) or getattr(envelope, name) in getattr(self, name) for name in ONE_OF_FIELDS)
             and envelope.team in self.reach
+            and (self.operations or envelope.agent != OPERATIONS)
             and (not self.label or {f"{name}={text}" for name, text in envelope.labels.items()} >= set(self.label))
             and (not self.type or bool(re.match(as_regex(self.type), envelope.type)))
             and (not self.rule or self.rule in envelope.rules)
             and (not self.target or target_id(envelope) == self.target)
             and (not self.actor or any(entry.actor == self.actor for entry in envelope.history))
-            and (not self.text or _mentions(envelope, self.text))
             and (not self.in_doubt or envelope.is_in_doubt)
             and (not self.reviewed or envelope.review is not None)
             and self.erased in (None, envelope.erased)
@@ -64,7 +70,27 @@ class Filter:
             and _is_within(envelope.history[0].at, self.since, self.until)
             and _is_within(envelope.moved_at, self.moved_since, self.moved_until)
             and (not self.before or (envelope.history[0].at, envelope.id) < self.before)
+            and (not self.after or (envelope.history[0].at, envelope.id) > self.after)
+            and (not self.text or _mentions(envelope, self.text))
+            and (not (self.q or self.where) or self._holds_values(envelope))
         )
+
+    def _holds_values(self, envelope: Envelope) -> bool:
+        document = as_proposed(envelope)
+        return all(holds_at(document, *each.split("=", 1)) for each in self.where) and (
+            not self.q or holds_words([envelope.id, document], self.q)
+        )
+
+
+def as_proposed(envelope: Envelope) -> Json:
+    """The proposal with its key and its labels, and with its secrets masked."""
+    text = masked_proposal(envelope.proposal) if may_hold_secret(envelope) else envelope.proposal
+    document: Json = msgspec.json.decode(text)
+    if envelope.idempotency_key:
+        document["idempotency_key"] = envelope.idempotency_key
+    if envelope.labels:
+        document["labels"] = envelope.labels
+    return document
 
 
 class _Targeted(msgspec.Struct):
@@ -115,23 +141,24 @@ def _is_within(at: int, since: int | None, until: int | None) -> bool:
 
 def places_of_word(envelope: Envelope, text: str) -> list[str]:
     """Where the envelope holds the text as a whole value or as whole words, such as `proposal.args.customer`."""
-    forms = _forms(text)
+    forms, number = _forms(text), as_number(text)
     found = (
         path
         for place, held in _erasable(envelope)
         for path, value in (_values(place, json.loads(held)) if place in _JSON_PLACES else [(place, held)])
-        if any(_holds_word(_folded(value), form) for form in forms)
+        if any(is_or_holds(value, form, number) for form in forms)
     )
     return list(dict.fromkeys(found))
 
 
 def _mentions(envelope: Envelope, text: str) -> bool:
-    forms, held = _forms(text), (_folded(held) for _, held in _erasable(envelope))
+    forms, held = _forms(text), (folded(held) for _, held in _erasable(envelope))
     return any(form in place for place in held for form in forms)
 
 
 def _erasable(envelope: Envelope) -> Iterator[tuple[str, str]]:
-    """Each text that an erasure would remove, with the name of its place."""
+    """Each text that an erasure would remove, with the name of its place. Secrets are masked."""
+    envelope = as_shown(envelope)
     review, undo = envelope.review, envelope.undo
     places = (
         ("proposal", envelope.proposal),
@@ -152,49 +179,20 @@ def _erasable(envelope: Envelope) -> Iterator[tuple[str, str]]:
     return ((place, held) for place, held in places if isinstance(held, str))
 
 
-def _values(path: str, node: Any) -> Iterator[tuple[str, str]]:
-    """Each name and each value in a JSON document, as text, with its path."""
+def _values(path: str, node: Any) -> Iterator[tuple[str, Any]]:
+    """Each name and each value in a JSON document, with its path."""
     if isinstance(node, dict):
         for name, child in node.items():
             yield f"{path}.{name}", name
             yield from _values(f"{path}.{name}", child)
     elif isinstance(node, list):
+        path = f"{path}[]"
         for child in node:
-            yield from _values(f"{path}[]", child)
+            yield from _values(path, child)
     else:
-        yield path, node if isinstance(node, str) else json.dumps(node)
-
-
-def _holds_word(text: str, word: str) -> bool:
-    start = text.find(word)
-    while start >= 0:
-        end = start + len(word)
-        before, after = text[max(0, start - _REACH) : start], _POSSESSIVE.sub("", text[end : end + _REACH])
-        is_negated = word[0].isdigit() and before.endswith("-")
-        if not (is_negated or _goes_on(word[0], before[::-1]) or _goes_on(word[-1], after)):
-            return True
-        start = text.find(word, start + 1)
-    return False
-
-
-def _goes_on(edge: str, beyond: str) -> bool:
-    """Whether a word that ends in `edge` continues into `beyond`, as in 47110, 4711-A, 4711,50 or ann@example.org."""
-    if edge.isdigit() and beyond[:1] in (",", ":") and beyond[1:2].isdigit():
-        return True
-    following = next((character for character in beyond if not _joins(character)), " ")
-    return unicodedata.category(following)[0] in "LMN"  # a letter, an accent or a digit
-
-
-def _joins(character: str) -> bool:
-    """Dashes, underscores and invisible characters, and the marks that occur inside names, addresses and paths."""
-    return character in ".@+/'\u2019" or unicodedata.category(character) in ("Pd", "Pc", "Cf")
+        yield path, node
 
 
 def _forms(text: str) -> set[str]:
     """The text as given, and as JSON would escape it."""
-    return {_folded(form) for form in (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])}
-
-
-def _folded(text: str) -> str:
-    """Folds case, and joins each accent to its letter, so that both spellings compare equal."""
-    return unicodedata.normalize("NFC", text.casefold())
+    return {folded(form) for form in (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])}

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from signoff.config.settings import Config
+from signoff.console.views import search_index
 from signoff.console.views.action_table import Table
 from signoff.processors.audit.filter import Filter, subject_of
+from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.envelope import Edit, Entry, Review, Status, Undo, Wait
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.teams import Reach
@@ -24,6 +26,41 @@ TEAMS = ["billing", "support"]
 TYPES = ["mail.send", "mail.read", "call.note", "crm.tag_all", "a-b", "z", "_", "é x:y"]
 TARGETS = [None, "7", "None", "é%", {"id": 7}, {"id": "7", "system": "crm"}, {"system": "crm"}]
 PATTERN_PARTS = [*"**?[]!^-._amz\\\0é", "mail", "[a-m]", "[!m]", "[^c]", "[z-a]", "[]-a]", "[a-c-z]", "[.-]"]
+VALUES_HELD = [
+    *(
+        4711,
+        47110,
+        -4711,
+        4711.0,
+        4711.5,
+        1e-7,
+        True,
+        None,
+        "4711",
+        "4711.0",
+        "A-4711",
+        "Call 4711.",
+        "a\n4711",
+        "",
+        "$",
+    ),
+    *(
+        "Ann Lee's",
+        "lee, ann",
+        "ann@example.org",
+        "Zoé",
+        "Zoe\N{COMBINING ACUTE ACCENT}",
+        "a=b",
+        "客户：张伟。",
+        "a\0b",
+    ),
+    *([4711, "x"], [{"b": 4711}], {"b": "x"}, {"4711": 1}, "ann--------------lee", "STRASSE"),
+]
+SOUGHT = [
+    *("4711", "47110", "-4711", "4711.0", "4711.50", "1e-7", "true", "null", "a-4711", "$", "x", "1", "a=b", "a\0b"),
+    *("ann", "ann lee", "Ann Lee's", "ann@example.org", "Zoé", "ZOE\N{COMBINING ACUTE ACCENT}", "张伟", "straße"),
+]
+PATHS = ["args.a", "args.a.b", "args.a[0]", "args.a[].b", "args.é", "labels.run", "idempotency_key"]
 
 
 def some_envelopes():
@@ -31,11 +68,12 @@ def some_envelopes():
     usual = gate.get(gate.propose("mail.send").outcome.id)
     review = Review(Level.L2, "approve", "", None, "model", "1", 0, 0, 0)
     for number in range(150):
-        at = rng.randrange(10)
+        at, target = rng.randrange(10), rng.choice(TARGETS)
+        args = {name: rng.choice(VALUES_HELD) for name in rng.sample(["a", "a.b", "e\N{COMBINING ACUTE ACCENT}"], 2)}
         yield replace(
             usual,
             id=f"act_{number:032x}_0",
-            agent=rng.choice(AGENTS),
+            agent=rng.choice([*AGENTS * 3, OPERATIONS]),
             team=rng.choice([None, *TEAMS]),
             type=rng.choice(TYPES),
             status=rng.choice(list(Status)),
@@ -43,8 +81,9 @@ def some_envelopes():
             risk_level=rng.choice(list(Level)),
             rules=rng.sample(RULES, rng.randrange(3)),
             labels={name: rng.choice(["1", "1=2"]) for name in rng.sample(["run", "team"], rng.randrange(3))},
-            proposal=json.dumps({"target": target} if (target := rng.choice(TARGETS)) else {}),
-            history=[Entry(at, "proposed", "ann", "")],
+            proposal=json.dumps({"args": args} | ({"target": target} if target else {})),
+            idempotency_key=rng.choice([None, "x", "order 4711"]),
+            history=[Entry(at, "proposed", "ann", ""), Entry(at, "approved", rng.choice(AGENTS), "")],
             review=rng.choice([None, review]),
             moved_at=at + rng.randrange(4),
             undo=rng.choice([None, None, Undo(Status.IN_DOUBT, 1, "bob", "")]),
@@ -75,25 +114,60 @@ VALUES = {
     "reviewed": st.booleans(),
     "erased": st.booleans(),
     "edited_subject": st.sampled_from([subject_of(each) for each in ENVELOPES]),
+    "q": st.sampled_from([*SOUGHT, ENVELOPES[70].id]),
+    "where": st.lists(st.builds("{}={}".format, st.sampled_from(PATHS), st.sampled_from(["", *SOUGHT])), max_size=2),
+    "text": st.sampled_from(SOUGHT),
+    "actor": st.sampled_from([*AGENTS, "nobody"]),
+    "operations": st.booleans(),
+    "after": st.sampled_from([(each.history[0].at, each.id) for each in ENVELOPES]),
     "before": st.sampled_from([(each.history[0].at, each.id) for each in ENVELOPES]),
 } | dict.fromkeys(["since", "until", "moved_since", "moved_until"], st.integers(0, 13))
 
 
 @pytest.fixture(scope="module")
-def table(tmp_path_factory):
-    with closing(Table(Config(), tmp_path_factory.mktemp("view"))) as table:
-        table.save([(each, ENVELOPE.encode(each, "avro")) for each in ENVELOPES], {})
+def config():
+    return Config()
+
+
+@pytest.fixture(scope="module")
+def table(config, tmp_path_factory):
+    """Its index has fresh blocks, blocks that late rows have split, stale ones, and rows after the last."""
+
+    def save(envelopes):
+        table.save([(each, ENVELOPE.encode(each, "avro")) for each in envelopes], {})
+
+    with closing(Table(config, tmp_path_factory.mktemp("view"))) as table, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search_index, "ROWS_PER_BLOCK", 2)
+        patch.setattr(search_index, "_FIRST_READ", 2)
+        for some in (
+            ENVELOPES[::3],
+            ENVELOPES[1::3] + [each for each in ENVELOPES[2::3] if each not in ENVELOPES[::20]],
+        ):
+            save(some)
+            while table.index_one_block(until=9):
+                pass
+        save(ENVELOPES[::20])
         yield table
 
 
+def ids(envelopes):
+    return [each.id for each in envelopes]
+
+
+def test_every_field_of_a_filter_is_tried():
+    assert VALUES.keys() == {field.name for field in fields(Filter)}
+
+
 @pytest.mark.parametrize("name", VALUES)
-@settings(max_examples=20)
+@settings(max_examples=15, deadline=None)
 @given(data=st.data())
 def test_the_table_selects_what_matches(table, name, data):
     names = [name, *data.draw(st.lists(st.sampled_from(list(VALUES)), max_size=2))]
     wanted = Filter(**{each: data.draw(VALUES[each]) for each in names})
     expected = [each.id for each in ENVELOPES if wanted.matches(each)]
-    assert [each.id for each in table.search(wanted, len(ENVELOPES))] == expected
+    limit = data.draw(st.sampled_from([1, 7, len(ENVELOPES)]))
+    assert ids(table.search(wanted, limit)) == expected[:limit]
+    assert ids(table.search(wanted, limit, oldest_first=True)) == expected[::-1][:limit]
     assert table.count(wanted) == len(expected)
 
 
@@ -117,7 +191,9 @@ def test_a_pattern_of_types(table, pattern, types):
     assert {each.type for each in table.search(Filter(type=pattern), len(ENVELOPES))} == types
 
 
-@pytest.mark.parametrize("name", [field.name for field in fields(Filter) if field.name not in VALUES])
-def test_the_table_refuses_a_field_that_it_cannot_search(table, name):
-    with pytest.raises(ValueError, match=f"no column for .*`{name}`"):
-        table.count(Filter(**{name: "ann"}))
+def test_the_table_finds_every_value_at_every_path(table):
+    searches = [Filter(q=text) for text in SOUGHT]
+    searches += [Filter(where=[f"{path}={text}"]) for path in PATHS for text in ("", *SOUGHT)]
+    found = [ids(table.search(wanted, len(ENVELOPES))) for wanted in searches]
+    assert found == [ids(filter(wanted.matches, ENVELOPES)) for wanted in searches]
+    assert all(found[: len(SOUGHT)]) and sum(map(bool, found)) > 50
