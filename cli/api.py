@@ -24,32 +24,42 @@ class Api(Client):
         document: Json = self.run(protocol.call("POST", path, protocol.encode(body), wait=wait))
         return document
 
-    def search(self, **filters: Any) -> Iterator[Json]:
+    def search(self, path: str = "/v1/actions", **filters: Any) -> Iterator[Json]:
         cursor = None
         while True:
-            page = self.read("/v1/actions", cursor=cursor, limit=1000, **filters)
+            page = self.read(path, cursor=cursor, limit=1000, **filters)
             yield from page["items"]
             if not (cursor := page["next"]):
                 return
 
 
+as_option = click.option(
+    "--as", "name", metavar="NAME", help="Use this agent's or person's secret from the configuration."
+)
+
+
+def api_for(name: str | None, config_path: Path) -> Api:
+    """From SIGNOFF_URL and SIGNOFF_TOKEN, or else from the configuration."""
+    url, token = os.environ.get("SIGNOFF_URL"), os.environ.get("SIGNOFF_TOKEN")
+    if not name and not token:
+        raise UserError("set SIGNOFF_TOKEN to a key or token, or pass --as with a name from the configuration")
+    if name or (not url and config_path.exists()):
+        from signoff.cli.partial_config import PartialConfig
+
+        config = PartialConfig(config_path)
+        url, token = url or config.console_url, config.secret_of(name) if name else token
+    return Api(url, token, patience=3)
+
+
 def with_api(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command `--json`, and an `api` from SIGNOFF_URL and SIGNOFF_TOKEN or else from the configuration."""
+    """Gives the command `--json`, and an `api`."""
 
     @json_option
-    @click.option("--as", "name", metavar="NAME", help="Use this agent's or person's secret from the configuration.")
+    @as_option
     @config_option
     @functools.wraps(command)
     def connected(name: str | None, config_path: Path, **options: Any) -> None:
-        url, token = os.environ.get("SIGNOFF_URL"), os.environ.get("SIGNOFF_TOKEN")
-        if not name and not token:
-            raise UserError("set SIGNOFF_TOKEN to a key or token, or pass --as with a name from the configuration")
-        if name or (not url and config_path.exists()):
-            from signoff.cli.partial_config import PartialConfig
-
-            config = PartialConfig(config_path)
-            url, token = url or config.console_url, config.secret_of(name) if name else token
-        with Api(url, token, patience=3) as api:
+        with api_for(name, config_path) as api:
             command(api=api, **options)
 
     return connected

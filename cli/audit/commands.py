@@ -1,6 +1,7 @@
 """`signoff audit`: checking the log, and going on after it was damaged."""
 
 import getpass
+import os
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from signoff.cli.api import Api, api_for, with_api
 from signoff.cli.files import read_text, writing_whole
 from signoff.cli.options import FILE, config_option, json_option
 from signoff.cli.output import say, say_json
@@ -40,7 +42,15 @@ def audit() -> None:
 @config_option
 @json_option
 def verify(checkpoint: Path | None, save: Path | None, config_path: Path, as_json: bool) -> None:
-    """Check every compacted topic against its signatures, seals and checkpoints. Exits 0 only if all are intact."""
+    """Check every compacted topic against its signatures, seals and checkpoints. Exits 0 only if all are intact.
+
+    It needs the signing key, and records what it finds. With only a token and no configuration, it is `audit status`.
+    """
+    if has_token() and is_left_out(config_path) and not (checkpoint or save):
+        say("With only a token, nothing is checked now. This is the last result on record.", err=True)
+        with api_for(None, config_path) as api:
+            return _say_verification(api, as_json)
+
     import msgspec
 
     from signoff.cli import deployment
@@ -52,6 +62,13 @@ def verify(checkpoint: Path | None, save: Path | None, config_path: Path, as_jso
     if save:
         with writing_whole(save) as file:
             file.write(msgspec.json.format(msgspec.json.encode(reached)).decode())
+
+
+@audit.command()
+@with_api
+def status(api: Api, as_json: bool) -> None:
+    """Show who last ran `audit verify`, when, and what it found. Exits 0 only if the log was intact."""
+    _say_verification(api, as_json)
 
 
 @audit.command()
@@ -70,7 +87,7 @@ def reseal(partitions: tuple[int, ...], reason: str, config_path: Path) -> None:
             count = control.cluster.partitions
             if unknown := [partition for partition in partitions if partition >= count]:
                 raise UserError(f"there is no partition {unknown[0]}: the log has {count}, from 0")
-            damage = await recovery.reseal(control, partitions or range(count), getpass.getuser(), reason, progress)
+            damage = await recovery.reseal(control, partitions or range(count), _user(), reason, progress)
         say(*(f"Accepted: {flaw}" for flaw in damage), fg="yellow")
         say("Ordered. Running workers do it now; `signoff audit verify` passes once they have finished.")
 
@@ -92,7 +109,7 @@ def recover(reason: str, config_path: Path) -> None:
             await topics.create_missing(cluster)
         async with reading_the_log(config_path, every_sealed_topic=True, setting_up=True) as (control, progress):
             await topics.check_settings(control.cluster)
-            damage = await recovery.recover(control, getpass.getuser(), reason, progress)
+            damage = await recovery.recover(control, _user(), reason, progress)
             doubts = [f"{halt.scope}: {halt.reason}" for halt in control.snapshot.halts if not halt.version]
             if REVIEWER in control.snapshot.missing:
                 doubts.append("the AI reviewer: its setting was lost; run `signoff reviewer restore`")
@@ -103,6 +120,16 @@ def recover(reason: str, config_path: Path) -> None:
         say("What was cleared and cannot be accounted for ends in_doubt. Check those, then run `signoff resume`.")
 
     deployment.run(work())
+
+
+def has_token() -> bool:
+    return bool(os.environ.get("SIGNOFF_TOKEN"))
+
+
+def is_left_out(config_path: Path) -> bool:
+    """Whether there is no configuration, and none was named. A misspelt name is an error."""
+    source = click.get_current_context().get_parameter_source("config_path")
+    return source is click.core.ParameterSource.DEFAULT and not config_path.exists()
 
 
 @asynccontextmanager
@@ -160,6 +187,13 @@ def every_envelope(config_path: Path, wanted: Callable[["Envelope"], bool]) -> I
             yield ENVELOPE.decode(mirrors[partition].value(key) or b"")
 
 
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"
+
+
 def _with_progress(items: Iterable[T], count: int, label: str) -> Iterator[T]:
     hidden = not (label and count > _WORTH_A_BAR and sys.stderr.isatty())
     with click.progressbar(items, count, label, hidden=hidden, file=sys.stderr, update_min_steps=1000) as bar:
@@ -167,11 +201,19 @@ def _with_progress(items: Iterable[T], count: int, label: str) -> Iterator[T]:
 
 
 async def _verify(config_path: Path, earlier: list["SavedCheckpoint"], as_json: bool) -> list["SavedCheckpoint"] | None:
+    from aiokafka.errors import KafkaError
+
     from signoff.schemas.times import iso_time
-    from signoff.streams.audit.verification import verify_topics
+    from signoff.streams.audit.verification import record, verify_topics
+    from signoff.streams.clock import now_ms
 
     async with reading_the_log(config_path, every_sealed_topic=True) as (control, progress):
+        began_at = now_ms()
         reached, flaws = await verify_topics(control, earlier, progress)
+        try:
+            await record(control, _user(), began_at, reached, flaws, against_saved=bool(earlier))
+        except (KafkaError, TimeoutError) as error:
+            say(f"The result could not be recorded for `audit status`: {type(error).__name__}", err=True, fg="yellow")
     for each in reached:
         report = {"topic": each.topic, "partition": each.partition, "intact": True, "envelopes": each.envelopes}
         line = f"{each.topic}, partition {each.partition}: intact, envelopes: {each.envelopes}"
@@ -184,6 +226,24 @@ async def _verify(config_path: Path, earlier: list["SavedCheckpoint"], as_json: 
         done = {"reseal": "resealed", "adopt": "adopted", "recover": "recovered"}[order.cause]
         say(f"Last {done} by {order.by} at {iso_time(order.at)}: {order.reason}", err=True)
     return None if flaws else reached
+
+
+def _say_verification(api: Api, as_json: bool) -> None:
+    found = api.read("/v1/audit/verification")["verification"]
+    if found is None:
+        raise UserError("no verification is on record; somebody with the signing key must run `signoff audit verify`")
+    if as_json:
+        say_json(found)
+    else:
+        count = f" ({found['envelopes']} envelopes)" if found["intact"] and "envelopes" in found else ""
+        saved = ", also against a saved checkpoint" * found["against_saved_checkpoint"]
+        say(
+            f"The log was {'intact' if found['intact'] else 'BROKEN'}{count}.", fg="green" if found["intact"] else "red"
+        )
+        say(*found.get("flaws", ()), fg="red")
+        say(f"Verified by {found['by']} at {found['at']}{saved}. It covers all written before {found['covers_until']}.")
+    if not found["intact"]:
+        raise SystemExit(1)
 
 
 def _read_checkpoint(path: Path) -> list["SavedCheckpoint"]:

@@ -1,6 +1,5 @@
 """`signoff audit erase`."""
 
-import json
 import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ import click
 
 from signoff import Refused
 from signoff.cli.api import Api, Json, with_api
-from signoff.cli.audit.search import matching
+from signoff.cli.audit.search import envelope_from, filter_from, through_api
 from signoff.cli.options import filter_options, given, reason_option, yes_option
 from signoff.cli.output import confirm, say, say_json
 from signoff.protocol import action_path
@@ -28,12 +27,11 @@ _PREVIEWED = 20
 def erase(
     api: Api, action_ids: tuple[str, ...], dry_run: bool, yes: bool, reason: str, as_json: bool, **filters: Any
 ) -> None:
-    """Erase the content of some actions, for good. Digests, decisions and times stay. Takes the operator role."""
+    """Erase the content of some actions, for good. Digests, decisions and times stay. Only where you are an operator."""
     from signoff.processors.audit.filter import places_of_word
     from signoff.processors.gate.erasure import why_not
     from signoff.schemas.control_records import OPERATIONS
     from signoff.schemas.envelope import Envelope
-    from signoff.schemas.serde.codec import ENVELOPE
 
     if bool(action_ids) == bool(given(filters)):
         raise click.UsageError("give either IDs or filters")
@@ -41,9 +39,9 @@ def erase(
         raise click.UsageError("--text has no letter or digit")
     found: Iterable[Envelope]
     if action_ids:
-        found = map(ENVELOPE.decode, (json.dumps(api.read(action_path(name))).encode() for name in action_ids))
+        found = (envelope_from(api.read(action_path(name))) for name in action_ids)
     else:
-        found = matching(click.get_current_context().params["config_path"], filters)
+        found = through_api(api, filter_from(filters), role="operator")
     fields = ("id", "status", "agent", "type", "digest")
     chosen, near_misses = list[Json](), list[str]()
     for envelope in (each for each in found if not each.erased and each.agent != OPERATIONS):

@@ -1,83 +1,125 @@
-"""`signoff audit search` and `export`. They read the sealed log itself, not the console's view of it."""
+"""`signoff audit search` and `export`. With the signing key they read the sealed log itself, and else ask a console."""
 
-import csv
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from signoff.cli.api import Json
-from signoff.cli.audit.commands import every_envelope
+from signoff.cli.api import Api, Json, api_for, as_option
+from signoff.cli.audit.commands import every_envelope, has_token, is_left_out
 from signoff.cli.files import writing_whole
-from signoff.cli.options import FILE, config_option, filter_options, json_option
+from signoff.cli.options import FILE, config_option, filter_options, given, json_option
 from signoff.cli.output import say
+from signoff.schemas.errors import UserError
 
 if TYPE_CHECKING:
+    from signoff.processors.audit.filter import Filter
     from signoff.schemas.envelope import Envelope
+
+_SENT_AS_GIVEN = ("status", "team", "agent", "type", "label", "rule", "target", "actor", "q", "where")
 
 
 @click.command()
 @filter_options()
+@as_option
 @config_option
 @json_option
-def search(config_path: Path, as_json: bool, **filters: Any) -> None:
-    """List the actions that match, oldest first. Halts and publications are there too, as type signoff.*."""
+def search(name: str | None, config_path: Path, as_json: bool, **filters: Any) -> None:
+    """List the actions that match, oldest first. What operators did is there too, as type signoff.*.
+
+    With the signing key it reads Kafka. With only a token, or with --as, it asks a console.
+    """
+    from signoff.processors.audit.export import lines_of
+
     count = 0
-    for envelope in matching(config_path, filters):
+    for envelope in _matching(name, config_path, filter_from(filters)):
         count += 1
-        click.echo(_json_line(envelope)) if as_json else say(_line(envelope))
+        click.echo(lines_of([envelope], "jsonl"), nl=False) if as_json else say(_line(envelope))
     say(f"{count} found.", err=True)
 
 
 @click.command()
 @filter_options()
 @click.option("--format", "form", type=click.Choice(["jsonl", "csv"]), help="[default: by the file's name, or jsonl]")
-@click.option("--output", "-o", type=FILE, help="[default: standard output]")
+@click.option("--output", "-o", type=FILE, help="It appears only once it is whole. [default: standard output]")
+@as_option
 @config_option
 @json_option
-def export(form: str | None, output: Path | None, config_path: Path, as_json: bool, **filters: Any) -> None:
-    """Write the envelopes that match, oldest first: whole as JSON Lines, or as CSV that is safe in a spreadsheet."""
-    from signoff.processors.audit.csv_export import COLUMNS, csv_row
+def export(
+    form: str | None, output: Path | None, name: str | None, config_path: Path, as_json: bool, **filters: Any
+) -> None:
+    """Write what `search` lists: whole envelopes as JSON Lines, or CSV that is safe in a spreadsheet."""
+    from signoff.processors.audit.export import HEADERS, lines_of
 
-    as_csv = form == "csv" or (form is None and output is not None and output.suffix.lower() == ".csv")
-    count = 0
+    form = form or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
+    wanted, count = filter_from(filters), 0
     # Excel reads a file as UTF-8 only if it starts with a byte order mark.
-    with writing_whole(output, "utf-8-sig" if as_csv and output else "utf-8") as file:
-        rows = csv.writer(file)
-        if as_csv:
-            rows.writerow(COLUMNS)
-        for envelope in matching(config_path, filters):
+    with writing_whole(output, "utf-8-sig" if form == "csv" and output else "utf-8") as file:
+        file.write(HEADERS[form])
+        for envelope in _matching(name, config_path, wanted):
             count += 1
-            rows.writerow(csv_row(envelope)) if as_csv else file.write(_json_line(envelope) + "\n")
+            file.write(lines_of([envelope], form))
     say(f"{count} exported.", err=True)
 
 
-def matching(config_path: Path, filters: Json) -> Iterator["Envelope"]:
+def filter_from(options: Json) -> "Filter":
     from signoff.processors.audit.filter import Filter
     from signoff.schemas.envelope import Status
     from signoff.schemas.times import parse_moment
     from signoff.schemas.yaml_loader import did_you_mean
     from signoff.streams.clock import now_ms
 
-    if any("=" not in label for label in filters["label"]):
+    if any("=" not in label for label in options["label"]):
         raise click.UsageError("--label should be NAME=VALUE")
-    for status in filters["status"]:
+    if any(each.find("=") < 1 for each in options["where"]):
+        raise click.UsageError("--where should be PATH=VALUE, as in args.order=1177")
+    for status in options["status"]:
         if status not in list(Status):
             raise click.UsageError(f"--status {status} is unknown. {did_you_mean(status, list(Status))}")
+    read = {"q": options["q"] and options["q"].strip()}
     for name in ("since", "until"):
         try:
-            filters[name] = filters[name] and parse_moment(filters[name], now_ms())
+            read[name] = options[name] and parse_moment(options[name], now_ms())
         except ValueError as error:
             raise click.UsageError(f"--{name} {error}") from None
-    return every_envelope(config_path, Filter(**filters, operations=True).matches)
+    return Filter(**options | read, operations=True)
 
 
-def _json_line(envelope: "Envelope") -> str:
-    from signoff.processors.old_values import as_shown
+def through_api(api: Api, wanted: "Filter", role: str | None = None) -> Iterator["Envelope"]:
+    """No index serves `text`, so this process looks for it in all that the other filters select."""
+    from signoff.processors.audit.filter import Filter
+    from signoff.schemas.times import iso_time
+
+    query = given({name: getattr(wanted, name) for name in _SENT_AS_GIVEN})
+    query |= {name: iso_time(at) for name in ("since", "until") if (at := getattr(wanted, name)) is not None}
+    found = map(envelope_from, api.search("/v1/audit", role=role, **query))
+    return filter(Filter(text=wanted.text, operations=True).matches, found)
+
+
+def envelope_from(document: Json) -> "Envelope":
     from signoff.schemas.serde.codec import ENVELOPE
 
-    return ENVELOPE.encode(as_shown(envelope), "json").decode()
+    return ENVELOPE.decode(json.dumps(document).encode())
+
+
+def _matching(name: str | None, config_path: Path, wanted: "Filter") -> Iterator["Envelope"]:
+    if name or is_left_out(config_path) or (has_token() and _lacks_signing_key(config_path)):
+        with api_for(name, config_path) as api:
+            yield from through_api(api, wanted)
+    else:
+        yield from every_envelope(config_path, wanted.matches)
+
+
+def _lacks_signing_key(config_path: Path) -> bool:
+    from signoff.cli import deployment
+
+    try:
+        deployment.ensure_signing_key(deployment.load_config(config_path))
+    except UserError:
+        return config_path.exists()
+    return False
 
 
 def _line(envelope: "Envelope") -> str:

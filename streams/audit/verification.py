@@ -1,12 +1,15 @@
 """Checking every compacted topic from outside the workers."""
 
 from signoff.processors.snapshot import RECOVER
+from signoff.schemas.control_records import VERIFICATION, Verification
 from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
 from signoff.streams.audit.saved_checkpoint import SavedCheckpoint
 from signoff.streams.control import Control
 from signoff.streams.runtime.mirror import SEALED, BrokenLog, Progress, RolledBack, copy_of
 from signoff.streams.samples import reading_samples
+
+_MAX_FLAWS = 100
 
 
 async def verify_topics(
@@ -38,6 +41,28 @@ async def verify_topics(
             except BrokenLog as error:
                 flaws.append(error)
     return reached, flaws + await _missing_from_unsealed_topics(control)
+
+
+async def record(
+    control: Control,
+    by: str,
+    began_at: int,
+    reached: list[SavedCheckpoint],
+    flaws: list[BrokenLog],
+    *,
+    against_saved: bool,
+) -> None:
+    """Keeps the result on `control`, where consoles read it for auditors. Raises KafkaError."""
+    await control.refresh()
+    await control.publish(
+        VERIFICATION,
+        Verification,
+        by,
+        covers_until=began_at,
+        envelopes=sum(each.envelopes for each in reached),
+        flaws=[str(each) for each in flaws[:_MAX_FLAWS]],
+        against_saved_checkpoint=against_saved,
+    )
 
 
 def _is_only_adopted(control: Control, topic: Topic) -> bool:

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.processors.audit.csv_export import csv_row
+from signoff.processors.audit.export import csv_row
 from support.simulated_gate import SimulatedGate
 
 POLICY = """

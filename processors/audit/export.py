@@ -1,12 +1,16 @@
-"""An envelope as a row that is safe in a spreadsheet."""
+"""Envelopes as JSON Lines, or as rows that are safe in a spreadsheet."""
 
+import csv
+import io
 import json
 import unicodedata
+from collections.abc import Iterable
 
 from signoff.processors.old_values import as_shown
 from signoff.processors.presentation.card import content_of
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.escape import visible
+from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.strict_json import canonical
 from signoff.schemas.times import iso_time
 
@@ -14,7 +18,16 @@ MAX_CELL = 32_000  # what a spreadsheet holds
 COLUMNS = (
     *("id", "proposed_at", "status", "status_at", "agent", "type", "risk_level", "reason", "rules", "policy_version"),
     *("approvers", "actors", "digest", "idempotency_key", "labels", "proposal", "result", "inverse", "erased"),
+    "team",
 )
+HEADERS = {"jsonl": "", "csv": ",".join(COLUMNS) + "\r\n"}
+
+
+def lines_of(envelopes: Iterable[Envelope], form: str) -> str:
+    if form == "jsonl":
+        return "".join(f"{ENVELOPE.encode(as_shown(envelope), 'json').decode()}\n" for envelope in envelopes)
+    csv.writer(text := io.StringIO()).writerows(map(csv_row, envelopes))
+    return text.getvalue()
 
 
 def csv_row(envelope: Envelope) -> list[str]:
