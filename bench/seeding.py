@@ -15,7 +15,7 @@ import uvloop
 from signoff.processors.executor.ledger import ledger_key
 from signoff.processors.gate.changes import Changes
 from signoff.schemas import ids
-from signoff.schemas.envelope import Phase, Status
+from signoff.schemas.envelope import Entry, Phase, Status
 from signoff.schemas.messages import Execution
 from signoff.schemas.proposal import digest_of
 from signoff.schemas.serde.codec import ENVELOPE
@@ -25,6 +25,7 @@ from signoff.streams.kafka.cluster import connect
 from signoff.streams.runtime.changelog import Changelog
 from signoff.streams.runtime.mirror import KeyedRecord
 from support.lanes import an_open_lane, commit_offset
+from support.simulated_gate import SimulatedGate
 
 PER_COMMIT = 5000
 RAN = 1  # the number of the job's proposal that is copied
@@ -36,6 +37,22 @@ def seed(deployment, count):
     partitions = deployment.config.kafka.partitions
     with ProcessPoolExecutor(partitions) as pool:
         list(pool.map(_seed, repeat(deployment.config), range(partitions), repeat(ran), repeat(count // partitions)))
+
+
+def traffic_as_envelopes():
+    """The job's traffic as if it had run, one action in each millisecond. They are not signed, so only for a table."""
+    gate = SimulatedGate(job.POLICY)
+    ran = gate.get(gate.propose("crm.update", args={"amount": 1}).outcome.id)
+    ran.status, ran.expires_at = Status.EXECUTED, None
+    for at, (key, value) in enumerate(job.endless_traffic("seed", shapes=5000)):
+        envelope, content = copy.copy(ran), msgspec.json.decode(value)
+        envelope.idempotency_key, envelope.labels = content.pop("idempotency_key"), content.pop("labels")
+        envelope.agent, envelope.type = content["agent"], content["type"]
+        envelope.id, envelope.team = ids.keyed_id(envelope.agent, key.decode(), 0), envelope.agent.partition("-")[0]
+        envelope.proposal = msgspec.json.encode(content).decode()
+        steps = ("proposed", envelope.agent), ("approved", "policy"), ("executed", "executor")
+        envelope.history = [Entry(at, event, actor, "") for event, actor in steps]
+        yield envelope
 
 
 def _seed(config, partition, ran, count):

@@ -49,7 +49,8 @@ def verify(checkpoint: Path | None, save: Path | None, config_path: Path, as_jso
     if has_token() and is_left_out(config_path) and not (checkpoint or save):
         say("With only a token, nothing is checked now. This is the last result on record.", err=True)
         with api_for(None, config_path) as api:
-            return _say_verification(api, as_json)
+            _say_verification(api, as_json)
+        return
 
     import msgspec
 

@@ -27,7 +27,7 @@ _PREVIEWED = 20
 def erase(
     api: Api, action_ids: tuple[str, ...], dry_run: bool, yes: bool, reason: str, as_json: bool, **filters: Any
 ) -> None:
-    """Erase the content of some actions, for good. Digests, decisions and times stay. Only where you are an operator."""
+    """Erase the content of some actions, for good. Digests, decisions and times stay. Takes the operator role."""
     from signoff.processors.audit.filter import places_of_word
     from signoff.processors.gate.erasure import why_not
     from signoff.schemas.control_records import OPERATIONS

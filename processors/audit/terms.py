@@ -8,32 +8,34 @@ from zlib import crc32
 from signoff.processors.audit.filter import Filter, as_proposed, target_id
 from signoff.processors.audit.words import as_number, composed, rough_words, spelt
 from signoff.schemas.envelope import Envelope
+from signoff.schemas.strict_json import Json
 
 _MAX_NEEDED = 8  # each costs a pass over the index, and a few rule out nearly all
 _MAX_ALTERNATIVES = 4
+_MAX_PATH = 400  # a longer one is cut, so that the work stays linear; a search then goes by its value's words
+_FEW = 300  # among fewer terms, dropping repeats costs more than it saves
+_CONTAINERS = (dict, list)
 
 
 def terms_of(envelope: Envelope) -> bytes:
     """Four bytes for each word, for each path with its value, and for each name that a filter can ask for."""
-    texts, hashes = [envelope.id], set[int]()
-    _collect(as_proposed(envelope), 0, texts, hashes)
-    hashes.update(map(crc32, rough_words(" ".join(texts))))
-    names = [f"team {envelope.team}", f"agent {envelope.agent}", f"target {target_id(envelope)}"]
-    names += [f"label {name}={text}" for name, text in envelope.labels.items()]
-    names += [f"rule {rule}" for rule in envelope.rules]
-    names += [f"actor {entry.actor}" for entry in envelope.history]
-    hashes.update(map(crc32, map(str.encode, names)))
-    return _packed(hashes)
+    texts, facts = [envelope.id], [f"team {envelope.team}", f"agent {envelope.agent}", f"target {target_id(envelope)}"]
+    _collect(as_proposed(envelope), "", texts, facts)
+    facts += [f"label {name}={text}" for name, text in envelope.labels.items()]
+    facts += [f"rule {rule}" for rule in envelope.rules]
+    facts += [f"actor {entry.actor}" for entry in envelope.history]
+    terms = _encoded(facts) + rough_words(" ".join(texts))
+    return _packed(terms if len(terms) < _FEW else set(terms))
 
 
 def needed_by(wanted: Filter) -> list[list[bytes]]:
     """An action that matches has at least one term of each list."""
     needed = []
     for path, _, text in (each.partition("=") for each in wanted.where):
-        if "[" in path:  # positions in lists are not among the terms
+        if "[" in path or len(composed(path)) > _MAX_PATH // 5:  # as stored, an accented path may be longer
             needed += _words_needed(text)
         else:
-            needed.append(_terms(composed(f".{path}=") + composed(each) for each in {text, as_number(text) or text}))
+            needed.append(_terms(f".{path} ={each}" for each in {text, as_number(text) or text}))
     needed += [_terms([f"label {label}"]) for label in wanted.label]
     needed += [_terms([f"{name} {text}"]) for name in ("rule", "target", "actor") if (text := getattr(wanted, name))]
     teams = () if wanted.reach.everywhere else wanted.reach.teams
@@ -48,33 +50,43 @@ def without_repeats(terms: bytes) -> bytes:
     return struct.pack(f"={len(distinct)}I", *distinct)
 
 
-def _collect(node: Any, path: int, texts: list[str], hashes: set[int]) -> None:
-    """`path` is the hash of the path so far, which a CRC can go on from. So a long name is read only once."""
-    if type(node) is str:
-        texts.append(node)
-        hashes.add(crc32(b"=" + (node if node.isascii() else composed(node)).encode(), path))
-    elif type(node) is dict:
-        texts += node
-        for name, child in node.items():
-            _collect(child, crc32(b"." + (name if name.isascii() else composed(name)).encode(), path), texts, hashes)
-    elif type(node) is list:
+def _collect(node: Json | list[Any], path: str, texts: list[str], facts: list[str]) -> None:
+    """Adds each name and value to `texts`, and each path with its value to `facts`. A path names no list's position."""
+    if isinstance(node, list):
         for child in node:
-            _collect(child, path, texts, hashes)
-    else:
-        _collect(spelt(node), path, texts, hashes)
+            if isinstance(child, _CONTAINERS):
+                _collect(child, path, texts, facts)
+            else:
+                texts.append(child := spelt(child))
+                facts.append(f"{path} ={child}")
+        return
+    texts += node
+    for name, child in node.items():
+        if type(child) is not str:
+            if isinstance(child, _CONTAINERS):
+                _collect(child, f"{path}.{name}"[:_MAX_PATH], texts, facts)
+                continue
+            child = spelt(child)
+        texts.append(child)
+        facts.append(f"{path}.{name} ={child}")
 
 
 def _words_needed(text: str) -> list[list[bytes]]:
     words = rough_words(text)
     if (number := as_number(text)) and number != text:
-        return [[_packed([crc32(word)]) for word in (words[0], rough_words(number)[0])]]
-    return [[_packed([crc32(word)])] for word in sorted(set(words), key=len, reverse=True)]
+        return [[_packed([word]) for word in (words[0], rough_words(number)[0])]]
+    return [[_packed([word])] for word in sorted(set(words), key=len, reverse=True)]
 
 
 def _terms(texts: Iterable[str]) -> list[bytes]:
-    return [_packed([crc32(text.encode(errors="replace"))]) for text in texts]
+    return [_packed(_encoded([text])[:1]) for text in texts]
 
 
-def _packed(hashes: Collection[int]) -> bytes:
+def _encoded(facts: list[str]) -> list[bytes]:
+    """All at once, for speed. One that has a NUL in it becomes several."""
+    return composed("\0".join(facts)).encode(errors="replace").split(b"\0")
+
+
+def _packed(terms: Collection[bytes]) -> bytes:
     """With no NUL, since SQLite joins blobs as text."""
-    return struct.pack(f"<{len(hashes)}I", *hashes).replace(b"\0", b"\1")
+    return struct.pack(f"<{len(terms)}I", *map(crc32, terms)).replace(b"\0", b"\1")

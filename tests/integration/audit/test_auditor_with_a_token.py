@@ -108,7 +108,7 @@ def test_the_latest_verification(gate):
     intact = run(gate, "sales-auditor", "verify")
     assert (intact.returncode, intact.stdout.splitlines()[0]) == (0, "The log was intact.")
 
-    gate.send(Topic.AUDIT, gate.theirs["id"].encode(), None)
+    gate.produce(Topic.AUDIT, None, gate.theirs["id"].encode())
     assert gate.command("audit", "verify").returncode == 1
     broken = run(gate, "watcher", "status")
     assert (broken.returncode, "removed by a tombstone" in broken.stdout) == (1, True)

@@ -66,9 +66,9 @@ def test_no_term_of_an_erased_action_stays_in_the_files(table, tmp_path):
         return [files.count(term) for [term] in [[b"Quillfeather"], *needed_by(wanted)]]
 
     wanted = Filter(q="Quillfeather", where=["args.name=Quillfeather"], label=["of=Quillfeather"])
-    store(table, named := action(55, {"name": "Quillfeather"}, labels={"of": "Quillfeather"}, version=1))
+    store(table, named := action(55, {"name": "Quillfeather"}, labels={"of": "Quillfeather"}))
     assert min(copies()) >= 2
-    stub = replace(named, proposal="{}", labels={}, erased=True, version=2)
+    stub = replace(named, proposal="{}", labels={}, erased=True, version=named.version + 1)
     table.save([(stub, ENVELOPE.encode(stub, "avro"))], {})
     assert copies() == [0, 0, 0, 0]
     assert (table.search(wanted, 10), table.search(Filter(q=stub.id), 10)) == ([], [stub])
