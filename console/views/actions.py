@@ -74,7 +74,7 @@ class View:
         self._lags_ms: dict[int, int] = {}  # of each partition: how old its last record was when it came
         self._watchers: dict[str, list[asyncio.Event]] = {}
         self._arrived, self._saving = asyncio.Event(), asyncio.Lock()
-        self._follower, self._suspect = Follower(self._cluster, Topic.AUDIT), asyncio.Event()
+        self._follower, self._suspect = Follower(self._cluster, Topic.AUDIT, max_records=500), asyncio.Event()
         self._source, self._starts = "", 0
 
     def is_prompt(self, partition: int) -> bool:

@@ -30,7 +30,7 @@ class Span(NamedTuple):
     last: Key
 
     @classmethod
-    def of(cls, block: sql.Row[Any]) -> "Span":
+    def of(cls, block: sql.Row[Any, Any, Any, Any]) -> "Span":
         return cls((block.after_at, block.after_id), (block.last_at, block.last_id))
 
     @property
@@ -142,7 +142,7 @@ def _blocks_with(
 def _where_to_cut(connection: sql.Connection, span: Span) -> Key | None:
     """The last row of a block that starts with this span. None if the whole span is little enough for one."""
 
-    def measure(rows: int) -> sql.Row[Any]:
+    def measure(rows: int) -> sql.Row[int, Any]:
         return connection.execute(_SIZE, span.parameters | {"rows": rows}).one()
 
     rows, size = measure(2 * ROWS_PER_BLOCK)
