@@ -11,7 +11,7 @@ from pydantic import Field
 from signoff.console.api.params import FilterParams
 from signoff.console.api.routing import Call, endpoint, reply
 from signoff.console.auth.access import PEOPLE, Access
-from signoff.console.errors import Problem, problem_of
+from signoff.console.errors import problem_of
 from signoff.processors.audit.export import HEADERS, lines_of
 from signoff.processors.audit.filter import Filter
 from signoff.processors.old_values import as_shown
@@ -64,8 +64,6 @@ async def export_log(call: Call, query: Export) -> web.StreamResponse:
             await response.write((await asyncio.to_thread(lines_of, items, query.format)).encode())
             if rest is None:
                 return response
-            if PEOPLE.require(call.console.sessions.principal_of(call.request)) != call.reach:
-                raise Problem(403, "your roles have changed")
             items, rest = await _page(call, rest, _EXPORTED_AT_ONCE)
     except Exception as error:
         with suppress(ConnectionError):  # for a proxy that hides how the connection ended

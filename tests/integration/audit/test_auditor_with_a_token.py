@@ -12,8 +12,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from signoff.console.api import audit
-from signoff.console.auth.principals import Principal
+from signoff.console.api.routing import Call
 from signoff.console.views.action_table import Rebuilding
+from signoff.schemas.teams import EVERYWHERE
 from signoff.schemas.topics import Topic
 from support.deployment import secret_of
 from support.processes import eventually, one_line_error, signoff
@@ -126,13 +127,10 @@ async def test_a_download_that_breaks_off_does_not_look_whole(monkeypatch):
         raise Rebuilding
 
     monkeypatch.setattr(audit, "_EXPORTED_AT_ONCE", 1)
-    console = SimpleNamespace(
-        view=SimpleNamespace(search_whole=search_whole, table=SimpleNamespace(newest=0)),
-        sessions=SimpleNamespace(principal_of=lambda _: Principal("watcher", False, ("auditor",))),
-    )
+    console = SimpleNamespace(view=SimpleNamespace(search_whole=search_whole, table=SimpleNamespace(newest=0)))
 
     async def serve(request):
-        return await audit.export_log.serve(console, request)
+        return await audit.export_log.handler(Call(console, None, request, EVERYWHERE), audit.Export())
 
     (app := web.Application()).router.add_get("/", serve)
     async with TestServer(app) as server, aiohttp.ClientSession() as client, client.get(server.make_url("/")) as got:
