@@ -1,6 +1,7 @@
 """Terms that satisfy two verdicts: an old policy's and a new one's, or the company's and a team's."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
 from signoff.schemas.verdict import Level, Terms
@@ -12,6 +13,7 @@ class Demand(NamedTuple):
     keeps_seats: bool  # False where its lone `approver` is only a default, which gives way to the other's roles
 
 
+@lru_cache(maxsize=1024)
 def stricter_terms(one: Demand, other: Demand, timeout_ms: int) -> Terms:
     """A veto window remains only if neither demands a person outright."""
     seats = [each.terms.approvers for each in (one, other) if each.keeps_seats] or [one.terms.approvers]
