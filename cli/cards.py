@@ -114,6 +114,8 @@ def _how_to_undo(card: Json) -> str | None:
         return f"{undo['status']}, asked by {undo['requested_by']}. {undo['reason']}"
     if card["status"] != "executed":
         return None
+    if card["publication"]:
+        return "signoff policy rollback" + (f" --team {card['team']}" if card["team"] else "")
     if not card["inverse"]:
         return "not possible: its content was erased" if card["erased"] else "irreversible"
     caveat = " (the old values are the agent's word)" if card["inverse"]["source"] == "agent" else ""

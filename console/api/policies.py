@@ -72,7 +72,8 @@ async def roll_policy_back(call: Call, body: Rollback) -> web.Response:
     snapshot, team = await _settings_to_change(call, body.team), body.team
     in_force = snapshot.policy_text(team)
     if not (version := body.version or (in_force and in_force.replaces)):
-        raise Problem(409, "no earlier version is on record; name one of `signoff policy versions`, or publish a file")
+        advice = "name one of `signoff policy versions`" + (", or publish `rules: []` to withdraw it" if team else "")
+        raise Problem(409, f"the policy in force has no earlier version on record; {advice}")
     text = snapshot.get(archive_key(versions_in(version)[-1 if team else 0]), PolicyText)
     if text is None or text.team != team:
         raise Problem(404, f"{f'team {team}' if team else 'the company'} has no policy with this version")

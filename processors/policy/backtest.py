@@ -42,7 +42,9 @@ class Backtest:
         counted = []
         for action in actions:
             judged = [_judged(action, replay) for replay in self._replays]
-            if any(each.charges for each in judged):  # these are all held at once, so their content is dropped
+            if any(
+                each.charges or each.ceilings for each in judged
+            ):  # these are all held at once, so their content is dropped
                 light = replace(action.proposal, content={}, canonical=b"", labels={})
                 counted.append((replace(action, proposal=light), judged))
             else:

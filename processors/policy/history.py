@@ -19,6 +19,7 @@ _GATE_INSISTED = re.compile(
     r"|[^;]* edited it\b|its editor can no longer|a veto may have been lost|the gate cannot read offset"
 )
 _NOT_STORED_WHOLE = frozenset({"builtin.secret", "builtin.too-complex", "builtin.error"})
+_HOLDS_NO_SHARE = frozenset({"pending_approval", "rejected", "expired", "cancelled", "stale", "failed"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,7 @@ class PastAction:
     rules: tuple[str, ...] = ()  # with the limit that turned it away, if one did
     proposed_at: datetime | None = None
     charged_at: datetime | None = None  # about when its limits were asked; None if no policy would have got that far
+    went_no_further: bool = False  # it ended, or still waits, before any ceiling could keep its share
     undoable: bool = False
     agent_listed: bool = True
     is_masked: bool = False  # blocked and not stored whole, so it cannot be judged again
@@ -76,6 +78,7 @@ def _from_envelope(envelope: Json) -> PastAction:
         rules=rules,
         proposed_at=_time(history[starts[0]]) if starts else None,
         charged_at=None if is_uncounted or not latest else _charged_at(latest),
+        went_no_further=envelope.get("status") in _HOLDS_NO_SHARE,
         undoable=bool((envelope.get("risk") or {}).get("undoable")),
         agent_listed=bool(envelope.get("verified", True)),
         is_masked=level is Level.FORBIDDEN and not _NOT_STORED_WHOLE.isdisjoint(rules),

@@ -17,6 +17,7 @@ class Judged(NamedTuple):
     rules: list[str]
     reason: str
     charges: tuple[Charge, ...] = ()  # yet to be counted
+    ceilings: tuple[Charge, ...] = ()
 
 
 class Replay:
@@ -27,7 +28,7 @@ class Replay:
 
     def __init__(self, policy: Policy, teams: TeamPolicies | None = None) -> None:
         self._policy, self._teams = policy, teams or TeamPolicies()
-        self._spent: dict[tuple[str, str], Spent] = {}
+        self._spent: dict[tuple[str, str, bool], Spent] = {}
 
     def judge(self, action: PastAction) -> Judged:
         if action.is_masked:
@@ -40,15 +41,24 @@ class Replay:
             level, reason = action.level, "A limit or the gate raised it under this policy."
         is_counted = action.charged_at and not (verdict.level is Level.L2 and action.failed_review)
         charges = sorted(verdict.charges, key=lambda charge: charge.level, reverse=True) if is_counted else ()
-        return Judged(level, verdict.rules, reason, tuple(charges))
+        ceilings = verdict.ceilings if action.charged_at else ()
+        return Judged(level, verdict.rules, reason, tuple(charges), ceilings)
 
     def charge(self, action: PastAction, judged: Judged) -> Judged:
-        """Call this in the order of `charged_at`. The first limit that is spent ends the counting."""
+        """Call this in the order of `charged_at`."""
+        counted = self._count(action, judged, judged.charges, are_ceilings=False)
+        if counted.level is Level.FORBIDDEN or action.went_no_further:
+            return counted
+        return self._count(action, counted, judged.ceilings, are_ceilings=True)
+
+    def _count(self, action: PastAction, judged: Judged, charges: tuple[Charge, ...], *, are_ceilings: bool) -> Judged:
+        """The first limit that is spent ends the counting."""
         now = round(action.charged_at.timestamp() * 1000) if action.charged_at else 0
-        for charge in judged.charges:
-            if self.is_on_record(action):
-                charge = replace(charge, max=-math.inf if charge.limit in action.rules else math.inf)
-            key = charge.limit, charge.bucket
+        for charge in charges:
+            if self.is_on_record(action):  # what a ceiling refused is forbidden there, and does not come here
+                is_refused = charge.limit in action.rules and not are_ceilings
+                charge = replace(charge, max=-math.inf if is_refused else math.inf)
+            key = charge.limit, charge.bucket, are_ceilings
             spent = spend(self._spent.get(key, []), charge, now)
             if spent is None:
                 return Judged(max(judged.level, charge.level), [charge.limit, *judged.rules], charge.reason)

@@ -127,7 +127,7 @@ function facts(item) {
     item.status === "blocked" && item.safe_alternative && fact("Instead", untrusted(item.safe_alternative)),
     waits && deadline(item),
     (waits || item.approvals.length > 0) && fact("Approvals", approvals(item, waits)),
-    (item.status === "executed" || item.undo) && fact("Undo", undoing(item)),
+    (item.status === "executed" || item.undo) && !item.publication && fact("Undo", undoing(item)),
   ];
 }
 

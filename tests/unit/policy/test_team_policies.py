@@ -3,13 +3,16 @@
 import json
 import random
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 
 from signoff.processors.gate.classification import classify
 from signoff.processors.policy import load_policy
 from signoff.processors.policy import policy as judging
+from signoff.processors.policy.backtest import Backtest
 from signoff.processors.policy.examples import failed_tests
+from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.teams import TeamPolicies, TeamPolicy
 from signoff.schemas.errors import UserError
 from signoff.schemas.proposal import proposal_from
@@ -230,3 +233,14 @@ def assert_terms_hold(alone, verdict):
     assert set(verdict.ceilings) >= set(alone.ceilings)
     if verdict.level < Level.L3 or now.veto_ms:
         assert set(verdict.charges) >= set(alone.charges)
+
+
+def test_a_backtest_counts_a_teams_ceiling_also_for_what_people_approved():
+    policy = both("rules: [{level: L3}]", "limits: [{id: cap, ceiling: 2, window: 1d}]")
+    times = [datetime(2027, 1, 1, hour, tzinfo=UTC) for hour in range(4)]
+    past = [
+        PastAction(action(), str(at.hour), level=Level.L3, charged_at=at, went_no_further=not at.hour) for at in times
+    ]
+    assert [(each.id, each.after, each.rules[0]) for each in Backtest(policy).replay(past)] == [
+        ("3", "forbidden", "billing/cap")
+    ]
