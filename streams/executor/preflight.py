@@ -16,11 +16,11 @@ from signoff.schemas.strict_json import canonical
 from signoff.schemas.topics import Topic
 from signoff.streams.background import running
 from signoff.streams.clock import now_ms
+from signoff.streams.executor.preflight_backlog import PreflightBacklog
 from signoff.streams.executor.targets import Target
 from signoff.streams.kafka.cluster import Record
 from signoff.streams.runtime.lane import Lane
 
-MAX_WAITING = 5000  # for one target; past it, the gate's deadline takes an action to a person unchecked
 _RECORDS_PER_STEP = 2000
 _UNDO_CHECK = msgspec.json.Decoder(UndoCheck)
 
@@ -31,13 +31,13 @@ async def serve(lane: Lane, targets: dict[str, Target]) -> None:
     def take_a_step(_: float) -> None:
         for record in pending.take(_RECORDS_PER_STEP):
             if unverified_state(record.headers) == Wait.PREFLIGHT.encode() and _is_ours(lane, Topic.PENDING, record):
-                checker.start_preflight(record.offset, ENVELOPE.decode(record.value))
+                checker.start_preflight(record)
         for record in undo_checks.take(_RECORDS_PER_STEP):
             if _is_ours(lane, Topic.UNDO_CHECKS, record):
                 checker.start_undo_check(_UNDO_CHECK.decode(record.value))
         if lane.output.records:
             # A preflight under way is read again after a crash. An undo check is not: its preview says so.
-            oldest = min({pending.offset}.union(*checker.under_way.values()))
+            oldest = min({pending.offset}.union(*(backlog.by_offset for backlog in checker.under_way.values())))
             lane.output.offsets = {pending.tp: oldest, undo_checks.tp: undo_checks.offset}
 
     async with running() as tasks:
@@ -48,16 +48,17 @@ async def serve(lane: Lane, targets: dict[str, Target]) -> None:
 class _Checker:
     def __init__(self, lane: Lane, targets: dict[str, Target], tasks: asyncio.TaskGroup) -> None:
         self._lane, self._targets, self._tasks = lane, targets, tasks
-        self.under_way: dict[str, set[int]] = defaultdict(set)  # offsets, by connector
+        self.under_way: dict[str, PreflightBacklog] = defaultdict(PreflightBacklog)  # by connector
 
-    def start_preflight(self, offset: int, envelope: Envelope) -> None:
+    def start_preflight(self, record: Record) -> None:
+        """If there is no room for it, the gate's deadline takes the action to a person unchecked."""
+        offset, envelope = record.offset, ENVELOPE.decode(record.value)
         name, seconds_left = envelope.connector or "", ((envelope.expires_at or 0) - now_ms()) / 1000
-        if len(offsets := self.under_way[name]) < MAX_WAITING and seconds_left > 0:
-            offsets.add(offset)
+        if seconds_left > 0 and (backlog := self.under_way[name]).admit(offset, envelope.agent, len(record.value)):
             if target := self._targets.get(name):
                 self._tasks.create_task(self._preflight(offset, envelope, target))
             else:  # its offset stays uncommitted, for an executor that has the connector
-                asyncio.get_running_loop().call_later(seconds_left, offsets.remove, offset)
+                asyncio.get_running_loop().call_later(seconds_left, backlog.remove, offset)
 
     def start_undo_check(self, check: UndoCheck) -> None:
         if check.connector in self._targets and now_ms() < check.expires_at:
@@ -89,7 +90,9 @@ async def _check(action: Action, target: Target, expires_at: int) -> Checked | S
     failures = 0
     while (seconds_left := (expires_at - now_ms()) / 1000) > 0:
         found: Checked | Setback | None = None
-        async with target.preflights:
+        async with target.preflights_of(action.agent), target.preflights:
+            if now_ms() >= expires_at:  # while it waited for its turn
+                return None
             rate_limiter = target.rate_limiter
             if (
                 rate_limiter.is_free

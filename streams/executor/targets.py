@@ -47,6 +47,12 @@ class Target:
         self.call_seconds = metrics.EXECUTION_SECONDS.labels(name)
         self._timeout, self._route = settings.timeout / 1000, settings.route
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._max_in_flight = settings.max_in_flight
+        self._agents_preflights: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    def preflights_of(self, agent: str) -> asyncio.Semaphore:
+        """Taken before `preflights`. Only this many of one agent's are in that line, so agents take turns."""
+        return self._agents_preflights.setdefault(agent, asyncio.Semaphore(self._max_in_flight))
 
     def lock_for(self, clearance: Clearance) -> asyncio.Lock:
         """The lock of the record that this action overwrites. An action that overwrites nothing waits for no other."""
