@@ -140,7 +140,7 @@ def _known_budgets(call: Call, limit: _Limit) -> list[_Budget]:
     if limit.paths != ["agent"]:
         return [] if limit.paths else [_Budget(limit, [])]
     snapshot = call.console.control.snapshot
-    listed = call.console.config.agents
+    listed = snapshot.directory.agents_with(call.console.config.agents)
     agents = sorted(name for name in listed if limit.team in (None, snapshot.teams.of(name)))
     return [_Budget(limit, [name]) for name in (*agents, SHARED_BUCKET)]
 
