@@ -27,7 +27,7 @@ _HEADINGS = {
 }
 _FORCED = {"blind": "cannot be checked, and will be forced over any later change"}
 _TRIED = ("reversible", "unchecked")
-_FILTERS = ("team", "agent", "label", "type", "since", "until")
+_FILTERS = ("team", "agent", "label", "type", "q", "where", "since", "until")
 
 _one_or_many = together(
     click.argument("action_id", metavar="[ID]", required=False),

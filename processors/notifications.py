@@ -31,12 +31,19 @@ def message(notice: Notice, envelopes: Sequence[Envelope], url: str, agents: Col
     for envelope in envelopes[:MAX_LISTED]:
         who = envelope.agent if envelope.agent in agents else "an unlisted agent"
         who += f" in team {envelope.team}" if envelope.team else ""
-        rule = f", rule {envelope.rules[0]}" if envelope.rules else ""
         veto = ", runs unless stopped" if envelope.waiting_for is Wait.VETO else ""
-        lines.append(visible(f"{envelope.risk_level} from {who}{rule}{veto}: {url}/#/queue/{envelope.id}"))
+        lines.append(visible(f"{envelope.risk_level} from {who}{_cause(envelope)}{veto}: {url}/#/queue/{envelope.id}"))
     if len(envelopes) > MAX_LISTED:
         lines.append(f"and {len(envelopes) - MAX_LISTED:,} more: {url}/#/queue")
     return _TITLES[notice].format(counted(len(envelopes), "action")), "\n".join(lines)
+
+
+def _cause(envelope: Envelope) -> str:
+    """The gate puts a spent limit before the rules."""
+    if not envelope.rules:
+        return ""
+    first = envelope.rules[0]
+    return f", limit {first} is spent" if first in envelope.charged else f", rule {first}"
 
 
 def last_time_of_day(clock: str, zone: tzinfo | None, now: int) -> int:

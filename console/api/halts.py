@@ -107,7 +107,8 @@ def _within_reach(call: Call, scope: Scope) -> Scope:
         if len(teams) > 1:
             teams = [team for team in teams if _bears_on(call, scope, team)] or teams
         if scope.kind == "all" or len(teams) > 1:
-            raise Problem(403, f"{call.principal.name} is an operator only in a team; give team {' or '.join(teams)}")
+            detail = f"team: {call.principal.name} is an operator only in {' and '.join(teams)}, so name the team"
+            raise Problem(403, detail, "team")
         scope = replace(scope, team=teams[0])
     call.require_reach(scope.team)
     return scope
@@ -144,7 +145,8 @@ def _imposed(call: Call, scope: Scope) -> Halt | None:
 def _unknown_agent(call: Call, scope: Scope) -> str | None:
     """Only a warning, because such an agent may still be on Kafka."""
     config = call.console.config
-    names = [name for name in config.agents if scope.team in (None, config.all_teams.of(name))]
+    listed = call.console.control.snapshot.directory.agents_with(config.agents)
+    names = [name for name in listed if scope.team in (None, config.all_teams.of(name))]
     if scope.kind != "agent" or any(fnmatchcase(name, scope.name) for name in names):
         return None
     return f"The configuration lists no agent {scope.name}. {did_you_mean(scope.name, names)}".strip()

@@ -77,7 +77,8 @@ class Notifier:
 
     def _post(self, audience: _Audience, notice: Notice, envelopes: list[Envelope]) -> None:
         if envelopes:
-            title, body = notifications.message(notice, envelopes, self._config.console.public_url, self._config.agents)
+            agents = self._console.control.snapshot.directory.agents_with(self._config.agents)
+            title, body = notifications.message(notice, envelopes, self._config.console.public_url, agents)
             for channel in audience.channels(notice):
                 channel.post(title, body)
 

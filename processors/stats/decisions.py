@@ -8,7 +8,7 @@ from signoff.processors.gate.lifecycle import GATE, POLICY, REVIEWER
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.verdict import Level
 
-_VOTES = {"approved": "approve", "voted": "approve", "rejected": "reject", "edited": "edit"}
+_VOTES = {"approved": "approve", "voted": "approve", "quorum_met": "approve", "rejected": "reject", "edited": "edit"}
 
 
 class Ruling(Struct, array_like=True):

@@ -12,7 +12,7 @@ from signoff.processors.gate.operator_log import Operation
 from signoff.processors.snapshot import Snapshot, is_guarded
 from signoff.schemas.control_records import AGENTS, Agents, Halt, Scope, halt_key, halted_scope
 from signoff.schemas.envelope import Inverse, Phase, Status
-from signoff.schemas.messages import Amend, PermitClaim, PermitResult, Retry
+from signoff.schemas.messages import Amend, PermitClaim, PermitResult, Retry, UndoRequest
 from signoff.schemas.route import Route
 from signoff.schemas.teams import Team, Teams
 from support.simulated_gate import SimulatedGate
@@ -59,6 +59,9 @@ def test_no_undo_reaches_a_lost_connector(teams, reason):
     gate.finish(action, inverse=Inverse("{}", "target"))
     queued = replace(stages.clearance(gate.get(action.id)), phase=Phase.UNDO)
     change(gate, teams)
+    [reply] = gate.step(UndoRequest(1, "lead", "", True, id=action.id, request="r")).replies
+    assert (reply.detail, gate.changes.clearances) == (f"it cannot be undone: {reason}", [])
+
     snapshot = Snapshot({AGENTS: Agents([], False, teams, version=1, at=1, by="")})
     ending = ledger.next_move(queued, None, gate.now, 0, ledger.blocker(snapshot, queued), None)
     assert (ending.status, ending.reason) == (Status.REJECTED, reason)
@@ -72,6 +75,12 @@ def test_a_lost_connector_stops_a_permits_claim_but_not_its_report():
     gate.step(PermitClaim("agent", unclaimed.digest, id=unclaimed.id))
     gate.step(PermitResult("agent", claimed.digest, "executed", None, "", id=claimed.id))
     assert (gate.get(claimed.id).status, gate.get(unclaimed.id).status) == (Status.EXECUTED, Status.BLOCKED)
+
+
+def test_a_type_outside_the_team_is_blocked_with_that_reason():
+    gate = a_gate()
+    change(gate, LOSSES[0][0])
+    assert gate.propose("run").outcome.reason == "team billing has no connector that takes actions of type run"
 
 
 def test_the_old_team_still_decides_and_edits_what_a_moved_agent_left():

@@ -8,6 +8,8 @@ import { split } from "../split.js";
 import { teamOptions } from "../teams.js";
 
 const TEXTS = [
+  ["q", "Value or word", "4711"],
+  ["where", "Field", "args.order=1177"],
   ["agent", "Agent", ""],
   ["type", "Type", "crm.*"],
   ["target", "Target id", ""],
