@@ -59,13 +59,13 @@ def revoked(account: Account, by: str, now: int) -> Account:
 
 
 def reencrypted(account: Account, cipher: Cipher, by: str, now: int) -> Account | None:
-    """With its keys under the newest signing key, or None if they already are. Raises CannotDecrypt."""
+    """With its keys under the newest signing key, or None if they already are."""
 
     def renewed(secret: Secret) -> Secret:
-        key = decrypted_key(cipher, secret.encrypted, account.name)
-        return replace(secret, encrypted=encrypted_key(cipher, key, account.name))
+        key = secret.encrypted and decrypted_key(cipher, secret.encrypted, account.name)
+        return replace(secret, encrypted=encrypted_key(cipher, key, account.name)) if key else secret
 
-    secrets = tuple(renewed(each) if each.encrypted else each for each in account.secrets)
+    secrets = tuple(map(renewed, account.secrets))
     return None if secrets == account.secrets else _next(account, "reencrypt", by, now, secrets=secrets)
 
 

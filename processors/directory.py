@@ -5,7 +5,6 @@ Only some roles hold the file's secrets, so each method is given the part of the
 
 from bisect import bisect_right, insort
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
@@ -90,7 +89,7 @@ class Directory:
 
     def agents_with(self, listed: Collection[str]) -> Collection[str]:
         """The names of the file's agents, and of those that admins added."""
-        return _Agents(self, listed) if self.accounts.by_key else listed
+        return _Agents(self.accounts.by_key, listed) if self.accounts.by_key else listed
 
     def keys_of(self, agent: str, listed: Sequence[str], cipher: Cipher | None, now: int) -> Sequence[str]:
         """What the agent may sign with. `listed` are its keys in the file."""
@@ -98,9 +97,8 @@ class Directory:
             return listed
         keys = [*listed] if holds(account.listed_until, now) else []
         for secret in account.secrets:
-            if cipher and holds(secret.until, now):
-                with suppress(CannotDecrypt):
-                    keys.append(decrypted_key(cipher, secret.encrypted, agent))
+            if cipher and holds(secret.until, now) and (key := decrypted_key(cipher, secret.encrypted, agent)):
+                keys.append(key)
         return keys
 
     def roles_behind(
@@ -134,20 +132,24 @@ def encrypted_key(cipher: Cipher, key: str, agent: str) -> str:
 
 
 @lru_cache(maxsize=65_536)
-def decrypted_key(cipher: Cipher, encrypted: str, agent: str) -> str:
-    return cipher.decrypt(encrypted.encode(), f"key of {agent}").decode()
+def decrypted_key(cipher: Cipher, encrypted: str, agent: str) -> str | None:
+    """None if its signing key was dropped without a reseal. Then it signs nothing, until it is rotated."""
+    try:
+        return cipher.decrypt(encrypted.encode(), f"key of {agent}").decode()
+    except CannotDecrypt:
+        return None
 
 
 class _Agents(Collection[str]):
-    def __init__(self, directory: Directory, listed: Collection[str]) -> None:
-        self._directory, self._listed = directory, listed
+    def __init__(self, accounts: Mapping[str, Account], listed: Collection[str]) -> None:
+        self._accounts, self._listed = accounts, listed
 
     def __contains__(self, name: object) -> bool:
-        return name in self._listed or bool((account := self._directory.get("agent", str(name))) and account.added)
+        return name in self._listed or ((account := self._accounts.get(f"agent {name}")) is not None and account.added)
 
     def __iter__(self) -> Iterator[str]:
         yield from self._listed
-        for account in self._directory.accounts.by_key.values():
+        for account in self._accounts.values():
             if account.kind == "agent" and account.added and account.name not in self._listed:
                 yield account.name
 

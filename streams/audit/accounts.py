@@ -7,7 +7,6 @@ import msgspec
 from signoff.processors import account_changes
 from signoff.schemas.accounts import is_account_key
 from signoff.schemas.control_records import OPERATIONS, Account
-from signoff.schemas.encryption import CannotDecrypt
 from signoff.schemas.errors import UserError
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.topics import Topic
@@ -42,10 +41,7 @@ async def reencrypt_keys(control: Control, by: str) -> None:
     while True:
         directory, changed = (await control.refresh()).directory, []
         for key, account in directory.accounts.by_key.items():
-            try:
-                again = account_changes.reencrypted(account, control.cluster.cipher, by, now_ms())
-            except CannotDecrypt:  # that key no longer signs, and a rotation replaces it
-                continue
+            again = account_changes.reencrypted(account, control.cluster.cipher, by, now_ms())
             if again and key not in directory.lost:
                 changed.append(again)
         if await control.swap(*changed):

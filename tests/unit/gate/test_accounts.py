@@ -239,3 +239,15 @@ def test_a_change_that_the_audit_log_lacks_is_taken_for_a_revocation():
     gate.add("agent", "new")
     logged = gate.account("agent", "new")
     assert [changes.restored(logged, witnessed, "root", gate.now).revoked for witnessed in (1, 2)] == [False, True]
+
+
+def test_a_key_outlasts_the_signing_key_only_if_it_is_encrypted_again():
+    gate, new = ManagedGate(), "another signing key"
+    gate.add("agent", "new")
+    again = changes.reencrypted(
+        gate.account("agent", "new"), Cipher([new, "a signing key for tests"]), "root", gate.now
+    )
+    gate.setup = replace(gate.setup, cipher=Cipher([new]))
+    assert gate.refusal("new", "secret of new")
+    gate.store(again)
+    assert (gate.refusal("new", "secret of new"), changes.reencrypted(again, Cipher([new]), "root", 0)) == (None, None)
