@@ -24,6 +24,7 @@ from signoff.schemas.control_records import (
 from signoff.schemas.errors import UserError
 from signoff.schemas.topics import Topic
 from signoff.streams.audit.accounts import reencrypt_keys, restore_accounts
+from signoff.streams.audit.team_policies import witness_team_policies
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
 from signoff.streams.kafka.cluster import Cluster
@@ -77,6 +78,7 @@ async def recover(control: Control, by: str, reason: str, progress: Progress) ->
         if (Topic.AUDIT, partition) in damaged:  # a clearance may no longer have an envelope to end in
             damaged.add((Topic.EXECUTIONS, partition))
     keyless = await restore_accounts(control, by)  # before the loss is accepted, so that no revoked name gets in
+    await witness_team_policies(control)
     await _order(control, "recover", by, reason, ends, damaged)
     await control.publish(LAYOUT, Layout, "signoff", partitions=cluster.partitions)
     await _pin_topics(control)
