@@ -12,6 +12,7 @@ from signoff.streams.control import following_control
 from signoff.streams.policies import put_in_force
 from support.deployment import PEOPLE, secret_of
 from support.processes import eventually
+from support.tampering import delete
 
 COMPANY = "rules:\n  - {id: refunds, action: refund, level: L1}\n  - {id: closing, action: close, level: L3}\n"
 STRICT = "rules:\n  - {id: large, action: refund, when: args.amount > 100, level: forbidden}\n"
@@ -153,3 +154,17 @@ def test_a_publication_that_is_already_stored_is_not_stored_again(governed):
     assert governed.settled(asked)["status"] == "executed"
     assert sum(record.key == b"policy" for record in governed.records(Topic.CONTROL)) == 1
     assert not any(asked["id"].encode() == record.key for record in governed.records(Topic.APPROVED))
+
+
+def test_a_recovery_knows_that_a_team_had_a_policy(governed):
+    governed.stop_all()
+    for topic in (Topic.CONTROL, Topic.CHECKPOINTS):
+        delete(governed, topic)
+    recovered = governed.command("audit", "recover", "--reason", "The topics were deleted.")
+    assert recovered.returncode == 0, recovered.stderr
+
+    async def problems(cluster):
+        async with following_control(cluster) as control:
+            return control.snapshot.team_policies.problems
+
+    assert list(governed.with_cluster(problems)) == ["billing"]
