@@ -22,7 +22,8 @@ async def check_up(config_path: Path, roles: Collection[str]) -> AsyncIterator[R
     on_control = kafka.Seen()
     async for found in kafka.check_up(config, roles, on_control):
         yield found
-    yield await result_of("access", access.check(config, on_control.directory))
+    if "gate" in roles or "console" in roles:
+        yield await result_of("access", access.check(config, on_control.directory))
     if "gate" in roles:
         yield await result_of("policy", local.policy(config))
     if "executor" in roles:
