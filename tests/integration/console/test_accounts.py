@@ -22,7 +22,7 @@ POLICY = {
     ]
 }
 PEOPLE = {
-    "root": ["admin", "approver"],
+    "root": ["admin", "approver", "operator"],
     "watcher": ["auditor"],
     "clerk": ["approver"],
     "bill": ["billing/admin"],
@@ -114,6 +114,15 @@ def test_a_revoked_key_is_refused_on_both_consoles_and_on_kafka_under_load(gate)
     assert call(gate, "POST", "/v1/agents", body={"name": "billing-leaky"}).status == 409
 
 
+def test_what_a_halt_holds_of_a_revoked_agent_never_starts(gate):
+    key = add_agent(gate, "billing-held")
+    assert ok(call(gate, "POST", "/v1/halt", body={"agent": "billing-held"}))["active"]
+    held = ok(call(gate, "POST", "/v1/actions", key, {"type": "read"}))
+    ok(call(gate, "DELETE", "/v1/agents/billing-held"))
+    ok(call(gate, "POST", "/v1/resume", body={"agent": "billing-held"}))
+    assert (held["status"], gate.settled(held)["status"]) == ("approved", "cancelled")
+
+
 def test_a_long_poll_ends_when_its_key_is_rotated(gate):
     with ThreadPoolExecutor() as pool:
         second = ok(call(gate, "POST", "/v1/agents/sales-agent/rotate", body={"overlap": "1h"}))["key"]
@@ -145,6 +154,7 @@ def test_taking_a_role_voids_votes_and_sessions(gate):
     page["Cookie"] = signed_in.headers["Set-Cookie"].split(";")[0]
     assert ok(call(gate, "GET", "/v1/session", None, **page))["teams"] == ["billing"]
     assert "may know" in approve(gate, action, ROOT).json()["detail"]
+    assert "may know" in ok(call(gate, "GET", f"/v1/cards/{action['id']}"))["obstacles"]["approve"]
 
     ok(call(gate, "PATCH", f"/v1/people/{quote('ann@corp:eu/1', safe='')}", body={"roles": ["billing/auditor"]}))
     assert call(gate, "GET", "/v1/session", None, **page).status == 401
