@@ -33,6 +33,8 @@ class ReviewerConfig(BaseModel):
     """An action that does not fit goes to a person."""
     max_output_tokens: Annotated[int, Field(ge=16)] = 2048
     """Of one answer. A reasoning model's thinking counts."""
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    """How hard a reasoning model thinks. Not every model takes every value. Without it, the model's own default."""
     timeout: Span = 60_000
     """Of one call."""
     overdue: Span = 15 * 60_000

@@ -4,7 +4,7 @@ from typing import Any
 
 import anthropic
 
-from signoff.connectors.models.base import Completion, NoVerdict, Unavailable, endpoint, failure, tokens
+from signoff.connectors.models.base import Completion, NoVerdict, Unavailable, endpoint, failure, out_of_tokens, tokens
 from signoff.schemas.reviewer import ReviewerConfig
 from signoff.schemas.strict_json import Json
 
@@ -23,19 +23,23 @@ class Client:
         self._create = self._client.messages.create  # loads its modules now, and not during a review
 
     async def complete(self, system: str, user: str, schema: Json) -> Completion:
-        form: Any = {"format": {"type": "json_schema", "schema": schema}}
+        output: Any = {"effort": self._settings.effort} if self._settings.effort else {}
+        if self._settings.structured_output:
+            output["format"] = {"type": "json_schema", "schema": schema}
         try:
             response = await self._create(
                 model=self._settings.model,
                 system=system,
                 messages=[{"role": "user", "content": user}],
-                output_config=form if self._settings.structured_output else anthropic.omit,
+                output_config=output or anthropic.omit,
                 max_tokens=self._settings.max_output_tokens,
             )
         except anthropic.APIStatusError as error:
-            raise failure(error.status_code, error.response.headers) from None
+            raise failure(error.status_code, error.response.headers, error.response.text, self._settings) from None
         except anthropic.APIConnectionError:
             raise Unavailable("its API does not answer") from None
+        if response.stop_reason == "max_tokens":
+            raise out_of_tokens(self._settings)
         if response.stop_reason != "end_turn":
             raise NoVerdict("invalid", "its answer was cut short or withheld")
         read = tokens(response.usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")

@@ -1,6 +1,7 @@
 """What the two APIs have in common."""
 
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,6 +13,11 @@ from signoff.schemas.reviewer import ReviewerConfig
 from signoff.schemas.strict_json import Json
 
 _LONGEST_RETRY_AFTER = 120
+# An account with nothing left to spend is answered with 429 or 400, so only the body tells it from other faults.
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)|billing_hard_limit_reached"
+    r"|credit balance is too low|reached your specified (workspace )?API usage limits"
+)
 
 
 class Completion(NamedTuple):
@@ -65,12 +71,24 @@ def endpoint(settings: ReviewerConfig, makers_url: str) -> Iterator[tuple[str, s
     yield makers_url, key
 
 
-def failure(status: int, headers: Mapping[str, str]) -> Exception:
-    """The body is left out: it may quote the key or the action."""
+def failure(status: int, headers: Mapping[str, str], body: str, settings: ReviewerConfig) -> Exception:
+    """The body is read but never repeated: it may quote the key or the action."""
+    if status == 402 or (status in (400, 429) and _NO_QUOTA.search(body)):
+        return NoVerdict("refused", "its API account has used up its quota; add credit, or raise the spend limit")
     if status in (408, 409, 429) or status >= 500:
         return Unavailable(f"its API answered {status}", _retry_after(headers))
+    if status in (400, 422) and settings.effort and re.search("effort|think|reasoning", body):
+        return NoVerdict("refused", f"its API answered {status}, so check reviewer.effort")
     hints = {400: "max_prompt_bytes and structured_output", 401: "key", 403: "key", 413: "max_prompt_bytes"}
     return NoVerdict("refused", f"its API answered {status}, so check reviewer.{hints.get(status, 'url and model')}")
+
+
+def out_of_tokens(settings: ReviewerConfig) -> NoVerdict:
+    return NoVerdict(
+        "invalid",
+        f"its answer, with any thinking, used up reviewer.max_output_tokens ({settings.max_output_tokens}); "
+        "raise that, or lower reviewer.effort",
+    )
 
 
 def tokens(usage: Any, *names: str) -> int:

@@ -38,6 +38,7 @@ class Answer:
     status: int = 200
     headers: dict = field(default_factory=dict)
     complete: bool = True
+    error: dict = field(default_factory=lambda: {"message": "no"})  # with any other status than 200
     body: str | None = None  # in place of the API's usual reply
     held_until: threading.Event | None = None
 
@@ -96,5 +97,5 @@ class ModelServer:
         answer = Answer(answer) if isinstance(answer := self.answer(asked), str) else answer
         while answer.held_until and not answer.held_until.is_set():
             await asyncio.sleep(0.02)
-        text = answer.body or json.dumps(reply(answer) if answer.status == 200 else {"error": {"message": "no"}})
+        text = answer.body or json.dumps(reply(answer) if answer.status == 200 else {"error": answer.error})
         return web.Response(text=text, status=answer.status, headers=answer.headers, content_type="application/json")
