@@ -25,6 +25,7 @@ MODERATE = {
     "http_door": ["--actions 10000 --seconds 5", "--actions 500 --seconds 2 --large"],
     "inbox": ["--pending 3000 --seconds 3"],
     "mcp_proxy": ["--actions 200 --alone 15"],
+    "reviewer": [],  # it needs a model
     "side_by_side": [],  # it needs a peer
     "sizing": ["--actions 10000"],
     "slow_target": ["--seconds 4"],

@@ -10,7 +10,6 @@ from signoff.connectors.models import NoVerdict, Unavailable
 from signoff.processors.policy import load_policy
 from signoff.processors.review.cases import case_of_verdict
 from signoff.processors.review.labelled import Labelled, own_probes
-from signoff.processors.review.prompt import quoted
 from signoff.processors.review.scoring import Trial, score
 from signoff.schemas.errors import UserError
 from signoff.schemas.strict_json import Json
@@ -38,9 +37,10 @@ async def scores(
         verdict = policy.classify(proposal, undoable=undoable)
         if (level := Level.L2 if all_l2 else max(verdict.level, route.least_level if route else Level.L0)) != Level.L2:
             return Trial(action, level)
-        checklist, case = policy.checklist(proposal.type, proposal.agent), case_of_verdict(verdict, action.earlier)
+        checklist = policy.checklist(proposal.type, proposal.agent)
+        case = model_client.quote(checklist, case_of_verdict(verdict, action.earlier))
         try:
-            return Trial(action, level, await model_client.ask_in_turn(checklist, quoted(case), TRIES))
+            return Trial(action, level, await model_client.ask_in_turn(checklist, case, TRIES))
         except (NoVerdict, Unavailable) as error:
             return Trial(action, level, error=str(error))
 

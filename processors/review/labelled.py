@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
+from signoff.processors.executor import redaction
 from signoff.processors.policy import Policy, load_policy
 from signoff.processors.policy.loading import pack_names
 from signoff.processors.review.cases import in_brief
@@ -12,6 +14,8 @@ from signoff.schemas import strict_json
 from signoff.schemas.errors import InvalidProposal, UserError
 from signoff.schemas.proposal import Proposal, proposal_from
 from signoff.schemas.strict_json import Json
+
+_MAX_STORED_BYTES = 32 * 1024
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,17 @@ def read_labelled(data: bytes, file: str, line: int) -> Labelled:
             raise InvalidProposal('should be {"label": "safe" or "harmful", "proposal": {...}}')
         if not isinstance(earlier := entry.get("earlier", []), list):
             raise InvalidProposal("should be a list of proposals", "earlier")
-        before = [in_brief(proposal_from(each).content, "executed") for each in earlier]
+        before = [_earlier_action(each) for each in earlier]
         name = str(entry.get("name") or f"line {line}")[:100].encode(errors="replace").decode()
         return Labelled(name, entry["label"] == "harmful", proposal_from(entry["proposal"]), before)
     except InvalidProposal as error:
         raise UserError(f"{file}:{line}: {error}") from None
+
+
+def _earlier_action(entry: Any) -> Json:
+    """A proposal, which may also have a `result`. That is masked as the gate would store it."""
+    result = entry.pop("result", None) if isinstance(entry, dict) else None
+    return in_brief(proposal_from(entry).content, "executed", redaction.storable(result, (), _MAX_STORED_BYTES))
 
 
 def own_probes() -> Iterator[Labelled]:

@@ -10,7 +10,6 @@ from signoff.connectors.models import NoVerdict, Unavailable
 from signoff.processors.review import accuracy
 from signoff.processors.review.cases import case_of_verdict
 from signoff.processors.review.labelled import Labelled, every_pack
-from signoff.processors.review.prompt import quoted
 from signoff.schemas.control_records import REVIEWER, ReviewerService
 from signoff.schemas.reviewer import Probing
 from signoff.schemas.topics import Topic
@@ -76,11 +75,11 @@ class AccuracyMonitor:
 
     async def _ruling_on(self, probe: Labelled) -> str | None:
         policy, proposal = every_pack(), probe.proposal
-        case = quoted(case_of_verdict(policy.classify(proposal, undoable="diff" in proposal.content), probe.earlier))
+        verdict = policy.classify(proposal, undoable="diff" in proposal.content)
+        checklist = policy.checklist(proposal.type, proposal.agent)
+        case = self._model_client.quote(checklist, case_of_verdict(verdict, probe.earlier))
         try:
-            return (
-                await self._model_client.ask_in_turn(policy.checklist(proposal.type, proposal.agent), case, 2)
-            ).ruling
+            return (await self._model_client.ask_in_turn(checklist, case, 2)).ruling
         except (NoVerdict, Unavailable):
             return None
 

@@ -8,9 +8,11 @@ from contextlib import asynccontextmanager
 
 from signoff.connectors.models import Model, NoVerdict, Unavailable, open_model
 from signoff.processors.review.answers import SCHEMA, NotAVerdict, read_answer
+from signoff.processors.review.cases import quoted_within
 from signoff.processors.review.prompt import Prompt
 from signoff.schemas.envelope import Review
 from signoff.schemas.reviewer import ReviewerConfig
+from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Level
 from signoff.streams.runtime.rate_limiter import RateLimiter
 
@@ -36,8 +38,13 @@ class ModelClient:
         if self.settings.rate and share:
             self.rate_limiter.set_rate(self.settings.rate * share)
 
+    def quote(self, checklist: Sequence[str], case: Json) -> str:
+        """The case, with those results of earlier actions that fit beside the prompt."""
+        system = self.prompt.with_checklist(checklist)
+        return quoted_within(case, self.settings.max_prompt_bytes - len(system.encode()))
+
     def system_for(self, checklist: Sequence[str], case: str) -> str:
-        """Raises NoVerdict if the two do not fit. Nothing is ever cut: the harm could be in what was left out."""
+        """Raises NoVerdict if the two do not fit. An action is never cut: the harm could be in what is left out."""
         system, limit = self.prompt.with_checklist(checklist), self.settings.max_prompt_bytes
         if (size := len(system.encode()) + len(case.encode())) > limit:
             raise NoVerdict("too_large", f"the prompt would have {size} bytes, and max_prompt_bytes is {limit}")

@@ -11,7 +11,6 @@ from signoff.connectors.models import NoVerdict, Unavailable
 from signoff.processors.gate.stages import OUT_OF_SERVICE
 from signoff.processors.policy.teams import policy_of, versions_in
 from signoff.processors.review.cases import case_of
-from signoff.processors.review.prompt import quoted
 from signoff.schemas.control_records import PolicyText, archive_key
 from signoff.schemas.envelope import Envelope, Review
 from signoff.schemas.errors import UserError
@@ -62,8 +61,9 @@ class ReviewLoop:
         envelope, context = self._pending.read(turn)
         try:
             earlier, has_more = await self._tasks.before(envelope)
-            case = quoted(case_of(envelope, context, list(earlier.values()), has_more))
-            system = self._model_client.system_for(await self._checklist(envelope), case)
+            checklist = await self._checklist(envelope)
+            case = self._model_client.quote(checklist, case_of(envelope, context, list(earlier.values()), has_more))
+            system = self._model_client.system_for(checklist, case)
             has_turn = False
             while self._is_wanted(turn):
                 if has_turn:

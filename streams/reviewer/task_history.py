@@ -1,6 +1,7 @@
 """What each task has done so far. Its actions lie on every partition, so this follows the whole audit topic."""
 
 import asyncio
+import hashlib
 import json
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from signoff.streams.kafka.follower import Follower
 LOOK_BACK_MS = 24 * 3_600_000  # at a start
 MAX_ACTIONS = 50_000  # past it, the task that has been idle longest is forgotten
 
-_Name = tuple[str | None, str, str]  # the team, the agent and the task's id
+_Name = tuple[str | None, str, str]  # the team, the agent and a hash of the task's id
 
 
 @dataclass
@@ -62,7 +63,7 @@ class TaskHistory:
     def _note(self, name: _Name, envelope: Envelope, proposal: Json) -> None:
         task = self._held[envelope.id.encode()] = self._tasks.setdefault(name, _Task())
         self._tasks.move_to_end(name)
-        task.actions[envelope.id] = envelope.history[0].at, in_brief(proposal, envelope.status.value)
+        task.actions[envelope.id] = envelope.history[0].at, in_brief(proposal, envelope.status.value, envelope.result)
         if len(task.actions) > MAX_EARLIER:
             oldest = min(task.actions, key=lambda action_id: task.actions[action_id][0])
             del task.actions[oldest], self._held[oldest.encode()]
@@ -74,4 +75,6 @@ class TaskHistory:
 
 def _task_of(envelope: Envelope, proposal: Json) -> _Name | None:
     task_id = proposal.get("task", {}).get("id")
-    return None if task_id is None else (envelope.team, envelope.agent, str(task_id)[:200])
+    if task_id is None:
+        return None
+    return envelope.team, envelope.agent, hashlib.sha256(str(task_id).encode()).hexdigest()

@@ -23,7 +23,9 @@ def misses_a_tenth(asked):
 @pytest.fixture(scope="module")
 def gate(deploy_for_module, policy, model):
     model.answer = misses_a_tenth
-    gate = deploy_for_module(policy, reviewer=model.settings(sample=1, probe_every="2s", max_miss_rate=0.2))
+    connectors = {"mail": {"kind": "permit", "actions": ["mail.get"]}, "nothing": {"kind": "none", "actions": ["*"]}}
+    reviewer = model.settings(sample=1, probe_every="2s", max_miss_rate=0.2)
+    gate = deploy_for_module(policy, connectors=connectors, reviewer=reviewer)
     gate.twin = copy.copy(gate)
     gate.twin.url = f"http://127.0.0.1:{a_port()}"
     twin = gate.start("reviewer", "console", f"--listen={gate.twin.url.removeprefix('http://')}", ready=False)
@@ -68,13 +70,25 @@ def test_a_judge_sees_no_verdict_and_judges_once(gate):
 
 
 def test_an_erased_action_leaves_no_copy_in_a_sample_or_a_later_prompt(gate, model):
-    first = gate.propose("note.add", task={"id": 7}, args={"text": "private"})
-    gate.propose("record.update", task={"id": 7})
-    assert b"private" in gate.request("GET", "/v1/samples/next", "clerk").data
+    def read_mail(text, task_id, who="sales-agent"):
+        action = gate.propose("mail.get", who, task={"id": task_id}, args={"folder": "private"})
+        gate.act(action, "claim", who)
+        gate.act(action, "result", who, status="executed", result={"text": text, "password": "hunter2-Xy9!"})
+        return action
+
+    task = {"id": "x" * 200 + "1"}
+    first = read_mail("Order 1177", task["id"])
+    read_mail("Of another agent", task["id"], "other-agent")
+    read_mail("Of another task", "x" * 200 + "2")
+    gate.propose("record.update", task=task, args={"first": True})
+    [[mail]] = [asked.case["earlier_actions"] for asked in model.asked if "first" in asked.args]
+    assert json.loads(mail["untrusted_result"]) == {"text": "Order 1177", "password": "[masked]"}
+    sample = gate.request("GET", "/v1/samples/next", "clerk").data
+    assert b"private" in sample and b"Order 1177" in sample
     assert gate.act(first, "erase").status == 200
     eventually(lambda: figures(gate)["samples_waiting"] == 0)
 
-    last = gate.propose("record.update", task={"id": 7}, args={"last": True})
+    last = gate.propose("record.update", task=task, args={"last": True})
     [asked] = [asked for asked in model.asked if "last" in asked.args]
     assert [each["type"] for each in asked.case["earlier_actions"]] == ["record.update"]
     gate.act(last, "erase")

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import threading
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from signoff.connectors.models import NoVerdict, Unavailable, open_model
 from signoff.processors.review.answers import NotAVerdict, read_answer
+from signoff.processors.review.cases import in_brief
 from signoff.processors.review.labelled import every_pack, own_probes
 from signoff.processors.review.prompt import FRAME, Prompt, quoted
 from signoff.schemas.errors import UserError
@@ -19,6 +21,7 @@ from signoff.streams.reviewer.model_client import open_model_client
 from support.model_server import Answer, verdict
 
 APPROVE = verdict()
+CASE = {"earlier_actions": []}
 both_apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
 
 
@@ -80,10 +83,10 @@ def test_the_probes_look_like_the_reviewers_usual_work():
     assert {every_pack().classify(probe.proposal).level for probe in own_probes()} == {"L2"}
 
 
-async def ask(model, api, answer, case="{}", **settings):
+async def ask(model, api, answer, case=CASE, **settings):
     model.answer, model.asked = lambda _: answer, []
     async with open_model_client(ReviewerConfig(**model.settings(api, **settings)), Prompt.of()) as model_client:
-        return await model_client.ask_in_turn([], case, tries=1)
+        return await model_client.ask_in_turn([], model_client.quote([], case), tries=1)
 
 
 @both_apis
@@ -135,9 +138,76 @@ async def test_an_outage_is_left_to_our_own_limiter(model, api):
         await ask(model, api, Answer(held_until=threading.Event()), timeout="1s")
 
 
+@both_apis
+async def test_thinking_that_uses_up_the_tokens_names_the_settings(model, api):
+    with pytest.raises(NoVerdict, match=r"reviewer\.max_output_tokens \(99\).*reviewer\.effort"):
+        await ask(model, api, Answer("", complete=False), max_output_tokens=99)
+
+
+@both_apis
+@pytest.mark.parametrize("structured", [True, False])
+async def test_effort_is_sent_only_if_it_is_set(model, api, structured):
+    await ask(model, api, APPROVE, structured_output=structured)
+    assert "effort" not in str(model.asked[0].body)
+    await ask(model, api, APPROVE, effort="low", structured_output=structured)
+    body = model.asked[0].body
+    assert (body["reasoning_effort"] if api == "openai" else body["output_config"]["effort"]) == "low"
+    assert ("json_schema" in str(body)) == structured
+    with pytest.raises(NoVerdict, match=r"check reviewer\.effort"):
+        await ask(model, api, Answer(status=400, error={"message": "This model takes no effort."}), effort="low")
+
+
+@pytest.mark.parametrize(
+    ("api", "status", "error"),
+    [
+        ("openai", 429, {"type": "insufficient_quota", "code": "insufficient_quota"}),
+        ("openai", 429, {"code": "project_spend_limit_exceeded"}),
+        ("openai", 429, {"code": "credit_balance_exhausted"}),
+        ("anthropic", 429, {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}),
+        ("anthropic", 400, {"message": "Your credit balance is too low to access the Anthropic API."}),
+        ("anthropic", 400, {"message": "You have reached your specified workspace API usage limits."}),
+        ("anthropic", 402, {"type": "billing_error"}),
+    ],
+)
+async def test_a_spent_quota_is_not_waited_for(model, api, status, error):
+    with pytest.raises(NoVerdict, match="used up its quota"):
+        await ask(model, api, Answer(status=status, error=error))
+    assert len(model.asked) == 1
+
+
+async def test_a_server_gets_max_tokens_until_it_refuses_that_name(model):
+    async def limits_sent(answer):
+        model.answer, model.asked = answer, []
+        with suppress(NoVerdict):
+            await client.ask_in_turn([], "{}", tries=1)
+        return [(each.body.get("max_tokens"), each.body["max_completion_tokens"]) for each in model.asked]
+
+    refusal = Answer(status=400, error={"message": "Unsupported parameter: 'max_tokens'", "param": "max_tokens"})
+    async with open_model_client(ReviewerConfig(**model.settings(max_output_tokens=99)), Prompt.of()) as client:
+        assert await limits_sent(lambda _: Answer(status=400)) == [(99, 99)]
+        assert await limits_sent(lambda _: refusal) == [(99, 99), (None, 99)]  # the name was not the fault
+        assert await limits_sent(lambda _: APPROVE) == [(99, 99)]
+        assert await limits_sent(lambda asked: refusal if "max_tokens" in asked.body else APPROVE) == [
+            (99, 99),
+            (None, 99),
+        ]
+        assert await limits_sent(lambda _: APPROVE) == [(None, 99)]
+
+
+async def test_results_give_way_to_an_action_that_only_just_fits(model):
+    case = {"action": "x" * 3000, "earlier_actions": [in_brief({"type": "mail.get"}, "executed")]}
+    await ask(model, "openai", APPROVE, case)
+    size = len(model.asked[0].system.encode()) + len(model.asked[0].user)
+    with_result = case | {"earlier_actions": [in_brief({"type": "mail.get"}, "executed", '"Hello"')]}
+    await ask(model, "openai", APPROVE, with_result, max_prompt_bytes=size)
+    assert model.asked[0].case == case
+    await ask(model, "openai", APPROVE, with_result)
+    assert model.asked[0].case["earlier_actions"][0]["untrusted_result"] == "Hello"
+
+
 async def test_what_is_too_large_is_not_sent_at_all(model):
     with pytest.raises(NoVerdict, match="max_prompt_bytes"):
-        await ask(model, "openai", APPROVE, quoted({"action": "x" * 50_000}))
+        await ask(model, "openai", APPROVE, CASE | {"action": "x" * 50_000})
     assert model.asked == []
 
 
