@@ -21,8 +21,8 @@ def read_lines(path: Path) -> list[Line]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
 
 
-def drafted(tools: list[Tool]) -> Policy:
-    return load_policy(draft_policy(tools), "the draft")
+def drafted(tools: list[Tool], delegated_amount: int | None = None) -> Policy:
+    return load_policy(draft_policy(tools, delegated_amount), "the draft")
 
 
 def level_of(policy: Policy, proposal: Line) -> Level:

@@ -55,6 +55,12 @@ def judge_reading_query(tool: Tool) -> tuple[Query, Opinion] | None:
     return (query, opinion) if opinion.level < Level.L3 else None
 
 
+def can_do_more(tool: Tool) -> bool:
+    """Whether a query, a parameter or a hint makes it a person's decision, whatever its name says."""
+    signs = [*_from_schema(tool, Opinion(Level.L0, "")), *_from_hints(tool)]
+    return query_of(tool) is not None or any(sign.level == Level.L3 for sign in signs)
+
+
 def _as_read(name: list[str], why: str) -> Opinion:
     if shown := SHOWS["credentials"].intersection(name):
         return Opinion(Level.L3, f"it may show credentials (`{min(shown)}`)")

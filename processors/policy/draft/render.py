@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from signoff.processors.findings import mask_secrets
+from signoff.processors.policy.draft import delegation
 from signoff.processors.policy.draft.judge import judge, judge_reading_query
 from signoff.processors.policy.draft.tools import Tool
 from signoff.processors.policy.draft.words import PARAMETERS, Opinion, split
@@ -22,6 +23,10 @@ packs: [general]
 
 vars:
   internal_domains: []  # your own, such as [example.com]
+"""
+_DELEGATION_VARS = """\
+  delegated_amount: {}  # the most that the AI reviewer may clear in one action
+  delegated_currencies: [USD, EUR, GBP]  # where a payment or a purchase names one
 """
 _HEADINGS = {
     Level.L0: "L0: these run",
@@ -45,14 +50,21 @@ class _Entry(NamedTuple):
     opinion: Opinion
     pack_rules: list[str]  # those that would keep the tool at this level, were its own rule relaxed
     reading: _Reading | None
+    kind: delegation.Kind | None  # if it is left to the AI reviewer
 
 
-def draft_policy(tools: Sequence[Tool]) -> str:
-    entries = sorted(_entries(tools), key=lambda entry: (entry.opinion.level, entry.tool.name))
-    lines = [_HEAD, "rules:"]
+def draft_policy(tools: Sequence[Tool], delegated_amount: int | None = None) -> str:
+    """With `delegated_amount`, the AI reviewer may clear some of what a person would decide, up to that much money."""
+    entries = sorted(
+        _entries(tools, delegated_amount is not None), key=lambda entry: (entry.opinion.level, entry.tool.name)
+    )
+    delegated = [entry for entry in entries if entry.kind]
+    lines = [_HEAD + (_DELEGATION_VARS.format(delegated_amount) if delegated else ""), "rules:"]
     for level, heading in _HEADINGS.items():
         rules = [line for entry in entries if entry.opinion.level == level for line in _rule(entry)]
         lines += [f"  # --- {heading} ---", "", *rules] if rules else []
+    if delegated and delegated_amount:
+        lines += _delegation(delegated, delegated_amount)
     lines += ["# `signoff policy test` runs these. When you change a level above, change it here too.", "tests:"]
     lines += [f"  - {{proposal: {_quoted(sample)}, expect: {level}}}" for e in entries for sample, level in _tests(e)]
     text = "\n".join(lines) + "\n"
@@ -61,7 +73,7 @@ def draft_policy(tools: Sequence[Tool]) -> str:
     return text
 
 
-def _entries(tools: Sequence[Tool]) -> Iterator[_Entry]:
+def _entries(tools: Sequence[Tool], delegates: bool) -> Iterator[_Entry]:
     pack = load_policy(_HEAD, "the draft")
     by_name: dict[str, list[Tool]] = {}
     for tool in tools:
@@ -76,7 +88,10 @@ def _entries(tools: Sequence[Tool]) -> Iterator[_Entry]:
         reading = _reading(tool) if len(namesakes) == 1 and not is_held_by_name else None
         if reading and verdict.rules and verdict.level > reading.opinion.level:
             reading = reading._replace(opinion=reading.opinion._replace(level=verdict.level))
-        yield _Entry(tool, opinion, pack_rules if opinion.level > Level.L0 else [], reading)
+        may_delegate = delegates and opinion.level == Level.L3 and delegation.PACK_RULES.issuperset(pack_rules)
+        kinds = {delegation.kind_of(each) for each in namesakes} if may_delegate else set()
+        kind = kinds.pop() if len(kinds) == 1 else None
+        yield _Entry(tool, opinion, pack_rules if opinion.level > Level.L0 else [], reading, kind)
 
 
 def _reading(tool: Tool) -> _Reading | None:
@@ -101,10 +116,12 @@ def _tests(entry: _Entry) -> Iterator[tuple[dict[str, Any], Level]]:
     yield _sample(entry.tool), entry.opinion.level
     if entry.reading:
         yield {"type": entry.tool.name, "args": entry.reading.args}, entry.reading.opinion.level
+    if entry.kind:
+        yield entry.kind.example(entry.tool.name), Level.L2
 
 
 def _rule(entry: _Entry) -> Iterator[str]:
-    tool, (level, why), pack_rules, reading = entry
+    tool, (level, why), pack_rules, reading, _ = entry
     if summary := _summary(tool.description or ""):
         yield f"  # > {summary}"
     if level > Level.L0 and tool.annotations and tool.annotations.read_only:
@@ -123,6 +140,32 @@ def _rule(entry: _Entry) -> Iterator[str]:
         yield f"    overrides: [{_quoted(f'tool.{tool.name}')}]"
         yield f"    reason: {_sentence(reading.opinion.why)}"
     yield ""
+
+
+def _delegation(entries: Sequence[_Entry], amount: int) -> Iterator[str]:
+    """The last rules, and the limit and the checklist that go with them."""
+    yield "  # --- Delegated: the AI reviewer decides in place of a person ---"
+    yield from (f"  # {line}" for line in textwrap.wrap(delegation.TRADE.format(amount=amount), 114))
+    yield ""
+    for kind in delegation.KINDS:
+        if alike := [entry for entry in entries if entry.kind is kind]:
+            overridden = [f"tool.{entry.tool.name}" for entry in alike]
+            overridden += sorted({rule for entry in alike for rule in entry.pack_rules})
+            yield f"  - id: delegated.{kind.name}"
+            yield f"    action: {_names(alike)}"
+            yield "    when: >-\n      " + "\n      && ".join(kind.conditions)
+            yield "    level: L2"
+            yield f"    overrides: {_quoted(overridden)}"
+            yield f"    reason: {kind.about} may run if the person asked for it.\n"
+    if spending := [entry for entry in entries if entry.kind and entry.kind.spends]:
+        yield "limits:\n  # Small payments add up, so past this many a person decides."
+        yield f"  - id: delegated-payments\n    action: {_names(spending)}\n    per: agent"
+        yield f"    max: {delegation.PAYMENTS_A_DAY}\n    window: 24h\n"
+    yield f"checklists:\n  - action: {_names(entries)}\n    ask: [{_quoted(delegation.QUESTION)}]\n"
+
+
+def _names(entries: Sequence[_Entry]) -> str:
+    return _quoted([entry.tool.name for entry in entries])
 
 
 def _sentence(why: str) -> str:
