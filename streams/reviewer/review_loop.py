@@ -58,8 +58,8 @@ class ReviewLoop:
     async def _review(self, turn: Turn) -> None:
         if not self._is_wanted(turn):
             return
-        envelope, context = self._pending.read(turn)
         try:
+            envelope, context = await self._pending.read(turn)
             earlier, has_more = await self._tasks.before(envelope)
             checklist = await self._checklist(envelope)
             case = self._model_client.quote(checklist, case_of(envelope, context, list(earlier.values()), has_more))

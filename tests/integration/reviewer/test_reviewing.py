@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from signoff.streams.reviewer.contexts import MAX_BYTES
 from support.model_server import Answer, verdict
 from support.processes import eventually
 
@@ -71,6 +72,21 @@ def test_a_spent_quota_goes_to_a_person_at_once_and_says_so(gate, model):
     action = gate.propose("record.update")
     assert (action["waiting_for"], len(model.asked)) == ("human", 1)
     assert "used up its quota" in action["reason"]
+
+
+def test_a_context_that_no_longer_fits_in_memory_is_read_back(gate, model):
+    released = threading.Event()
+    model.answer = lambda _: Answer(held_until=released)
+    propose_many(gate, 16)  # they take every slot
+    eventually(lambda: len(model.asked) == 16)
+    first = gate.propose("record.update", wait=0, args={"first": True}, context="the thread")
+    large = "word " * 48_000
+    payments = [gate.propose("payment.send", context=large) for _ in range(MAX_BYTES // len(large) + 3)]
+    released.set()
+    assert gate.settled(first)["status"] == "executed"
+    assert [asked.case["context"] for asked in model.asked if "first" in asked.args] == ["the thread"]
+    for payment in payments:
+        gate.decide(payment, "reject")
 
 
 def test_a_planted_verdict_is_only_data_and_no_model_releases_an_l3(gate, model):
