@@ -139,10 +139,11 @@ def search_a_table(count, on_postgres):
             save_us, index_us = (round(1e6 * seconds / count, 1) for seconds in fill_table(table, count))
             report("filling the table", database=name, stored=count, save_cpu_us=save_us, index_cpu_us=index_us)
             for what, (wanted, matches) in searches.items():
-                runs = [timed(table.search, wanted, 100) for _ in range(5)]
+                began, runs = time.process_time(), [timed(table.search, wanted, 100) for _ in range(5)]
+                cpu_ms = round(1000 * (time.process_time() - began) / len(runs))  # without PostgreSQL's own
                 expect(f"found by {what}", {len(found) for _, found in runs}, {matches})
                 times = sorted(round(1000 * seconds) for seconds, _ in runs)
-                report(f"search for {what}", database=name, stored=count, p50_ms=times[2], max_ms=times[-1])
+                report(f"search for {what}", database=name, stored=count, p50_ms=times[2], cpu_ms=cpu_ms)
 
 
 def main():

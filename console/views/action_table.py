@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+MAX_NEAR_MISSES = 50_000  # each is decoded, on a core that the gate needs too
+_TOO_BROAD = "too many actions come close to this search; add a rarer word, or a filter such as `since`"
 _ROWS_PER_READ = 500
 _WITHOUT_COLUMN = ("q", "where", "label", "rule", "target", "actor", "text")  # only an envelope shows if these match
 _UNBOUNDED: dict[str, Any] = dict.fromkeys(("since", "until", "after", "before"))  # the spans keep to these
@@ -187,12 +189,15 @@ class Table:
             conditions += self._index.has_terms(columns.terms, needed)
         size = min(limit + 1, _ROWS_PER_READ)  # a span that is read newest first ends with a row that was seen
         query = sql.select(columns.created_at, columns.id, columns.envelope).where(*conditions)
-        query, seen = query.order_by(*order).limit(size), None
+        query, seen, misses = query.order_by(*order).limit(size), None, 0
         for span in self._index.spans(connection, wanted, needed, oldest_first):
             while True:
                 rows = connection.execute(query, span.parameters).all()
-                envelopes = (self._decoded(ENVELOPE.decode, row.envelope) for row in rows if row.id != seen)
-                yield from filter(wanted.matches, envelopes)
+                for envelope in (self._decoded(ENVELOPE.decode, row.envelope) for row in rows if row.id != seen):
+                    if wanted.matches(envelope):
+                        yield envelope
+                    elif (misses := misses + 1) > MAX_NEAR_MISSES:
+                        raise Problem(422, _TOO_BROAD)
                 if len(rows) < size:
                     break
                 reached, seen = (rows[-1].created_at, rows[-1].id), rows[-1].id

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from signoff.config.settings import Config
+from signoff.console.errors import Problem
 from signoff.console.views import action_table, search_index
 from signoff.console.views.action_table import Table
 from signoff.processors.audit.filter import Filter
@@ -82,6 +83,13 @@ def test_proposals_with_very_many_values_are_found_by_each_and_make_no_large_blo
     assert [table.search(Filter(q=text), 10) for text in ("1", "19999", "39999")] == [large[:1], large[1:2], large[3:]]
     with table.database.engine.connect() as connection:
         assert connection.exec_driver_sql("SELECT max(length(terms)) FROM blocks").scalar() <= 100_000
+
+
+def test_a_search_that_the_index_cannot_narrow_is_refused_and_not_cut_short(table, monkeypatch):
+    monkeypatch.setattr(action_table, "MAX_NEAR_MISSES", 50)
+    with pytest.raises(Problem) as refusal:
+        table.search(Filter(q="EUR currency"), 10)
+    assert (refusal.value.status, table.search(Filter(q="EUR currency", since=160), 10)) == (422, [])
 
 
 def test_the_file_of_an_earlier_layout_is_removed(tmp_path):
