@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from signoff.schemas.memory import Like, Mark
 from signoff.schemas.proposal import Proposal
 
 DEFAULT_TIMEOUT_MS = 24 * 3600 * 1000
@@ -109,3 +110,8 @@ class Verdict(Struct):
     risk: Risk | None = None
     errors: tuple[str, ...] = ()  # why each rule or limit could not be evaluated; safe to log
     ceilings: tuple[Charge, ...] = ()  # these count it whoever clears it
+    marks: tuple[str, ...] = ()  # those that it puts on its task, if it runs
+    needs_memory: bool = False  # it was judged without the task's memory, which could change it: nothing may run on it
+    is_remembered: bool = False  # some condition reads earlier actions, so this one is to be noted
+    like: Like | None = None  # what a grant would cover; None unless it is grantable
+    caused_by: tuple[Mark, ...] = ()  # the marks for which it is held

@@ -16,6 +16,7 @@ from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
 from signoff.processors.policy.rules import Rule, is_blank, lacking
 from signoff.processors.policy.variables import Case
 from signoff.processors.work_limit import Allowance, Exhausted, spend
+from signoff.schemas.memory import Memory
 from signoff.schemas.policy import Checklist, PolicyFile
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.strict_json import Json
@@ -53,8 +54,11 @@ class Policy:
         alike, make = lru_cache(_MAX_AGENTS)(self._alike), lru_cache(MAX_PLANS)(self._make_plan)
         self._plan = lru_cache(MAX_PLANS)(lambda type_, agent: make(type_, alike(agent)))
 
-    def classify(self, proposal: Proposal, *, undoable: bool = False, agent_listed: bool = True) -> Verdict:
+    def classify(
+        self, proposal: Proposal, *, undoable: bool = False, agent_listed: bool = True, memory: Memory | None = None
+    ) -> Verdict:
         """`undoable`: the connector can reverse it. `agent_listed`: the configuration names its agent.
+        `memory`: that of its task. Without it, a verdict that `needs_memory` is provisional.
 
         Raises InvalidProposal for one that could not be stored safely even if it were blocked.
         """
