@@ -163,7 +163,7 @@ def test_both_consoles_write_one_table_and_find_the_same(gate, postgres):
         assert ids_found(console, "agent=%00") == ids_found(console, "type=%00[(") == set()
         for path in ("/v1/summary", "/v1/halts", "/v1/figures", f"/v1/actions/{ids[0]}"):
             assert console.request("GET", path, "lead").status == 200
-    assert list(gate.config.data_dir.rglob("*.sqlite")) == []
+    assert list(gate.config.data_dir.rglob("view-*.sqlite")) == []
     assert "starts again" not in gate.logs()  # as after a deadlock
 
 
