@@ -6,8 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from signoff.schemas.grants import GrantUse
+from signoff.schemas.memory import Like, Mark
 from signoff.schemas.trace import Trace
-from signoff.schemas.verdict import Charge, Finding, Level, LimitState, Risk, Terms
+from signoff.schemas.verdict import Charge, Clearing, Finding, Level, LimitState, Risk, Terms
 
 JsonText = str  # kept as text, so that what was hashed is never encoded again
 
@@ -33,6 +35,7 @@ WITHOUT_EFFECT = frozenset(Status) - UNSETTLED - {Status.EXECUTED, Status.UNDONE
 
 
 class Wait(StrEnum):
+    MEMORY = "memory"
     PREFLIGHT = "preflight"
     LIMIT = "limit"
     CEILING = "ceiling"
@@ -110,6 +113,20 @@ class Window(Struct):
     gives_up_at: int
 
 
+class MemoryState(Struct):
+    """Where an action stands with its task's memory."""
+
+    id: str  # of that memory
+    question: int = 0  # the number of the last one that it put, in any revision
+    is_provisional: bool = False  # its verdict is not yet the real one
+    insisted: tuple[str, ...] = ()  # why the gate wants a person, whatever the real verdict is
+    asked_under: str | None = None  # a newer policy, which cannot judge it until memory answers
+    clearing: Clearing | None = None  # it takes effect after that
+    offers: tuple[GrantUse, ...] = ()  # from grants that cover it
+    is_remembered: bool = False
+    is_listed: bool = False  # among the requests that a new grant releases
+
+
 class Notice(StrEnum):
     REQUEST = "request"
     REMINDER = "reminder"
@@ -180,6 +197,11 @@ class Envelope(Head, kw_only=True):
     claimed: bool = False
     doubt_notified: bool = False
     limits: LimitState | None = None
+    like: Like | None = None
+    grant: GrantUse | None = None
+    marks: tuple[str, ...] = ()
+    caused_by: tuple[Mark, ...] = ()
+    memory: MemoryState | None = None
 
     def __post_init__(self) -> None:
         """Version 1 lacks `moved_at`, the fields after it and `undo.cleared_at`, so read them from its history."""

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from signoff.schemas.envelope import Clearance, Inverse, JsonText, Notice, Outcome, Phase, Review, Status
+from signoff.schemas.grants import Grant, GrantRequest
 from signoff.schemas.verdict import Charge, Share, Terms
 
 
@@ -27,6 +28,7 @@ class Vote(Message):
     person: str
     roles: list[str]
     reason: str
+    grant: GrantRequest | None = None
 
 
 class Amend(Message):
@@ -146,6 +148,21 @@ class ReadBudgets(Message):
     budgets: list[tuple[str, str, int]]  # limit, budget and window; all are on this partition
 
 
+class ReadGrants(Message):
+    """A console asks one partition for the grants in force, newest first. The gate passes it on to the limits' lane."""
+
+    teams: list[str] | None = None  # only those of these teams
+    grant: str | None = None  # only this one
+
+
+class EndGrant(Message):
+    """To the partition that listed it. The gate puts it on record, and passes it on."""
+
+    grant: Grant
+    person: str
+    reason: str = ""
+
+
 Decision = (
     Ping
     | Vote
@@ -165,6 +182,8 @@ Decision = (
     | Reviewed
     | Charged
     | ReadBudgets
+    | ReadGrants
+    | EndGrant
 )
 
 
@@ -260,3 +279,5 @@ class Reply(Struct, omit_defaults=True):
     refusal: Refusal | None = None
     detail: str = ""
     usage: tuple[Usage, ...] = ()
+    grants: tuple[Grant, ...] = ()
+    has_more: bool = False  # grants than fit

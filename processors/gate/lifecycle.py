@@ -17,6 +17,7 @@ MAX_REPEATS = 5  # of one ignored event by one actor, so that one actor cannot f
 POLICY = "policy"
 GATE = "gate"
 REVIEWER = "ai:"  # followed by the model's name
+GRANT = "grant:"  # followed by the name of whoever gave it
 
 
 class Event(StrEnum):
@@ -68,6 +69,7 @@ NEXT_STATUS = {
 # After an answer, `stages.advance` starts the next wait that the action needs.
 WAITS: dict[Wait | None, tuple[tuple[type, ...], Wait | Event | None]] = {
     None: ((), None),
+    Wait.MEMORY: ((), Wait.HUMAN),
     Wait.PREFLIGHT: ((Preflighted,), Wait.HUMAN),
     Wait.REVIEWER: ((Reviewed,), Wait.HUMAN),
     Wait.LIMIT: ((Charged,), Wait.HUMAN),
