@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
 
@@ -34,9 +34,10 @@ class ToolCall:
     scope: tuple[str, ...] = ()  # what tells this call from another with its id, and is the same after a resume
     goal: str | None = None  # the person's own words
     context: Any = None  # the framework's, for a `task` that is a function
+    task_id: str | None = None  # the framework's thread or session, which no model can write
 
 
-# A tool may start another agent, whose "user" is then a model. Its goal remains that of the outermost call.
+# A tool may start another agent, whose "user" is then a model. Its task remains that of the outermost call.
 _outermost: ContextVar[ToolCall | None] = ContextVar("signoff_outermost_call", default=None)
 
 
@@ -73,10 +74,12 @@ class Guard:
         self.ungated = frozenset([self.ungated] if isinstance(self.ungated, str) else self.ungated)
         self._waits = Waits(self.wait, self.wait_for_people, self.patience)
 
-    def proposal(self, call: ToolCall) -> Json:
-        goal = (_outermost.get() or call).goal
-        task = {"goal": goal and goal[:MAX_GOAL_CHARACTERS]}
-        task |= (self.task(call.context) if callable(self.task) else self.task) or {}
+    def _given(self, call: ToolCall) -> Json:
+        return (self.task(call.context) if callable(self.task) else self.task) or {}
+
+    def _proposal(self, call: ToolCall, given: Json) -> Json:
+        outermost = _outermost.get() or call
+        task = {"id": outermost.task_id, "goal": outermost.goal and outermost.goal[:MAX_GOAL_CHARACTERS]} | given
         return {
             "type": (self.types or {}).get(call.name, self.prefix + call.name),
             "args": call.args,
@@ -86,12 +89,24 @@ class Guard:
         }
 
     def look(self, call: ToolCall) -> Exchange[Outcome | Refused]:
-        return tool_decisions.look(self.proposal(call), self._waits)
+        given = self._given(call)
+        return tool_decisions.look(self._proposal(call, given), self._waits, any_task="id" not in given)
 
     def rule(self, call: ToolCall, seen: Outcome | Refused | None = None) -> Exchange[Ruling]:
         if call.name in self.ungated:
             return Run(call.args)
-        return (yield from tool_decisions.rule(self.proposal(call), self._waits, seen))
+        given = self._given(call)
+        proposal = self._proposal(call, given)
+        return (yield from tool_decisions.rule(proposal, self._waits, seen, any_task="id" not in given))
+
+    @contextmanager
+    def running(self, call: ToolCall) -> Iterator[None]:
+        """Goes around the agent's own tool."""
+        token = _outermost.set(_outermost.get() or replace(call, task_id=self._given(call).get("id", call.task_id)))
+        try:
+            yield
+        finally:
+            _outermost.reset(token)
 
     def report(self, run: Run, result: Any, reason: str = "") -> Exchange[None]:
         """Report a tool's result. A tool that raised may have acted in part, so it is left to end `in_doubt`."""
@@ -116,16 +131,6 @@ class Guard:
         # A client for each exchange, since frameworks start and end event loops as they like.
         async with AsyncClient(self.url, self.key, patience=self.patience) as client:
             return await client.run(exchange)
-
-
-@contextmanager
-def running(call: ToolCall) -> Iterator[None]:
-    """Goes around the agent's own tool."""
-    token = _outermost.set(_outermost.get() or call)
-    try:
-        yield
-    finally:
-        _outermost.reset(token)
 
 
 def as_json(value: Any) -> Any:

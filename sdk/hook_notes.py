@@ -47,17 +47,17 @@ def take(*about: str) -> list[Any]:
 
 
 def forget_old() -> None:
-    for note in _folder().iterdir():
+    for note in state_folder("hook").iterdir():
         with suppress(FileNotFoundError):
             if time.time() - note.stat().st_mtime > _KEPT_SECONDS:
                 note.unlink()
 
 
 def _path(about: tuple[str, ...]) -> Path:
-    return _folder() / hashlib.sha256(json.dumps(about).encode()).hexdigest()
+    return state_folder("hook") / hashlib.sha256(json.dumps(about).encode()).hexdigest()
 
 
-def _folder() -> Path:
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "signoff", "hook")
+def state_folder(name: str) -> Path:
+    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "signoff", name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

@@ -8,7 +8,7 @@ from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
-from signoff.guard import Guard, Options, ToolCall, running
+from signoff.guard import Guard, Options, ToolCall
 from signoff.tool_decisions import Declined, Done, Pending, Run
 
 Reply = ToolMessage | Command[Any]
@@ -29,7 +29,7 @@ class Signoff(AgentMiddleware[Any, Any]):
         ruling = guard.do(guard.rule(call))
         if not isinstance(ruling, Run):
             return _answer(request, ruling)
-        with running(call):
+        with guard.running(call):
             reply = handler(_as_approved(request, ruling))
         if not _is_error(reply):
             guard.do(guard.report(ruling, _result_in(reply)))
@@ -44,7 +44,7 @@ class Signoff(AgentMiddleware[Any, Any]):
         ruling = await guard.ado(guard.rule(call))
         if not isinstance(ruling, Run):
             return _answer(request, ruling)
-        with running(call):
+        with guard.running(call):
             reply = await handler(_as_approved(request, ruling))
         if not _is_error(reply):
             await guard.ado(guard.report(ruling, _result_in(reply)))
@@ -65,7 +65,8 @@ def wake(*interrupt_ids: str) -> Command[Any]:
 def _call_of(request: ToolCallRequest) -> ToolCall:
     call, info = request.tool_call, request.runtime.execution_info
     scope = (str(info.thread_id), info.task_id) if info else ()
-    return ToolCall(call["name"], call["args"], call["id"], scope, _goal_in(request.state), request.runtime)
+    thread = str(info.thread_id) if info and info.thread_id else None
+    return ToolCall(call["name"], call["args"], call["id"], scope, _goal_in(request.state), request.runtime, thread)
 
 
 def _goal_in(state: Any) -> str | None:

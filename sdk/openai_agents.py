@@ -11,7 +11,7 @@ from agents.tool_context import ToolContext
 
 from signoff import protocol
 from signoff.errors import Refused
-from signoff.guard import Guard, Options, ToolCall, running
+from signoff.guard import Guard, Options, ToolCall
 from signoff.outcome import Outcome
 from signoff.tool_decisions import Run
 
@@ -74,7 +74,7 @@ class Signoff:
             ruling = await guard.ado(guard.rule(call, None if _is_pending(seen) else seen))
             if not isinstance(ruling, Run):
                 return str(ruling)
-            with running(call):
+            with guard.running(call):
                 result = await invoke_function_tool(
                     function_tool=tool, context=context, arguments=json.dumps(ruling.args)
                 )
@@ -97,7 +97,7 @@ class Signoff:
         if not conversation:
             raise ValueError("`conversation` gave no id, so one conversation's calls could be taken for another's")
         goal = _goal_in(run.turn_input)
-        return ToolCall(name, args, call_id, (str(conversation), goal or ""), goal, run.context)
+        return ToolCall(name, args, call_id, (str(conversation), goal or ""), goal, run.context, str(conversation))
 
     def _identity(self, call: ToolCall) -> str:
         return json.dumps([call.scope, call.call_id, call.name, call.args], sort_keys=True)

@@ -9,7 +9,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelMessage, ModelResponse, UserPromptPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
-from signoff.guard import Guard, Options, ToolCall, as_json, running
+from signoff.guard import Guard, Options, ToolCall, as_json
 from signoff.tool_decisions import Declined, Done, Pending
 
 _ACTION = "signoff_action"
@@ -54,7 +54,7 @@ class _Gated(WrapperToolset[Any]):
             return str(ruling)
         if ruling.args != call.args:
             tool_args = tool.args_validator.validate_python(ruling.args, context=ctx.validation_context)
-        with running(call):
+        with guard.running(call):
             result = await self.wrapped.call_tool(name, tool_args, ctx, tool)
         await guard.ado(guard.report(ruling, result))
         return [result, ruling.note] if ruling.note else result
@@ -66,7 +66,8 @@ def _call_of(name: str, args: dict[str, Any], ctx: RunContext[Any]) -> ToolCall:
     while history and not asked_at:
         if isinstance(last := history.pop(), ModelResponse):
             asked_at = f"{last.timestamp.timestamp():.6f}"
-    return ToolCall(name, args, ctx.tool_call_id, (str(ctx.conversation_id), asked_at), _goal_in(history), ctx)
+    scope = str(ctx.conversation_id), asked_at
+    return ToolCall(name, args, ctx.tool_call_id, scope, _goal_in(history), ctx, ctx.conversation_id)
 
 
 def _goal_in(history: list[ModelMessage]) -> str | None:

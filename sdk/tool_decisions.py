@@ -1,6 +1,7 @@
 """What an adapter does with one tool call, and the exchange with the gate that decides it."""
 
 import json
+import re
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,7 @@ from signoff.outcome import Outcome
 from signoff.protocol import Exchange, action_path, encode
 
 _HALTED = 423
+_HOLDER = re.compile(r"already holds other content, as (\w+);")
 _ABOUT_THE_CALL = (409, 413, 422, 429)  # any other refusal is about the set-up, which no model can mend
 
 
@@ -86,15 +88,19 @@ class Waits:
     patience: float
 
 
-def look(proposal: dict[str, Any], waits: Waits) -> Exchange[Outcome | Refused]:
-    """Propose, and wait for the agent's turn. It claims nothing, so it can be repeated freely."""
+def look(proposal: dict[str, Any], waits: Waits, *, any_task: bool = False) -> Exchange[Outcome | Refused]:
+    """Propose, and wait for the agent's turn. It claims nothing, so it can be repeated freely.
+
+    With `any_task`, the action that holds the key is this call even if it has another `task.id`, or none.
+    """
     started = time.monotonic()
     try:
         outcome = Outcome.from_json((yield from protocol.propose(encode(proposal), waits.machines, waits.patience)))
     except Refused as refusal:
         if refusal.status not in _ABOUT_THE_CALL:
             raise
-        return refusal
+        repeat = (yield from _in_its_first_task(proposal, refusal, waits.patience)) if any_task else None
+        return (yield from look(repeat, waits)) if repeat else refusal
     with_people = outcome.waiting_for in ("human", "veto")
     if outcome.settled or (with_people and not waits.people):
         return outcome
@@ -102,10 +108,27 @@ def look(proposal: dict[str, Any], waits: Waits) -> Exchange[Outcome | Refused]:
     return (yield from protocol.ready(outcome.id, max(0, started + seconds - time.monotonic()), waits.patience))
 
 
-def rule(proposal: dict[str, Any], waits: Waits, seen: Outcome | Refused | None = None) -> Exchange[Ruling]:
+def _in_its_first_task(proposal: dict[str, Any], refusal: Refused, patience: float) -> Exchange[dict[str, Any] | None]:
+    """After a key conflict: the proposal with the task id of the action that holds the key, if that is another."""
+    holder = isinstance(refusal, Conflict) and _HOLDER.search(refusal.detail)
+    if not holder:
+        return None
+    try:
+        first = yield from protocol.call("GET", action_path(holder[1]), patience=patience)
+    except Refused:
+        return None
+    task, first_id = dict(proposal["task"] or {}), first["proposal"].get("task", {}).get("id")
+    if task.pop("id", None) == first_id:
+        return None
+    return proposal | {"task": (task if first_id is None else task | {"id": first_id}) or None}
+
+
+def rule(
+    proposal: dict[str, Any], waits: Waits, seen: Outcome | Refused | None = None, *, any_task: bool = False
+) -> Exchange[Ruling]:
     """`seen` is what `look` has just answered, if it was asked."""
     give_up_at = time.monotonic() + max(waits.machines, waits.people)
-    outcome = seen or (yield from look(proposal, waits))
+    outcome = seen or (yield from look(proposal, waits, any_task=any_task))
     if isinstance(outcome, Refused):
         return Declined(outcome)
     while outcome.claimable:

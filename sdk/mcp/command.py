@@ -1,5 +1,7 @@
 """`signoff mcp`."""
 
+import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,15 +25,22 @@ if TYPE_CHECKING:
 @click.option("--prefix", default="", help="Goes before a tool's name to make the action's type, as in `notes.`.")
 @click.option("--ungated", multiple=True, metavar="TOOL", help="Forward this tool's calls without asking.")
 @click.option("--wait", type=click.FloatRange(0, 3600), default=20, show_default=True, help="Seconds to hold a call.")
+@click.option("--task", metavar="ID", help="The calls' `task.id`.  [default: a session that the agent's proxies share]")
 @click.option("--list-tools", is_flag=True, help="Print the tools for `signoff policy init --tools`, and exit.")
-def mcp(prefix: str, ungated: tuple[str, ...], wait: float, list_tools: bool, **upstream: Any) -> None:
+def mcp(
+    prefix: str, ungated: tuple[str, ...], wait: float, task: str | None, list_tools: bool, **upstream: Any
+) -> None:
     """Gate the tools of the MCP server that COMMAND starts. Serves MCP on standard input and output."""
     import asyncio
+
+    from signoff.mcp.session import session
 
     guard = Guard(prefix=prefix, ungated=ungated, wait=wait, patience=5)
     if not list_tools:
         guard.client.close()  # so that a missing key shows now, and not at the first call
-    asyncio.run(_run(_server(**upstream), guard, list_tools))
+    server = _server(**upstream)
+    with nullcontext(task) if task or list_tools else session(os.environ["SIGNOFF_TOKEN"].strip()) as task_id:
+        asyncio.run(_run(server, guard, list_tools, task_id))
 
 
 def _server(
@@ -67,7 +76,7 @@ def _server(
         raise UserError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
-async def _run(server: "Server", guard: Guard, list_tools: bool) -> None:
+async def _run(server: "Server", guard: Guard, list_tools: bool, task_id: str | None) -> None:
     import asyncio
 
     from signoff.connectors.mcp.link import START_SECONDS, described, tools_of
@@ -78,7 +87,7 @@ async def _run(server: "Server", guard: Guard, list_tools: bool) -> None:
         async with asyncio.timeout(START_SECONDS) as starting, server.connected() as upstream:
             starting.reschedule(None)
             if not list_tools:
-                await Proxy(upstream, guard).serve()
+                await Proxy(upstream, guard, task_id).serve()
                 return
             async for tool in tools_of(upstream):
                 hints = tool.annotations and tool.annotations.model_dump(by_alias=True, exclude_none=True)

@@ -25,8 +25,8 @@ STATUS = types.Tool(
 
 
 class Proxy:
-    def __init__(self, upstream: Client, guard: Guard) -> None:
-        self._upstream, self._guard = upstream, guard
+    def __init__(self, upstream: Client, guard: Guard, task_id: str | None = None) -> None:
+        self._upstream, self._guard, self._task_id = upstream, guard, task_id
         self._gate = AsyncClient(guard.url, guard.key, patience=guard.patience)
         self._names: set[str] = set()
 
@@ -74,7 +74,8 @@ class Proxy:
             if name not in self._names:  # the executor might run a type that this server does not offer
                 return _error(f"There is no tool named {name}.")
             # A request's id changes when it is sent again, so with no key from the client the gate joins by content.
-            ruling = await self._gate.run(self._guard.rule(ToolCall(name, args, str(key), ("mcp",) if key else ())))
+            call = ToolCall(name, args, str(key), ("mcp",) if key else (), task_id=self._task_id)
+            ruling = await self._gate.run(self._guard.rule(call))
         except Unavailable as error:
             is_safe = key or name == STATUS.name  # with no key, a repeat at L0 would be a new action
             advice = "Repeating this very call is safe" if is_safe else "Check whether it ran before you repeat it"

@@ -38,7 +38,7 @@ class Site(Deployment):
         return {"url": self.url, "key": secret_of(who), "wait": 60} | more
 
     def env(self, who=AGENT):
-        return {"SIGNOFF_URL": self.url, "SIGNOFF_TOKEN": secret_of(who)}
+        return {"SIGNOFF_URL": self.url, "SIGNOFF_TOKEN": secret_of(who), "XDG_STATE_HOME": str(self.directory)}
 
     def action(self, action_id):
         return self.envelope({"id": action_id})

@@ -168,7 +168,8 @@ def test_a_note_and_a_mail_happen_once_however_often_the_run_is_resumed(framewor
     paused = agent.start()
     [mail] = paused.waiting
     assert [call["type"] for call in site.sent(word)] == ["crm.add_note"]
-    assert site.action(mail)["proposal"]["task"] == {"goal": GOAL}
+    first, second = (action["proposal"]["task"] for action in site.about(word))
+    assert first == second == {"id": first["id"], "goal": GOAL}
 
     assert agent.resume(paused).waiting == [mail]  # a wake-up approves nothing
     site.approve(mail)
@@ -206,10 +207,20 @@ def test_the_same_call_id_in_another_conversation_is_another_action_unless_a_bus
 ):
     for _ in range(2):
         framework("add_note", prefix="crm.").start()
-    assert len(site.sent(word)) == 2
-    for _ in range(2):
-        framework("add_note", prefix="crm.", idempotency_key=lambda name, args: f"{name}:{args['text']}").start()
+    assert len(site.sent(word)) == len({action["proposal"]["task"]["id"] for action in site.about(word)}) == 2
+    keyed = framework("add_note", prefix="crm.", idempotency_key=lambda name, args: f"{name}:{args['text']}")
+    assert keyed.start().told == keyed.start().told
     assert len(site.sent(word)) == 3
+
+
+def test_a_run_that_was_suspended_with_no_task_id_resumes_as_the_same_action(framework, site, word):
+    agent = framework("send_email", prefix="crm.", task={"id": None})
+    paused = agent.start()
+    assert site.action(paused.waiting[0])["proposal"]["task"] == {"goal": GOAL}
+    del agent.options["task"]
+    site.approve(paused.waiting[0])
+    assert word in agent.resume(paused).told["send_email"]
+    assert len(site.about(word)) == len(site.sent(word)) == 1
 
 
 def test_an_ungated_tool_needs_no_gate_and_a_gated_one_never_runs_without_it(framework, word):
@@ -251,9 +262,9 @@ def test_langchain_takes_no_summary_for_the_persons_words_and_proposes_no_tool_t
     assert [action["proposal"]["task"]["goal"] for action in site.about(word)] == [GOAL]
 
 
-def test_an_agent_that_a_tool_starts_keeps_the_persons_goal(site, word):
+def test_an_agent_that_a_tool_starts_keeps_the_persons_goal_and_task(site, word):
     inner = LangChain([("add_note", {"text": word})], site.options(prefix="crm.", task={"requested_by": "kim"}))
-    outer = LangChain([("delegate", {})], site.options(ungated=["delegate"]))
+    outer = LangChain([("delegate", {})], site.options(ungated=["delegate"], task={"id": "T-7"}))
 
     def delegate() -> str:
         """Start another agent."""
@@ -261,7 +272,8 @@ def test_an_agent_that_a_tool_starts_keeps_the_persons_goal(site, word):
 
     outer.tools = [delegate]
     outer.start()
-    assert [action["proposal"]["task"] for action in site.about(word)] == [{"goal": GOAL, "requested_by": "kim"}]
+    [action] = site.about(word)
+    assert action["proposal"]["task"] == {"id": "T-7", "goal": GOAL, "requested_by": "kim"}
 
 
 def test_pydantic_ai_may_resume_with_a_new_prompt(site, word):

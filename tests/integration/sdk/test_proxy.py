@@ -126,3 +126,13 @@ async def test_a_protocol_error_under_a_permit_says_that_the_tool_may_have_run(s
         result = await client.call_tool("pay", call)
     assert (said(result).startswith("It may have run."), action_in(result)) == (True, action_id)
     assert (site.action(action_id)["status"], (tmp_path / "paid").read_text()) == ("approved", "paid\n")
+
+
+async def test_a_call_that_is_repeated_after_a_restart_is_the_same_action_in_the_same_task(site, word):
+    async def send(*options):
+        async with proxy(site, "--prefix", "mail.", *options) as client:
+            return site.action(action_in(await client.call_tool("send_email", {"to": word, "body": "Hello"})))
+
+    first, again, other = await send(), await send(), await send("--task", "T-7")
+    assert first["id"] == again["id"] != other["id"]
+    assert (first["proposal"]["task"]["id"][:4], other["proposal"]["task"]) == ("mcp-", {"id": "T-7"})
