@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
@@ -158,13 +159,17 @@ async def _backtest(call: Call, snapshot: Snapshot, team: str | None, candidate:
 
 
 def _while_there_is_time(envelopes: list[Envelope]) -> Iterator[PastAction]:
+    """Drops each action's policy version, so that both policies count their limits afresh, from the same actions.
+
+    The gate's own count knew of older actions, other teams and resets. Comparing with it would show false changes.
+    """
     give_up_at = time.monotonic() + BACKTEST_SECONDS
     for envelope in envelopes:
         if time.monotonic() > give_up_at:
             return
         with suppress(InvalidProposal):
             if action := past_action(json.loads(ENVELOPE.encode(envelope, "json"))):
-                yield action
+                yield replace(action, policy_version=None)
 
 
 def _may_read(call: Call, text: PolicyText) -> bool:

@@ -140,6 +140,19 @@ def test_a_publication_waits_for_someone_else_and_a_rival_goes_stale(governed):
     assert (governed.settled(waiting)["status"], in_force(governed)) == ("executed", before)
 
 
+def test_a_new_comment_changes_no_verdict_though_a_budget_was_reset(governed):
+    text = "limits: [{id: once, action: refund, when: args.amount == 7, per: global, max: 1, window: 1h}]\n"
+    governed.decide(asked := publish(governed, text).json(), who="bea")
+    assert governed.settled(asked)["status"] == "executed"
+    for _ in range(2):
+        assert governed.propose("refund", args={"amount": 7})["status"] == "executed"
+        governed.request("POST", "/v1/limits/reset", "bill", {"limit": "billing/once", "reason": "Agreed."})
+
+    effect = governed.envelope(publish(governed, f"{text}# a comment\n").json())["proposal"]["args"]["effect"]
+    assert effect["actions"] >= 2
+    assert effect["verdicts"] == []
+
+
 def test_a_publication_that_is_already_stored_is_not_stored_again(governed):
     """As after a crash between storing the policy and committing the result."""
     asked = publish(governed, COMPANY + "timeout: 2h\n", "lead", None).json()
