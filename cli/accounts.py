@@ -34,6 +34,10 @@ def agents() -> None:
 def add_agent(api: Api, who: str, expires: str | None, as_json: bool) -> None:
     """Add an agent, and print its key this once. Its name decides its team."""
     _say_secret(api.post("/v1/agents", name=who, **_expiry(expires)), "key", as_json)
+    if api.read("/v1/session")["teams"] and not _team_of(api, who):
+        say(
+            f"{who} matches no team, so it reaches every connector. If that is wrong, revoke it.", err=True, fg="yellow"
+        )
 
 
 @agents.command("list")
@@ -130,6 +134,10 @@ def _path(kind: str, who: str) -> str:
     if not who:
         raise click.UsageError("NAME is empty")
     return f"/v1/{kind}/{quote(who, safe='')}"
+
+
+def _team_of(api: Api, agent: str) -> str | None:
+    return next((item["team"] for item in api.read("/v1/agents")["items"] if item["name"] == agent), None)
 
 
 def _expiry(expires: str | None) -> Json:

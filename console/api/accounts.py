@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from aiohttp import web
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
 
 from signoff.config.teams import role_problem
 from signoff.console.api.routing import Call, Input, endpoint, reply
@@ -48,6 +48,13 @@ Roles = Annotated[list[Name], Field(min_length=1, max_length=MAX_ROLES)]
 class NewAgent(Input):
     name: Name
     expires: Expiry | None = None
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _in_plain_words(cls, name: object) -> object:
+        if isinstance(name, str) and not _is_name(name):
+            raise ValueError("should be 1 to 200 letters, digits and _.:/@+-, with no spaces")
+        return name
 
 
 class NewPerson(NewAgent):

@@ -113,3 +113,9 @@ def test_the_commands_add_change_rotate_list_and_revoke(gate):
 
     assert works(gate, run("agents", "add", "support-new"))
     assert re.search(r"^support-new +support +active +console ", run("agents", "list"), re.MULTILINE)
+
+
+def test_adding_an_agent_that_matches_no_team_says_so(gate):
+    inside, outside = (gate.command("agents", "add", name, who="root") for name in ("billing-eu", "biling-eu"))
+    assert "matches no team" not in inside.stderr and "biling-eu matches no team" in outside.stderr
+    assert works(gate, outside.stdout.strip())

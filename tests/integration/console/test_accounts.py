@@ -191,6 +191,7 @@ def test_a_teams_admin_learns_and_changes_nothing_of_another_team(gate):
         ("agents", {"name": "billing-x", "expires": "soon"}, "such as 90d"),
         ("people", {"name": "x", "roles": ["biling/approver"]}, "unknown team"),
         ("people", {"name": "x", "roles": ["aprover"]}, "unknown role"),
+        ("people", {"name": "Ann Smith", "roles": ["approver"]}, "with no spaces"),
         ("people", {"name": "policy", "roles": ["approver"]}, "signoff itself"),
     ],
 )
