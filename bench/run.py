@@ -19,6 +19,7 @@ MODERATE = {
     "clients": ["--actions 1000 --alone 15 [--calls {calls}]"],
     "dev": ["--actions 10000 --seconds 5"],
     "flood": ["--actions 100000 --samples 5"],
+    "grants": ["{data}/coding-runs.jsonl"],
     "halt": ["--halts 2"],
     "history": ["--actions 4000 [--calls {calls}]"],
     "hook": ["--runs 7"],

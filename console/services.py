@@ -21,6 +21,7 @@ from signoff.streams.kafka.cluster import Cluster
 from signoff.streams.samples import Samples
 
 GATE_ANSWERS_WITHIN_SECONDS = 15  # long enough for a dead gate's partitions to move
+_BRIEF_WAITS = (Wait.CEILING, Wait.MEMORY)  # after a vote or an edit; either may yet stop the action
 _STATUS_OF = {
     Refusal.NOT_FOUND: 404,
     Refusal.NOT_ALLOWED: 403,
@@ -71,7 +72,7 @@ class Console:
         reply = await self.gate.tell(message, GATE_ANSWERS_WITHIN_SECONDS)
         if reply is None:
             raise Problem(504, f"it is stored, but the gate has not answered; {advice}")
-        if isinstance(message, Vote | Amend) and reply.outcome and reply.outcome.waiting_for is Wait.CEILING:
+        if isinstance(message, Vote | Amend) and reply.outcome and reply.outcome.waiting_for in _BRIEF_WAITS:
             return await self._after_ceilings(reply, message.id)
         return reply
 
@@ -85,7 +86,7 @@ class Console:
         """Whoever approves must learn if a ceiling stops the action."""
 
         def is_answered(envelope: Envelope) -> bool:
-            return envelope.version > reply.version and envelope.waiting_for is not Wait.CEILING
+            return envelope.version > reply.version and envelope.waiting_for not in _BRIEF_WAITS
 
         envelope = await self.view.until(action_id, is_answered, GATE_ANSWERS_WITHIN_SECONDS)
         if envelope is None or not is_answered(envelope):

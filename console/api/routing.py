@@ -128,6 +128,16 @@ def _lists_of(model: type[Input]) -> set[str]:
     return {name for name, field in model.model_fields.items() if typing.get_origin(field.annotation) is list}
 
 
+def _fields_in(model: type[Input], path: tuple[int | str, ...]) -> list[str]:
+    """The fields of the object at this path, which may lie in a list or be optional."""
+    for name in path:
+        if isinstance(name, str) and name in model.model_fields:
+            declared = model.model_fields[name].annotation
+            inner = (each for each in (declared, *typing.get_args(declared)) if hasattr(each, "model_fields"))
+            model = typing.cast(type[Input], next(inner, model))
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
 def _validated(model: type[Input], values: Any) -> Input:
     try:
         return model.model_validate(values)
@@ -135,7 +145,7 @@ def _validated(model: type[Input], values: Any) -> Input:
         problem = error.errors(include_url=False, include_input=False)[0]
     field = strict_json.field_path(problem["loc"])
     reason = {
-        "extra_forbidden": f"unknown field; there are {', '.join(model.model_fields)}",
-        "model_type": "the body must be one JSON object",
+        "extra_forbidden": f"unknown field; there are {', '.join(_fields_in(model, problem['loc'][:-1]))}",
+        "model_type": "should be a JSON object" if field else "the body must be one JSON object",
     }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     raise Problem(422, f"{field}: {reason}" if field else reason, field or None)

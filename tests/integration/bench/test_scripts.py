@@ -25,7 +25,7 @@ def test_every_script_accepts_its_part_in_make_bench(monkeypatch, tmp_path):
     runner = importlib.import_module("run")
     with_data, without = list(runner.moderate_runs(tmp_path)), list(runner.moderate_runs(None))
     assert {name for name, _ in with_data} >= {name for name, runs in runner.MODERATE.items() if runs}
-    assert {name for name, _ in with_data} - {name for name, _ in without} == {"accuracy"}
+    assert {name for name, _ in with_data} - {name for name, _ in without} == {"accuracy", "grants"}
     for name, arguments in with_data + without:
         monkeypatch.setattr(sys, "argv", [name, *arguments])
         with pytest.raises(Parsed):
