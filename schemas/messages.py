@@ -6,7 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from signoff.schemas.envelope import Clearance, Inverse, JsonText, Notice, Outcome, Phase, Review, Status
-from signoff.schemas.grants import Grant, GrantRequest
+from signoff.schemas.grants import Grant, GrantRequest, GrantUse
+from signoff.schemas.memory import Earlier, Mark, Memory
 from signoff.schemas.verdict import Charge, Share, Terms
 
 
@@ -148,6 +149,27 @@ class ReadBudgets(Message):
     budgets: list[tuple[str, str, int]]  # limit, budget and window; all are on this partition
 
 
+class Recalled(Message):
+    digest: str
+    question: int
+    memory: Memory | None  # None if it was not wanted, or if a mark may be missing
+    grants: tuple[Grant, ...] = ()  # the task's, for this type
+
+
+class Offered(Message):
+    """A new grant, to each request of its task and type that waits."""
+
+    digest: str
+    grant: Grant
+    memory: Memory | None
+
+
+class UseTaken(Message):
+    digest: str
+    question: int
+    use: GrantUse | None  # None if the grant is no longer in force
+
+
 class ReadGrants(Message):
     """A console asks one partition for the grants in force, newest first. The gate passes it on to the limits' lane."""
 
@@ -182,6 +204,9 @@ Decision = (
     | Reviewed
     | Charged
     | ReadBudgets
+    | Recalled
+    | Offered
+    | UseTaken
     | ReadGrants
     | EndGrant
 )
@@ -210,7 +235,49 @@ class Recount(Struct, tag=True):
     share: Share
 
 
-LimitRequest = ChargeRequest | ShareBack | Recount | ReadBudgets  # a record on `charges`
+TASKLESS = "taskless_"  # starts the id of the memory that an agent's actions with no task share
+
+
+class Recall(Struct, tag=True):
+    memory: str
+    id: str
+    digest: str
+    question: int
+    action_type: str
+    reads: bool  # marks and earlier actions
+    may_wait: bool  # and so wants the task's grants, also those to come
+
+
+class Note(Struct, tag=True, omit_defaults=True):
+    """The action no longer waits. If it is cleared, it may mark its task and count among the earlier ones."""
+
+    memory: str
+    id: str
+    marks: tuple[Mark, ...] = ()
+    earlier: Earlier | None = None
+    never_ran: bool = False  # although it was cleared, so it no longer counts
+
+
+class Forget(Struct, tag=True):
+    memory: str
+    id: str
+
+
+class GiveGrant(Struct, tag=True):
+    grant: Grant
+
+
+class TakeUse(Struct, tag=True):
+    memory: str
+    id: str
+    digest: str
+    question: int
+    grant: str
+
+
+# The records on `charges`.
+LimitRequest = ChargeRequest | ShareBack | Recount | ReadBudgets
+MemoryRequest = Recall | Note | Forget | GiveGrant | TakeUse | ReadGrants | EndGrant
 
 
 class Usage(Struct):

@@ -5,14 +5,16 @@ Only this file assigns an envelope's status, wait, deadline, undo and claim. It 
 
 from collections.abc import Callable
 
-from signoff.processors.gate import classification, lifecycle
+from signoff.processors.gate import classification, lifecycle, notes
 from signoff.processors.gate.changes import Changes
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, NEXT_STATUS, NEXT_UNDO_STATUS, STRIKES, Event
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.shares import Shares
 from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Entry, Envelope, Outcome, Status, Undo, Wait
+from signoff.schemas.grants import Grant
+from signoff.schemas.memory import Memory
 from signoff.schemas.messages import Refusal, Reply, UndoRequest
-from signoff.schemas.proposal import Proposal
+from signoff.schemas.proposal import Proposal, stored_proposal
 from signoff.schemas.serde.console_records import ON_AUDIT
 from signoff.schemas.verdict import Verdict
 
@@ -30,19 +32,27 @@ class Batch:
         self.settings, self.partition, self.now = settings, partition, now
         self.changes = Changes()
         self.shares = Shares(self.changes, settings, now)
+        self.given: dict[str, tuple[Grant, ...]] = {}  # by request, for its reply
         self._known, self._agents = known, settings.directory.agents_with(settings.agent_keys)
 
     def find(self, action_id: str) -> Envelope | None:
         return self.changes.envelopes.get(action_id) or self._known(action_id)
 
-    def classify(self, proposal: Proposal, team: str | None) -> Verdict:
+    def classify(self, proposal: Proposal, team: str | None, memory: Memory | None = None) -> Verdict:
         settings = self.settings
         if settings.policy_problem:
             raise NotAccepted(Refusal.HALTED, settings.policy_problem)
+        if proposal.agent in settings.observed_agents:  # it does not wait for an answer
+            memory = memory or Memory()
         route = settings.route_of(proposal.type, team)
-        verdict = classification.classify(settings.policy_for(team), proposal, route, self._agents)
+        verdict = classification.classify(settings.policy_for(team), proposal, route, self._agents, memory)
         self.changes.warnings += verdict.errors
         return verdict
+
+    def classify_again(self, envelope: Envelope, memory: Memory | None = None) -> Verdict:
+        proposal = stored_proposal(envelope.proposal, envelope.agent)
+        proposal.labels = envelope.labels
+        return self.classify(proposal, envelope.team, memory)
 
     def record(self, envelope: Envelope, event: str, actor: str, reason: str = "") -> None:
         """Add to the history. Past its bound the middle entry is dropped, so that an envelope fits in a record."""
@@ -78,6 +88,8 @@ class Batch:
         envelope.strikes += STRIKES.get(event, 0)
         if envelope.limits:
             self.shares.moved(envelope, envelope.limits)
+        if envelope.memory:
+            notes.moved(self.changes, envelope, envelope.memory, self.now)
         self.record(envelope, event.value, actor, reason)
         self.count_arrival(envelope)
         if status not in UNSETTLED:  # an unsettled action is about to change again
@@ -87,6 +99,8 @@ class Batch:
         envelope.waiting_for, envelope.expires_at = what, self.now + duration_ms
         if envelope.limits:
             self.shares.waits(envelope.limits, what)
+        if envelope.memory and what is not Wait.MEMORY:
+            envelope.memory.clearing = None
         if what in WITH_PEOPLE:
             envelope.asked_people_at = self.now
             self.record(envelope, f"waiting_for_{what}", GATE, envelope.reason)
@@ -101,6 +115,8 @@ class Batch:
 
     def claim(self, envelope: Envelope, report_within_ms: int) -> None:
         envelope.claimed, envelope.expires_at = True, self.now + report_within_ms
+        if envelope.memory:  # with no task, its marks may have expired since it was cleared
+            notes.send(self.changes, envelope, envelope.memory, self.now)
         self.record(envelope, Event.CLAIMED.value, envelope.agent)
 
     def start_undo(self, envelope: Envelope, request: UndoRequest, is_forced: bool) -> None:
@@ -143,7 +159,8 @@ class Batch:
 
     def answer(self, request: str | None, envelope: Envelope, replayed: bool = False) -> None:
         if request:
-            self.changes.replies.append(Reply(request, envelope.outcome(replayed), envelope.version))
+            given = self.given.pop(request, ())
+            self.changes.replies.append(Reply(request, envelope.outcome(replayed), envelope.version, grants=given))
 
     def refuse(self, request: str | None, refused: NotAccepted) -> None:
         if request:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from signoff.processors.gate.admission import Arrival
 from signoff.schemas.envelope import Clearance, Context, DeadLetter, Envelope, Outcome
-from signoff.schemas.messages import LimitRequest, Reply
+from signoff.schemas.messages import LimitRequest, MemoryRequest, Reply
 
 
 @dataclass(slots=True)
@@ -15,7 +15,7 @@ class Changes:
     pending: dict[str, Envelope | None] = field(default_factory=dict)  # None once it is decided
     contexts: dict[str, Context | None] = field(default_factory=dict)
     clearances: list[Clearance] = field(default_factory=list)
-    charges: list[LimitRequest] = field(default_factory=list)
+    charges: list[LimitRequest | MemoryRequest] = field(default_factory=list)
     publications: list[Envelope] = field(default_factory=list)  # approved, and yet to be put in force
     outcomes: list[Outcome] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)

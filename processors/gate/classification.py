@@ -4,16 +4,19 @@ from collections.abc import Container
 
 from signoff.processors.policy import Policy
 from signoff.processors.policy.teams import TeamPolicy
+from signoff.schemas.memory import Memory
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.route import Route
 from signoff.schemas.verdict import Level, Verdict
 
 
-def classify(policy: Policy, proposal: Proposal, route: Route | None, agents: Container[str]) -> Verdict:
+def classify(
+    policy: Policy, proposal: Proposal, route: Route | None, agents: Container[str], memory: Memory | None = None
+) -> Verdict:
     undoable = route is not None and route.can_undo(proposal.content)
     if isinstance(policy, TeamPolicy) and route and route.least_level >= Level.L2:
         policy = policy.with_a_person
-    return policy.classify(proposal, undoable=undoable, agent_listed=proposal.agent in agents)
+    return policy.classify(proposal, undoable=undoable, agent_listed=proposal.agent in agents, memory=memory)
 
 
 def route_objection(route: Route | None, action_type: str, level: Level, team: str | None = None) -> str:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from signoff.processors.gate import permits, stages, veto
+from signoff.processors.gate import memory_answers, permits, stages, veto
 from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.lifecycle import WAITS, Event
 from signoff.schemas.envelope import Envelope, Wait
@@ -34,6 +34,8 @@ def on_due(batch: Batch, envelope: Envelope, due: Due) -> None:
             veto.on_due(batch, envelope)
         case Wait.HUMAN if envelope.waiting_for is Wait.REVIEWER:
             stages.hand_to_people(batch, envelope, "the AI reviewer did not answer in time")
+        case Wait.HUMAN if envelope.waiting_for is Wait.MEMORY and envelope.memory:
+            memory_answers.on_silence(batch, envelope, envelope.memory)
         case Wait.HUMAN:
             envelope.approvals = []  # an editor approved it on the assumption that the check would run
             stages.insist_on_a_person(envelope, f"the {envelope.waiting_for} check did not answer in time")

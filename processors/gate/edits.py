@@ -26,7 +26,7 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
             raise NotAccepted(Refusal.INVALID, "the edit changes nothing")
 
     envelope = intake.open_revision(batch, known.id, known, verdict, known.verified, person)
-    envelope.edits = (*known.edits, *edits)[-MAX_EDITS:]
+    envelope.edits, envelope.like = (*known.edits, *edits)[-MAX_EDITS:], None
     batch.record(envelope, "edited", person, describe_edits(edits))
     if known.has_context:  # it still explains the action
         envelope.has_context = True
@@ -35,9 +35,7 @@ def on_amend(batch: Batch, known: Envelope, amend: Amend) -> None:
         at, ttl_ms = stages.sent_at(batch, vote), batch.settings.approval_ttl_ms
         envelope.approvals = approvals_with(envelope, person, vote.roles, at, ttl_ms, batch.settings.directory)
         batch.record(envelope, "voted", person, amend.reason)
-    # These values are a person's, so no rule that trusts the agent may release them.
-    if not stages.has_quorum(envelope) and (envelope.risk_level < Level.L3 or envelope.terms.veto_ms):
-        stages.insist_on_a_person(envelope, f"{person} edited it, and cannot approve it alone")
+    stages.insist_unless_its_editor_suffices(envelope)
     stages.begin(batch, envelope)
     batch.changes.reviews.append(("human", person, "edit"))
 
@@ -56,7 +54,7 @@ def _classified(batch: Batch, known: Envelope, amend: Amend) -> Verdict:
         verdict = intake.classify(batch, intake.successor(known, changes), known.team)
     except InvalidProposal as error:
         raise NotAccepted(Refusal.INVALID, str(error)) from None
-    if verdict.level is Level.FORBIDDEN:
+    if verdict.level is Level.FORBIDDEN and not verdict.needs_memory:
         raise NotAccepted(
             Refusal.INVALID, f"the policy forbids the edited action, so nothing was changed: {verdict.reason}"
         )

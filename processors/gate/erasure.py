@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from signoff.processors.gate import stages
+from signoff.processors.gate import notes, stages
 from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.schemas.control_records import OPERATIONS
 from signoff.schemas.envelope import Envelope, Phase
@@ -20,6 +20,7 @@ def on_erase(batch: Batch, envelope: Envelope, erase: Erase) -> None:
         raise NotAccepted(Refusal.CONFLICT, obstacle)
     if erase.digest != envelope.digest:
         raise NotAccepted(Refusal.CONFLICT, "the action was revised meanwhile")
+    notes.forget(batch.changes, envelope)
     _blank(envelope)
     batch.record(envelope, "erased", erase.person, erase.reason)
     # The executor's ledger holds the result and the inverse too.
@@ -37,7 +38,9 @@ def _blank(envelope: Envelope) -> None:
     envelope.erased, envelope.proposal, envelope.reason = True, "{}", ERASED
     envelope.idempotency_key = envelope.safe_alternative = envelope.result = envelope.inverse = envelope.observed = None
     envelope.labels, envelope.charges, envelope.edits, envelope.trace = {}, (), (), None
-    envelope.limits = None  # the id of a budget would tell whose action it was
+    envelope.like = envelope.limits = envelope.memory = (
+        None  # even the id of a budget or a task would tell whose action it was
+    )
     envelope.findings = tuple(dict.fromkeys(replace(finding, path="") for finding in envelope.findings))
     envelope.risk = envelope.risk and replace(envelope.risk, amount=0.0)
     envelope.review = envelope.review and replace(envelope.review, reason="", safe_alternative=None)

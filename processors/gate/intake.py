@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 
-from signoff.processors.gate import stages
+from signoff.processors.gate import memory, stages
 from signoff.processors.gate.admission import Arrival, admit, dead_letter, kept_trace
 from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.lifecycle import REVISABLE, STRIKES_FOR_A_PERSON
@@ -132,12 +132,14 @@ def open_revision(
         findings=verdict.findings,
         risk=verdict.risk,
         terms=verdict.terms,
-        charges=verdict.charges and tuple(sorted(verdict.charges, key=lambda charge: charge.level, reverse=True)),
+        charges=verdict.charges and stages.in_order(verdict.charges),
         settings_version=batch.settings.settings_version,
         moved_at=earlier.moved_at if earlier else batch.now,
     )
     if verdict.ceilings or (earlier and earlier.limits):
         envelope.limits = batch.shares.revised(earlier.limits if earlier else None, verdict.ceilings)
+    if memory.is_concerned(verdict) or (earlier and earlier.memory):
+        memory.opened(batch, envelope, verdict, earlier)
     if earlier:
         batch.leave_queue(earlier)
         envelope.history, envelope.unlisted_events = earlier.history, earlier.unlisted_events

@@ -6,7 +6,7 @@
 from enum import StrEnum
 
 from signoff.schemas.envelope import WITHOUT_EFFECT, Envelope, Status, Wait
-from signoff.schemas.messages import Charged, Preflighted, Reviewed, Shown, Vote
+from signoff.schemas.messages import Charged, Preflighted, Recalled, Reviewed, Shown, UseTaken, Vote
 
 MAX_REASON = 500
 MAX_HISTORY = 100
@@ -69,7 +69,7 @@ NEXT_STATUS = {
 # After an answer, `stages.advance` starts the next wait that the action needs.
 WAITS: dict[Wait | None, tuple[tuple[type, ...], Wait | Event | None]] = {
     None: ((), None),
-    Wait.MEMORY: ((), Wait.HUMAN),
+    Wait.MEMORY: ((Recalled, UseTaken), Wait.HUMAN),
     Wait.PREFLIGHT: ((Preflighted,), Wait.HUMAN),
     Wait.REVIEWER: ((Reviewed,), Wait.HUMAN),
     Wait.LIMIT: ((Charged,), Wait.HUMAN),

@@ -17,7 +17,7 @@ from signoff.schemas.control_records import (
 )
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.proposal import digest_of
-from signoff.schemas.strict_json import canonical
+from signoff.schemas.strict_json import Json, canonical
 from signoff.schemas.verdict import Level
 
 
@@ -48,6 +48,10 @@ def on_operation(batch: Batch, operation: Operation) -> None:
     if isinstance(setting, Account):  # `audit recover` restores it from this
         team, details["version"] = setting.team, setting.version
         del details["secrets"]
+    log(batch, action_id, type_, details, team, Entry(setting.at, "executed", setting.by, reason))
+
+
+def log(batch: Batch, action_id: str, type_: str, details: Json, team: str | None, entry: Entry) -> None:
     proposal = canonical({"type": type_, "args": details})
     envelope = Envelope(
         id=action_id,
@@ -58,13 +62,13 @@ def on_operation(batch: Batch, operation: Operation) -> None:
         waiting_for=None,
         expires_at=None,
         risk_level=Level.L0,
-        reason=reason,
+        reason=entry.reason,
         team=team,
         verified=True,
         policy_version=batch.settings.policy.version,
         proposal=proposal.decode(),
         type=type_,
-        history=[Entry(setting.at, "executed", setting.by, reason)],
+        history=[entry],
     )
     batch.keep(envelope)
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from signoff.processors.gate import stages
+from signoff.processors.gate import grants, memory, notes, stages
 from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, Event
 from signoff.processors.gate.quorum import still_valid
@@ -10,8 +10,9 @@ from signoff.processors.gate.shares import state_of
 from signoff.processors.policy.terms import Demand, stricter_terms
 from signoff.schemas.envelope import Envelope, Status, Wait
 from signoff.schemas.messages import Execution
-from signoff.schemas.proposal import stored_proposal
 from signoff.schemas.verdict import Charge, Level, Terms, Verdict
+
+VETO_LOST = "a veto may have been lost with a topic"
 
 
 def judge_again(batch: Batch, envelope: Envelope) -> None:
@@ -35,30 +36,56 @@ def judge_again(batch: Batch, envelope: Envelope) -> None:
 
     if not envelope.settings_version:  # version 1 of the envelope does not say which limits have counted it
         envelope.charged = tuple(limit.spec.id for limit in settings.policy.limits)
-    before = replace(envelope)
+    if envelope.memory and envelope.memory.is_provisional:  # memory's answer has it judged under the settings of then
+        return
+    verdict = None
+    if is_new_policy and not (envelope.memory and envelope.memory.asked_under == policy.version):
+        verdict = batch.classify_again(envelope)
+        if verdict.needs_memory:
+            memory.ask_again(batch, envelope, verdict, policy.version)
+            verdict = None
+    judge_by(batch, envelope, verdict)
+    if envelope.status is Status.APPROVED and envelope.memory and envelope.memory.asked_under:
+        stages.clear_again(batch, envelope, f"policy {policy.version} has yet to read its task's memory")
+
+
+def judge_by(batch: Batch, envelope: Envelope, verdict: Verdict | None) -> None:
+    """By today's people, and by the verdict of a new policy if there is one."""
+    settings, before = batch.settings, replace(envelope)
     with_people = envelope.waiting_for is Wait.HUMAN or stages.has_quorum(envelope)
-    if is_new_policy:
-        proposal = stored_proposal(envelope.proposal, envelope.agent)
-        proposal.labels = envelope.labels
-        verdict = batch.classify(proposal, envelope.team)
-        envelope.policy_version = policy.version
+    if verdict:
+        envelope.policy_version = settings.policy_for(envelope.team).version
         if verdict.level is Level.FORBIDDEN:
             envelope.risk_level, envelope.rules = verdict.level, verdict.rules
-            envelope.safe_alternative = verdict.safe_alternative
+            envelope.safe_alternative, envelope.caused_by = verdict.safe_alternative, verdict.caused_by
             reason = f"policy {envelope.policy_version} now forbids it: {verdict.reason}"
             batch.move(envelope, Event.BLOCKED, POLICY, reason)
             return
+        if envelope.memory or verdict.marks or verdict.is_remembered:
+            memory.tighten(batch, envelope, verdict)
         _tighten(envelope, verdict, with_people)
     if envelope.terms.veto_ms and envelope.history[0].at < settings.vetoes_lost_at and envelope.waiting_for:
-        stages.insist_on_a_person(envelope, "a veto may have been lost with a topic")
+        stages.insist_on_a_person(envelope, VETO_LOST)
     envelope.approvals = still_valid(envelope, settings.people, settings.directory, batch.now)
     envelope.settings_version = settings.settings_version
 
-    if news := _differences(before, envelope):
+    if (use := before.grant) and not grants.could_approve(batch, envelope, use):
+        _withdraw_grant(batch, envelope, f"the grant of {use.given_by} no longer covers it")
+    elif news := _differences(before, envelope):
         batch.record(envelope, "judged_again", POLICY, f"under policy {envelope.policy_version}: {news}")
         _redirect(batch, before, envelope, with_people, news)
-    if is_new_policy:
+    if verdict:
         stages.count_against_new_ceilings(batch, envelope)
+        if envelope.memory and envelope.status is Status.APPROVED:  # it may have gained a mark
+            notes.send(batch.changes, envelope, envelope.memory, batch.now)
+
+
+def _withdraw_grant(batch: Batch, envelope: Envelope, why: str) -> None:
+    batch.record(envelope, "judged_again", POLICY, f"under policy {envelope.policy_version}: {why}")
+    stages.insist_on_a_person(envelope, why)
+    if envelope.status is Status.APPROVED:
+        batch.move(envelope, Event.RETURNED, GATE, why)
+    batch.wait(envelope, Wait.HUMAN, envelope.terms.timeout_ms)
 
 
 def cancel_if_revoked(batch: Batch, envelope: Envelope) -> bool:
@@ -71,7 +98,8 @@ def cancel_if_revoked(batch: Batch, envelope: Envelope) -> bool:
 
 def on_returned(batch: Batch, envelope: Envelope, returned: Execution) -> None:
     """The executor has not started a clearance that is older than the settings, and never will."""
-    is_latest = returned.digest == envelope.digest and returned.settings_version == envelope.settings_version
+    # Its version is above the envelope's if an old envelope was copied back.
+    is_latest = returned.digest == envelope.digest and returned.settings_version >= envelope.settings_version
     if envelope.status is not Status.APPROVED or not is_latest:
         return
     judge_again(batch, envelope)
@@ -94,7 +122,7 @@ def _tighten(envelope: Envelope, verdict: Verdict, with_people: bool) -> None:
     envelope.terms = terms
     if verdict.ceilings != _ceilings(envelope):  # those in force are the ones that hold, higher or lower
         envelope.limits = replace(state_of(envelope), ceilings=verdict.ceilings)
-    if with_people or (envelope.risk_level >= Level.L3 and not terms.veto_ms):
+    if with_people or (envelope.risk_level >= Level.L3 and not terms.veto_ms and not memory.is_granted(envelope)):
         envelope.charges = ()
     else:
         envelope.charges = _charges(envelope, verdict)
@@ -136,6 +164,7 @@ def _differences(before: Envelope, after: Envelope) -> str:
         f"it is {after.risk_level}": after.risk_level != before.risk_level,
         "its terms are stricter": after.terms != before.terms and stages.needs_judging(after),
         f"it counts against {', '.join(limits)}": limits,
+        "it is no longer grantable": before.like and not after.like,
         "its ceilings have changed": _ceilings(after) != _ceilings(before),
         f"the approval of {', '.join(sorted(void))} no longer counts": void,
     }
@@ -144,12 +173,13 @@ def _differences(before: Envelope, after: Envelope) -> str:
 
 def _redirect(batch: Batch, before: Envelope, envelope: Envelope, with_people: bool, news: str) -> None:
     """Start whatever wait the action now lacks. One that only ceilings have yet to count is as good as cleared."""
-    waiting_for = None if envelope.limits and envelope.limits.clearing else envelope.waiting_for
+    is_cleared = (envelope.limits and envelope.limits.clearing) or (envelope.memory and envelope.memory.clearing)
+    waiting_for = None if is_cleared else envelope.waiting_for
     if with_people:
         if envelope.waiting_for is Wait.PREFLIGHT and not stages.has_quorum(envelope):
             stages.insist_on_a_person(envelope, "its editor can no longer approve it alone")
         is_in_place = waiting_for is not None or stages.has_quorum(envelope)
-    elif waiting_for in (Wait.PREFLIGHT, Wait.CEILING) or (waiting_for is Wait.LIMIT and envelope.charges):
+    elif waiting_for in (Wait.MEMORY, Wait.PREFLIGHT, Wait.CEILING) or (waiting_for is Wait.LIMIT and envelope.charges):
         is_in_place = True  # the answer moves it on
     else:
         is_in_place = (

@@ -1,23 +1,28 @@
-"""The way of a pending action to its clearance: preflight, its judges, limits, a veto window, ceilings."""
+"""The way of a pending action to its clearance: memory, preflight, its judges, limits, a veto window, ceilings."""
+
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from signoff.processors.gate import limits
+from signoff.processors.gate import limits, memory
 from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.classification import route_objection
 from signoff.processors.gate.field_edits import describe_edits
-from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, REVIEWER, Event, awaits
+from signoff.processors.gate.lifecycle import GATE, GRANT, MAX_REASON, POLICY, REVIEWER, Event, awaits
 from signoff.processors.gate.shares import state_of
-from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, Phase, Status, Wait, Window
+from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, MemoryState, Phase, Status, Wait, Window
 from signoff.schemas.messages import Cancel, Charged, Message, Preflighted, Refusal
-from signoff.schemas.verdict import Clearing, Level
+from signoff.schemas.verdict import Charge, Clearing, Level
 
 OUT_OF_SERVICE = "the AI reviewer is out of service"
 _CLEARING_EVENTS = (Event.APPROVED, Event.VETO_ELAPSED)
 
 
-def begin(batch: Batch, envelope: Envelope) -> None:
+def begin(batch: Batch, envelope: Envelope, *, has_asked: bool = False) -> None:
     """End a newly classified revision at once, or start its first wait, or clear it."""
+    if (state := envelope.memory) and state.is_provisional:
+        memory.ask(batch, envelope, state)
+        return
     route = batch.settings.route_of(envelope.type, envelope.team)
     objection = route_objection(route, envelope.type, envelope.risk_level, envelope.team)
     if route and objection:
@@ -29,6 +34,8 @@ def begin(batch: Batch, envelope: Envelope) -> None:
     elif route is None:
         envelope.safe_alternative = None  # a rule's advice would not help with this
         batch.move(envelope, Event.BLOCKED, GATE, objection)
+    elif state and envelope.like and not has_asked:
+        memory.ask(batch, envelope, state)
     else:
         advance(batch, envelope)
 
@@ -51,6 +58,8 @@ def advance(batch: Batch, envelope: Envelope) -> None:
         clear(batch, envelope, Event.APPROVED, envelope.approvals[-1].approver, "")
     elif judged and envelope.limits and (ceiling := limits.unlooked(envelope.limits)):
         limits.look_at(batch, envelope, ceiling)
+    elif judged and envelope.memory and memory.is_granted(envelope):
+        _use_a_grant(batch, envelope, envelope.memory)
     elif judged and terms.veto_ms is None and not reviewer_passed(envelope):
         ask_a_judge(batch, envelope)
     elif envelope.charges:
@@ -64,9 +73,34 @@ def advance(batch: Batch, envelope: Envelope) -> None:
         clear(batch, envelope, Event.APPROVED, POLICY, envelope.reason)
 
 
+def go_on(batch: Batch, envelope: Envelope, state: MemoryState) -> None:
+    """After memory has answered."""
+    if state.clearing:
+        _clear_under_ceilings(batch, envelope, state.clearing)
+    else:
+        advance(batch, envelope)
+
+
+def _use_a_grant(batch: Batch, envelope: Envelope, state: MemoryState) -> None:
+    """The use is taken last, so that none is spent on an action that preflight or a `max` stops."""
+    if envelope.charges:
+        limits.ask(batch, envelope, envelope.charges[0], "max")
+    elif use := envelope.grant:
+        reason = f"{use.given_by} allowed the like of it for this task: use {use.use} of {use.uses} of {use.id}"
+        clear(batch, envelope, Event.APPROVED, GRANT + use.given_by, reason)
+    else:
+        memory.take_use(batch, envelope, state)
+
+
+def in_order(charges: Sequence[Charge]) -> tuple[Charge, ...]:
+    """The limit with the strictest level is asked first."""
+    return tuple(sorted(charges, key=lambda charge: charge.level, reverse=True))
+
+
 def ask_a_judge(batch: Batch, envelope: Envelope) -> None:
     settings = batch.settings
-    if envelope.risk_level is not Level.L2 or settings.review_within_ms is None:
+    is_back = envelope.memory and envelope.asked_people_at  # from a grant that had no use left for it
+    if envelope.risk_level is not Level.L2 or settings.review_within_ms is None or is_back:
         batch.wait(envelope, Wait.HUMAN, envelope.terms.timeout_ms)
     elif settings.reviewer_in_service:
         batch.wait(envelope, Wait.REVIEWER, settings.review_within_ms)
@@ -93,17 +127,26 @@ def has_quorum(envelope: Envelope) -> bool:
 
 
 def insist_on_a_person(envelope: Envelope, why: str, level: Level = Level.L3) -> None:
+    if state := envelope.memory:  # no grant stands in for this person
+        envelope.like, envelope.grant, state.offers = None, None, ()
+        state.insisted += (why,) * state.is_provisional
     if envelope.risk_level is not Level.FORBIDDEN:
         envelope.reason = (f"{why}; {envelope.reason}" if envelope.risk_level is Level.L3 else why)[:MAX_REASON]
         envelope.risk_level = max(envelope.risk_level, level)
         envelope.terms, envelope.charges = replace(envelope.terms, veto_ms=None), ()
 
 
+def insist_unless_its_editor_suffices(envelope: Envelope) -> None:
+    """Edited values are a person's, so no rule that trusts the agent may release them."""
+    if not has_quorum(envelope) and (envelope.risk_level < Level.L3 or envelope.terms.veto_ms):
+        insist_on_a_person(envelope, f"{envelope.edits[-1].by} edited it, and cannot approve it alone")
+
+
 def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: str) -> None:
     """Whoever or whatever clears an action does so here, so that nothing gets past a ceiling."""
     if envelope.edits:  # the agent must not take it that its own values ran
         reason = f"{describe_edits(envelope.edits)}; {reason}".removesuffix("; ")
-    if envelope.limits and envelope.limits.ceilings:
+    if (envelope.limits and envelope.limits.ceilings) or (envelope.memory and envelope.memory.asked_under):
         if envelope.waiting_for in WITH_PEOPLE and has_quorum(envelope):
             batch.record(envelope, "quorum_met", actor, reason)  # the vote is on record whatever the ceiling says
         _clear_under_ceilings(batch, envelope, Clearing(event.value, actor, reason[:MAX_REASON]))
@@ -114,14 +157,20 @@ def clear(batch: Batch, envelope: Envelope, event: Event, actor: str, reason: st
 def count_against_new_ceilings(batch: Batch, envelope: Envelope) -> None:
     """For an action that is cleared and has certainly not started, after a change of policy."""
     if envelope.status is Status.APPROVED and envelope.limits and limits.uncovered(envelope.limits, batch.now):
-        last = next(entry for entry in reversed(envelope.history) if entry.event in _CLEARING_EVENTS)
-        batch.move(envelope, Event.RETURNED, GATE, "a ceiling has yet to count it")
-        _clear_under_ceilings(batch, envelope, Clearing(last.event, last.actor, last.reason))
+        clear_again(batch, envelope, "a ceiling has yet to count it")
+
+
+def clear_again(batch: Batch, envelope: Envelope, why: str) -> None:
+    last = next(entry for entry in reversed(envelope.history) if entry.event in _CLEARING_EVENTS)
+    batch.move(envelope, Event.RETURNED, GATE, why)
+    _clear_under_ceilings(batch, envelope, Clearing(last.event, last.actor, last.reason))
 
 
 def _clear_under_ceilings(batch: Batch, envelope: Envelope, clearing: Clearing) -> None:
-    state = state_of(envelope)
-    if ceiling := limits.uncovered(state, batch.now):
+    state = envelope.limits
+    if envelope.memory and envelope.memory.asked_under:
+        memory.hold(batch, envelope, envelope.memory, clearing)
+    elif state and (ceiling := limits.uncovered(state, batch.now)):
         state.clearing = clearing
         limits.take_from(batch, envelope, ceiling)
     else:
@@ -199,7 +248,7 @@ def _on_max(batch: Batch, envelope: Envelope, answer: Charged) -> None:
     envelope.charged += (charge.limit,)
     if not answer.granted:
         limits.name_first(envelope, charge)
-        insist_on_a_person(envelope, charge.reason, charge.level)
+        insist_on_a_person(envelope, charge.reason, Level.L3 if memory.is_granted(envelope) else charge.level)
         if envelope.risk_level is Level.L2:
             envelope.review = None  # a pass was given without knowing of the spent limit
     if envelope.risk_level is Level.FORBIDDEN:

@@ -7,7 +7,9 @@ from signoff.processors.gate import (
     deadlines,
     edits,
     erasure,
+    grants,
     intake,
+    memory_answers,
     notifications,
     operator_log,
     permits,
@@ -54,6 +56,7 @@ def _on_changed(batch: Batch, envelope: Envelope, _: deadlines.Changed) -> None:
         rejudging.cancel_if_revoked(batch, envelope)
 
 
+_READS = (messages.ReadBudgets, messages.ReadGrants)
 _HANDLERS: dict[type, Callable[..., None]] = {
     Execution: _on_execution,
     deadlines.Changed: _on_changed,
@@ -67,6 +70,9 @@ _HANDLERS: dict[type, Callable[..., None]] = {
     messages.Preflighted: stages.on_preflighted,
     messages.Reviewed: reviews.on_reviewed,
     messages.Charged: stages.on_charged,
+    messages.Recalled: memory_answers.on_recalled,
+    messages.Offered: memory_answers.on_offered,
+    messages.UseTaken: memory_answers.on_use_taken,
     messages.Retry: intake.on_retry,
     messages.Erase: erasure.on_erase,
     messages.Resolve: results.on_resolve,
@@ -84,8 +90,10 @@ def step(settings: GateSettings, partition: int, known: Lookup, events: Iterable
             intake.on_arrival(batch, event)
         elif isinstance(event, messages.Ping):
             batch.changes.replies.append(Reply(event.request or ""))
-        elif isinstance(event, messages.ReadBudgets):
+        elif isinstance(event, _READS):
             batch.changes.charges.append(event)
+        elif isinstance(event, messages.EndGrant):
+            grants.on_end(batch, event)
         elif isinstance(event, operator_log.Operation):
             operator_log.on_operation(batch, event)
         elif isinstance(event, messages.Publish):

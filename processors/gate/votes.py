@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from signoff.processors.gate import stages
+from signoff.processors.gate import grants, stages
 from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.lifecycle import Event, awaits
 from signoff.processors.gate.quorum import Barred, approvals_with, require_role
 from signoff.schemas.envelope import Envelope, Status, Wait
+from signoff.schemas.grants import Grant
 from signoff.schemas.messages import Refusal, Reveal, Vote
 
 
 def on_vote(batch: Batch, envelope: Envelope, vote: Vote) -> None:
     with refusals_recorded(batch, envelope, vote.person, vote.decision):
         check(batch, envelope, vote)
+        grant = grants.asked_for(batch, envelope, vote, stages.sent_at(batch, vote))
         if vote.decision == "approve":
-            _approve(batch, envelope, vote)
+            _approve(batch, envelope, vote, grant)
         else:
             batch.move(envelope, Event.REJECTED, vote.person, vote.reason or f"rejected by {vote.person}")
     batch.changes.reviews.append(("human", vote.person, vote.decision))
@@ -54,12 +56,14 @@ def roles_behind(batch: Batch, message: Vote | Reveal) -> list[str]:
     return settings.directory.roles_behind(message.person, message.roles, at, settings.people, batch.now)
 
 
-def _approve(batch: Batch, envelope: Envelope, vote: Vote) -> None:
+def _approve(batch: Batch, envelope: Envelope, vote: Vote, grant: Grant | None) -> None:
     at, ttl_ms = stages.sent_at(batch, vote), batch.settings.approval_ttl_ms
     envelope.approvals = approvals_with(envelope, vote.person, vote.roles, at, ttl_ms, batch.settings.directory)
     if stages.has_quorum(envelope):
         everyone = ", ".join(approval.approver for approval in envelope.approvals)
         stages.clear(batch, envelope, Event.APPROVED, vote.person, vote.reason or f"approved by {everyone}")
+        if grant:  # after its marks, which may bar the requests that the grant is offered to
+            grants.give(batch, envelope, grant, vote.request)
     else:
         batch.record(envelope, "voted", vote.person, vote.reason)
         if envelope.waiting_for is Wait.HUMAN:

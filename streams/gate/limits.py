@@ -1,6 +1,7 @@
-"""The lane that counts limits. A budget belongs to its own key, not an action's, so all workers share one count.
+"""The lane that counts limits and remembers tasks. Each has its own key, not an action's, so all workers share it.
 
-Gates write requests to `charges`, `processors.budgets` answers them, and an answer commits with what it changed.
+Gates write requests to `charges`, `processors.budgets` and `processors.task_memory` answer them, and an answer commits
+with what it changed.
 """
 
 import asyncio
@@ -10,8 +11,21 @@ import msgspec
 
 from signoff.processors.budgets import Budgets
 from signoff.processors.limits import budget_id
+from signoff.processors.task_memory import GRANTS, Memories
 from signoff.schemas import ids
-from signoff.schemas.messages import Charged, ChargeRequest, LimitRequest, ReadBudgets
+from signoff.schemas.messages import (
+    ChargeRequest,
+    EndGrant,
+    GiveGrant,
+    LimitRequest,
+    MemoryRequest,
+    Message,
+    ReadBudgets,
+    ReadGrants,
+    Recount,
+    Reply,
+    ShareBack,
+)
 from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.streams.clock import now_ms
@@ -22,20 +36,25 @@ from signoff.streams.runtime.mirror import KeyedRecord
 
 _CHARGES_PER_STEP = 2000
 _SWEEP_EVERY_SECONDS = 10  # for budgets in which nothing counts any more
-_REQUEST: msgspec.json.Decoder[LimitRequest] = msgspec.json.Decoder(LimitRequest)
+_REQUEST: msgspec.json.Decoder[LimitRequest | MemoryRequest] = msgspec.json.Decoder(LimitRequest | MemoryRequest)
 _CHARGE = msgspec.json.Decoder(ChargeRequest)
 
 
-def send(lane: Lane, request: LimitRequest) -> None:
-    """From a gate's lane, to the lane that owns the budget."""
-    if isinstance(request, ReadBudgets):  # the console chose the partition
-        lane.output.add_json(Topic.CHARGES, request.id.encode(), request)
-        return
-    if isinstance(request, ChargeRequest):
-        key = budget_id(request.charge.limit, request.charge.bucket).encode()
-    else:
-        key = request.share.budget.encode()
-    lane.output.add_json(Topic.CHARGES, key, request, lane.cluster.partition_for(key))
+def send(lane: Lane, request: LimitRequest | MemoryRequest) -> None:
+    """From a gate's lane, to the lane that owns the budget or the memory."""
+    match request:
+        case ReadBudgets() | ReadGrants():  # the console chose the partition
+            lane.output.add_json(Topic.CHARGES, request.id.encode(), request)
+            return
+        case ChargeRequest():
+            key = budget_id(request.charge.limit, request.charge.bucket)
+        case ShareBack() | Recount():
+            key = request.share.budget
+        case GiveGrant() | EndGrant():
+            key = request.grant.memory
+        case _:
+            key = request.memory
+    lane.output.add_json(Topic.CHARGES, key.encode(), request, lane.cluster.partition_for(key.encode()))
 
 
 async def serve(lane: Lane, control: Control) -> None:
@@ -48,6 +67,13 @@ async def serve(lane: Lane, control: Control) -> None:
             lane.wake()
             await asyncio.sleep(_SWEEP_EVERY_SECONDS)
 
+    def stored(key: str) -> bytes | None:
+        return mirror.value(key.encode())
+
+    def grant_keys() -> list[str]:
+        prefix = GRANTS.encode()
+        return [key.decode() for key in mirror.store.deadlines if key.startswith(prefix)]
+
     def take_a_step(_: float) -> None:
         now, entries = now_ms(), {}
         if must_sweep.is_set():
@@ -57,19 +83,20 @@ async def serve(lane: Lane, control: Control) -> None:
                 lane.wake()
             else:
                 must_sweep.clear()
-        budgets = Budgets(lambda key: mirror.value(key.encode()), control.snapshot, lane.partition, now)
+        budgets = Budgets(stored, control.snapshot, lane.partition, now)
+        memories = Memories(stored, grant_keys, control.snapshot, lane.partition, now)
         for record in charges.take(_CHARGES_PER_STEP):
             try:
                 lane.cluster.verify(Topic.CHARGES, record)
             except BadSignature as error:
                 lane.output.refuse(record, error)
                 continue
-            answer = budgets.handle(_decode(record.value))
-            if isinstance(answer, Charged):
-                lane.output.add_json(Topic.DECISIONS, answer.id.encode(), answer, ids.partition_of(answer.id))
-            elif answer:
-                lane.output.add_json(Topic.REPLIES, answer.request.encode(), answer)
-        for name, (value, forgotten_at) in budgets.changed.items():
+            if isinstance(request := _decode(record.value), LimitRequest):
+                _answer(lane, budgets.handle(request))
+            else:
+                for answer in memories.handle(request):
+                    _answer(lane, answer)
+        for name, (value, forgotten_at) in (budgets.changed | memories.changed).items():
             key = name.encode()
             at_least = mirror.store.deadlines.get(key, 0)  # a share may be of an earlier policy, with a shorter window
             entries[key] = KeyedRecord(key, value, b"0 %d" % max(at_least, forgotten_at))
@@ -80,7 +107,14 @@ async def serve(lane: Lane, control: Control) -> None:
     await lane.serve(take_a_step)
 
 
-def _decode(value: bytes) -> LimitRequest:
+def _answer(lane: Lane, answer: Message | Reply | None) -> None:
+    if isinstance(answer, Message):
+        lane.output.add_json(Topic.DECISIONS, answer.id.encode(), answer, ids.partition_of(answer.id))
+    elif answer:
+        lane.output.add_json(Topic.REPLIES, answer.request.encode(), answer)
+
+
+def _decode(value: bytes) -> LimitRequest | MemoryRequest:
     try:
         return _REQUEST.decode(value)
     except msgspec.ValidationError:  # release 0.1.0 wrote only charges, with no tag

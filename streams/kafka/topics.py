@@ -18,7 +18,7 @@ _HOUR_MS = 3_600_000
 
 
 def settings_for(topic: Topic, kafka: KafkaConfig, max_record_bytes: int, replication: int) -> dict[str, str]:
-    retention = _HOUR_MS if topic in (Topic.REPLIES, Topic.CHARGES, Topic.UNDO_CHECKS) else kafka.retention
+    retention = _HOUR_MS if topic in (Topic.REPLIES, Topic.UNDO_CHECKS) else kafka.retention
     settings: dict[str, object] = {
         "max.message.bytes": max_record_bytes,
         "min.insync.replicas": min(2, max(1, replication - 1)),
