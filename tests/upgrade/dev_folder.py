@@ -37,10 +37,10 @@ class DevFolder(Deployment):
 
     def answers(self):
         """What the console says of the state that is in no envelope, and of its queue."""
-        policies = self.get("/v1/policies")["items"]
+        policies, reviewers = self.get("/v1/policies")["items"], self.get("/v1/figures")["reviewers"]
         return {
             "halts": self.get("/v1/halts")["items"],
             "policies": [each | self.get(f"/v1/policies/{each['policy_version']}") for each in policies],
-            "reviewers": self.get("/v1/figures")["reviewers"],
+            "reviewers": [each for each in reviewers if each["miss"]["of"]],  # a newer prompt has an empty row too
             "queue_total": self.get("/v1/queue")["total"],
         }
