@@ -21,7 +21,7 @@ from signoff.console.views.sql_layout import ACTIONS, FILE_NAME, KEY, POSITIONS,
 from signoff.processors.audit.filter import ONE_OF_FIELDS, Filter, subject_of
 from signoff.processors.audit.terms import needed_by, terms_of
 from signoff.processors.stats.decisions import Rulings, rulings_of
-from signoff.schemas.control_records import OPERATIONS
+from signoff.schemas.control_records import OPERATIONS, PUBLICATIONS
 from signoff.schemas.envelope import Envelope
 from signoff.schemas.serde.codec import ENVELOPE
 
@@ -171,6 +171,7 @@ class Table:
 
     def rulings(self, since: int, wanted: Filter = _ALL) -> Iterator[Rulings]:
         query = sql.select(ACTIONS.c.rulings).where(ACTIONS.c.created_at >= since, ACTIONS.c.rulings.is_not(None))
+        query = query.where(ACTIONS.c.agent != PUBLICATIONS)  # no agent proposed them, and no rule held them
         query = query.where(*self._by_columns(wanted))
         with self._connection() as connection:
             yield from (self._decoded(_RULINGS.decode, value) for value in connection.scalars(query))
