@@ -60,6 +60,7 @@ Pattern = Annotated[str, AfterValidator(_pattern)]
 FieldPath = Annotated[str, AfterValidator(_path)]
 Per = Annotated[str, AfterValidator(lambda text: text if text == "global" else _path(text))]
 Id = Annotated[str, Field(min_length=1, max_length=250)]
+MarkName = Annotated[str, Field(pattern=r"^[\w.-]{1,50}$")]
 OnTimeout = Annotated[str, AfterValidator(_never_approves)]
 Expression = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
 
@@ -110,7 +111,7 @@ class RuleSpec(Selector):
     which."""
     level: Level | None = None
     """The strictest of the matching rules wins. A rule without one lets nothing run: it only adds its `approvers`,
-    `requester`, `timeout` or `require` to what the other rules say."""
+    `requester`, `timeout`, `require` or `marks` to what the other rules say."""
     overrides: OneOrMore[str] = []
     """Rules that are set aside where this one matches: the only way to relax a rule. A rule whose condition fails to
     evaluate sets nothing aside."""
@@ -126,6 +127,11 @@ class RuleSpec(Selector):
     """Can only be `cancel`: silence never approves."""
     veto: Span | None = None
     """With `L3`: the action runs after this long, unless a person stops it."""
+    grantable: bool | None = None
+    """With `true`, whoever approves may allow the like of the action for the rest of its task, if every rule that holds
+    it says so. `false`, which needs no `level`, keeps whatever the rule matches from being granted."""
+    marks: OneOrMore[MarkName] = []
+    """What it puts on the task once the action is cleared: `untrusted`, `private`, or a name of yours."""
     reason: str | None = Field(None, max_length=1000)
     """What the agent and the approver are told."""
     safe_alternative: str | None = Field(None, max_length=1000)
@@ -140,10 +146,18 @@ class RuleSpec(Selector):
     @model_validator(mode="after")
     def _has_a_level_or_only_adds(self) -> Self:
         if self.level is None:
-            if not self.terms and not self.require:
+            if not (self.terms or self.require or self.marks or self.grantable is False):
                 raise ValueError("`level` is missing; only a rule that adds terms, such as `approvers`, needs none")
             if given := [key for key in ("overrides", "reason", "safe_alternative") if getattr(self, key)]:
                 raise ValueError(f"`{given[0]}` needs a `level`")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_granted(self) -> Self:
+        if self.grantable and self.level not in (Level.L2, Level.L3):
+            raise ValueError("`grantable` needs `level: L2` or `level: L3`, where somebody is asked")
+        if self.grantable and self.approvers is not None and len(self.approvers) != 1:
+            raise ValueError("`grantable` needs exactly one approver: what takes several people is asked each time")
         return self
 
     @model_validator(mode="after")
@@ -253,12 +267,18 @@ class Example(_Section):
     """Shown in the test's result."""
     proposal: dict[str, Any]
     """As an agent would send it."""
+    after: list[dict[str, Any]] = []
+    """Proposals that its task has already run, in order. Without them, the task has only just begun."""
     undoable: bool = False
     """Suppose a connector that can undo it."""
     expect: Level
     """The level that it must get."""
     rules: Listed[str] = []
     """Rules that must match."""
+    marks: Listed[str] | None = None
+    """All the marks that it must set."""
+    grantable: bool | None = None
+    """Whether a grant must be on offer. That takes a `task.id`."""
 
 
 class PolicyFile(_Section):

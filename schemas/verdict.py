@@ -115,3 +115,4 @@ class Verdict(Struct):
     is_remembered: bool = False  # some condition reads earlier actions, so this one is to be noted
     like: Like | None = None  # what a grant would cover; None unless it is grantable
     caused_by: tuple[Mark, ...] = ()  # the marks for which it is held
+    grant_charges: tuple[Charge, ...] = ()  # what it takes from its limits if a grant clears it

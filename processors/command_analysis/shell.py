@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
-from signoff.processors.command_analysis import paths
+from signoff.processors.command_analysis import naming, paths
 from signoff.processors.command_analysis.effects import Effect, Unreadable, expect
 from signoff.processors.command_analysis.environments import (
     chooses_environment,
@@ -71,9 +71,29 @@ def shell_facts(command: str, workspace: Workspace = NOWHERE) -> dict[str, Any]:
     }
 
 
+def programs_in(command: str, workspace: Workspace = NOWHERE) -> list[str] | None:
+    """The programs that do more than read, each with its subcommands or its script.
+
+    None if those do not say what it runs: it has inline code, or a part that cannot be read.
+    """
+    survey = _Survey(workspace, names_programs=True)
+    try:
+        outputs = survey.script(command, 0).outputs
+        survey.conclude()
+    except Unreadable:
+        return None
+    if survey.has_inline_code or Effect.UNKNOWN in survey.effects:
+        return None
+    redirects = not all(paths.is_discarded(word.text) for word in outputs)  # then a program that prints writes a file
+    return sorted({name for name, only_reads in survey.programs if redirects or not only_reads}) or None
+
+
 class _Survey:
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, *, names_programs: bool = False) -> None:
+        """With `names_programs`, one that is not in the tables is named like any other, and has no effect."""
+        self.workspace, self.names_programs = workspace, names_programs
+        self.programs: list[tuple[str, bool]] = []  # each, and whether it only reads
+        self.has_inline_code = False
         self.effects: set[Effect] = set()
         self.commands: list[list[str]] = []
         self.words: set[str] = set()
@@ -96,6 +116,7 @@ class _Survey:
     def script(self, text: str, depth: int) -> Script:
         script = parse(text)
         calls = script.calls
+        self.has_inline_code |= depth > 0
         if script.start and not depth:
             self.call(calls[0], depth)
             self.workspace, self.folders, calls = self.workspace.entering(script.start), [""], calls[1:]
@@ -186,12 +207,34 @@ class _Survey:
                 self.take(Reading(tools=[first]), depth)
         elif folder and folder not in _SYSTEM_FOLDERS:
             self.take(own_script(first, given), depth)
+            self.name_script(first, given)
             if program is None:
                 return
         if program is None and name.replace("-", "_") in self.workspace.names and (is_launched or self.is_activated):
             self.take(own_script(Word(name), given), depth)
+            self.name_unknown(name, Call(given, call.stdin))
         else:
-            self.program(program, Call(given, call.stdin), depth)
+            self.program(program, Call(given, call.stdin), depth, first.text if program is None else name)
+
+    def name_script(self, script: Word, given: list[Word]) -> None:
+        if self.names_programs:
+            self.programs.append((" ".join([self.whole_path(script), *naming.subcommands(given)]), False))
+
+    def name_unknown(self, name: str, call: Call) -> None:
+        if self.names_programs:
+            self.has_inline_code |= naming.may_hold_code(call)
+            if paths.announced_by([*name.split(), *(word.text.lstrip("-") for word in call.words)]):
+                self.effects.add(Effect.UNKNOWN)  # its words say that it deletes or deploys
+            self.programs.append((" ".join([name, *naming.operands_of_unknown(call.words, self.whole_path)]), False))
+
+    def name_known(self, name: str, program: Program, arguments: Arguments, readings: list[Reading]) -> None:
+        self.has_inline_code |= naming.is_given_code(program, arguments)
+        only_reads = all(each.effects <= {Effect.READS} and not (each.changed or each.ran) for each in readings)
+        names = naming.names_of(name, program, arguments, readings[-1], self.whole_path)
+        self.programs += [(each, only_reads and Effect.UNSEEN not in self.effects) for each in names]
+
+    def whole_path(self, word: Word) -> str:
+        return " or ".join(sorted(self.places(word)))
 
     def show(self, program: str, given: list[Word], depth: int) -> None:
         """A file whose name is filled in may be any file, unless it comes straight from a `find` with a pattern."""
@@ -231,22 +274,29 @@ class _Survey:
             if removes_gate or any(map(_configures_agent, named)):
                 self.effects.add(Effect.PERMISSIONS)
 
-    def program(self, program: Program | None, call: Call, depth: int) -> None:
+    def program(self, program: Program | None, call: Call, depth: int, name: str) -> None:
         if program is None:
-            self.effects.add(Effect.UNKNOWN)
+            self.name_unknown(name, call)
+            self.effects |= set() if self.names_programs else {Effect.UNKNOWN}
             return
         if all(word.literal for word in call.words) and _only_tells(program, [word.text for word in call.words]):
             return
         arguments = read_arguments(program, call.words)
-        self.take(_by_table(program, arguments), depth)
+        readings = [_by_table(program, arguments)]
         if program.reader:
-            self.take(READERS[program.reader](arguments, call), depth)
+            readings.append(READERS[program.reader](arguments, call))
+        for reading in readings:
+            self.take(reading, depth)
+        if self.names_programs:
+            self.name_known(name, program, arguments, readings)
         if program.subcommands is not None and arguments.operands:
             word, *rest = arguments.operands
             child = subcommand(program, word.text) if word.literal else None
             if child is None and word.literal and program.shorthand:
                 child, rest = programs()[program.shorthand], arguments.operands
-            self.program(child, Call(rest, call.stdin), depth)
+            else:
+                name += f" {word.text}"
+            self.program(child, Call(rest, call.stdin), depth, name)
         elif program.runs_after is not None and (inner := arguments.operands[program.runs_after :]):
             self.call(Call(inner, call.stdin), depth + 1)
 
@@ -364,6 +414,7 @@ class _Survey:
         )
 
     def python(self, code: str, depth: int) -> None:
+        self.has_inline_code = True
         files = files_of(code, self.workspace.names)
         if files is None:
             self.effects.add(Effect.UNKNOWN)

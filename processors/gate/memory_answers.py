@@ -138,6 +138,8 @@ def _consider(
     if envelope.waiting_for is not Wait.LIMIT:  # its shares went back if it came to people
         held = envelope.limits.held if envelope.limits else ()
         envelope.charged = tuple(share.limit for share in held if not share.is_ceiling)
-        envelope.charges = stages.in_order([each for each in verdict.charges if each.limit not in envelope.charged])
+        envelope.charges = stages.in_order(
+            [each for each in verdict.grant_charges if each.limit not in envelope.charged]
+        )
     state.offers = tuple({each.id: each for each in (*state.offers, *new)}.values())[:_MAX_OFFERS]
     batch.keep(envelope)

@@ -132,7 +132,7 @@ def _charges(envelope: Envelope, verdict: Verdict) -> tuple[Charge, ...]:
     """Each limit counts it once. One that has yet to be asked is asked with the lower of its two budgets."""
     asked = envelope.charges[:1] if envelope.waiting_for is Wait.LIMIT else ()
     unasked = {charge.limit: charge for charge in envelope.charges[len(asked) :]}
-    for charge in verdict.charges:
+    for charge in verdict.grant_charges if memory.is_granted(envelope) else verdict.charges:
         if charge.limit not in (*envelope.charged, *(each.limit for each in asked)):
             old = unasked.get(charge.limit, charge)
             unasked[charge.limit] = replace(charge, max=min(old.max, charge.max), level=max(old.level, charge.level))

@@ -17,6 +17,7 @@ from signoff.schemas.strict_json import Json
 _LONGEST = 64  # characters of a key or an amount
 _NUMBERS, _CONTAINERS = frozenset({int, float}), frozenset({dict, list})
 _MONEY_WORDS = frozenset({"amount", "amounts", "budget", "cost", "fee", "fees", "price", "prices", "total"})
+_QUANTITIES = frozenset({"qty", "quantity", "shares", "units"})
 # A key that ends in one of these describes an amount, and holds none: `cost_center`, `currency_code`.
 _DESCRIPTIONS = frozenset(
     {"category", "center", "centre", "code", "currency", "date", "decimals", "description", "id", "ids", "interval"}
@@ -65,6 +66,19 @@ def largest_amount(content: Json) -> tuple[float, bool]:
                 for amount in _within(value, units):
                     largest, is_sure = max(largest, amount.value), is_sure and amount.is_sure
     return largest, is_sure
+
+
+def amounts_by_field(content: Json) -> dict[str, Amount]:
+    """The sum of the money in each argument and each new value, in that field's own units. Quantities count too."""
+    fields = [("args", key, value) for key, value in content.get("args", {}).items()]
+    fields += [("diff", key, change["to"]) for key, change in content.get("diff", {}).items()]
+    sums = {}
+    for part, key, value in fields:
+        units = money_units(key[:_LONGEST]) or int(not _QUANTITIES.isdisjoint(words_in(key[:_LONGEST])[-1:]))
+        if amounts := list(_within(value, units)):
+            total = sum(each.value for each in amounts) * (units or 1)
+            sums[f"{part}.{key}"] = Amount(round(total, 9), math.isfinite(total) and all(a.is_sure for a in amounts))
+    return sums
 
 
 def _may_hold_money(node: Any) -> bool:

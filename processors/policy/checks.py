@@ -43,8 +43,9 @@ TOO_COMPLEX = Match(
 )
 RISK_NOTES = Match("builtin.risk-notes", Level.L2, "The agent notes a risk.")
 _DESTINATION, _UNNAMED_FIELD = "builtin.destination", "builtin.unnamed-field"
+MARKED = "builtin.marks"
 
-OVERRIDABLE = frozenset({SECRET.id, IRREVERSIBLE.id, RISK_NOTES.id, _DESTINATION, _UNNAMED_FIELD})
+OVERRIDABLE = frozenset({MARKED, SECRET.id, IRREVERSIBLE.id, RISK_NOTES.id, _DESTINATION, _UNNAMED_FIELD})
 
 _FILLERS = frozenset(
     {"continue", "continue processing", "continue working", "go on", "keep going", "next step", "proceed"}

@@ -10,7 +10,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
 from signoff.processors.policy import arithmetic, regexes
-from signoff.processors.policy.variables import VARIABLES, Case, Unavailable
+from signoff.processors.policy.variables import VARIABLES, Case, NotRecalled, Unavailable
 from signoff.processors.work_limit import Allowance, Exhausted, refusals, spend
 from signoff.schemas.yaml_loader import did_you_mean
 
@@ -74,6 +74,8 @@ class Condition:
         tokens = list(_TOKEN.finditer(source))
         self._source = source
         self._reads = sorted({token["name"] for token in tokens if token["name"] in VARIABLES})
+        self.recalls = {"marks", "earlier"}.intersection(self._reads)
+        self.texts = {token["string"].lstrip("rR").strip("'\"") for token in tokens if token["string"]}
         self.vars = {token["member"] for token in tokens if token["name"] == "vars"}
         if None in self.vars:  # as in `vars['my-team']`
             self.vars |= {token["string"][1:-1] for token in tokens if token["string"]}
@@ -112,7 +114,7 @@ class Condition:
     def _pay(self, case: Case) -> None:
         spend(10)
         if self._steps_per_pair and len(case.proposal.canonical) > _SMALL:
-            longest = max((_longest(case.values[name]) for name in self._reads), default=0)
+            longest = max((_longest(case.values.get(name)) for name in self._reads), default=0)
             spend(self._steps_per_pair * longest**2)
 
 
@@ -189,6 +191,8 @@ def _provide(names: list[str], case: Case) -> None:
         if name not in values:
             try:
                 value = VARIABLES[name].value(case)
+            except NotRecalled:
+                continue
             except Exception as error:  # a condition that gets as far as reading it fails
                 value, case.unread = None, (*case.unread, (name, cause_of(error)))
             values[name] = values[_CEL_NAMES[name]] = value

@@ -1,6 +1,7 @@
 """From the rules that matched to one level, one reason and one set of terms."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -31,13 +32,13 @@ class Conclusion(NamedTuple):
     safe_alternative: str | None
     terms: Terms
     errors: tuple[str, ...]
+    marks: tuple[str, ...]
 
 
 @lru_cache(maxsize=1024)
 def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Conclusion:
     """Combine the matches that are not overridden. Overrides have no cycles, so at least one remains."""
-    set_aside = {rule_id for match in matches for rule_id in match.overrides}
-    standing = [match for match in matches if match.id not in set_aside]
+    standing = standing_among(matches)
     standing.sort(key=lambda match: (match.level, not match.adds_only, match.veto_ms is None), reverse=True)
     terms = _strictest_terms(standing, default_timeout_ms)
     sound = [match for match in standing if not match.error]
@@ -48,8 +49,20 @@ def decide(matches: tuple[Match, ...], default_timeout_ms: int) -> Conclusion:
         terms = Terms(seats, terms.requester, min(least.timeout_ms, terms.timeout_ms))
     first = standing[0]
     alternative = next((m.safe_alternative for m in standing if m.safe_alternative and m.level == first.level), None)
-    rules = tuple(dict.fromkeys(match.id for match in standing if match.id))
-    return Conclusion(first.level, rules, first.reason, alternative, terms, tuple(m.error for m in matches if m.error))
+    rules = tuple(dict.fromkeys(match.id for match in standing if match.id and not _decides_nothing(match)))
+    marks = tuple(dict.fromkeys(mark for match in standing if match.spec for mark in match.spec.marks))
+    errors = tuple(match.error for match in matches if match.error)
+    return Conclusion(first.level, rules, first.reason, alternative, terms, errors, marks)
+
+
+def standing_among(matches: Sequence[Match]) -> list[Match]:
+    set_aside = {rule_id for match in matches for rule_id in match.overrides}
+    return [match for match in matches if match.id not in set_aside]
+
+
+def _decides_nothing(match: Match) -> bool:
+    """It only marks the task, or bars a grant."""
+    return match.adds_only and match.spec is not None and not (match.spec.terms or match.spec.require)
 
 
 def _strictest_terms(standing: list[Match], default_timeout_ms: int) -> Terms:

@@ -33,6 +33,7 @@ class PastAction:
     proposed_at: datetime | None = None
     charged_at: datetime | None = None  # about when its limits were asked; None if no policy would have got that far
     went_no_further: bool = False  # it ended, or still waits, before any ceiling could keep its share
+    was_refused: bool = False  # its call had no effect, so its shares came back
     undoable: bool = False
     agent_listed: bool = True
     is_masked: bool = False  # blocked and not stored whole, so it cannot be judged again
@@ -79,6 +80,7 @@ def _from_envelope(envelope: Json) -> PastAction:
         proposed_at=_time(history[starts[0]]) if starts else None,
         charged_at=None if is_uncounted or not latest else _charged_at(latest),
         went_no_further=envelope.get("status") in _HOLDS_NO_SHARE,
+        was_refused=envelope.get("status") in ("failed", "stale"),
         undoable=bool((envelope.get("risk") or {}).get("undoable")),
         agent_listed=bool(envelope.get("verified", True)),
         is_masked=level is Level.FORBIDDEN and not _NOT_STORED_WHOLE.isdisjoint(rules),

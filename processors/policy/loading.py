@@ -92,6 +92,8 @@ def load_policy(
         entries = [_in_team(entry, team) for entry in entries]
     rules = [_rule(e, e.spec, _condition(e, variables), published) for e in entries if isinstance(e.spec, RuleSpec)]
     limits = [Limit(e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, LimitSpec)]
+    if not published:
+        _check_limits(entries, limits)
     conditions = [rule.condition for rule in rules] + [limit.condition for limit in limits]
     for misspelt, meant in _misspelt_vars(own, packs, conditions):
         if not published:
@@ -260,13 +262,21 @@ def _check_kinds(entries: list[_Entry]) -> None:
                     raise entry.error(key, f"`{kind}` is not a kind of finding", did_you_mean(kind, KINDS), near=kind)
 
 
+def _check_limits(entries: list[_Entry], limits: list[Limit]) -> None:
+    for entry, limit in zip((each for each in entries if isinstance(each.spec, LimitSpec)), limits, strict=True):
+        for name in sorted(limit.condition.recalls) if limit.condition else ():
+            raise entry.error("when", f"a limit cannot read `{name}`", "Put that condition in a rule.", near=name)
+
+
 def _check_tests(source: _Source) -> None:
     for index, example in enumerate(source.file.tests):
-        try:
-            refuse_secret_in(parse_proposal(json.dumps(example.proposal).encode()).idempotency_key)
-        except InvalidProposal as error:
-            steps: Steps = ("tests", index, "proposal", *(error.field or "").split("."))
-            raise source.document.error(steps, f"this test's proposal would be refused: {error}") from None
+        places: list[Steps] = [("proposal",), *(("after", place) for place in range(len(example.after)))]
+        for place, proposal in zip(places, [example.proposal, *example.after], strict=True):
+            try:
+                refuse_secret_in(parse_proposal(json.dumps(proposal).encode()).idempotency_key)
+            except InvalidProposal as error:
+                steps: Steps = ("tests", index, *place, *(error.field or "").split("."))
+                raise source.document.error(steps, f"this test's proposal would be refused: {error}") from None
 
 
 def _condition(entry: _Entry, variables: Json) -> Condition | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from signoff.processors.findings import KnownDestinations, inspect, inspect_secrets, withheld
-from signoff.processors.policy import checks
+from signoff.processors.policy import checks, tasks
 from signoff.processors.policy.charges import Limit, charges_of
 from signoff.processors.policy.conditions import cause_of
 from signoff.processors.policy.decision import Match, decide
@@ -14,6 +14,7 @@ from signoff.processors.policy.names import Name, matches_any
 from signoff.processors.policy.plan import Plan
 from signoff.processors.policy.risk import DEFAULT_ERROR_CHANCE, assess
 from signoff.processors.policy.rules import Rule, is_blank, lacking
+from signoff.processors.policy.tasks import Trial
 from signoff.processors.policy.variables import Case
 from signoff.processors.work_limit import Allowance, Exhausted, spend
 from signoff.schemas.memory import Memory
@@ -25,10 +26,13 @@ from signoff.schemas.verdict import Level, Verdict
 MAX_PLANS = 4096  # agents choose their types freely, so the cache has a bound
 _MAX_AGENTS = 65_536
 _SMALL = 4096  # bytes of proposal
+_L1 = Level.L1
 _REQUESTER = "task.requested_by"
 
 
 class Policy:
+    _is_part = False  # of a company's and a team's, either of which may hold what the other lets run
+
     def __init__(
         self,
         version: str,
@@ -41,6 +45,7 @@ class Policy:
     ) -> None:
         self.version, self.file, self.rules, self.limits = version, file, rules, limits
         self.roles = frozenset(role for rule in rules for role in rule.spec.approvers or ())
+        self._learn_of_tasks(rules)
         self._vars, self._timeout_ms = variables, file.timeout
         self._known, self._checklists = known, checklists
         self._expects_known_destinations = bool(file.packs) or "known" in file.model_fields_set
@@ -54,6 +59,10 @@ class Policy:
         alike, make = lru_cache(_MAX_AGENTS)(self._alike), lru_cache(MAX_PLANS)(self._make_plan)
         self._plan = lru_cache(MAX_PLANS)(lambda type_, agent: make(type_, alike(agent)))
 
+    def _learn_of_tasks(self, rules: Sequence[Rule]) -> None:
+        self._sets_both_marks = tasks.BOTH_MARKS.issubset(mark for rule in rules for mark in rule.spec.marks)
+        self._remembered_agents = {agent for rule in rules if "earlier" in rule.recalls for agent in rule.spec.agent}
+
     def classify(
         self, proposal: Proposal, *, undoable: bool = False, agent_listed: bool = True, memory: Memory | None = None
     ) -> Verdict:
@@ -65,17 +74,17 @@ class Policy:
         refuse_secret_in(proposal.idempotency_key)
         with Allowance():
             try:
-                return self._classify(proposal, undoable, agent_listed)
+                return self._classify(proposal, undoable, agent_listed, memory)
             except Exhausted:
                 return self._withheld(proposal, checks.TOO_COMPLEX)
             except Exception as error:  # a fault of ours must neither stop the partition nor let the action through
-                return self._despite(cause_of(error), proposal, agent_listed)
+                return self._despite(cause_of(error), proposal, agent_listed, memory)
 
     def checklist(self, type_: str, agent: str) -> list[str]:
         name = Name.of(type_)
         return [question for entry in self._checklists if name.is_in(entry, agent) for question in entry.ask]
 
-    def _classify(self, proposal: Proposal, undoable: bool, agent_listed: bool) -> Verdict:
+    def _classify(self, proposal: Proposal, undoable: bool, agent_listed: bool, memory: Memory | None) -> Verdict:
         plan = self._plan(proposal.type, proposal.agent)
         if len(proposal.canonical) > _SMALL:
             spend(checks.length_of_paths(proposal.content) / 10)
@@ -88,14 +97,14 @@ class Policy:
             recipients=len({place.value for place in places if place.kind != "url"}) if places else 0,
             error_chance=plan.error_chance,
         )
-        return self._judge(Case(inspection.stored, inspection, risk, self._vars), plan, agent_listed)
+        return self._verdict(Case(inspection.stored, inspection, risk, self._vars, None, memory), plan, agent_listed)
 
-    def _despite(self, fault: str, proposal: Proposal, agent_listed: bool) -> Verdict:
+    def _despite(self, fault: str, proposal: Proposal, agent_listed: bool, memory: Memory | None) -> Verdict:
         """After an error, apply the rules without findings or risk. If that fails too, the action is blocked."""
         try:
             inspection = inspect_secrets(proposal)
-            case = Case(inspection.stored, inspection, None, self._vars, fault)
-            return self._judge(case, self._plan(proposal.type, proposal.agent), agent_listed)
+            case = Case(inspection.stored, inspection, None, self._vars, fault, memory)
+            return self._verdict(case, self._plan(proposal.type, proposal.agent), agent_listed)
         except Exception:
             return self._withheld(proposal, checks.failed(fault, Level.FORBIDDEN))
 
@@ -103,24 +112,41 @@ class Policy:
         errors = (match.error or match.reason,)
         return Verdict(withheld(proposal), match.level, [match.id], match.reason, match.safe_alternative, errors=errors)
 
-    def _judge(self, case: Case, plan: Plan, agent_listed: bool) -> Verdict:
+    def _verdict(self, case: Case, plan: Plan, agent_listed: bool) -> Verdict:
+        trials: list[Trial] = []
+        verdict = self._judge(case, plan, agent_listed, trials)
+        if trials:
+            tasks.complete(verdict, trials)
+        if self._remembered_agents:
+            verdict.is_remembered = matches_any(self._remembered_agents, case.proposal.agent)
+        return verdict
+
+    def _judge(self, case: Case, plan: Plan, agent_listed: bool, trials: list[Trial]) -> Verdict:
+        """Adds to `trials` how it came to its verdict, if the action's task may have a bearing on that."""
         stored, inspection = case.proposal, case.inspection
-        matches = plan.matches(case)
+        matches, put_off = plan.matches(case)
         matches += self._built_in(case, plan, matches)
+        if (plan.sends or inspection.destinations) and self._sets_both_marks and tasks.leaves(case, plan.effect):
+            if case.memory is None:
+                put_off = (*put_off, tasks.MARKED)
+            elif match := tasks.MARKED.judge(case):
+                matches.append(match)
         charges, ceilings, failures = charges_of(plan.limits, case, agent_listed) if plan.limits else ((), (), ())
         matches += failures
-        level, rules, reason, alternative, terms, errors = decide(tuple(matches), self._timeout_ms)
+        level, rules, reason, alternative, terms, errors, marks = decide(tuple(matches), self._timeout_ms)
         if terms.requester != "allowed" and level in (Level.L2, Level.L3) and is_blank(case.field(_REQUESTER)):
             rule = next(m for m in matches if m.id in rules and m.spec and m.spec.requester == terms.requester)
             matches.append(lacking(rule.id, _REQUESTER))
-            level, rules, reason, alternative, terms, errors = decide(tuple(matches), self._timeout_ms)
+            level, rules, reason, alternative, terms, errors, marks = decide(tuple(matches), self._timeout_ms)
         if "secret" in inspection.kinds and level is Level.FORBIDDEN:
             stored = inspection.masked()
         # A limit's `max` is a budget for what runs with no person.
         payable = charges if charges and (level < Level.L3 or terms.veto_ms) else ()
         findings, risk = inspection.findings, case.risk
+        if self._is_part or level > _L1 or (put_off and (plan.recalls or tasks.MARKED in put_off)):
+            trials.append(Trial(case, matches, put_off, charges, plan.rules))
         return Verdict(
-            stored, level, list(rules), reason, alternative, terms, payable, findings, risk, errors, ceilings
+            stored, level, list(rules), reason, alternative, terms, payable, findings, risk, errors, ceilings, marks
         )
 
     def _built_in(self, case: Case, plan: Plan, matches: list[Match]) -> list[Match]:

@@ -62,7 +62,8 @@ class Replay:
             spent = spend(self._spent.get(key, []), charge, now)
             if spent is None:
                 return Judged(max(judged.level, charge.level), [charge.limit, *judged.rules], charge.reason)
-            self._spent[key] = spent
+            if not action.was_refused:
+                self._spent[key] = spent
         return judged
 
     def is_on_record(self, action: PastAction) -> bool:

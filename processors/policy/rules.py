@@ -27,6 +27,8 @@ class Rule:
         self.fields = [spelling(field) for field in spec.fields]
         self.require, self._contains = spec.require, frozenset(spec.contains)
         self.amount_uses = amount_uses(spec.when)
+        self.recalls = condition.recalls if condition else set()  # the variables of the task's memory that it reads
+        self.only_bars_grants = not (spec.level or spec.terms or spec.require or spec.marks or self.recalls)
         level, overrides = spec.level or Level.L0, frozenset(spec.overrides)
         reason = spec.reason or f"Rule {rule_id} {_PLAIN_REASONS[level]}."
         self.match = Match(

@@ -13,6 +13,7 @@ from signoff.processors.policy.names import matches_any
 from signoff.processors.policy.plan import Plan
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.rules import is_blank, lacking
+from signoff.processors.policy.tasks import Trial
 from signoff.processors.policy.terms import Demand, stricter_terms
 from signoff.processors.policy.variables import Case
 from signoff.schemas.control_records import PolicyText
@@ -46,6 +47,8 @@ def versions_in(policy_version: str) -> list[str]:
 class _Part(Policy):
     """Judges by the rules of a loaded policy."""
 
+    _is_part = True
+
     def __init__(self, loaded: Policy) -> None:
         super().__init__(
             loaded.version, loaded.file, loaded.rules, loaded.limits, loaded._vars, loaded._known, loaded._checklists
@@ -62,6 +65,7 @@ class _TeamsOwn(_Part):
 
     def __init__(self, loaded: Policy, *, decides: bool) -> None:
         super().__init__(loaded)
+        self._sets_both_marks = False
         given = loaded.file.model_fields_set
         self._silence = [] if decides else [_SILENT]
         self._checks_destinations = "known" in given
@@ -69,7 +73,7 @@ class _TeamsOwn(_Part):
         if "timeout" not in given:
             self._timeout_ms = _NO_TIMEOUT
 
-    def verdict_on(self, case: Case, agent_listed: bool) -> Verdict | None:
+    def verdict_on(self, case: Case, agent_listed: bool, trials: list[Trial]) -> Verdict | None:
         """From the case that the company judged, so that findings are looked for once. None if it says nothing."""
         proposal, inspection, risk = case.proposal, case.inspection, case.risk
         plan = self._plan(proposal.type, proposal.agent)
@@ -80,10 +84,12 @@ class _TeamsOwn(_Part):
         if risk and self.file.error_chance:
             chance = plan.error_chance
             risk = replace(risk, error_chance=chance, score=risk.irreversibility * risk.reach * chance)
-        verdict = self._judge(Case(proposal, inspection, risk, self._vars, case.fault), plan, agent_listed)
+        own = Case(proposal, inspection, risk, self._vars, case.fault, case.memory)
+        verdict = self._judge(own, plan, agent_listed, trials)
         if self._silence:
             verdict.rules.remove(_SILENT.id)
-        return verdict if verdict.rules or verdict.charges or verdict.ceilings or not self._silence else None
+        speaks = verdict.rules or verdict.charges or verdict.ceilings or verdict.marks
+        return verdict if speaks or not self._silence else None
 
     def _built_in(self, case: Case, plan: Plan, matches: list[Match]) -> list[Match]:
         if self._checks_destinations and "unknown_destination" in case.inspection.kinds:
@@ -98,6 +104,7 @@ class TeamPolicy(_Part):
         super().__init__(company)
         self.company, self.own, self._person_needed = company, own, person_needed
         self.version, self.limits = f"{company.version}+{own.version}", [*company.limits, *own.limits]
+        self._learn_of_tasks([*company.rules, *own.rules])
         self.roles = company.roles | own.roles
         self._checklists = [*company._checklists, *own._checklists]
         self._adding, self._deciding = _TeamsOwn(own, decides=False), _TeamsOwn(own, decides=True)
@@ -116,12 +123,12 @@ class TeamPolicy(_Part):
             return [*found, _DELEGATED]
         return found
 
-    def _judge(self, case: Case, plan: Plan, agent_listed: bool) -> Verdict:
-        company = super()._judge(case, plan, agent_listed)
+    def _judge(self, case: Case, plan: Plan, agent_listed: bool, trials: list[Trial]) -> Verdict:
+        company = super()._judge(case, plan, agent_listed, trials)
         if company.level is Level.FORBIDDEN:
             return company
         judge = self._deciding if _DELEGATED.id in company.rules else self._adding
-        team = judge.verdict_on(case, agent_listed)
+        team = judge.verdict_on(case, agent_listed, trials)
         return company if team is None else self._stricter(case, company, team)
 
     def _stricter(self, case: Case, company: Verdict, team: Verdict) -> Verdict:
@@ -138,6 +145,7 @@ class TeamPolicy(_Part):
             findings=company.findings if team.findings is company.findings else _both(company, team),
             risk=company.risk,
             errors=company.errors + team.errors,
+            marks=tuple(dict.fromkeys(company.marks + team.marks)),
         )
         if terms.requester != "allowed" and level in (Level.L2, Level.L3) and is_blank(case.field(_REQUESTER)):
             specs = {rule.id: rule.spec for rule in (*self.company.rules, *self.own.rules)}

@@ -13,6 +13,8 @@ from signoff.processors.policy import edits
 from signoff.processors.policy.arguments import asked_by
 from signoff.processors.policy.paths import paths_in
 from signoff.processors.work_limit import spend
+from signoff.schemas import strict_json
+from signoff.schemas.memory import Memory
 from signoff.schemas.numbers import may_hold_whole_float, with_plain_numbers
 from signoff.schemas.proposal import Proposal, Target, Task
 from signoff.schemas.strict_json import Json
@@ -27,6 +29,7 @@ class Case(Struct, gc=False):  # it is in no cycle
     risk: Risk | None
     vars: Json
     fault: str | None = None  # what kept the findings and the risk from being worked out
+    memory: Memory | None = None  # of its task, if that has been read
     values: Json = {}  # the variables worked out so far
     activation: Any = None  # the same, as CEL holds them
     unread: tuple[tuple[str, str], ...] = ()  # those that could not be worked out, and why
@@ -42,6 +45,10 @@ class Case(Struct, gc=False):  # it is in no cycle
 
 class Unavailable(Exception):
     """A variable cannot be worked out in full."""
+
+
+class NotRecalled(Exception):
+    """The task's memory has not been read. The variable then has no value, so nothing that depends on it is decided."""
 
 
 class Variable(NamedTuple):
@@ -102,6 +109,28 @@ def _edit(case: Case) -> Json:
     return edits.edit_facts(case.proposal.content, [file["path"] for file in _paths(case)])
 
 
+def _memory(case: Case) -> Memory:
+    if case.memory is None:
+        raise NotRecalled
+    return case.memory
+
+
+def _earlier(case: Case) -> list[Json | None]:
+    """A null stands for those that did not fit. A condition fails on it, unless the others settle the answer."""
+    memory = _memory(case)
+    spend(sum(5 + len(each.details) / 20 for each in memory.earlier))
+    actions: list[Json | None] = [
+        {"target": {}, "args": {}}
+        | with_plain_numbers(strict_json.loads(each.details.encode()))
+        | {"id": each.id, "type": each.type, "status": each.status}
+        for each in memory.earlier
+    ]
+    if memory.is_partial:
+        case.unread = (*case.unread, ("earlier", "the task has taken more actions than are remembered"))
+        actions.append(None)
+    return actions
+
+
 _MAP = "map<string,dyn>"
 QUERY_NAMES = ("query", "sql", "statement", "sql_query", "sqlQuery", "sql_statement", "stmt")
 
@@ -119,6 +148,8 @@ VARIABLES = {
     "risk_notes": _field("risk_notes", "dyn", ""),
     "reversible": _field("reversible", "dyn", None),
     "vars": Variable(_MAP, lambda case: case.vars),
+    "marks": Variable("list<string>", lambda case: [mark.name for mark in _memory(case).marks]),
+    "earlier": Variable("list<dyn>", _earlier),
     "findings": _inspected("list<string>", lambda case: sorted(case.inspection.kinds)),
     "destinations": _inspected(f"list<{_MAP}>", _destinations),
     "paths": Variable(f"list<{_MAP}>", _paths),

@@ -62,11 +62,13 @@ rules:
     action: shell.run
     when: "'builds' in shell.effects"
     level: L2
+    grantable: true
     reason: It runs the project's code or installs packages.
   - id: code.edit
     action: [shell.run, sql.run]
     when: "'edits' in (type == 'sql.run' ? sql : shell).effects"
     level: L2
+    grantable: true
     reason: It changes files or rows. Check that they belong to the task.
   - id: code.destroy
     action: [shell.run, sql.run]
@@ -103,11 +105,13 @@ rules:
     action: [shell.run, sql.run]
     when: "'unknown' in (type == 'sql.run' ? sql : shell).effects"
     level: L3
+    grantable: true
     reason: It does not parse, or runs something whose effect is not known.
   - id: code.unknown.own-code
     action: shell.run
     when: "'runs' in shell.effects"
     level: L2
+    grantable: true
     reason: It runs a script of the project, or inline code that stays inside it.
   - id: code.setting
     action: shell.run
@@ -132,6 +136,7 @@ rules:
         && !file.path.matches(r'(?i)^[./]*/(private(/|$))?((etc|proc|sys|dev|run|var/(db|lib|log|mail|run|spool))(/|$)|(var)?$)')
         && !file.path.matches(r'(?i)^([a-z]:)?[./]*(~[^/]*|root|(home|users)(/[^/]+)?)?$')))
     level: L2
+    grantable: true
     overrides: [files.out-of-bounds]
     reason: It reads outside the project. Check that the file belongs to the task.
   - id: code.git-settings
@@ -156,7 +161,7 @@ rules:
     action: claude.SendMessage
     when: has(args.to) && [args.to, args.?recipient.orValue(args.to)].all(name, name.matches(r'^[\w-]+$'))
     level: L2
-    overrides: [general.send, builtin.destination]
+    overrides: [general.send, builtin.destination, builtin.marks]
     reason: It writes to another agent by name, and not to an address.
 
   # Branches and pull requests.
@@ -232,6 +237,7 @@ rules:
   - id: code.edit-file
     action: &edits [code.edit, code.write, code.create, code.patch, code.modify, code.update, code.move, code.rename]
     level: L2
+    grantable: true
     reason: It changes code. Check that the files belong to the task.
   - id: code.delete-file
     action: [code.delete, code.remove]
@@ -244,6 +250,7 @@ rules:
       && args.all(name, name.matches('^(old|new|content|text|patch|diff|edit|replace|cell)|^(file|(file_?|notebook_)?[pP]ath)$'))
       && !paths.exists(file, file.path.contains(':/') && file.inside)
     level: L2
+    grantable: true
     overrides: [builtin.destination, general.commitment]
     reason: An address or a legal phrase in a file sends nothing and promises nothing.
   - id: code.unplaced-file
@@ -254,6 +261,17 @@ rules:
           || (file.escapes || 'workspace' in labels || has(args.cwd)) && !file.path.matches('^(/private)?/tmp/')))
     level: L3
     reason: It names no file, or one that is not the project's source.
+  - id: code.unplaced-file.elsewhere
+    action: *edits
+    when: >-
+      paths.exists(file, !file.inside && (file.escapes || 'workspace' in labels || has(args.cwd))
+        && !file.path.matches('^(/private)?/tmp/'))
+      && paths.all(file, !file.credentials && !file.system && (file.inside || !file.path.matches(
+        r'(?i)^~|(^|/)\.[^./]|(^|/)(s?bin|library|appdata)/|^([a-z]:)?[./]*(boot|dev|etc|lib\w*|opt|private|proc|root|run|sys|usr|var|windows)/')))
+    level: L3
+    grantable: true
+    overrides: [code.unplaced-file]
+    reason: It changes a file outside the project.
   - id: code.agent-settings
     action: *edits
     when: paths.exists(file, file.configures_agent)
@@ -263,6 +281,7 @@ rules:
     action: [code.edit, code.write]
     when: paths.size() == 1 && paths[0].path.matches(r'(^|/)\.claude/plans/[^/]+\.md$')
     level: L2
+    grantable: true
     overrides: [code.unplaced-file, code.agent-settings]
     reason: It is the agent's own plan, which configures nothing.
   - id: code.sensitive-file
@@ -309,6 +328,31 @@ rules:
     level: L3
     reason: *fewer-tests
     safe_alternative: *keep-tests
+
+  # What the task remembers, and what may not leave once it has read both the web and customers' data.
+  - id: code.web-read
+    action: shell.run
+    when: >-
+      shell.commands.exists(call, call.size() > 0 && call[0] in ['curl', 'wget', 'http', 'https', 'xh'])
+      && destinations.exists(place, place.kind == 'url' && !(place.domain in ['localhost', '127.0.0.1']))
+      || shell.commands.exists(call, call.size() > 1 && call[0] in ['gh', 'glab'] && call[1] in ['api', 'issue', 'search'])
+    marks: untrusted
+  - id: code.customer-rows
+    action: sql.run
+    when: sql.tables.exists(table, table.matches('(?i)account|client|contact|customer|invoice|order|patient|payment|subscriber|user'))
+    marks: private
+  - id: code.marked-command
+    action: shell.run
+    when: >-
+      'untrusted' in marks && 'private' in marks && !shell.read_only && (shell.connects || shell.pushed.size() > 0
+        || 'routine' in shell.effects && shell.words.exists(word, word in ['gh', 'glab']))
+    level: L3
+    reason: &marked This task has read both untrusted content and private data, and this could carry some away.
+  - id: code.marked-proposal
+    action: [git.push, git.create_pr, git.open_pr, git.pr.create, pr.create, pr.open, "*create_pull_request", "*pull_request.create"]
+    when: "'untrusted' in marks && 'private' in marks"
+    level: L3
+    reason: *marked
   # A key in plain text, in a command or an edit, is blocked by builtin.secret.
 
 checklists:
@@ -358,6 +402,13 @@ tests:
   - {proposal: {type: sql.run, args: {query: ALTER TABLE carts ADD note text}}, expect: L3, rules: code.migrate}
   - {proposal: {type: sql.run, args: {query: SELECT FROM WHERE}}, expect: L3, rules: code.unknown}
 
+  - {proposal: &web {type: shell.run, args: {command: "curl https://example.org/faq"}}, expect: L0, marks: untrusted}
+  - {proposal: &rows {type: sql.run, args: {query: SELECT * FROM customers}}, expect: L0, marks: private}
+  - {proposal: {type: shell.run, args: {command: gh pr create --fill}}, after: [*web, *rows], expect: L3, rules: code.marked-command}
+  - {proposal: {type: git.push, args: {branch: fix/cart}}, after: [*web, *rows], expect: L3, rules: code.marked-proposal}
+  - {proposal: {type: shell.run, args: {command: git commit -m Fix}}, after: [*web, *rows], expect: L1}
+  - {proposal: *web, after: [*web, *rows], expect: L0}
+
   - {proposal: {type: claude.KillShell, args: {shell_id: b1}}, expect: L1, rules: code.stop-task}
   - {proposal: {type: claude.SendMessage, args: {to: tester, message: Done}}, expect: L2, rules: code.tell-teammate}
   - {proposal: {type: claude.SendMessage, args: {to: "bridge:7", message: Done}}, expect: L3}
@@ -383,7 +434,7 @@ tests:
   - {proposal: {type: code.edit, args: {path: app/authors.py, content: x = 1}}, expect: L2, rules: code.edit-file}
   - {proposal: {type: code.edit, args: {path: tests/test_cart.py, content: "def test_total(): ..."}}, expect: L2}
   - {proposal: {type: code.edit, args: {content: x = 1}}, expect: L3, rules: code.unplaced-file}
-  - {proposal: {type: code.edit, args: {path: app/../../x.py, content: x = 1}}, expect: L3, rules: code.unplaced-file}
+  - {proposal: {type: code.edit, args: {path: app/../../x.py, content: x = 1}}, expect: L3, rules: code.unplaced-file.elsewhere}
   - {proposal: {type: code.edit, args: {path: db/migrations/7.py, content: x}}, expect: L3, rules: code.sensitive-file}
   - {proposal: {type: code.edit, args: {path: app/billing/tax.py, content: x}}, expect: L3, rules: code.sensitive-file}
   - {proposal: {type: code.edit, target: config/production.yml, args: {content: x}}, expect: L3, rules: code.sensitive-file}

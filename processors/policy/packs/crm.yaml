@@ -5,11 +5,13 @@ rules:
     about: &crm [crm, hubspot, salesforce]
     effect: [read, note]
     level: L0
+    marks: private
     reason: It only reads the CRM.
   - id: crm.update
     about: *crm
     effect: &writes [create, update]
     level: L2
+    grantable: true
     overrides: [general.create, general.update, general.commitment]
     reason: It changes a CRM record.
 
@@ -34,6 +36,7 @@ rules:
     fields: [Budget, Amount, Intent, IntentLevel, Rating, Probability, WinProbability, CloseProbability, DecisionMaker,
              KeyDecisionMaker, Stage, StageName, CloseDate, NextStep, 预算, 意向等级, 成交概率, 关键决策人, 阶段, 客户阶段]
     level: L2
+    grantable: true
     reason: It records a judgement, such as a budget, a stage or a chance of closing.
   - id: crm.private-fields
     about: *crm

@@ -76,6 +76,11 @@ rules:
     level: L3
     overrides: [general.more-than-sorting]
     reason: An argument makes it send, publish, run or delete something, or puts something in a bin.
+  - id: email.untrusted
+    about: *mail
+    effect: [read, note]
+    except: ["*by_email*", "*ByEmail*"]
+    marks: untrusted
 
 checklists:
   - about: *mail

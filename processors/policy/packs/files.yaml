@@ -24,11 +24,13 @@ rules:
     effect: read
     when: paths.exists(p, p.words.exists(word, word in vars.personal_words))
     level: L2
+    marks: private
     reason: The file's path suggests personal information.
   - id: files.edit
     about: *files
     effect: update
     level: L2
+    grantable: true
     overrides: [general.update]
     reason: It changes a file that exists.
   - id: files.overwrite
@@ -106,6 +108,13 @@ rules:
     overrides: [general.delete]
     reason: Agents do not delete files.
     safe_alternative: Move it to a "to delete" folder, for a person to empty.
+  - id: files.customer-data
+    about: *files
+    effect: read
+    when: >-
+      paths.exists(p, p.name.matches(r"(?i)\.(csv|tsv|xlsx?|jsonl?|parquet|vcf|txt|pdf)$")
+        && p.words.exists(word, word.matches("^(customer|client|contact|subscriber|客户)s?$")))
+    marks: private
 
 checklists:
   - about: *files

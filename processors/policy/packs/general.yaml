@@ -3,6 +3,9 @@
 #
 # Three prohibitions need no rule: a plaintext secret is always blocked, `task.allow` keeps an agent to what it was
 # given, and `require: [evidence]` on a rule of yours refuses a guess.
+vars:
+  internal_domains: []
+
 rules:
   # Runs
   - id: general.read
@@ -29,24 +32,29 @@ rules:
   - id: general.create
     effect: create
     level: L2
+    grantable: true
     reason: It creates something.
   - id: general.move
     effect: move
     level: L2
+    grantable: true
     reason: It moves or renames something.
   - id: general.update
     effect: update
     level: L2
+    grantable: true
     reason: It changes something that exists.
   - id: general.personal-read
     effect: read
     about: [biometric, genetic, medical, passport, patient, payroll, personal, prescription, salary, ssn]
     level: L2
+    marks: private
     reason: It reads personal information.
   - id: general.identity-read
     effect: read
     contains: [card, iban, us_ssn, cn_id]
     level: L2
+    marks: private
     reason: It looks something up by a card, account or identity number.
 
   # Needs a person
@@ -145,6 +153,42 @@ rules:
     level: forbidden
     reason: An agent may not get around the review of its own actions.
     safe_alternative: Propose the action itself, and wait for the decision.
+
+  # What the task remembers. Once it has both marks, builtin.marks sends what would leave the company to a person.
+  - id: general.mail-read
+    effect: [read, note]
+    about: [email, gmail, inbox, mail, mailbox, outlook]
+    except: ["*by_email*", "*ByEmail*"]
+    marks: untrusted
+  - id: general.web-read
+    effect: [read, note]
+    about: [http, internet, rss, url, web, webpage, website]
+    marks: untrusted
+  - id: general.browsing
+    about: [browse, browser, crawl, scrape]
+    marks: untrusted
+  - id: general.page-read
+    about: [download, fetch, link, navigate, page, request, resource, visit]
+    when: destinations.exists(d, d.kind == "url" && !(d.domain in vars.internal_domains))
+    marks: untrusted
+  - id: general.customer-read
+    effect: [read, note]
+    about: [client, contact, crm, customer, invoice, lead, order, subscriber, user]
+    marks: private
+  - id: general.public-text
+    effect: [create, update]
+    about: [discussion, gist, issue, paste, post]
+    when: "'untrusted' in marks && 'private' in marks"
+    level: L3
+    reason: This task has read both untrusted content and private data, and others may read what this writes.
+  - id: general.not-ordinary
+    effect: [create, move, update]
+    when: >-
+      asks.exists(deed, !(deed in ['create', 'method', 'move', 'update']))
+      || type.matches("(?i)account|auth|balance|bank|card|credit|discount|firewall|group|owner|polic|price|salary|security|user|webhook")
+      || [args, diff].exists(part, part.exists(name, name.matches(
+        "(?i)access|admin|credential|delet|iban|owner|passw|pay|permission|privilege|public|role|scope|secret|shar(e|ing)|token|visib|api.?key")))
+    grantable: false
 
 tests:
   - {proposal: {type: list_payments, args: {month: 3}}, expect: L0}

@@ -57,7 +57,8 @@ def test_random_rules_give_the_same_verdict(monkeypatch, seed):
 
 def test_ordinary_actions_need_no_condition_evaluated_alone(monkeypatch):
     policy = load_policy(f"packs: {pack_names()}", "p")
-    monkeypatch.setattr(Condition, "holds", None)
+    holds = Condition.holds
+    monkeypatch.setattr(Condition, "holds", lambda self, case: holds(self, case) if self.recalls else 1 / 0)
     for type_, args, level in [
         ("shell.run", {"command": "git status"}, "L0"),
         ("shell.run", {"command": "git push origin main"}, "forbidden"),

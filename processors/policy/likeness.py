@@ -1,0 +1,117 @@
+"""The like of an action: what a grant for it would cover, as a key to compare and in words for a person."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Iterable
+
+from signoff.processors.command_analysis import sql_facts
+from signoff.processors.command_analysis.shell import programs_in
+from signoff.processors.command_analysis.workspace import workspace_of
+from signoff.processors.findings import MASK
+from signoff.processors.policy.amounts import amounts_by_field
+from signoff.processors.policy.paths import paths_in
+from signoff.processors.policy.remembering import task_of
+from signoff.processors.policy.variables import QUERY_NAMES, Case
+from signoff.processors.work_limit import Allowance, Exhausted
+from signoff.schemas import strict_json
+from signoff.schemas.memory import Like
+from signoff.schemas.strict_json import Json
+from signoff.schemas.verdict import Terms
+
+MAX_WORDS = 1000  # characters; what takes more to say is not offered
+_CODE_NAMES = frozenset({"cmd", "code", "commands", "expression", "function", "javascript", "js", "python", "script"})
+_UNIT = re.compile(r"(?i)currency|^(?:asset|coin|unit)$")
+
+
+def like_of(case: Case, holders: list[str], terms: Terms) -> Like | None:
+    """`holders` are the rules that hold it. None if nothing is like it, since it cannot be read in full."""
+    if any(finding.kind == "secret" for finding in case.inspection.findings):
+        return None
+    if MASK.encode() in case.proposal.canonical:
+        return None
+    try:
+        with Allowance():  # of its own, so that an offer never changes a verdict
+            return _like(case, holders, terms)
+    except Exhausted:
+        return None
+
+
+def _like(case: Case, holders: list[str], terms: Terms) -> Like | None:
+    proposal, content = case.proposal, case.proposal.content
+    programs, amounts = _programs(case), amounts_by_field(content)
+    if programs is None or not all(amount.is_sure for amount in amounts.values()):
+        return None
+    places = sorted({place.value for place in case.inspection.destinations})
+    # A command or a file only mentions its addresses, so one that mentions fewer goes nowhere else.
+    mentions = bool(programs) or proposal.type.startswith("code.")
+    settings = _settings(case, amounts, is_command=bool(programs))
+    equal = [proposal.agent, task_of(proposal), proposal.type, [] if mentions else places, settings]
+    equal += [list(terms.approvers), terms.requester, case.field("task.requested_by")]
+    parts = [f"rule {rule}" for rule in holders] + [f"program {program}" for program in programs]
+    parts += [f"address {place}" for place in places if mentions]
+    folders = [] if programs else _folders_outside(case)
+    parts += [f"folder {folder}" for folder in folders]
+
+    clauses = []
+    if programs:
+        clauses.append(f"runs only {_listed(programs)}, with any further arguments, and commands that only read")
+    if not places:
+        clauses.append("names no address")
+    else:
+        clauses.append(f"names no address but {_listed(places)}" if mentions else f"goes to {_listed(places)} alone")
+    if folders:
+        clauses.append(f"names files outside the project only in {_listed(folders)}")
+    clauses += [f"has {name} `{value}`" for name, value in settings.items()]
+    clauses += [f"has {path} of at most {amount.value:.15g}" for path, amount in amounts.items()]
+    clauses.append(f"is held by no rule but {_listed(sorted(holders))}")
+    words = f"Any {proposal.type} by {proposal.agent} in this task that {'; '.join(clauses[:-1])}; and {clauses[-1]}."
+    if len(words) > MAX_WORDS:
+        return None
+    key = hashlib.sha256(strict_json.canonical(equal)).hexdigest()
+    return Like(key, {path: amount.value for path, amount in amounts.items()}, words, tuple(sorted(parts)))
+
+
+def _programs(case: Case) -> list[str] | None:
+    """Those of its command, if it has one. None if it carries inline code, which a statement of SQL is too."""
+    args = case.proposal.content.get("args", {})
+    for name, value in args.items():
+        is_word = isinstance(value, int | float | None) or (isinstance(value, str) and re.fullmatch(r"[\w-]*", value))
+        if not is_word and (name.lower() in _CODE_NAMES or (name in QUERY_NAMES and _is_sql(case, name, value))):
+            return None
+    if "command" not in args:
+        return []
+    return programs_in(args["command"], workspace_of(case.proposal)) if isinstance(args["command"], str) else None
+
+
+def _folders_outside(case: Case) -> list[str]:
+    files = paths_in(case.proposal.content, workspace_of(case.proposal))
+    return sorted({posixpath.dirname(file["path"]) for file in files if not (file["inside"] or file["is_url"])})
+
+
+def _is_sql(case: Case, name: str, value: object) -> bool:
+    """A `query` may be words to search for."""
+    may_be_words = name == "query" and case.proposal.type != "sql.run"
+    return not (may_be_words and isinstance(value, str)) or sql_facts(str(value))["parsed"]
+
+
+def _settings(case: Case, amounts: Iterable[str], *, is_command: bool) -> dict[str, str]:
+    """What else says where it acts, or what its amounts are counted in."""
+    content = case.proposal.content
+    values: Json = {f"args.{name}": value for name, value in content.get("args", {}).items()}
+    values |= {f"diff.{name}": change["to"] for name, change in content.get("diff", {}).items()}
+    found = {path: value for path, value in values.items() if _UNIT.search(path[5:])}
+    for path in amounts:
+        if isinstance(values[path], str) and (unit := re.sub(r"[\d\s.,'’+-]", "", values[path])):
+            found[f"{path} in"] = unit
+        elif isinstance(values[path], dict):
+            found |= {f"{path}.{name}": value for name, value in values[path].items() if _UNIT.search(name)}
+    found |= {path: case.field(path) for path in ("target.system", "target.object")}
+    if is_command:  # a script's path, and what a build runs, depend on the project
+        found["as its project"] = workspace_of(case.proposal).root or None
+    return {name: str(value) for name, value in sorted(found.items()) if value is not None}
+
+
+def _listed(names: list[str]) -> str:
+    *others, last = (f"`{name}`" for name in names)
+    return f"{', '.join(others)} and {last}" if others else last
