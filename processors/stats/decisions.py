@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from signoff.processors.gate.lifecycle import GATE, POLICY, REVIEWER
+from signoff.processors.gate.lifecycle import GATE, GRANT, POLICY, REVIEWER
 from signoff.schemas.envelope import Entry, Envelope, Status
 from signoff.schemas.verdict import Level
 
@@ -64,6 +64,8 @@ def _by_judges(history: Sequence[Entry]) -> Iterator[Ruling]:
         elif entry.event.startswith("reviewer_"):
             asked_at = None
             yield Ruling(entry.at, "ai", entry.actor.removeprefix(REVIEWER), entry.event.removeprefix("reviewer_"))
+        elif entry.actor.startswith(GRANT):  # whoever gave the grant never saw this action
+            asked_at = None
         elif entry.event in _VOTES and asked_at is not None and entry.actor != POLICY:
             yield Ruling(entry.at, "human", entry.actor, _VOTES[entry.event], entry.at - asked_at)
             if entry.event != "voted":  # an editor's vote, or a later rejection under a halt, is no second decision
