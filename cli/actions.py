@@ -17,6 +17,7 @@ from signoff.cli.options import FILE_OR_STDIN, filter_options, reason_option, ye
 from signoff.cli.output import say, say_json, say_refused
 from signoff.protocol import action_path
 from signoff.schemas.errors import UserError
+from signoff.schemas.grants import DEFAULT_USES, MAX_USES
 
 id_argument = click.argument("action_id", metavar="ID")
 
@@ -98,14 +99,30 @@ def show(api: Api, action_id: str, wait: float, as_json: bool) -> None:
 @click.option(
     "--set", "edits", multiple=True, metavar="FIELD=VALUE", help="Edit first: args.amount=90, diff.Stage=Won."
 )
+@click.option("--grant", is_flag=True, help="Also allow the like of it for the rest of its task.")
+@click.option("--for", "span", metavar="SPAN", help="How long the grant lasts.  [default: 1h]")
+@click.option("--uses", type=click.IntRange(1, MAX_USES), help=f"How often it can be used.  [default: {DEFAULT_USES}]")
 @yes_option
 @reason_option
 @with_api
 def approve(
-    api: Api, action_id: str, digest: str | None, edits: tuple[str, ...], yes: bool, reason: str, as_json: bool
+    api: Api,
+    action_id: str,
+    digest: str | None,
+    edits: tuple[str, ...],
+    grant: bool,
+    span: str | None,
+    uses: int | None,
+    yes: bool,
+    reason: str,
+    as_json: bool,
 ) -> None:
     """Approve an action, exactly as it is shown. A script needs --digest, or --yes for an action never revised."""
-    changes = _changes(edits)
+    if not grant and (span, uses) != (None, None):
+        raise click.UsageError("--for and --uses go with --grant")
+    if grant and edits:
+        raise click.UsageError("--grant does not go with --set: a grant allows the like of what the agent proposed")
+    changes, terms = _changes(edits), {"for": "1h" if span is None else span, "uses": uses or DEFAULT_USES}
     if digest is None:
         envelope = api.read(action_path(action_id))
         digest = envelope["digest"]
@@ -116,10 +133,23 @@ def approve(
         asking = not yes and envelope["status"] == "pending_approval"
         if asking or not as_json:
             say_card(envelope, history=False)
-        if asking:
+        if asking and grant:
+            _confirm_grant(envelope, terms)
+        elif asking:
             click.confirm(f"Approve {digest[:12]}{' with ' + ', '.join(edits) if edits else ''}?", abort=True)
-    verb, body = ("edit", changes) if edits else ("decision", {"decision": "approve"})
+    decision: Json = {"decision": "approve"} | ({"grant": terms} if grant else {})
+    verb, body = ("edit", changes) if edits else ("decision", decision)
     say_outcome(api.post(action_path(action_id, verb), digest=digest, reason=reason, **body), as_json)
+    if grant and not as_json:
+        say("The like is allowed for {for}, up to {uses} times. See `signoff grants list`.".format_map(terms))
+
+
+def _confirm_grant(envelope: Json, terms: Json) -> None:
+    if not envelope.get("like"):
+        raise UserError("nothing was approved: this action is not grantable, so approve it without --grant")
+    say("", "For {for}, and up to {uses} times, no person will be asked about:".format_map(terms))
+    say(f"  {envelope['like']['words']}", bold=True)
+    click.confirm(f"Approve {envelope['digest'][:12]}, and allow that?", abort=True)
 
 
 def _changes(edits: tuple[str, ...]) -> Json:

@@ -88,6 +88,13 @@ def _details(card: Json, envelope: Json) -> Json:
         "findings": ", ".join(f"{each['kind']} in {each['path']}".removesuffix(" in ") for each in card["findings"]),
         "needs": waits and (" and ".join(card["terms"]["approvers"]) or "nobody may approve"),
         "approved by": approvals and approvals + (f" ({card['approved']} of {card['needed']})" if waits else ""),
+        "held by": ", ".join(
+            "{type} {action_id} marked the task {name}".format_map(each) for each in card["caused_by"]
+        ),
+        "marks": ", ".join(card["marks"]),
+        "grantable": card["like"] and card["like"]["words"],
+        "grant": card["grant"]
+        and "{id}, given by {given_by} with {action_id}; use {use} of {uses}".format_map(card["grant"]),
         "edited": ", ".join("{field} from {before} to {after} by {by}".format_map(edit) for edit in card["edits"]),
         "AI advice": review and f"{review['decision']} ({review['risk_level']}): {review['reason']}",
         "deadline": envelope["expires_at"] and envelope["expires_at"] + _AT_THE_DEADLINE.get(waits, ""),

@@ -3,7 +3,7 @@
 import click
 
 from signoff import SignoffError, hook
-from signoff.cli import accounts, actions, agents, bulk, dead_letters, demo, halts, init, limits, serve, summary
+from signoff.cli import accounts, actions, agents, bulk, dead_letters, demo, grants, halts, init, limits, serve, summary
 from signoff.cli.audit import erase, search
 from signoff.cli.audit.commands import audit
 from signoff.cli.doctor.command import doctor
@@ -27,6 +27,7 @@ for command in (
     *(actions.propose, actions.pending, actions.show, actions.approve, actions.resolve, actions.cancel, actions.retry),
     *(bulk.reject, bulk.undo, halts.halt, halts.resume, summary.summary, accounts.agents, accounts.people),
     *(hook.hook, mcp, agents.prompt, agents.observed, doctor, dead_letters.dead_letter, reviewer, limits.limits),
+    grants.grants,
 ):
     signoff.add_command(command)
 for command in (policy_init, publish.publish, publish.versions, publish.diff, publish.rollback):

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from signoff.connectors.base import MAX_RESULT_BYTES
 from signoff.console.api.actions import is_at_rest, outcome_reply
+from signoff.console.api.grants import Granting, grant_request
 from signoff.console.api.inbox import MAX_IN_ONE_DECISION, current
 from signoff.console.api.params import MAX_ITEMS, Digest, Named, Reversal, Waiting, Why
 from signoff.console.api.routing import Call, Input, endpoint, reply
@@ -39,6 +40,12 @@ Item = TypeVar("Item", bound=Named)
 class DecisionBody(Why):
     decision: Decision
     digest: Digest
+    grant: Annotated[
+        Granting | None,
+        Field(
+            description="`{for, uses}`: also allow the envelope's `like` for its task. `{}` is an hour and 100 uses."
+        ),
+    ] = None
 
 
 class Listed(Input):
@@ -83,7 +90,12 @@ class Report(Ending):
 async def decide(call: Call, body: DecisionBody) -> web.Response:
     """Approve or reject the revision that has this digest. 403: not yours to decide. 409: changed, or too late."""
     envelope = await call.action()
-    return outcome_reply(await call.console.tell(_vote(call, envelope, body.digest, body.decision, body.reason)))
+    vote = _vote(call, envelope, body.digest, body.decision, body.reason)
+    if body.grant is not None:
+        if body.decision != "approve":
+            raise Problem(422, "grant: only an approval can carry one; nothing was decided", "grant")
+        vote.grant = grant_request(envelope, body.digest, body.grant)
+    return outcome_reply(await call.console.tell(vote))
 
 
 @endpoint("POST", "/v1/queue/decision", PEOPLE)

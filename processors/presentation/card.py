@@ -13,6 +13,7 @@ from signoff.processors.gate.field_edits import cut, leaves, written_values
 from signoff.processors.old_values import shown
 from signoff.processors.policy.publication import author_of, publication_in
 from signoff.processors.presentation.changes import as_text, changes_in
+from signoff.processors.presentation.grants import grants_and_marks
 from signoff.processors.presentation.headline import counted, deed_of, erased_deed, headline, is_checkpoint, money_in
 from signoff.processors.presentation.publications import backtest_in_words, lines_changed, publishing
 from signoff.processors.secret_proposals import may_hold_secret
@@ -110,6 +111,7 @@ def card(envelope: Envelope, now: int) -> Json:
             "keeps_secret": envelope.encrypted_proposal is not None,
             "publication": None,
         }
+        | grants_and_marks(envelope)
         | _as_a_publication(envelope)
     )
 

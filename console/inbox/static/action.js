@@ -4,6 +4,7 @@ import { get, hasRoleIn, now, post, repeat } from "./api.js";
 import { card as drawCard, fields } from "./card.js";
 import { ask, askForEdits, askToUndo, askWhyNot, choice, note, tell } from "./dialogs.js";
 import { empty, h, sentence, toast, untrusted } from "./dom.js";
+import { askToGrant } from "./grants.js";
 import { Pane } from "./pane.js";
 import { linkTo } from "./place.js";
 import { isWithPeople, STATUSES } from "./rows.js";
@@ -105,6 +106,8 @@ export function showAction(detail, id, options) {
     const reject = isVeto ? "Stop it" : deed.reject;
     const vote = (decision, reason, said) => answered("decision", { decision, digest, reason }, said);
     const edit = () => askForEdits(card, (body) => answered("edit", body, "Edited and approved"));
+    const allow = () =>
+      askToGrant(card, (grant) => answered("decision", { decision: "approve", digest, grant }, "Approved, with the like"));
     const buttons = [
       {
         label: isLastWord ? deed.approve + (isVeto ? " now" : "") : `Approve: ${deed.approve}`,
@@ -121,6 +124,7 @@ export function showAction(detail, id, options) {
         run: () => askWhyNot(reject, headline, (reason) => vote("reject", reason, isVeto ? "Stopped" : "Rejected")),
       },
       card.editable.length > 0 && { label: "Edit", key: "e", barred: obstacles.edit, run: edit },
+      card.like && { label: "Approve and allow the like…", barred: obstacles.approve, run: allow },
     ].filter(Boolean);
     if (newer) {
       const run = () => (pane.settle(), show(newer));

@@ -38,10 +38,10 @@ export function card(item, reveal) {
 const team = (item) => item.team && chip("plain", item.team);
 export const trust = (item) => !item.verified && chip("warn", "Unverified agent");
 export const fact = (name, ...content) => [h("dt", name), h("dd", content)];
-export const why = (item) =>
+export const why = (item, reason = untrusted(item.why)) =>
   fact(
     "Why",
-    untrusted(item.why),
+    reason,
     item.rules.map((rule) => [" ", h("code.rule", rule)]),
   );
 
@@ -78,6 +78,18 @@ function masks({ obstacles }, reveal) {
   return notice("info.masks", h("span", "A secret is masked here. The action runs with its true value."), offer);
 }
 
+function marks(held) {
+  const cause = (each) =>
+    h("li", chip("warn", each.name), " by ", h("a", { href: `#/history/${each.action_id}` }, untrusted(each.type)));
+  return notice("warn.marks", h("strong", "Held because earlier actions marked its task:"), h("ul", held.map(cause)));
+}
+
+const granted = ({ given_by: person, use, uses, action_id: id }) => [
+  `${person} allowed the like of `,
+  h("a", { href: `#/history/${id}` }, "an earlier action"),
+  ` for this task. This is use ${use} of ${uses}.`,
+];
+
 function warnings(item) {
   const overruled =
     item.edits.length || !item.waiting_for ? [] : item.history.filter((entry) => entry.event === "edited");
@@ -92,6 +104,7 @@ function warnings(item) {
     item.erased && notice("info", "Its content was erased. The digest, the decisions and their times remain."),
     item.status === "observed" &&
       notice("info", "Only classified: this agent runs its own tools, so signoff neither held nor ran it."),
+    item.caused_by.length > 0 && marks(item.caused_by),
     item.oddity && notice("warn", h("strong", "Outlier: "), untrusted(`${item.oddity}.`)),
     item.edits.map((each) => notice("info", `${each.by} changed `, edit(each), ".")),
     item.earlier_edits.map((each) => earlierEdit(each)),
@@ -122,10 +135,11 @@ function facts(item) {
         findings.length > MOST_FINDINGS && `and ${findings.length - MOST_FINDINGS} more`,
       ),
     ),
-    why(item),
+    why(item, item.grant ? granted(item.grant) : undefined),
     !waits && !item.erased && item.reason !== item.why && fact("Outcome", untrusted(sentence(item.reason))),
     item.status === "blocked" && item.safe_alternative && fact("Instead", untrusted(item.safe_alternative)),
     waits && deadline(item),
+    item.marks.length > 0 && fact("Marks", h(".tags", item.marks.map((name) => chip("plain", name)))),
     (waits || item.approvals.length > 0) && fact("Approvals", approvals(item, waits)),
     (item.status === "executed" || item.undo) && !item.publication && fact("Undo", undoing(item)),
   ];

@@ -11,6 +11,7 @@ const PAGES = {
   queue: "Queue",
   summary: "Summary",
   history: "History",
+  grants: "Grants",
   halts: "Halts",
   dashboard: "Dashboard",
   judge: "Judge",

@@ -25,7 +25,7 @@ ADMITTED = [
     (ROLES, ["GET /v1/figures", "GET /v1/halts", "GET /v1/policies", "GET /v1/policies/{id}"]),
     (ROLES, ["GET /v1/audit", "GET /v1/audit/export", "GET /v1/audit/verification"]),
     ({"approver", "operator"}, ["POST /v1/actions/{id}/undo", "POST /v1/undo", "POST /v1/undo/preview"]),
-    (ROLES, ["GET /v1/limits"]),
+    (ROLES, ["GET /v1/limits", "GET /v1/grants", "DELETE /v1/grants/{id}"]),
     ({"operator"}, ["POST /v1/limits/reset"]),
     ({"approver"}, ["GET /v1/samples/next", "POST /v1/samples/{id}/judgement"]),
     ({"operator"}, ["POST /v1/actions/{id}/resolve", "POST /v1/actions/{id}/erase"]),

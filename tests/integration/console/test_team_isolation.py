@@ -20,6 +20,7 @@ from support.processes import eventually
 POLICY = """
 rules:
   - {id: asks, action: ["*.ask", "*.update"], level: L3}
+  - {id: builds, action: "*.build", level: L3, grantable: true}
   - {id: runs, action: ["*.run", "*.tag"], level: L1}
   - {id: reviews, action: "*.review", level: L2}
   - {id: bans, action: "*.wire", level: forbidden}
@@ -87,7 +88,10 @@ CASES = {
     "GET /v1/groups/{id}": [Case(id="$group")],
     "POST /v1/actions/{id}/decision": [
         Case(body={"decision": decision, "digest": "$digest"}, id="$waiting") for decision in ("approve", "reject")
-    ],
+    ]
+    + [Case(body={"decision": "approve", "digest": "$digest", "grant": {}}, id="$waiting")],
+    "GET /v1/grants": queries("team=$team"),
+    "DELETE /v1/grants/{id}": [Case(id="$grant")],
     "POST /v1/queue/decision": bodies(*({"decision": each, "items": VOTES} for each in ("approve", "reject"))),
     "POST /v1/reject": bodies({"items": VOTES}),
     "POST /v1/actions/{id}/edit": on_each_action(digest="$digest", args={"note": "other"}),
@@ -144,6 +148,7 @@ STAND_INS = {
     "version": "d" * 12,
     "both_versions": f"{'d' * 12}+{'d' * 12}",
     "limit": "nosuchlimit",
+    "grant": f"grant_{'0' * 32}",
     "digest": "e" * 64,
     "grouped_digest": "f" * 64,
 } | {name[1:]: f"act_{number:032}_0" for number, name in enumerate((*ACTIONS, "$grouped"))}
@@ -232,6 +237,10 @@ def billing(gate, before):
     assert [action["status"] for action in ended.values()] == list(ended), ended
     assert gate.decide(propose("ask"), "reject", INSIDER, reason="confidential").status == 200
 
+    build = gate.propose("ledger.build", "billing-bot", task={"id": "confidential-task"})
+    assert gate.decide(build, "approve", INSIDER, grant={}).status == 200
+    gate.settled(build)
+
     propose("review"), propose("review")
     eventually(lambda: read(gate, "/v1/samples/next")["waiting"] == 2)
     judged, sample = (read(gate, f"/v1/samples/next?skip={skip}")["sample"]["id"] for skip in range(2))
@@ -258,6 +267,7 @@ def billing(gate, before):
         "version": version,
         "both_versions": gate.envelope(waiting)["policy_version"],
         "limit": "billing/confidential-limit",
+        "grant": read(gate, "/v1/grants")["items"][0]["id"],
         "digest": waiting["digest"],
         "grouped_digest": grouped["digest"],
     }
@@ -272,7 +282,7 @@ def test_every_route_has_a_case(gate):
 def test_another_teams_person_learns_and_changes_nothing(gate, before, billing):
     def stored():
         topics = (Topic.AUDIT, Topic.CONTROL, Topic.DECISIONS, Topic.REVIEWS, Topic.PROPOSED)
-        return {topic: sum(each.key != b"ping" for each in gate.records(topic)) for topic in topics}
+        return {topic: sum(each.key not in (b"ping", b"grants") for each in gate.records(topic)) for topic in topics}
 
     untouched = stored()
     answers = ask_all(gate, billing)
@@ -281,6 +291,7 @@ def test_another_teams_person_learns_and_changes_nothing(gate, before, billing):
     secrets = (*MARKERS, *billing.values())
     assert [(case, each) for case, (_, text) in answers.items() for each in secrets if each in text] == []
     assert stored() == untouched
+    assert [grant["id"] for grant in read(gate, "/v1/grants")["items"]] == [billing["grant"]]
 
 
 def test_the_same_requests_show_billing_to_its_own_people(gate, before, billing):
