@@ -8,11 +8,13 @@ from signoff.processors.gate import grants, memory, rejudging, stages
 from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.quorum import still_valid
 from signoff.processors.gate.shares import state_of
+from signoff.processors.policy.teams import TeamPolicy
+from signoff.processors.policy.terms import Demand, stricter_terms
 from signoff.schemas.envelope import Envelope, MemoryState, Wait
 from signoff.schemas.grants import Grant
-from signoff.schemas.memory import Memory, covers
+from signoff.schemas.memory import Mark, Memory, covers
 from signoff.schemas.messages import Offered, Recalled, UseTaken
-from signoff.schemas.verdict import Level, Verdict
+from signoff.schemas.verdict import Level, Terms, Verdict
 
 SILENT = "its task's memory did not answer in time"
 LOST = "its task's memory may have lost a mark"
@@ -83,12 +85,12 @@ def _do_without(batch: Batch, envelope: Envelope, state: MemoryState, why: str) 
     question = state.question
     if state.is_provisional:
         envelope.approvals = []  # an editor approved it on the assumption that memory would be read
-        _replace_verdict(batch, envelope, state, batch.classify_again(envelope, Memory(is_partial=True)))
+        _replace_verdict(batch, envelope, state, _blind_verdict(batch, envelope))
         stages.insist_on_a_person(envelope, why)
         stages.begin(batch, envelope, has_asked=True)
         return
     if state.asked_under:
-        verdict = batch.classify_again(envelope, Memory(is_partial=True))
+        verdict = _blind_verdict(batch, envelope)
         if verdict.level is not Level.FORBIDDEN:
             verdict = replace(
                 verdict, level=Level.L3, reason=why, terms=replace(verdict.terms, veto_ms=None), like=None
@@ -99,6 +101,18 @@ def _do_without(batch: Batch, envelope: Envelope, state: MemoryState, why: str) 
             state.clearing = None
             stages.insist_on_a_person(envelope, why)
         stages.go_on(batch, envelope, state)
+
+
+def _blind_verdict(batch: Batch, envelope: Envelope) -> Verdict:
+    """That of the rules which read no memory, with the approvers that the others would name if every mark were set."""
+    policy = batch.settings.policy_for(envelope.team)
+    rules = [*policy.company.rules, *policy.own.rules] if isinstance(policy, TeamPolicy) else policy.rules
+    marks = {name: Mark(name, "", "", 0) for rule in rules for name in rule.spec.marks}
+    known = batch.classify_again(envelope)
+    worst = batch.classify_again(envelope, Memory(tuple(marks.values()), is_partial=True))
+    demands = (Demand(each.level, each.terms, each.terms.approvers != Terms().approvers) for each in (known, worst))
+    terms = stricter_terms(*demands, min(known.terms.timeout_ms, worst.terms.timeout_ms))
+    return replace(known, terms=terms, marks=tuple(dict.fromkeys((*known.marks, *worst.marks))))
 
 
 def _replace_verdict(batch: Batch, envelope: Envelope, state: MemoryState, verdict: Verdict) -> None:

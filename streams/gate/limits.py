@@ -5,6 +5,7 @@ with what it changed.
 """
 
 import asyncio
+from collections.abc import Iterator
 from itertools import islice
 
 import msgspec
@@ -30,11 +31,13 @@ from signoff.schemas.signing import BadSignature
 from signoff.schemas.topics import Topic
 from signoff.streams.clock import now_ms
 from signoff.streams.control import Control
+from signoff.streams.kafka.cluster import Record
 from signoff.streams.runtime.changelog import Changelog
+from signoff.streams.runtime.input_buffer import MAX_BYTES
 from signoff.streams.runtime.lane import Lane
 from signoff.streams.runtime.mirror import KeyedRecord
 
-_CHARGES_PER_STEP = 2000
+_CHARGES_PER_STEP, _AT_A_TIME = 2000, 50
 _SWEEP_EVERY_SECONDS = 10  # for budgets in which nothing counts any more
 _REQUEST: msgspec.json.Decoder[LimitRequest | MemoryRequest] = msgspec.json.Decoder(LimitRequest | MemoryRequest)
 _CHARGE = msgspec.json.Decoder(ChargeRequest)
@@ -85,17 +88,12 @@ async def serve(lane: Lane, control: Control) -> None:
                 must_sweep.clear()
         budgets = Budgets(stored, control.snapshot, lane.partition, now)
         memories = Memories(stored, grant_keys, control.snapshot, lane.partition, now)
-        for record in charges.take(_CHARGES_PER_STEP):
-            try:
-                lane.cluster.verify(Topic.CHARGES, record)
-            except BadSignature as error:
-                lane.output.refuse(record, error)
-                continue
-            if isinstance(request := _decode(record.value), LimitRequest):
-                _answer(lane, budgets.handle(request))
-            else:
-                for answer in memories.handle(request):
-                    _answer(lane, answer)
+        left, room = _CHARGES_PER_STEP, MAX_BYTES  # an answer that holds a memory is far larger than its question
+        while left > 0 and room > 0 and (records := charges.take(_AT_A_TIME)):
+            left -= len(records)
+            for request in _verified(lane, records):
+                answers = [budgets.handle(request)] if isinstance(request, LimitRequest) else memories.handle(request)
+                room -= sum(_answer(lane, answer) for answer in answers if answer)
         for name, (value, forgotten_at) in (budgets.changed | memories.changed).items():
             key = name.encode()
             at_least = mirror.store.deadlines.get(key, 0)  # a share may be of an earlier policy, with a shorter window
@@ -107,11 +105,24 @@ async def serve(lane: Lane, control: Control) -> None:
     await lane.serve(take_a_step)
 
 
-def _answer(lane: Lane, answer: Message | Reply | None) -> None:
+def _verified(lane: Lane, records: list[Record]) -> Iterator[LimitRequest | MemoryRequest]:
+    for record in records:
+        try:
+            lane.cluster.verify(Topic.CHARGES, record)
+        except BadSignature as error:
+            lane.output.refuse(record, error)
+        else:
+            yield _decode(record.value)
+
+
+def _answer(lane: Lane, answer: Message | Reply) -> int:
+    """Returns its size."""
+    value = msgspec.json.encode(answer)
     if isinstance(answer, Message):
-        lane.output.add_json(Topic.DECISIONS, answer.id.encode(), answer, ids.partition_of(answer.id))
-    elif answer:
-        lane.output.add_json(Topic.REPLIES, answer.request.encode(), answer)
+        lane.output.add(Topic.DECISIONS, answer.id.encode(), value, partition=ids.partition_of(answer.id))
+    else:
+        lane.output.add(Topic.REPLIES, answer.request.encode(), value)
+    return len(value)
 
 
 def _decode(value: bytes) -> LimitRequest | MemoryRequest:

@@ -10,11 +10,24 @@ from signoff.processors.gate.admission import Arrival
 from signoff.schemas import control_records as control
 from signoff.schemas.control_records import People, Rejection, Scope
 from signoff.schemas.envelope import Phase
-from signoff.schemas.messages import Amend, Cancel, PermitClaim, PermitResult, Resolve, Retry, Shown, UndoRequest, Vote
+from signoff.schemas.grants import GrantRequest
+from signoff.schemas.messages import (
+    Amend,
+    Cancel,
+    EndGrant,
+    Note,
+    PermitClaim,
+    PermitResult,
+    Resolve,
+    Retry,
+    Shown,
+    UndoRequest,
+    Vote,
+)
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.signing import AGENT_SIGNATURE, Signer, sign_proposal
 from simulation.executor import MINUTE, MOST_SKEW, TROUBLES
-from simulation.promises import EDITED_AMOUNT, identity
+from simulation.promises import EDITED_AMOUNT, identity, task_in
 from simulation.world import AGENT, AGENT_KEY, PEOPLE, POLICIES, Topic
 
 KINDS = ("routine", "routine", "refund", "refund", "weighty", "weighty", "delayed", "delayed", "unknown", "banned")
@@ -93,6 +106,34 @@ def people_vote(world, sent, draw):
         if vote.decision == "approve":
             sent.approvals.add((envelope.id, digest, person))
         world.decide(vote)
+
+
+@event
+def agent_works_on_a_task(world, sent, draw):
+    task = draw.choice(["one", "one", "another"])
+    peeks = [
+        effect.begun_at
+        for effect in world.effects
+        if effect.clearance.type.endswith("peek") and task_in(effect.clearance) == task
+    ]
+    for _ in range(draw.randint(1, 4)):
+        kind = draw.choice(["chore"] * 8 + ["tell", "tell", "peek"])
+        action_type = f"{'own' if draw.random() < 0.15 else 'plain'}.{kind}"
+        fields = _proposal(draw, f"task {draw.random()}") | {"type": action_type, "task": {"id": task}}
+        _send(world, sent, fields := fields | {"args": {"amount": draw.choice([10, 10, 30])}})
+        if peeks:
+            sent.marked_at[identity(json.dumps(fields))] = max(peeks)
+
+
+@event
+def person_gives_or_ends_a_grant(world, sent, draw):
+    if world.given and draw.random() < 0.2:
+        world.decide(EndGrant(draw.choice(list(world.given.values())), "lead", id="grants"))
+    for envelope in _pick(world, draw, lambda each: each.like and each.waiting_for == "human"):
+        person, request = draw.choice(list(PEOPLE)), GrantRequest(draw.choice([20, 120]) * MINUTE, draw.choice([1, 9]))
+        sent.approvals.add((envelope.id, envelope.digest, person))
+        sent.grants.append((person, request, envelope))
+        world.decide(Vote(envelope.digest, "approve", person, PEOPLE[person], "", request, id=envelope.id))
 
 
 @event
@@ -189,6 +230,9 @@ def records_are_repeated_and_reordered(world, sent, draw):
         topic.records += draw.sample(topic.records, min(2, len(topic.records)))
         unread_from = world.executor.position if topic is world.approved else topic.committed
         topic.records[unread_from:] = draw.sample(topic.records[unread_from:], len(topic.records) - unread_from)
+    # A mark relies on its place in the partition, which no repeat of a record changes.
+    unread = sorted(world.charges.unread, key=lambda each: not isinstance(each, Note))
+    world.charges.records[world.charges.committed :] = unread
     world.proposed.records = [replace(each, offset=offset) for offset, each in enumerate(world.proposed.records)]
     world.executions.committed = draw.randint(0, world.executions.committed)
 
@@ -226,6 +270,14 @@ def a_topic_is_lost_and_recovered(world, sent, draw):
         setattr(world, topic, Topic())
     world.accept_damage({"audit": ["audit", "executions"], "executions": ["executions"]}.get(topic, []), recovers=True)
     if draw.random() < 0.7:
+        world.halt(Scope(), active=False)
+
+
+@event
+def marks_are_lost_and_recovered(world, sent, draw):
+    if not world.snapshot.reseal and any(effect.clearance.type.endswith("peek") for effect in world.effects):
+        world.memories.clear()
+        world.accept_damage([], recovers=True)
         world.halt(Scope(), active=False)
 
 

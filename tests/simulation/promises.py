@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from signoff.schemas import ids
 from signoff.schemas.envelope import WITHOUT_EFFECT, Phase, Status
+from simulation.executor import MINUTE
 from simulation.world import AGENT, APPROVAL_TTL, BUDGET, CEILING, CEILING_WINDOW, VETO, WINDOW
 
 EDITED_AMOUNT = 55  # no agent proposes it
@@ -21,6 +22,8 @@ class Sent:
     vetoes: set = field(default_factory=set)  # (action id, digest)
     shown_ms: Counter = field(default_factory=Counter)  # by (action id, digest)
     undos: set = field(default_factory=set)
+    grants: list = field(default_factory=list)  # (person, what they asked for, the envelope that they approved)
+    marked_at: dict = field(default_factory=dict)  # by (action id, digest): when its task had last run a peek
 
 
 def identity(value):
@@ -30,8 +33,12 @@ def identity(value):
     return action_id, _sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")))
 
 
+def task_in(record):
+    return json.loads(record.proposal).get("task", {}).get("id")
+
+
 def nothing_runs_unapproved(world, sent):
-    for clearance, _, snapshot, judged_under in world.effects:
+    for clearance, begun_at, snapshot, judged_under in world.effects:
         if clearance.phase is Phase.UNDO:
             assert clearance.id in sent.undos, clearance
             continue
@@ -42,7 +49,11 @@ def nothing_runs_unapproved(world, sent):
         by_two = any("approver" in one and "finance" in other for one in roles for other in roles if one is not other)
         granted = any(_of(request) == ran and request.purpose == "max" for request, *_ in world.grants)
         unopposed = sent.shown_ms[ran] >= VETO and ran not in sent.vetoes
+        is_marked = begun_at - sent.marked_at.get(ran, 0) < 20 * 60 * MINUTE  # a task remembers for longer
         allowed = {
+            "peek": True,
+            "tell": by_one or not is_marked,
+            "chore": by_one or (granted and not is_marked and _a_grant_covers(world, sent, clearance, judged_under)),
             "routine": by_one or _is_lax(judged_under),
             "refund": by_one or granted,
             "delayed": (by_one or unopposed) and _is_lax(snapshot),
@@ -53,6 +64,26 @@ def nothing_runs_unapproved(world, sent):
         assert allowed[kind], clearance
         assert by_one or json.loads(clearance.proposal)["args"]["amount"] != EDITED_AMOUNT, clearance
     _assert_within(world, "max", WINDOW, lambda _: BUDGET)
+    for grant_id, count in Counter(answer.use.id for answer, _ in world.uses).items():
+        assert count <= world.given[grant_id].uses, world.given[grant_id]
+
+
+def _a_grant_covers(world, sent, clearance, judged_under):
+    """By what its giver sent, and by the people and the policy of when the action started."""
+    return _is_lax(judged_under) and any(
+        (answer.use.given_by, answer.use.action_id, answer.use.uses) == (person, approved.id, request.uses)
+        and "approver" in judged_under.people.roles.get(person, ())
+        and used_at < answer.use.given_at + request.duration_ms
+        and (approved.type, task_in(approved)) == (clearance.type, task_in(clearance))
+        and _amount_in(clearance) <= _amount_in(approved)
+        for answer, used_at in world.uses
+        if _of(answer) == _of(clearance)
+        for person, request, approved in sent.grants
+    )
+
+
+def _amount_in(record):
+    return json.loads(record.proposal)["args"]["amount"]
 
 
 def what_was_approved_is_what_runs(world, sent):
@@ -109,6 +140,8 @@ def one_envelope_answers(world, sent):
     for _, envelope in _with_envelopes(world):
         cleared = [entry for entry in envelope.history if entry.event in ("approved", "veto_elapsed")][-1]
         by_nobody = "gate" if cleared.event == "veto_elapsed" else "policy"
+        if envelope.grant:
+            by_nobody = f"grant:{envelope.grant.given_by}"
         assert cleared.actor in ([approval.approver for approval in envelope.approvals] or [by_nobody])
         assert envelope.policy_version and envelope.reason
         assert envelope.rules or envelope.approvals

@@ -11,11 +11,13 @@ from signoff.processors.budgets import Budgets
 from signoff.processors.executor import ledger
 from signoff.processors.executor.attempt import Attempt, Failure
 from signoff.processors.executor.ledger import Move
-from signoff.processors.gate import intake, permits, rejudging, stages, votes
+from signoff.processors.gate import grants, intake, memory_answers, notes, permits, rejudging, stages, votes
 from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.shares import Shares
+from signoff.processors.task_memory import Memories
 from signoff.schemas.envelope import Status
-from signoff.schemas.messages import Vote
+from signoff.schemas.memory import Memory
+from signoff.schemas.messages import Recalled, Vote
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.verdict import LimitState
 from simulation import events, promises
@@ -117,6 +119,29 @@ def _repeated_answers_look_late(granted_late):
     return lambda shares, state, share: granted_late(shares, state and LimitState(), share)
 
 
+def _loss_unnoticed(make):
+    def made(memories, *rest):
+        make(memories, *rest)
+        memories._damaged_at = 0
+
+    return made
+
+
+def _uses_not_counted(keep):
+    return lambda memories, task, held: keep(memories, task, [replace(each, used=0) for each in held])
+
+
+def _uses_not_charged(use):
+    return lambda batch, envelope, state: setattr(envelope, "charges", ()) or use(batch, envelope, state)
+
+
+def _silence_is_an_empty_memory(_):
+    def answered(batch, envelope, state):
+        memory_answers.on_recalled(batch, envelope, Recalled(envelope.digest, state.question, Memory(), id=envelope.id))
+
+    return answered
+
+
 def _returns(value):
     return lambda _: lambda *_: value
 
@@ -128,6 +153,7 @@ HALT, LOSS = events.operator_halts_or_resumes, events.a_topic_is_lost_and_recove
 PROPOSE, PERMIT, REVISE = events.agent_proposes, events.agent_uses_permits, events.agent_revises_or_gives_up
 CAPPED, ONCE = promises.a_ceiling_is_never_passed, promises.no_share_comes_back_twice_or_after_an_effect
 REPEAT = events.records_are_repeated_and_reordered
+WORK, GRANT = events.agent_works_on_a_task, events.person_gives_or_ends_a_grant
 
 MUTANTS = [  # what is changed and how, the promise that it breaks, and the events that it takes
     (stages, "has_quorum", lambda _: lambda envelope: bool(envelope.approvals), UNAPPROVED, [VOTE]),
@@ -143,6 +169,12 @@ MUTANTS = [  # what is changed and how, the promise that it breaks, and the even
         UNAPPROVED,
         [VOTE, events.people_are_removed_or_return],
     ),
+    (notes, "send", _returns(None), UNAPPROVED, [WORK]),
+    (Memories, "__init__", _loss_unnoticed, UNAPPROVED, [WORK, events.marks_are_lost_and_recovered]),
+    (memory_answers, "on_silence", _silence_is_an_empty_memory, UNAPPROVED, [WORK, events.clocks_jump]),
+    (memory_answers, "covers", _returns(True), UNAPPROVED, [WORK, GRANT]),
+    (Memories, "_keep_grants", _uses_not_counted, UNAPPROVED, [WORK, GRANT]),
+    (stages, "_use_a_grant", _uses_not_charged, UNAPPROVED, [WORK, GRANT]),
     (ledger, "next_move", _expiry_ignored, AS_APPROVED, [VOTE, HALT, events.clocks_jump]),
     (ledger, "next_move", _claims_forgotten, ONE_EFFECT, [CRASH]),
     (ledger, "next_move", _keys_trusted_for_ever, ONE_EFFECT, [CRASH]),
@@ -201,5 +233,25 @@ def test_a_veto_holds_when_the_waiting_envelope_is_copied_back_and_resealed(monk
 
     play_all()
     monkeypatch.setattr(World, "gate_settings", _recovery_unnoticed(World.gate_settings))
+    with pytest.raises(AssertionError, match="nothing_runs_unapproved is broken"):
+        play_all()
+
+
+@pytest.mark.parametrize("change", [events.people_are_removed_or_return, events.policy_changes])
+def test_what_a_grant_has_cleared_is_judged_again_before_it_starts(monkeypatch, change):
+    def the_gate_alone_works(world, sent, _):
+        for _ in range(4):
+            world.run_gate(99, 99, 99)
+            while world.charges.unread:
+                world.run_limits()
+
+    story = [WORK, WORK, events.workers_catch_up, GRANT, WORK, the_gate_alone_works, change, events.workers_catch_up]
+
+    def play_all():
+        for seed in range(40):
+            play([(event, seed * len(story) + step) for step, event in enumerate(story)])
+
+    play_all()
+    monkeypatch.setattr(grants, "could_approve", lambda *_: True)
     with pytest.raises(AssertionError, match="nothing_runs_unapproved is broken"):
         play_all()

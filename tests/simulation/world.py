@@ -13,10 +13,11 @@ from signoff.processors.gate.deadlines import Changed, Due
 from signoff.processors.gate.settings import GateSettings
 from signoff.processors.gate.step import step
 from signoff.processors.snapshot import Snapshot
+from signoff.processors.task_memory import Memories
 from signoff.schemas import control_records as control
 from signoff.schemas.control_records import Halt, LimitReset, People, PolicyText, Reseal
 from signoff.schemas.envelope import Phase
-from signoff.schemas.messages import Decision, ShareBack
+from signoff.schemas.messages import Decision, GiveGrant, MemoryRequest, Message, ShareBack, UseTaken
 from signoff.schemas.route import Route
 from signoff.schemas.serde.codec import ENVELOPE
 from signoff.schemas.signing import OUR_SIGNATURE, BadSignature, Signer
@@ -29,7 +30,7 @@ CEILING, CEILING_WINDOW = {"lax": 250, "strict": 150}, 240 * MINUTE
 _POLICY = f"""
 timeout: 2h
 limits:
-  - {{id: refunds, action: "*.refund", sum: args.amount, max: {BUDGET}, window: 1h}}
+  - {{id: refunds, action: ["*.refund", "*.chore"], sum: args.amount, max: {BUDGET}, window: 1h}}
   - {{id: all, action: ["*.refund", "*.weighty", own.delayed], sum: args.amount, ceiling: 250, window: 4h}}
 rules:
   - {{id: refund, action: "*.refund", level: L1}}
@@ -37,11 +38,16 @@ rules:
   - {{id: banned, action: "*.banned", level: forbidden}}
   - {{id: routine, action: "*.routine", level: L1}}
   - {{id: delayed, action: "*.delayed", level: L3, veto: 30m}}
+  - {{id: chore, action: "*.chore", level: L3, grantable: true}}
+  - {{id: peek, action: "*.peek", level: L1, marks: seen}}
+  - {{id: tell, action: "*.tell", level: L1}}
+  - {{id: marked, action: ["*.tell", "*.chore"], when: "'seen' in marks", level: L3}}
 """
 POLICIES = {
     "lax": _POLICY,
     "strict": _POLICY.replace('routine", level: L1', 'routine", level: L3')
     .replace("L3, veto: 30m", "forbidden")
+    .replace(", grantable: true", "")
     .replace("ceiling: 250", "ceiling: 150"),
 }
 
@@ -89,6 +95,7 @@ class World:
         )
         self.dead_letters, self.budgets, self.effects = [], {}, []
         self.grants, self.returns = [], []  # (request, share, the limit's resets so far), and shares
+        self.memories, self.given, self.uses = {}, {}, []  # of tasks; grants by their id; each use that was answered
         self.resets = Counter()
         self.awaited = set()  # the permit claims whose reply the agent waits for
         self.forgotten = set()  # the actions whose latest envelope was lost
@@ -165,9 +172,10 @@ class World:
             return
         for topic, count in taken:
             topic.committed += len(topic.unread[:count])
-        self.write_audit(changes.envelopes.values())
+        self.write_audit([each for each in changes.envelopes.values() if each.agent == AGENT])
         self.approved.records += changes.clearances
         self.charges.records += changes.charges
+        self.given |= {each.grant.id: each.grant for each in changes.charges if isinstance(each, GiveGrant)}
         self.dead_letters += changes.dead_letters
         for reply in changes.replies:
             if reply.request in self.awaited and not reply.refusal:  # the agent runs its tool
@@ -193,6 +201,10 @@ class World:
 
     def run_limits(self):
         for request in self.charges.unread[:1]:
+            self.charges.committed += 1
+            if isinstance(request, MemoryRequest):
+                self._run_memory(request)
+                continue
             budgets, before = Budgets(self.budgets.get, self.snapshot, 0, self.now), self._counted()
             answer = budgets.handle(request)
             self.budgets |= {key: stored.value for key, stored in budgets.changed.items()}
@@ -202,7 +214,15 @@ class World:
                     self.grants.append((request, answer.share, self.resets[answer.limit]))
             elif isinstance(request, ShareBack) and self._counted() < before:
                 self.returns.append(request.share)
-            self.charges.committed += 1
+
+    def _run_memory(self, request):
+        memories = Memories(self.memories.get, list, self.snapshot, 0, self.now)
+        for answer in memories.handle(request):
+            if isinstance(answer, Message):
+                self.decide(answer)
+            if isinstance(answer, UseTaken) and answer.use:
+                self.uses.append((answer, self.now))
+        self.memories |= {key: stored.value for key, stored in memories.changed.items()}
 
     def _counted(self):
         return sum(amount for value in self.budgets.values() for _, amount, _ in msgspec.json.decode(value))

@@ -220,3 +220,12 @@ def test_whatever_runs_would_run_under_the_first_policy_and_under_the_last(rules
 
     if runs(*rules):
         assert runs(rules[0]) and runs(rules[-1])
+
+
+def test_a_clearance_that_is_newer_than_an_envelope_that_was_copied_back_is_sent_again():
+    action = deploy(gate := SimulatedGate(policy(level="L1")))
+    old = dict(gate.stored)
+    hand_back(gate, action)
+    [newer], gate.stored = gate.changes.clearances, old
+    gate.finish(action, Status.PENDING_APPROVAL, settings_version=newer.settings_version)
+    assert [each.settings_version for each in gate.changes.clearances] == [newer.settings_version + 1]
