@@ -63,6 +63,7 @@ class Budgets:
                 at=now,
                 slice_ended=after[-1].ended,
                 resets=after[-1].resets,
+                binds=charge.binds,
             )
         return answer
 

@@ -58,6 +58,7 @@ class Charge(Struct, frozen=True):
     window_ms: int
     level: Level  # where the action goes when the budget is spent
     reason: str
+    binds: bool = False  # the company's forbidding `max`, which a person whom only a team asks for does not lift
 
 
 class Share(Struct, frozen=True):
@@ -73,6 +74,7 @@ class Share(Struct, frozen=True):
     at: int
     slice_ended: int
     resets: int
+    binds: bool = False  # as its charge does, so it stays when people are asked
 
     @property
     def counts_until(self) -> int:

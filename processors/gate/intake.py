@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 
-from signoff.processors.gate import memory, stages
+from signoff.processors.gate import limits, memory, stages
 from signoff.processors.gate.admission import Arrival, admit, dead_letter, kept_trace
 from signoff.processors.gate.batch import Batch, NotAccepted
 from signoff.processors.gate.lifecycle import REVISABLE, STRIKES_FOR_A_PERSON
@@ -132,7 +132,7 @@ def open_revision(
         findings=verdict.findings,
         risk=verdict.risk,
         terms=verdict.terms,
-        charges=verdict.charges and stages.in_order(verdict.charges),
+        charges=verdict.charges and limits.in_order(verdict.charges),
         settings_version=batch.settings.settings_version,
         moved_at=earlier.moved_at if earlier else batch.now,
     )

@@ -1,5 +1,7 @@
 """What the gate asks of the lane that counts limits: one question at a time, each with its own number."""
 
+from collections.abc import Iterable
+
 from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.lifecycle import POLICY, Event, awaits
 from signoff.processors.gate.shares import state_of
@@ -7,7 +9,7 @@ from signoff.processors.limits import budget_id
 from signoff.schemas.envelope import Envelope, Wait
 from signoff.schemas.messages import Charged, ChargeRequest, Purpose
 from signoff.schemas.times import iso_time
-from signoff.schemas.verdict import Charge, Level, LimitState, Share
+from signoff.schemas.verdict import Charge, Level, LimitState, Share, Verdict
 
 
 def ask(batch: Batch, envelope: Envelope, charge: Charge, purpose: Purpose) -> None:
@@ -49,6 +51,21 @@ def accept(batch: Batch, envelope: Envelope, answer: Charged) -> bool:
     if share:
         state_of(envelope).held += (share,)
     return True
+
+
+def in_order(charges: Iterable[Charge]) -> tuple[Charge, ...]:
+    """The strictest limit is asked first."""
+    return tuple(sorted(charges, key=lambda charge: (charge.binds, charge.level), reverse=True))
+
+
+def binding(charges: Iterable[Charge]) -> tuple[Charge, ...]:
+    """Those that count an action even if a person decides it."""
+    return tuple(charge for charge in charges if charge.binds)
+
+
+def with_a_grant(verdict: Verdict) -> tuple[Charge, ...]:
+    """A use of a grant counts as running with no person."""
+    return tuple({charge.limit: charge for charge in (*verdict.grant_charges, *verdict.charges)}.values())
 
 
 def unlooked(state: LimitState) -> Charge | None:

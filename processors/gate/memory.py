@@ -35,8 +35,6 @@ def adopt(batch: Batch, envelope: Envelope, state: MemoryState, verdict: Verdict
     route = batch.settings.route_of(envelope.type, envelope.team)
     if route and route.least_level < Level.L2 and not envelope.edits and not may_hold_secret(envelope):
         envelope.like = verdict.like
-    if verdict.level >= Level.L3 and not verdict.terms.veto_ms:
-        envelope.charges = ()  # until a grant covers it
 
 
 def tighten(batch: Batch, envelope: Envelope, verdict: Verdict) -> None:

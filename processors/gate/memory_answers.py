@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from signoff.processors.gate import grants, memory, rejudging, stages
+from signoff.processors.gate import grants, limits, memory, rejudging, stages
 from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.quorum import still_valid
 from signoff.processors.gate.shares import state_of
@@ -121,7 +121,7 @@ def _replace_verdict(batch: Batch, envelope: Envelope, state: MemoryState, verdi
     insisted, state.is_provisional, state.insisted = state.insisted, False, ()
     envelope.risk_level, envelope.reason, envelope.rules = verdict.level, verdict.reason, verdict.rules
     envelope.safe_alternative, envelope.terms = verdict.safe_alternative, verdict.terms
-    envelope.charges = stages.in_order(verdict.charges)
+    envelope.charges = limits.in_order(verdict.charges)
     envelope.policy_version = settings.policy_for(envelope.team).version
     envelope.settings_version = settings.settings_version
     if verdict.ceilings or envelope.limits:
@@ -152,8 +152,7 @@ def _consider(
     if envelope.waiting_for is not Wait.LIMIT:  # its shares went back if it came to people
         held = envelope.limits.held if envelope.limits else ()
         envelope.charged = tuple(share.limit for share in held if not share.is_ceiling)
-        envelope.charges = stages.in_order(
-            [each for each in verdict.grant_charges if each.limit not in envelope.charged]
-        )
+        due = limits.with_a_grant(verdict)
+        envelope.charges = limits.in_order(each for each in due if each.limit not in envelope.charged)
     state.offers = tuple({each.id: each for each in (*state.offers, *new)}.values())[:_MAX_OFFERS]
     batch.keep(envelope)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from signoff.processors.gate import grants, memory, notes, stages
+from signoff.processors.gate import grants, limits, memory, notes, stages
 from signoff.processors.gate.batch import Batch
 from signoff.processors.gate.lifecycle import GATE, MAX_REASON, POLICY, Event
 from signoff.processors.gate.quorum import still_valid
@@ -123,7 +123,8 @@ def _tighten(envelope: Envelope, verdict: Verdict, with_people: bool) -> None:
     if verdict.ceilings != _ceilings(envelope):  # those in force are the ones that hold, higher or lower
         envelope.limits = replace(state_of(envelope), ceilings=verdict.ceilings)
     if with_people or (envelope.risk_level >= Level.L3 and not terms.veto_ms and not memory.is_granted(envelope)):
-        envelope.charges = ()
+        is_ahead = envelope.waiting_for not in (None, Wait.HUMAN)
+        envelope.charges = limits.binding(_charges(envelope, verdict)) if is_ahead else ()
     else:
         envelope.charges = _charges(envelope, verdict)
 
@@ -132,11 +133,11 @@ def _charges(envelope: Envelope, verdict: Verdict) -> tuple[Charge, ...]:
     """Each limit counts it once. One that has yet to be asked is asked with the lower of its two budgets."""
     asked = envelope.charges[:1] if envelope.waiting_for is Wait.LIMIT else ()
     unasked = {charge.limit: charge for charge in envelope.charges[len(asked) :]}
-    for charge in verdict.grant_charges if memory.is_granted(envelope) else verdict.charges:
+    for charge in limits.with_a_grant(verdict) if memory.is_granted(envelope) else verdict.charges:
         if charge.limit not in (*envelope.charged, *(each.limit for each in asked)):
             old = unasked.get(charge.limit, charge)
             unasked[charge.limit] = replace(charge, max=min(old.max, charge.max), level=max(old.level, charge.level))
-    return (*asked, *unasked.values())
+    return (*asked, *sorted(unasked.values(), key=lambda charge: not charge.binds))
 
 
 def _ceilings(envelope: Envelope) -> tuple[Charge, ...]:
@@ -159,11 +160,11 @@ def _strictest(envelope: Envelope, verdict: Verdict) -> Terms:
 
 def _differences(before: Envelope, after: Envelope) -> str:
     void = {each.approver for each in before.approvals} - {each.approver for each in after.approvals}
-    limits = [charge.limit for charge in after.charges if charge not in before.charges]
+    counted = [charge.limit for charge in after.charges if charge not in before.charges]
     news = {
         f"it is {after.risk_level}": after.risk_level != before.risk_level,
         "its terms are stricter": after.terms != before.terms and stages.needs_judging(after),
-        f"it counts against {', '.join(limits)}": limits,
+        f"it counts against {', '.join(counted)}": counted,
         "it is no longer grantable": before.like and not after.like,
         "its ceilings have changed": _ceilings(after) != _ceilings(before),
         f"the approval of {', '.join(sorted(void))} no longer counts": void,

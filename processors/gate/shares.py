@@ -27,7 +27,7 @@ class Shares:
         if what is not Wait.CEILING:
             state.clearing = None
         if not state.clearing:
-            self.give_back(state, lambda share: share.is_ceiling or what is Wait.HUMAN)
+            self.give_back(state, lambda share: share.is_ceiling or (what is Wait.HUMAN and not share.binds))
 
     def revised(self, earlier: LimitState | None, ceilings: tuple[Charge, ...]) -> LimitState:
         """The state of a new revision."""

@@ -1,7 +1,5 @@
 """The way of a pending action to its clearance: memory, preflight, its judges, limits, a veto window, ceilings."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from signoff.processors.gate import limits, memory
@@ -12,7 +10,7 @@ from signoff.processors.gate.lifecycle import GATE, GRANT, MAX_REASON, POLICY, R
 from signoff.processors.gate.shares import state_of
 from signoff.schemas.envelope import WITH_PEOPLE, Clearance, Envelope, MemoryState, Phase, Status, Wait, Window
 from signoff.schemas.messages import Cancel, Charged, Message, Preflighted, Refusal
-from signoff.schemas.verdict import Charge, Clearing, Level
+from signoff.schemas.verdict import Clearing, Level
 
 OUT_OF_SERVICE = "the AI reviewer is out of service"
 _CLEARING_EVENTS = (Event.APPROVED, Event.VETO_ELAPSED)
@@ -54,6 +52,8 @@ def advance(batch: Batch, envelope: Envelope) -> None:
     judged = needs_judging(envelope)
     if judged and route and route.preflights and envelope.observed is None:
         batch.wait(envelope, Wait.PREFLIGHT, settings.check_timeout_ms)
+    elif envelope.charges and envelope.charges[0].binds:
+        limits.ask(batch, envelope, envelope.charges[0], "max")
     elif envelope.approvals and has_quorum(envelope):  # its editor's approval is enough
         clear(batch, envelope, Event.APPROVED, envelope.approvals[-1].approver, "")
     elif judged and envelope.limits and (ceiling := limits.unlooked(envelope.limits)):
@@ -92,11 +92,6 @@ def _use_a_grant(batch: Batch, envelope: Envelope, state: MemoryState) -> None:
         memory.take_use(batch, envelope, state)
 
 
-def in_order(charges: Sequence[Charge]) -> tuple[Charge, ...]:
-    """The limit with the strictest level is asked first."""
-    return tuple(sorted(charges, key=lambda charge: charge.level, reverse=True))
-
-
 def ask_a_judge(batch: Batch, envelope: Envelope) -> None:
     settings = batch.settings
     is_back = envelope.memory and envelope.asked_people_at  # from a grant that had no use left for it
@@ -133,7 +128,7 @@ def insist_on_a_person(envelope: Envelope, why: str, level: Level = Level.L3) ->
     if envelope.risk_level is not Level.FORBIDDEN:
         envelope.reason = (f"{why}; {envelope.reason}" if envelope.risk_level is Level.L3 else why)[:MAX_REASON]
         envelope.risk_level = max(envelope.risk_level, level)
-        envelope.terms, envelope.charges = replace(envelope.terms, veto_ms=None), ()
+        envelope.terms, envelope.charges = replace(envelope.terms, veto_ms=None), limits.binding(envelope.charges)
 
 
 def insist_unless_its_editor_suffices(envelope: Envelope) -> None:
@@ -244,11 +239,15 @@ def on_charged(batch: Batch, envelope: Envelope, answer: Charged) -> None:
 
 
 def _on_max(batch: Batch, envelope: Envelope, answer: Charged) -> None:
+    if not envelope.charges or envelope.charges[0].limit != answer.limit:  # a new policy has dropped that charge
+        advance(batch, envelope)
+        return
     charge, envelope.charges = envelope.charges[0], envelope.charges[1:]
     envelope.charged += (charge.limit,)
     if not answer.granted:
         limits.name_first(envelope, charge)
-        insist_on_a_person(envelope, charge.reason, Level.L3 if memory.is_granted(envelope) else charge.level)
+        is_for_its_giver = memory.is_granted(envelope) and not charge.binds
+        insist_on_a_person(envelope, charge.reason, Level.L3 if is_for_its_giver else charge.level)
         if envelope.risk_level is Level.L2:
             envelope.review = None  # a pass was given without knowing of the spent limit
     if envelope.risk_level is Level.FORBIDDEN:

@@ -135,7 +135,11 @@ class TeamPolicy(_Part):
         team_decides = _severity(team) > _severity(company) or company.reason == _DELEGATED.reason
         first, second = (team, company) if team_decides else (company, team)
         level, terms = first.level, self._terms(company, team)
-        charges = (*company.charges, *team.charges) if level < Level.L3 or terms.veto_ms else ()
+        # A person whom only the team asks for does not lift what the company forbids.
+        may_ask = _severity(team) > _severity(company) or bool(team.charges)
+        ours = (replace(each, binds=may_ask and each.level is Level.FORBIDDEN) for each in company.charges)
+        is_payable = level < Level.L3 or terms.veto_ms
+        charges = tuple(each for each in (*ours, *team.charges) if is_payable or (each.binds and level is Level.L3))
         verdict = replace(
             first,
             rules=list(dict.fromkeys(first.rules + second.rules)),

@@ -254,7 +254,8 @@ def test_a_recovery_ends_the_grants_from_before_it():
     give(gate := SimulatedGate(POLICY))
     gate.snapshot = Snapshot({RESEAL: Reseal({}, "", damaged_at={"budgets 0": gate.now}, version=1, at=0, by="")})
     gate.now += 1
-    assert (action := act(gate)).waiting_for == "human"
+    action = act(gate)
+    assert action.waiting_for == "human"
     give(gate, action)
     assert act(gate).status == "approved"
 
