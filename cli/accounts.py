@@ -50,10 +50,11 @@ def list_agents(api: Api, as_json: bool) -> None:
 @agents.command("rotate")
 @_name_argument
 @_overlap_option
+@_expires_option
 @with_api
-def rotate_agent(api: Api, who: str, overlap: str | None, as_json: bool) -> None:
+def rotate_agent(api: Api, who: str, overlap: str | None, expires: str | None, as_json: bool) -> None:
     """Give an agent a new key, and print it this once."""
-    _say_secret(_rotate(api, _path("agents", who), overlap), "key", as_json)
+    _say_secret(_rotate(api, _path("agents", who), overlap, expires), "key", as_json)
 
 
 @agents.command("set")
@@ -103,10 +104,11 @@ def list_people(api: Api, as_json: bool) -> None:
 @people.command("rotate")
 @_name_argument
 @_overlap_option
+@_expires_option
 @with_api
-def rotate_person(api: Api, who: str, overlap: str | None, as_json: bool) -> None:
+def rotate_person(api: Api, who: str, overlap: str | None, expires: str | None, as_json: bool) -> None:
     """Give a person a new token, and print it this once."""
-    _say_secret(_rotate(api, _path("people", who), overlap), "token", as_json)
+    _say_secret(_rotate(api, _path("people", who), overlap, expires), "token", as_json)
 
 
 @people.command("set")
@@ -154,8 +156,8 @@ def _send(api: Api, method: str, path: str, body: Json | None = None) -> Json:
     return answer
 
 
-def _rotate(api: Api, path: str, overlap: str | None) -> Json:
-    return _send(api, "POST", f"{path}/rotate", {} if overlap is None else {"overlap": overlap})
+def _rotate(api: Api, path: str, overlap: str | None, expires: str | None) -> Json:
+    return _send(api, "POST", f"{path}/rotate", _expiry(expires) | ({} if overlap is None else {"overlap": overlap}))
 
 
 def _revoke(api: Api, kind: str, who: str, effect: str, yes: bool, as_json: bool) -> None:
@@ -186,6 +188,8 @@ def _say_list(items: list[Json], scope: str, as_json: bool) -> None:
     rows += [[_cell(column, item.get(column)) for column in columns] for item in items]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    for problem in filter(None, (item.get("problem") for item in items)):
+        say(problem, err=True, fg="yellow")
 
 
 def _cell(column: str, value: Any) -> str:

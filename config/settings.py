@@ -264,6 +264,9 @@ class Config(Section):
                 return connector.route(name, action_type)
         return None
 
+    def roles_listed(self, person: str) -> list[str]:
+        return self.people[person].roles if person in self.people else []
+
     def route_of(self, action_type: str, team: str | None) -> Route | None:
         return self.route(action_type, self.all_teams.connectors_of(team))
 

@@ -97,10 +97,8 @@ def _name_problem(config: "Config", role: str, named: Iterable[str]) -> tuple[st
     approving = config.policy_approval.approvers if config.policy_approval else ()
     known = {*BUILT_IN_ROLES, *config.roles, *approving, *named}
     name, usable = _split(config, role)[1], {each for each in known if _split(config, each)[0] is None}
-    if name in usable:
+    if name in usable or role in known:
         return None
-    if role in known:
-        return f"unknown role `{role}`", f"Under `approvers` and `roles` it takes no team, so write `{name}` there."
     hint = did_you_mean(name, usable)
     fix = f"{hint} A role of your own must be named by a rule's `approvers`, or under `roles` in the configuration."
     return f"unknown role `{role}`", fix.strip()

@@ -8,6 +8,7 @@ from signoff.processors.directory import Directory, decrypted_key, encrypted_key
 from signoff.schemas.accounts import Change, Kind, Secret, hash_of
 from signoff.schemas.control_records import Account
 from signoff.schemas.encryption import Cipher
+from signoff.schemas.teams import EVERYWHERE, Reach
 
 MAX_SECRETS = 10  # past it, a rotation ends the oldest overlap
 _CLOCKS_DIFFER_MS = 60_000
@@ -18,9 +19,15 @@ def untouched(kind: Kind, name: str) -> Account:
     return Account(kind, name, "change", version=0, at=0, by="")
 
 
-def secret_for(account: Account, secret: str, cipher: Cipher) -> Secret:
+def secret_for(account: Account, secret: str, cipher: Cipher, reach: Reach = EVERYWHERE) -> Secret:
+    """`reach` is that of the admin who makes it."""
     encrypted = encrypted_key(cipher, secret, account.name) if account.kind == "agent" else ""
-    return Secret(hash_of(secret.encode()), encrypted)
+    return Secret(hash_of(secret.encode()), encrypted, teams=None if reach.everywhere else tuple(sorted(reach.teams)))
+
+
+def is_known_outside(account: Account, team: str | None, now: int) -> bool:
+    """Whether a token that still works was made by somebody who was no admin of this team, or of the company."""
+    return any(holds(each.until, now) and each.teams is not None and team not in each.teams for each in account.secrets)
 
 
 def added(account: Account, secret: Secret, directory: Directory, by: str, now: int, **fields: Any) -> Account:
@@ -29,8 +36,15 @@ def added(account: Account, secret: Secret, directory: Directory, by: str, now: 
     return _next(account, "add", by, now, added=True, revoked=False, created_by=by, created_at=now, **fields)
 
 
-def rotated(account: Account, secret: Secret, overlap: int, directory: Directory, by: str, now: int) -> Account:
-    """With no overlap the old token may have leaked, so the person's open votes are void too."""
+def rotated(
+    account: Account, secret: Secret, overlap: int, directory: Directory, by: str, now: int, **fields: Any
+) -> Account:
+    """With no overlap the old token may have leaked, so the person's open votes are void too.
+
+    `fields` may hold a new `expires_at`. Secrets that have expired get no overlap, so they never work again.
+    """
+    has_expired = not holds(account.expires_at, now)
+    overlap = 0 if has_expired else overlap
 
     def ending(until: int | None) -> int:
         end = now + overlap if overlap else 0  # 0 has passed on every clock
@@ -39,10 +53,11 @@ def rotated(account: Account, secret: Secret, overlap: int, directory: Directory
     old = [replace(each, until=ending(each.until)) for each in account.secrets]
     secrets = (secret, *(each for each in old if holds(each.until, now)))[:MAX_SECRETS]
     makers = _makers(account, directory, by)
-    after = _next(account, "rotate", by, now, secrets=secrets, listed_until=ending(account.listed_until), makers=makers)
-    if account.kind == "person" and not overlap:
+    fields |= {"secrets": secrets, "listed_until": ending(account.listed_until), "makers": makers}
+    after = _next(account, "rotate", by, now, **fields)
+    if has_expired or (account.kind == "person" and not overlap):
         return _demoted(after)
-    return after if makers == account.makers else _tightened(after)
+    return _tightened(after) if makers != account.makers or _may_have_expired(account, now) else after
 
 
 def changed(account: Account, roles_before: tuple[str, ...], by: str, now: int, **fields: Any) -> Account:
@@ -50,8 +65,7 @@ def changed(account: Account, roles_before: tuple[str, ...], by: str, now: int, 
     after = _next(account, "change", by, now, **fields)
     if not holds(account.expires_at, now) or not set(roles_before) <= set(fields.get("roles", roles_before)):
         return _demoted(after)
-    # Another process may already count it as expired, and `Directory.version` must never fall.
-    return after if holds(account.expires_at, now + _CLOCKS_DIFFER_MS) else _tightened(after)
+    return _tightened(after) if _may_have_expired(account, now) else after
 
 
 def revoked(account: Account, by: str, now: int) -> Account:
@@ -84,6 +98,11 @@ def _makers(account: Account, directory: Directory, by: str) -> tuple[str, ...]:
     if account.kind == "agent":
         return ()
     return tuple(sorted({*account.makers, by, *directory.makers_of(by)} - {account.name}))
+
+
+def _may_have_expired(account: Account, now: int) -> bool:
+    """Another process may already count it as expired, and `Directory.version` must never fall."""
+    return not holds(account.expires_at, now + _CLOCKS_DIFFER_MS)
 
 
 def _tightened(account: Account) -> Account:

@@ -82,10 +82,18 @@ class Directory:
             return f"the account of {kind} {name} was lost or overwritten; `signoff audit recover` restores it"
         return f"{kind} {name} {'was revoked' if standing == 'revoked' else 'has expired'}"
 
+    def why_misplaced(self, agent: str, teams: Teams) -> str | None:
+        """Why these teams leave the agent unable to propose. One that lost its team would reach every connector."""
+        if len(found := teams.matching(agent) if teams else ()) > 1:
+            return f"agent {agent} matches several teams; narrow the `agents` of one of them"
+        if not found and (account := self.get("agent", agent)) and account.added and account.team:
+            return f"agent {agent} was added in team {account.team} and now matches no team; give it one, or revoke it"
+        return None
+
     def has_added(self, agent: str, teams: Teams) -> bool:
-        """Whether an admin added this agent. One whose team is gone is not, or it would reach every connector."""
+        """Whether an admin added this agent, and the teams still have a place for it."""
         account = self.get("agent", agent)
-        return account is not None and account.added and (account.team is None or teams.of(agent) is not None)
+        return account is not None and account.added and not self.why_misplaced(agent, teams)
 
     def agents_with(self, listed: Collection[str]) -> Collection[str]:
         """The names of the file's agents, and of those that admins added."""
@@ -101,6 +109,11 @@ class Directory:
                 keys.append(key)
         return keys
 
+    def roles_of(self, person: str, listed: Sequence[str]) -> tuple[str, ...]:
+        """Those of the person's token. Once an admin has set them, they replace the file's, which are `listed`."""
+        account = self.get("person", person)
+        return tuple(listed) if account is None or account.roles is None else account.roles
+
     def roles_behind(
         self, person: str, claimed: Sequence[str], voted_at: int, people: People | None, now: int
     ) -> list[str]:
@@ -111,8 +124,8 @@ class Directory:
         if people is None:
             return list(claimed)
         held = people.roles_of(person, voted_at)
-        if account and account.roles is not None and (account.added or person in people.roles):
-            held = held.intersection(people.provider_roles).union(account.roles)  # they replace those of the file
+        if account and (account.added or person in people.roles):
+            held = held.intersection(people.provider_roles).union(self.roles_of(person, people.roles.get(person, ())))
         return [role for role in claimed if role in held]
 
     def makers_of(self, person: str) -> Sequence[str]:

@@ -17,6 +17,7 @@ class Secret(Struct, frozen=True, forbid_unknown_fields=True):
     hash: str
     encrypted: str = ""  # only an agent's key, which the gate needs to check signatures
     until: int | None = None  # set once a newer one replaces it
+    teams: tuple[str, ...] | None = None  # those of the admin who made it, and so saw it; None is the whole company
 
 
 def account_key(kind: Kind, name: str) -> str:

@@ -87,5 +87,5 @@ def reach_of(roles: Iterable[str], wanted: Collection[str] | None, has_teams: bo
 
 
 def roles_in(roles: Iterable[str], team: str | None) -> list[str]:
-    """The roles as they count for an action of this team, where `TEAM/ROLE` is `ROLE`."""
-    return list(roles) if team is None else [role.removeprefix(f"{team}/") for role in roles]
+    """The roles as they count for an action of this team, where `TEAM/ROLE` is `ROLE` too."""
+    return list(roles) if team is None else [each for role in roles for each in (role, role.removeprefix(f"{team}/"))]

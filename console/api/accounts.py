@@ -61,12 +61,17 @@ class NewPerson(NewAgent):
     roles: Roles
 
 
-class Rotation(Input):
-    overlap: Annotated[Duration, Field(le=_YEAR_MS, description="How long the old one still works, as a span.")] = 0
-
-
 class AgentChange(Input):
     expires: Expiry | None = None
+
+    @property
+    def expiry(self) -> Json:
+        """As a field of an account, or nothing if it was left out."""
+        return {"expires_at": self.expires} if "expires" in self.model_fields_set else {}
+
+
+class Rotation(AgentChange):
+    overlap: Annotated[Duration, Field(le=_YEAR_MS, description="How long the old one still works, as a span.")] = 0
 
 
 class PersonChange(AgentChange):
@@ -113,14 +118,17 @@ async def list_people(call: Call) -> web.Response:
 
 @endpoint("POST", "/v1/agents/{id}/rotate", ADMINS)
 async def rotate_key(call: Call, body: Rotation) -> web.Response:
-    """`{name, key}`. The earlier keys, also those in signoff.yaml, end after `overlap`, or at once."""
-    return await _rotate(call, "agent", body.overlap)
+    """`{name, key}`. The earlier keys, also those in signoff.yaml, end after `overlap`, or at once.
+
+    An agent that has expired needs `expires` too.
+    """
+    return await _rotate(call, "agent", body)
 
 
 @endpoint("POST", "/v1/people/{id}/rotate", ADMINS)
 async def rotate_token(call: Call, body: Rotation) -> web.Response:
     """`{name, token}`. The earlier tokens end after `overlap`, or at once together with the person's open votes."""
-    return await _rotate(call, "person", body.overlap)
+    return await _rotate(call, "person", body)
 
 
 @endpoint("PATCH", "/v1/agents/{id}", ADMINS)
@@ -131,7 +139,10 @@ async def change_agent(call: Call, body: AgentChange) -> web.Response:
 
 @endpoint("PATCH", "/v1/people/{id}", ADMINS)
 async def change_person(call: Call, body: PersonChange) -> web.Response:
-    """Set a person's expiry, or all their roles. Taking a role voids their open votes and sessions."""
+    """Set a person's expiry, or all their roles. Taking a role voids their open votes and sessions.
+
+    409 for a new role beyond the teams of the admin who made their token: rotate it first.
+    """
     return await _change(call, "person", body, {"roles": _given(call, body.roles)} if body.roles else {})
 
 
@@ -158,7 +169,7 @@ async def _add(call: Call, kind: Kind, name: str, **fields: Any) -> web.Response
             is_gone = member.standing == "revoked" or member.source is None
             if kind == "agent" or not is_gone or not roster.is_within(member, call.reach):
                 raise _taken(kind, name)
-        stored = account_changes.secret_for(account, secret, call.console.cluster.cipher)
+        stored = account_changes.secret_for(account, secret, call.console.cluster.cipher, call.reach)
         return account_changes.added(account, stored, roster.directory, call.principal.name, roster.now, **fields)
 
     await store(call, kind, name, edit)
@@ -171,28 +182,34 @@ async def _list(call: Call, kind: Kind) -> web.Response:
     return reply({"items": [_described(call, member) for member in members]})
 
 
-async def _rotate(call: Call, kind: Kind, overlap: int) -> web.Response:
+async def _rotate(call: Call, kind: Kind, body: Rotation) -> web.Response:
     secret, by = new_key(), call.principal.name
 
     def edit(roster: Roster, member: Member) -> Account:
         _require_changeable(call, roster, member, of_the_token=True)
-        if member.standing == "expired":
-            raise Problem(409, f"{kind} {call.id} has expired; first set a later expiry")
-        stored = account_changes.secret_for(member.account, secret, call.console.cluster.cipher)
-        return account_changes.rotated(member.account, stored, overlap, roster.directory, by, roster.now)
+        if member.misplaced:
+            raise Problem(409, member.misplaced)
+        if member.standing == "expired" and not body.expiry:
+            raise Problem(409, f"{kind} {call.id} has expired; rotate with a new expiry (`expires`)")
+        account = member.account
+        stored = account_changes.secret_for(account, secret, call.console.cluster.cipher, call.reach)
+        return account_changes.rotated(account, stored, body.overlap, roster.directory, by, roster.now, **body.expiry)
 
     await store(call, kind, call.id, edit)
     return _shown_once(kind, call.id, secret)
 
 
 async def _change(call: Call, kind: Kind, body: AgentChange, fields: Json) -> web.Response:
-    if "expires" in body.model_fields_set:
-        fields["expires_at"] = body.expires
+    fields |= body.expiry
     if not fields:
         raise Problem(422, f"nothing to change; send {' or '.join(type(body).model_fields)}")
 
     def edit(roster: Roster, member: Member) -> Account:
         _require_changeable(call, roster, member, of_the_token="roles" in fields)
+        teams = roster.teams_of_roles(set(fields.get("roles", ())) - set(member.roles))
+        if any(account_changes.is_known_outside(member.account, team, roster.now) for team in teams):
+            why = f"an admin whose teams do not cover these roles made a token of {call.id}, and may still know it"
+            raise Problem(409, f"roles: {why}; rotate it first, with no overlap", "roles")
         return account_changes.changed(member.account, member.roles, call.principal.name, roster.now, **fields)
 
     return reply(_described(call, await store(call, kind, call.id, edit)))
@@ -251,7 +268,8 @@ def _described(call: Call, member: Member) -> Json:
         "name": account.name,
         **({"team": console.config.all_teams.of(account.name)} if is_agent else {"roles": member.all_roles}),
         "source": member.source,
-        "status": member.standing,
+        "status": member.status,
+        **({"problem": member.misplaced} if member.status == "refused" else {}),
         "created_by": account.created_by,
         **{name: at and iso_time(at) for name, at in times.items()},
     }

@@ -45,7 +45,7 @@ def _team_told(roster: Roster, member: Member, after: Account) -> str | None:
     """The team whose people may read of the change: the only one that it concerns."""
     if after.kind == "agent":
         teams = roster.teams_of(member)
-        return min(filter(None, teams), default=member.account.team) if len(teams) == 1 else None
+        return (teams.pop() if len(teams) == 1 else None) or member.account.team  # a misplaced agent keeps its last
     teams = roster.teams_of_roles((*member.all_roles, *(after.roles or ())))
     return teams.pop() if len(teams) == 1 else None
 

@@ -8,7 +8,6 @@ from signoff.config.settings import Config
 from signoff.console.errors import Problem
 from signoff.processors.directory import holds
 from signoff.schemas.accounts import Kind, hash_of
-from signoff.schemas.control_records import Account
 from signoff.schemas.envelope import Head
 from signoff.schemas.teams import Reach, reach_of
 from signoff.streams.clock import now_ms
@@ -78,7 +77,7 @@ class Principals:
             return None
         if not holds(until, now) or directory.standing(kind, name, now) != "active":
             return None
-        roles = self.roles_of(name, account) if kind == "person" else ()
+        roles = self.roles_of(name) if kind == "person" else ()
         return Principal(name, kind == "agent", roles, bool(self._config.teams), until)
 
     def by_provider(self, name: str, roles: tuple[str, ...]) -> Principal | None:
@@ -92,8 +91,8 @@ class Principals:
         made = [secret.hash for secret in account.secrets] if account else []
         return made + [hash_of(token.encode()) for token in (listed.token if listed else ())]
 
-    def roles_of(self, person: str, account: Account | None) -> tuple[str, ...]:
+    def roles_of(self, person: str) -> tuple[str, ...]:
         """Those that their token has. A role in a team that was removed is dropped, so that it never becomes bare."""
-        if account and account.roles is not None:
-            return tuple(role for role in account.roles if "/" not in role or role.split("/")[0] in self._config.teams)
-        return tuple(listed.roles) if (listed := self._config.people.get(person)) else ()
+        teams, listed = self._config.teams, self._config.roles_listed(person)
+        roles = self._control.snapshot.directory.roles_of(person, listed)
+        return tuple(role for role in roles if role in listed or "/" not in role or role.split("/")[0] in teams)

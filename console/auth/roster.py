@@ -23,6 +23,11 @@ class Member:
     standing: Standing
     roles: tuple[str, ...] = ()  # of their token
     provider_roles: tuple[str, ...] = ()  # at their last sign-in by OIDC
+    misplaced: str | None = None  # why the teams leave this agent unable to propose
+
+    @property
+    def status(self) -> str:
+        return "refused" if self.misplaced and self.standing == "active" else self.standing
 
     @property
     def all_roles(self) -> tuple[str, ...]:
@@ -51,8 +56,9 @@ class Roster:
             source = "oidc"
         elif account.added or standing in ("revoked", "lost"):
             source = "console"
-        listed = config.people[name].roles if kind == "person" and name in config.people else ()
-        roles = tuple(listed) if account.roles is None else account.roles
+        if kind == "agent":
+            return Member(account, source, standing, misplaced=self.directory.why_misplaced(name, config.all_teams))
+        roles = self.directory.roles_of(name, config.roles_listed(name))
         return Member(account, source, standing, roles, provider_roles)
 
     def members(self, kind: Kind) -> list[Member]:

@@ -49,8 +49,8 @@ def admit(settings: GateSettings, arrival: Arrival, now: int) -> tuple[Proposal,
     directory, listed = settings.directory, settings.agent_keys.get(proposal.agent, ())
     if why := directory.why_refused("agent", proposal.agent, now):
         raise InvalidProposal(why)
-    if settings.teams and len(settings.teams.matching(proposal.agent)) > 1:
-        raise InvalidProposal(f"agent {proposal.agent} matches several teams; narrow the `agents` of one of them")
+    if why := directory.why_misplaced(proposal.agent, settings.teams):
+        raise InvalidProposal(why)
     if arrival.agent:
         return proposal, True
     keys = directory.keys_of(proposal.agent, listed, settings.cipher, now)

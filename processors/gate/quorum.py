@@ -24,10 +24,11 @@ class Barred(Exception):
 def require_role(envelope: Envelope, roles: Sequence[str], decision: str) -> None:
     # Saying no is safe, so any approver may; saying yes takes a role that the rule names.
     wanted = {*envelope.terms.approvers, *(["approver"] if decision == "reject" else [])}
+    if not wanted:
+        raise Barred("the policy lets nobody approve it")
     if wanted.isdisjoint(roles_in(roles, envelope.team)):
-        raise Barred(
-            f"it takes the role {' or '.join(sorted(wanted))}" if wanted else "the policy lets nobody approve it"
-        )
+        where = f" in team {envelope.team}" if envelope.team else ""
+        raise Barred(f"it takes the role {' or '.join(sorted(wanted))}{where}")
 
 
 def require_eligible(envelope: Envelope, person: str, roles: Sequence[str], directory: Directory = NO_ACCOUNTS) -> None:

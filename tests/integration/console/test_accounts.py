@@ -145,6 +145,28 @@ def test_an_expiry_cancels_what_waits_without_a_write(gate):
     assert ok(propose(gate, key, "read"))["status"] == "executed"
 
 
+def test_rotating_an_expired_agent_never_revives_its_old_key(gate):
+    old = ok(call(gate, "POST", "/v1/agents", body={"name": "billing-late", "expires": "1s"}))["key"]
+    eventually(lambda: listed(gate, "agents")["billing-late"]["status"] == "expired")
+    assert call(gate, "POST", "/v1/agents/billing-late/rotate", body={}).status == 409
+    new = ok(call(gate, "POST", "/v1/agents/billing-late/rotate", body={"expires": "1d", "overlap": "1h"}))["key"]
+    assert [propose(gate, key, "read").status for key in (old, new)] == [401, 200]
+
+
+def test_a_token_that_a_teams_admin_saw_gets_no_role_beyond_that_team(gate):
+    def give(*roles):
+        return call(gate, "PATCH", "/v1/people/made", body={"roles": roles})
+
+    token = add_person(gate, "made", "billing/admin", by=secret_of("bill"))
+    ok(give("billing/admin", "billing/auditor"))
+    for by, overlap in ((token, "1h"), (ROOT, "1h")):
+        ok(call(gate, "POST", "/v1/people/made/rotate", by, {"overlap": overlap}))
+        for refused in (give("admin"), give("support/auditor")):
+            assert (refused.status, "rotate it first" in refused.json()["detail"]) == (409, True)
+    ok(call(gate, "POST", "/v1/people/made/rotate", body={}))
+    ok(give("auditor"))
+
+
 def test_taking_a_role_voids_votes_and_sessions(gate):
     token = add_person(gate, "ann@corp:eu/1", "billing/approver", "billing/auditor")
     action = ok(propose(gate, add_agent(gate, "billing-votes"), "pay"))

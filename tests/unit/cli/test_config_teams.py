@@ -59,10 +59,9 @@ def test_a_role_is_known_from_the_policy_or_from_the_list(load):
     assert load(CONFIG.replace("auditor", "security") + "policy_approval: {approvers: security}").policy_approval
 
 
-def test_a_rule_that_names_a_role_with_its_team_is_the_mistake(load, tmp_path):
+def test_a_rule_may_name_a_role_with_its_team(load, tmp_path):
     (tmp_path / "policy.yaml").write_text(POLICY.replace("finance", "billing/finance"))
-    with pytest.raises(UserError, match="takes no team, so write `finance` there"):
-        load(CONFIG.replace("auditor", "billing/finance"))
+    assert "billing/finance" in load(CONFIG.replace("auditor", "billing/finance")).people["bill"].roles
     assert "unknown role" in role_problem(load(CONFIG), "billing/billing/finance", ["billing/finance"])
 
 

@@ -3,9 +3,12 @@
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from signoff.cli.doctor.access import doubts
 from signoff.config.settings import parse_config
-from signoff.processors.directory import NO_ACCOUNTS
+from signoff.processors.account_changes import untouched
+from signoff.processors.directory import NO_ACCOUNTS, Accounts, Directory
 from support.deployment import Deployment
 from support.processes import a_port
 
@@ -47,3 +50,24 @@ def test_doctor_names_what_each_team_lacks():
     approver, connector, stray = doubts(parse_config(text, Path("signoff.yaml")), NO_ACCOUNTS, 0)
     assert approver.startswith("nobody has the role support/approver")
     assert connector.startswith("team support has no connector") and stray.endswith(": stray")
+
+
+def test_doctor_names_misplaced_agents_and_what_admins_overrode():
+    text = """
+    teams:
+      billing: {agents: "billing-*", connectors: shop}
+      support: {agents: "*-desk", connectors: shop}
+    agents: {billing-bot: {key: a}}
+    people: {ann: {token: b, roles: [auditor]}}
+    connectors: {shop: {kind: none, actions: ["*"]}}
+    """
+    accounts = [
+        replace(untouched("agent", "sales-1"), added=True, team="sales"),
+        replace(untouched("agent", "billing-desk"), added=True, team="billing"),
+        replace(untouched("agent", "stray"), added=True),
+        replace(untouched("agent", "billing-bot"), listed_until=0),
+        replace(untouched("person", "ann"), roles=("approver",)),
+    ]
+    found = doubts(parse_config(text, Path("signoff.yaml")), Directory(Accounts().updated(accounts)), 1)
+    named = [each.rpartition(": ")[2] for each in found]
+    assert named == ["billing-desk, sales-1", "stray", "agents.billing-bot.key, people.ann.roles"]

@@ -115,3 +115,10 @@ def test_groups_give_scoped_roles_and_a_revocation_ends_the_session_for_good():
         sign_in()
     store(control, made(revoked, roles=("billing/auditor",)))
     assert status_of(sessions, session) == 401
+
+
+def test_an_agent_whose_team_is_gone_is_not_listed_as_active():
+    config, control, _ = console(WITH_TEAMS)
+    store(control, made(changes.untouched("agent", "sales-1"), team="sales"))
+    members = Roster(config, control, now_ms()).members("agent")
+    assert {each.account.name: each.status for each in members} == {"bot": "active", "sales-1": "refused"}

@@ -104,12 +104,21 @@ def test_an_agent_that_was_added_must_sign_even_where_unsigned_proposals_are_acc
     assert "has lost its key" in gate.refusal("new", None)
 
 
-def test_an_agent_whose_team_is_removed_does_not_reach_every_connector():
-    gate = ManagedGate(accept_unsigned=False, teams=Teams({"billing": Team(("billing-*",), ("backend",))}))
+@pytest.mark.parametrize("accept_unsigned", [False, True])
+def test_an_agent_whose_team_is_removed_does_not_reach_every_connector(accept_unsigned):
+    gate = ManagedGate(accept_unsigned=accept_unsigned, teams=Teams({"billing": Team(("billing-*",), ("backend",))}))
     gate.add("agent", "billing-1", team="billing")
     assert gate.refusal("billing-1", "secret of billing-1") is None
     gate.setup = replace(gate.setup, teams=Teams())
-    assert gate.refusal("billing-1", "secret of billing-1")
+    assert "now matches no team" in gate.refusal("billing-1", "secret of billing-1")
+
+
+def test_a_rule_may_name_a_role_with_its_team():
+    teams = Teams({"billing": Team(("agent",), ("backend",))})
+    gate = SimulatedGate("rules: [{level: L3, approvers: [billing/finance]}]", teams=teams)
+    asked = gate.propose("pay").outcome
+    assert gate.vote(asked, roles=["support/finance"]).detail == "it takes the role billing/finance in team billing"
+    assert gate.vote(asked, roles=["billing/finance"]).outcome.status == "approved"
 
 
 @pytest.mark.parametrize("how", ["revoked", "expired"])

@@ -19,7 +19,7 @@ const KINDS = {
     stops: "Their tokens are refused at once, their sessions end, and their open votes no longer count.",
   },
 };
-const STATUSES = { "": "Any", active: "Active", expired: "Expired", revoked: "Revoked" };
+const STATUSES = { "": "Any", active: "Active", expired: "Expired", refused: "Refused", revoked: "Revoked" };
 const OVERLAPS = [
   ["0s", "At once: it may have leaked"],
   ["1h", "In an hour"],
@@ -79,8 +79,11 @@ function open(main, signal) {
     ask({
       title: `A new ${secret} for ${item.name}`,
       button: "Rotate",
-      content: choice(`The old ${secret} stops working`, "overlap", OVERLAPS),
-      submit: async (form) => showOnce(await post(`${pathOf(item)}/rotate`, { overlap: form.get("overlap") })),
+      content: item.status === "expired" ? expiryField() : choice(`The old ${secret} stops working`, "overlap", OVERLAPS),
+      async submit(form) {
+        const body = form.has("expires") ? { expires: form.get("expires").trim() || null } : { overlap: form.get("overlap") };
+        showOnce(await request("POST", `${pathOf(item)}/rotate`, { body }));
+      },
     });
 
   const edit = (item) =>
@@ -130,14 +133,16 @@ function open(main, signal) {
     ];
     const chips = (item.roles ?? (item.team ? [item.team] : [])).map((each) => chip("plain", each));
     const state = item.status !== "active" && chip(item.status === "revoked" ? "bad" : "warn", capital(item.status));
+    const isStray = kind === "agents" && session.teams.length > 0 && !item.team && item.status === "active";
+    const problem = item.problem ?? (isStray && "it matches no team, so it reaches every connector");
     const buttons = [
-      item.source !== "oidc" && item.status === "active" && button("normal", "Rotate", rotate),
+      item.source !== "oidc" && ["active", "expired"].includes(item.status) && button("normal", "Rotate", rotate),
       button("normal", "Change", edit),
       button("danger", "Revoke", revoke),
     ];
     return h(
       "li",
-      h(".about", h(".account", h("strong", item.name), state, chips), h("p.quiet", facts)),
+      h(".about", h(".account", h("strong", item.name), state, chips), h("p.quiet", facts), problem && h("p.problem", sentence(problem))),
       item.status !== "revoked" && h(".buttons", buttons),
     );
   }
