@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from signoff.processors.audit.words import as_number, folded, holds_at, holds_words, is_or_holds
+from signoff.processors.audit.words import as_number, folded, holds_at, holds_words, is_or_holds, key_holds
 from signoff.processors.old_values import as_shown
 from signoff.processors.secret_proposals import masked_proposal, may_hold_secret
 from signoff.schemas.control_records import OPERATIONS
@@ -37,7 +37,7 @@ class Filter:
     rule: str | None = None
     target: str | None = None
     actor: str | None = None
-    q: str | None = None  # a whole value or whole words, in the proposal, its key or its id
+    q: str | None = None  # a whole value or whole words, in the proposal, its key or its id; or whole parts of its key
     where: Sequence[str] = ()  # PATH=VALUE
     text: str | None = None  # anywhere that an erasure reaches, also inside a word
     operations: bool = False  # also what operators did
@@ -78,7 +78,9 @@ class Filter:
     def _holds_values(self, envelope: Envelope) -> bool:
         document = as_proposed(envelope)
         return all(holds_at(document, *each.split("=", 1)) for each in self.where) and (
-            not self.q or holds_words([envelope.id, document], self.q)
+            not self.q
+            or holds_words([envelope.id, document], self.q)
+            or key_holds(envelope.idempotency_key or "", self.q)
         )
 
 

@@ -25,6 +25,12 @@ def terms_of(envelope: Envelope) -> bytes:
     facts += [f"rule {rule}" for rule in envelope.rules]
     facts += [f"actor {entry.actor}" for entry in envelope.history]
     terms = _encoded(facts) + rough_words(" ".join(texts))
+    if envelope.idempotency_key:
+        terms += (
+            b" ".join(word for word in rough_words(envelope.idempotency_key) if b"." in word)
+            .replace(b".", b" ")
+            .split()
+        )
     return _packed(terms if len(terms) < _FEW else set(terms))
 
 
@@ -33,7 +39,7 @@ def needed_by(wanted: Filter) -> list[list[bytes]]:
     needed = []
     for path, _, text in (each.partition("=") for each in wanted.where):
         if "[" in path or len(composed(path)) > _MAX_PATH // 5:  # as stored, an accented path may be longer
-            needed += _words_needed(text)
+            needed += [[_packed([word]) for word in some] for some in _words_needed(text)]
         else:
             needed.append(_terms(f".{path} ={each}" for each in {text, as_number(text) or text}))
     needed += [_terms([f"label {label}"]) for label in wanted.label]
@@ -42,7 +48,7 @@ def needed_by(wanted: Filter) -> list[list[bytes]]:
     for name, texts in (("agent", wanted.agent), ("team", wanted.team), ("team", teams)):
         if 0 < len(texts) <= _MAX_ALTERNATIVES:
             needed.append(_terms(f"{name} {text}" for text in texts))
-    return _words_needed(wanted.q or "")[:_MAX_NEEDED] + needed[:_MAX_NEEDED]
+    return _needed_by_q(wanted.q or "")[:_MAX_NEEDED] + needed[:_MAX_NEEDED]
 
 
 def without_repeats(terms: bytes) -> bytes:
@@ -71,11 +77,21 @@ def _collect(node: Json | list[Any], path: str, texts: list[str], facts: list[st
         facts.append(f"{path}.{name} ={child}")
 
 
+def _needed_by_q(text: str) -> list[list[bytes]]:
+    """A key is indexed by its parts too. So where a word is missing, its longest part and its last must be there."""
+    needed = []
+    for some in _words_needed(text):
+        parts = some[0].split(b".")
+        for part in dict.fromkeys((max(parts, key=len), parts[-1])):
+            needed.append([_packed([word]) for word in dict.fromkeys((*some, part))])
+    return needed
+
+
 def _words_needed(text: str) -> list[list[bytes]]:
     words = rough_words(text)
     if (number := as_number(text)) and number != text:
-        return [[_packed([word]) for word in (words[0], rough_words(number)[0])]]
-    return [[_packed([word])] for word in sorted(set(words), key=len, reverse=True)]
+        return [[words[0], rough_words(number)[0]]]
+    return [[word] for word in sorted(set(words), key=len, reverse=True)]
 
 
 def _terms(texts: Iterable[str]) -> list[bytes]:

@@ -13,6 +13,7 @@ _REACH = 8  # how many characters on each side of a match are looked at
 _POSSESSIVE = re.compile(r"^['\u2019]s\b")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,3})?")
 _POSITION = re.compile(r"\[([0-9]{0,9})\]")
+_IN_A_PART = r"[^-_/.:\s]"  # of an idempotency key
 _FOREIGN_MARK = re.compile(r"[^\w\x00-\x7f]")
 _DOTS_AND_SPACES = bytes(
     byte if byte > 127 or chr(byte).isalnum() else ord("." if chr(byte) in "._@+/-" else " ") for byte in range(256)
@@ -54,6 +55,11 @@ def holds_words(document: Any, text: str) -> bool:
         elif is_or_holds(node, word, number):
             return True
     return False
+
+
+def key_holds(key: str, text: str) -> bool:
+    """Whether an idempotency key has this text as whole parts, in any case, as `refund-2288` has `2288`."""
+    return re.search(rf"(?<!{_IN_A_PART}){re.escape(folded(text))}(?!{_IN_A_PART})", folded(key)) is not None
 
 
 def is_or_holds(value: Any, word: str, number: str | None) -> bool:

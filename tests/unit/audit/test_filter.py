@@ -135,3 +135,10 @@ def test_the_index_never_rules_out_a_match(envelope, before, sought, after):
     text = "".join(sought)
     assert is_found(Filter(q=text, where=[f"args.a={text}"]), with_args(envelope, a=text))
     is_found(Filter(q=text), with_args(envelope, a="".join(before + sought + after)))
+
+
+def test_q_finds_the_parts_of_a_key_and_erasure_by_text_does_not(envelope):
+    keyed = replace(envelope, idempotency_key="refund-ORD_2288/v1.50:é")
+    assert all(is_found(Filter(q=text), keyed) for text in ("2288", "Refund", "ord_2288", "2288/v1", "50", "É"))
+    assert not any(is_found(Filter(q=text), keyed) for text in ("228", "fund", "ord-2288", "1.50"))
+    assert not places_of_word(keyed, "2288")

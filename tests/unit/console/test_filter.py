@@ -82,7 +82,7 @@ def some_envelopes():
             rules=rng.sample(RULES, rng.randrange(3)),
             labels={name: rng.choice(["1", "1=2"]) for name in rng.sample(["run", "team"], rng.randrange(3))},
             proposal=json.dumps({"args": args} | ({"target": target} if target else {})),
-            idempotency_key=rng.choice([None, "x", "order 4711"]),
+            idempotency_key=rng.choice([None, "x", "order 4711", "b-a-4711.50_x"]),
             history=[Entry(at, "proposed", "ann", ""), Entry(at, "approved", rng.choice(AGENTS), "")],
             review=rng.choice([None, review]),
             moved_at=at + rng.randrange(4),
