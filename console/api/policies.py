@@ -20,6 +20,7 @@ from signoff.console.services import outcome_in
 from signoff.processors.audit.filter import Filter
 from signoff.processors.policy import Policy, load_policy
 from signoff.processors.policy.backtest import Backtest
+from signoff.processors.policy.examples import failed_tests
 from signoff.processors.policy.history import PastAction, past_action
 from signoff.processors.policy.publication import Effect, Publication, archived, changed_lines, effect_of
 from signoff.processors.policy.teams import TeamPolicy, versions_in
@@ -59,7 +60,7 @@ class Whose(Input):
 
 @endpoint("POST", "/v1/policies", OPERATORS)
 async def publish_policy(call: Call, body: NewPolicy) -> web.Response:
-    """Change the policy of every worker. One that does not load is refused, and the old one stays.
+    """Change the policy of every worker. One that does not load, or fails its own tests, is refused.
 
     `{policy_version, status}`. With `policy_approval` it answers 202, with the `id` of the action that waits.
     """
@@ -121,6 +122,8 @@ async def _publish(
 ) -> web.Response:
     console, in_force = call.console, snapshot.policy_text(team)
     policy = load_policy(text, name, team=team, company=snapshot.policy, teams=console.config.teams)
+    if not is_rollback:
+        await _require_passing(policy, snapshot, team, name)
     is_same = in_force is not None and in_force.policy_version == policy.version
     replaces = (in_force.replaces if is_same else in_force.policy_version) if in_force else None
     publication = Publication(team, policy.version, name, text, is_rollback, replaces, snapshot.policy_base(team))
@@ -143,6 +146,16 @@ async def _publish(
     await console.view.expect(outcome.id, asked.version)
     waiting = {"status": outcome.status, "id": outcome.id, "digest": outcome.digest, "approvers": terms.approvers}
     return reply(answer | waiting, 202)
+
+
+async def _require_passing(policy: Policy, snapshot: Snapshot, team: str | None, name: str) -> None:
+    """A team's tests expect the verdict of both policies, so they need the company's."""
+    if team is not None and policy.file.tests:
+        if snapshot.policy is None:
+            raise Problem(409, "the company has no policy in force; start a gate, or publish one, first")
+        policy = TeamPolicy(snapshot.policy, policy)
+    if failed := await asyncio.to_thread(failed_tests, policy):
+        raise Problem(422, f"{name} fails its own tests, so it is not published: {'; '.join(failed[:5])}", "text")
 
 
 async def _backtest(call: Call, snapshot: Snapshot, team: str | None, candidate: Policy) -> Effect | None:

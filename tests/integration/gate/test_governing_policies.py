@@ -108,6 +108,10 @@ def test_bad_input_is_refused(shared):
     assert b"policy.yaml:2:" in refused.data
     assert b"cannot override the company's rule `closing`" in refused.data
     assert b"Did you mean `billing`" in publish(shared, STRICT, "lead", "biling").data
+    tested = "rules: []\ntests: [{name: closing, proposal: {type: close}, expect: %s}]\n"
+    assert b"closing: expected L0, got L3" in publish(shared, tested % "L0").data
+    assert publish(shared, tested % "L0", "lead", None).status == 422
+    assert publish(shared, tested % "L3").status == 200
 
 
 def test_with_approval_a_changed_file_is_not_put_in_force(governed):
