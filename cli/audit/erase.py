@@ -30,7 +30,7 @@ def erase(
     """Erase the content of some actions, for good. Digests, decisions and times stay. Takes the operator role."""
     from signoff.processors.audit.filter import places_of_word
     from signoff.processors.gate.erasure import why_not
-    from signoff.schemas.control_records import OPERATIONS
+    from signoff.schemas.control_records import OPERATIONS, PUBLICATIONS
     from signoff.schemas.envelope import Envelope
 
     if bool(action_ids) == bool(given(filters)):
@@ -44,7 +44,7 @@ def erase(
         found = through_api(api, filter_from(filters), role="operator")
     fields = ("id", "status", "agent", "type", "digest")
     chosen, near_misses = list[Json](), list[str]()
-    for envelope in (each for each in found if not each.erased and each.agent != OPERATIONS):
+    for envelope in (each for each in found if not each.erased and each.agent not in (OPERATIONS, PUBLICATIONS)):
         places = places_of_word(envelope, text) if text else []
         if text and not places:
             near_misses.append(envelope.id)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, Console
 from signoff.processors.audit.filter import Filter
 from signoff.processors.gate.erasure import why_not
+from signoff.schemas.control_records import PUBLICATIONS
 from signoff.schemas.messages import Erase
 from signoff.streams.clock import now_ms
 
@@ -21,7 +22,8 @@ async def erase_old_content(console: Console) -> None:
         cutoff = now_ms() - ttl
         wanted = Filter(erased=False, until=cutoff, moved_until=cutoff)
         while page := await console.view.search(wanted, _PAGE):
-            old = [Erase(each.digest, "content_ttl", "", id=each.id) for each in page if not why_not(each)]
+            ended = (each for each in page if each.agent != PUBLICATIONS and not why_not(each))
+            old = [Erase(each.digest, "content_ttl", "", id=each.id) for each in ended]
             await asyncio.gather(*(console.gate.tell(message, GATE_ANSWERS_WITHIN_SECONDS) for message in old))
             wanted = replace(wanted, before=(page[-1].history[0].at, page[-1].id))
         await asyncio.sleep(min(_LONGEST_PAUSE_SECONDS, ttl / 10_000))

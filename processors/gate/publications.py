@@ -62,7 +62,7 @@ def on_publish(batch: Batch, request: Publish) -> None:
         policy_version=batch.settings.policy.version,
         proposal=proposal.decode(),
         type=TYPE,
-        risk=Risk(irreversibility=1, reach=1, error_chance=0, score=0),
+        risk=Risk(irreversibility=0, reach=1, error_chance=0, score=0),  # a rollback reverses it, though no undo does
         terms=request.terms,
         settings_version=batch.settings.settings_version,
         moved_at=batch.now,
@@ -80,7 +80,9 @@ def on_event(batch: Batch, envelope: Envelope, event: Any, usual: Callable[..., 
     if isinstance(event, Published):
         if envelope.status is Status.APPROVED:
             batch.move(envelope, event.event, GATE, event.reason)
-    elif usual and isinstance(event, Vote | Notify | Erase | Due | Changed):
+    elif isinstance(event, Erase):
+        raise NotAccepted(Refusal.CONFLICT, "what operators did is not erased")
+    elif usual and isinstance(event, Vote | Notify | Due | Changed):
         cleared = len(batch.changes.clearances)
         if envelope.waiting_for or not isinstance(event, Due):
             usual(batch, envelope, event)

@@ -86,10 +86,13 @@ def test_an_agent_cannot_make_one(gate):
     assert gate.step(arrival).dead_letters
 
 
-def test_its_card_shows_the_lines_until_it_is_erased(gate):
+def test_its_card_shows_the_lines_and_is_never_erased(gate):
     shown = card(gate.get((asked := ask(gate)).id), gate.now)
     assert shown["headline"] == "bill wants to publish team billing's policy 0123456789ab."
     assert (shown["publication"]["changes"], shown["editable"]) == (["@@ -0,0 +1,2 @@", "+rules:", "+- level: L0"], [])
     gate.vote(asked, "reject")
-    assert not gate.step(messages.Erase(asked.digest, "lead", "", id=asked.id)).clearances
-    assert card(gate.get(asked.id), gate.now)["publication"] is None
+    assert (
+        gate.step(messages.Erase(asked.digest, "bill", "", id=asked.id, request="r")).replies[0].refusal == "conflict"
+    )
+    assert card(gate.get(asked.id), gate.now)["publication"] == shown["publication"]
+    assert (shown["irreversible"], gate.get(asked.id).risk.irreversibility) == (False, 0)
