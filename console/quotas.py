@@ -8,9 +8,9 @@ from signoff.config.settings import Config
 from signoff.console.errors import Problem
 from signoff.console.services import Console
 from signoff.processors.gate.classification import classify, route_objection
-from signoff.processors.gate.intake import is_joinable
+from signoff.processors.gate.intake import is_joinable, why_no_revision
 from signoff.schemas import ids
-from signoff.schemas.envelope import Envelope
+from signoff.schemas.envelope import Envelope, Status
 from signoff.schemas.proposal import Proposal
 from signoff.schemas.verdict import Level
 from signoff.streams import metrics
@@ -63,7 +63,8 @@ async def _is_stored(console: Console, agent: str, proposal: Proposal, request_i
         return console.queue.get(action_id) or await console.view.get(action_id)
 
     if proposal.idempotency_key is not None:
-        return await find(ids.keyed_id(agent, proposal.idempotency_key, partition)) is not None
+        known = await find(ids.keyed_id(agent, proposal.idempotency_key, partition))
+        return known is not None and not _would_reopen(known, proposal)
     identity = proposal.routing_key.decode()
     request = ids.request_hash(agent, identity, request_id)
     newest, count, stride = None, 0, 1
@@ -75,3 +76,10 @@ async def _is_stored(console: Console, agent: str, proposal: Proposal, request_i
     if newest and (request in newest.requests or (newest.risk_level is not Level.L0 and is_joinable(newest, now_ms()))):
         return True
     return await find(ids.requested_id(request, partition)) is not None
+
+
+def _would_reopen(known: Envelope, proposal: Proposal) -> bool:
+    """Whether it is a new revision of an action that no longer waits. That counts as a new proposal."""
+    if known.status is Status.PENDING_APPROVAL or proposal.digest in (known.digest, *known.earlier_digests):
+        return False
+    return not why_no_revision(known, "proposal", proposal.content.get("revises"))

@@ -51,6 +51,9 @@ def test_past_most_pending_only_what_would_join_the_queue_is_refused(gate):
     assert [gate.propose(each, "full")["status"] for each in ("look", "wipe")] == ["executed", "blocked"]
     assert gate.propose("pay", "full", idempotency_key="first")["id"] == keyed["id"]
     assert gate.propose("pay", "full", idempotency_key=None)["id"] == keyless["id"]
+    blocked = gate.propose("wipe", "full", idempotency_key="blocked")
+    assert gate.post({"type": "pay", "idempotency_key": "blocked", "revises": blocked["digest"]}, "full").status == 429
+    keyed = gate.propose("pay", "full", idempotency_key="first", args={"less": 1}, revises=keyed["digest"])
     assert gate.act(keyed, "cancel", "full").json()["status"] == "cancelled"
     until_waiting(gate, "full", 1)
     assert gate.post(third, "full").json()["replayed"] is False
