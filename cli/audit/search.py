@@ -126,5 +126,21 @@ def _line(envelope: "Envelope") -> str:
     from signoff.schemas.times import iso_time
 
     first, people = envelope.history[0], ", ".join(approval.approver for approval in envelope.approvals)
-    columns = (iso_time(first.at), envelope.id, envelope.status, first.actor, envelope.type, envelope.reason)
-    return "  ".join(columns) + (f"  (approved by {people})" if people else "")
+    columns = (iso_time(first.at), envelope.id, envelope.status, first.actor, envelope.type)
+    line = "  ".join(filter(None, (*columns, _subject(envelope), envelope.reason)))
+    return line + (f"  (approved by {people})" if people else "")
+
+
+def _subject(envelope: "Envelope") -> str:
+    """Whom or what an operator's change was about. Empty for an agent's action."""
+    from signoff.schemas.control_records import OPERATIONS, PUBLICATIONS, Scope
+
+    if envelope.agent not in (OPERATIONS, PUBLICATIONS):
+        return ""
+    args = json.loads(envelope.proposal).get("args", {})
+    if "scope" in args:
+        return str(Scope(**args["scope"]))
+    what = args.get("policy_version") or args.get("limit") or args.get("name") or ""
+    if args.get("roles"):
+        return f"{what} ({', '.join(args['roles'])})"
+    return f"{what} in team {envelope.team}" if what and envelope.team else what
