@@ -113,11 +113,12 @@ async def _check_each(console: Console, steps: Iterator[Step], give_up_at: float
             continue
         envelope, seconds, answer = step.envelope, give_up_at - time.monotonic(), None
         name, config = envelope.connector or "", console.config
-        if name not in config.connectors:
-            step.outlook, step.reason = Outlook.IRREVERSIBLE, f"the configuration has no connector {name}"
-            continue
-        if closed := config.all_teams.why_closed(envelope.team, name):
+        if closed := console.control.snapshot.teams.why_closed(envelope.team, name):  # as the gates know the teams
             step.outlook, step.reason = Outlook.IRREVERSIBLE, closed
+            continue
+        if name not in config.connectors:
+            step.outlook = Outlook.UNCHECKED
+            step.reason = f"this console has no connector {name}; the undo waits for an executor that has it"
             continue
         if blind := undo_plan.why_blind(envelope, config.route_of(envelope.type, envelope.team)):
             step.outlook, step.reason = Outlook.BLIND, blind
