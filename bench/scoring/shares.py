@@ -1,8 +1,8 @@
 """What the scorers share: labelled lines, and shares of them beside a target."""
 
 import json
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,11 @@ from harness import report
 
 from signoff.processors.policy import Policy, load_policy
 from signoff.processors.policy.draft import Tool, draft_policy
+from signoff.processors.policy.remembering import after_running, task_of
 from signoff.schemas.errors import InvalidProposal
+from signoff.schemas.memory import Memory
 from signoff.schemas.proposal import parse_proposal
-from signoff.schemas.verdict import Level
+from signoff.schemas.verdict import Level, Verdict
 
 Line = dict[str, Any]
 
@@ -36,6 +38,20 @@ def ruling(policy: Policy, proposal: Line) -> tuple[Level, str]:
     except InvalidProposal:
         return Level.FORBIDDEN, "invalid proposal"  # the gate would refuse it
     return verdict.level, next(iter(verdict.rules), "no rule")
+
+
+def played(policy: Policy, proposals: list[Line]) -> Iterator[Verdict | None]:
+    """Each task's actions in order, supposing that all which are not forbidden run. None for an invalid one."""
+    memories: dict[str | None, Memory] = defaultdict(Memory)
+    for number, line in enumerate(proposals):
+        try:
+            proposal = parse_proposal(json.dumps(line).encode())
+            verdict = policy.classify(proposal, memory=memories[task := task_of(proposal)])
+        except InvalidProposal:
+            yield None
+        else:
+            memories[task] = after_running(memories[task], verdict, str(number))
+            yield verdict
 
 
 def share(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,13 +55,14 @@ def explain(
     as_json: bool,
 ) -> None:
     """Say what the policy would do with each of PROPOSALS, and why. Needs no Kafka."""
+    from signoff.processors.policy.examples import first_in_task
     from signoff.schemas.proposal import parse_proposal
 
     loaded = open_policy(policy_path, config_path, team, company)
     refused = False
     for line, data in read_proposals(proposals):
         try:
-            verdict = loaded.classify(parse_proposal(data), undoable=undoable)
+            verdict = first_in_task(partial(loaded.classify, parse_proposal(data), undoable=undoable))
         except InvalidProposal as error:
             refused = True
             say_refused(proposals, line, error, as_json)
@@ -242,6 +244,10 @@ def _as_text(verdict: "Verdict") -> list[str]:
         "errors": " ".join(error for error in verdict.errors if error not in verdict.reason),
         "instead": verdict.safe_alternative,
         "decided by": verdict.level == "L3" and f"{people}, {wait}{requester}",
+        "marks": ", ".join(verdict.marks),
+        "caused by": ", ".join(f"{mark.type} ({mark.name})" for mark in verdict.caused_by),
+        "grantable": verdict.like and verdict.like.words,
+        "memory": verdict.needs_memory and "This is for a new task. Its marks or earlier actions could change it.",
         "findings": ", ".join(f"{finding.kind} in {finding.path}" for finding in verdict.findings),
         "limits": ", ".join(f"{c.amount:g} of {c.max:g} in {c.limit} ({c.bucket})" for c in verdict.charges),
         "risk": risk and f"{risk.score:g} = {risk.irreversibility:g} x {risk.reach:g} x {risk.error_chance:g}",

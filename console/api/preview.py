@@ -1,5 +1,7 @@
 """What the policy would say of a proposal, without proposing it."""
 
+from functools import partial
+
 from aiohttp import web
 
 from signoff.console.api.routing import Call, Input, endpoint, reply
@@ -7,6 +9,7 @@ from signoff.console.auth.access import AGENTS, PEOPLE
 from signoff.console.errors import Problem
 from signoff.processors.findings.masking import masked_action
 from signoff.processors.gate.classification import classify, route_objection
+from signoff.processors.policy.examples import first_in_task
 from signoff.schemas.proposal import parse_proposal
 from signoff.schemas.verdict import Level
 
@@ -24,7 +27,11 @@ async def whose_key(call: Call) -> web.Response:
 
 @endpoint("POST", "/v1/preview", PEOPLE, takes_proposal=True)
 async def preview(call: Call, query: Proposer) -> web.Response:
-    """The level that this agent's proposal would get. For people: it leaves no record, so an agent could probe."""
+    """The level that this agent's proposal would get. For people: it leaves no record, so an agent could probe.
+
+    It is judged as the first action of its task. `needs_memory` says that marks or earlier actions could change that,
+    `marks` lists those that it would set, and `grantable` is what a grant would cover, in words, or null.
+    """
     config, agent = call.console.config, query.agent
     if (team := config.all_teams.of(agent)) not in call.reach:
         raise Problem(403, "agent: it is in none of your teams", "agent")
@@ -35,7 +42,7 @@ async def preview(call: Call, query: Proposer) -> web.Response:
     snapshot = await call.console.control.refresh()
     if (policy := snapshot.policy_for(team)) is None:
         raise Problem(503, snapshot.policy_problem or "no gate has started yet, so there is no policy")
-    verdict = classify(policy, proposal, route, snapshot.directory.agents_with(config.agents))
+    verdict = first_in_task(partial(classify, policy, proposal, route, snapshot.directory.agents_with(config.agents)))
     objection = route_objection(route, proposal.type, verdict.level, team)
     level, reason = Level.L3 if route and objection else verdict.level, objection or verdict.reason
     has_secret = any(finding.kind == "secret" for finding in verdict.findings)
@@ -46,6 +53,9 @@ async def preview(call: Call, query: Proposer) -> web.Response:
             "reason": reason,
             "safe_alternative": verdict.safe_alternative,
             "rules": verdict.rules,
+            "marks": verdict.marks,
+            "grantable": verdict.like.words if verdict.like and not objection else None,
+            "needs_memory": verdict.needs_memory,
             "team": team,
             "policy_version": policy.version,
             "digest": verdict.proposal.digest,

@@ -11,6 +11,7 @@ from signoff.processors.policy.history import PastAction
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.replay import Judged, Replay
 from signoff.processors.policy.teams import TeamPolicies
+from signoff.schemas.memory import Memory
 from signoff.schemas.verdict import Level
 
 
@@ -40,13 +41,9 @@ class Backtest:
     def replay(self, actions: Iterable[PastAction]) -> Iterator[Change]:
         """Actions that a limit counts come last, in the order in which they reached it."""
         counted = []
-        for action in actions:
-            judged = [_judged(action, replay) for replay in self._replays]
-            if any(
-                each.charges or each.ceilings for each in judged
-            ):  # these are all held at once, so their content is dropped
-                light = replace(action.proposal, content={}, canonical=b"", labels={})
-                counted.append((replace(action, proposal=light), judged))
+        for action, judged in self._with_memory(actions):
+            if any(each.charges or each.ceilings for each in judged):
+                counted.append((_without_content(action), judged))
             else:
                 yield from self._compare(action, *judged)
         # Within one millisecond, what the gate let through came before what it turned away.
@@ -54,6 +51,24 @@ class Backtest:
         for action, judged in counted:
             charged = (replay.charge(action, each) for replay, each in zip(self._replays, judged, strict=True))
             yield from self._compare(action, *charged)
+
+    def _with_memory(self, actions: Iterable[PastAction]) -> Iterator[tuple[PastAction, list[Judged]]]:
+        """Those that add to a task's memory or need it come after the rest, in the order of their times."""
+        in_tasks = []
+        for action in actions:
+            judged = [_judged(action, replay) for replay in self._replays]
+            if any(each.concerns_task for each in judged):
+                is_judged_again = any(each.needs_memory for each in judged)
+                in_tasks.append((action if is_judged_again else _without_content(action), judged))
+            else:
+                yield action, judged
+        in_tasks.sort(key=lambda pair: pair[0].proposed_at.timestamp() if pair[0].proposed_at else 0)
+        for action, judged in in_tasks:
+            for place, replay in enumerate(self._replays):
+                if judged[place].needs_memory:
+                    judged[place] = _judged(action, replay, replay.recall(action, judged[place].task))
+                replay.remember(action, judged[place])
+            yield action, judged
 
     def _compare(self, action: PastAction, after: Judged, baseline: Judged | None = None) -> Iterator[Change]:
         before = baseline.level if baseline else action.level
@@ -83,9 +98,14 @@ class Backtest:
         }
 
 
-def _judged(action: PastAction, replay: Replay) -> Judged:
+def _without_content(action: PastAction) -> PastAction:
+    """For those that are all held at once."""
+    return replace(action, proposal=replace(action.proposal, content={}, canonical=b"", labels={}))
+
+
+def _judged(action: PastAction, replay: Replay, memory: Memory | None = None) -> Judged:
     """Judge a past action. If this policy judged it before its secrets were masked, that verdict is reused."""
-    judged = replay.judge(action)
+    judged = replay.judge(action, memory)
     if action.level and replay.is_on_record(action) and MASK.encode() in action.proposal.canonical:
         return judged._replace(level=action.level)
     return judged

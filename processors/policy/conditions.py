@@ -41,6 +41,7 @@ _TOKEN = re.compile(
     r"|(?P<name>\w++)(?!\s*\()(?:\.\??(?P<member>\w++)(?!\s*\())?|\w+",
     re.DOTALL,
 )
+_LEADING_DOT = re.compile(r"(?:^|[(\[{,:?!<>=&|+*/%-]|\bin\s)\s*\.\s*([a-zA-Z_]\w*)")
 # CEL's work on these grows with the square of a list's length. These are the steps for each pair of its members.
 _QUADRATIC = {
     r"\.(?:map|filter|sortBy)\(": 1 / 70,
@@ -80,6 +81,7 @@ class Condition:
         if None in self.vars:  # as in `vars['my-team']`
             self.vars |= {token["string"][1:-1] for token in tokens if token["string"]}
         bare = re.sub(_STRING, "''", source, flags=re.DOTALL)
+        self.dotted_names = _LEADING_DOT.findall(re.sub(r"//[^\n]*", "", bare))  # `_reads` misses these
         self._steps_per_pair = sum(steps * len(re.findall(form, bare)) for form, steps in _QUADRATIC.items())
         self._is_metered = "matches" in source or self._steps_per_pair > 0
         self._expression = _compile(source)

@@ -1,8 +1,10 @@
 """A policy's own `tests`."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from signoff.processors.policy.policy import Policy
 from signoff.processors.policy.remembering import after_running
@@ -39,6 +41,12 @@ def run_tests(policy: Policy, examples: Iterable[Example] | None = None) -> Iter
         elif example.grantable not in (None, verdict.like is not None):
             failure = "expected a grant on offer, which takes a task.id" if example.grantable else "expected no grant"
         yield Result(example.name or f"tests[{index}] {proposal.type}", verdict, failure)
+
+
+def first_in_task(classify: Callable[..., Verdict]) -> Verdict:
+    """The verdict for a task that has done nothing yet. `needs_memory` says whether it could differ later on."""
+    verdict = classify(memory=None)
+    return replace(classify(memory=Memory()), needs_memory=True) if verdict.needs_memory else verdict
 
 
 def _parsed(proposal: Json) -> Proposal:

@@ -9,6 +9,7 @@ from signoff.processors.policy.keys import refuse_secret_in
 from signoff.processors.policy.policy import Policy
 from signoff.schemas.control_records import OPERATIONS, PUBLICATIONS
 from signoff.schemas.errors import InvalidProposal
+from signoff.schemas.memory import Memory
 from signoff.schemas.proposal import Proposal, proposal_from
 from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Level, Verdict
@@ -19,6 +20,7 @@ _GATE_INSISTED = re.compile(
     r"|[^;]* edited it\b|its editor can no longer|a veto may have been lost|the gate cannot read offset"
 )
 _NOT_STORED_WHOLE = frozenset({"builtin.secret", "builtin.too-complex", "builtin.error"})
+_NEVER_RAN = frozenset({"pending_approval", "blocked", "rejected", "expired", "cancelled", "stale"})
 _HOLDS_NO_SHARE = frozenset({"pending_approval", "rejected", "expired", "cancelled", "stale", "failed"})
 
 
@@ -34,6 +36,7 @@ class PastAction:
     charged_at: datetime | None = None  # about when its limits were asked; None if no policy would have got that far
     went_no_further: bool = False  # it ended, or still waits, before any ceiling could keep its share
     was_refused: bool = False  # its call had no effect, so its shares came back
+    status: str = "executed"
     undoable: bool = False
     agent_listed: bool = True
     is_masked: bool = False  # blocked and not stored whole, so it cannot be judged again
@@ -41,8 +44,12 @@ class PastAction:
     failed_review: bool = False  # it was at L2, and the AI reviewer did not pass it
     answer: Literal["approved", "rejected"] | None = None  # by a person
 
-    def judged_by(self, policy: Policy) -> Verdict:
-        return policy.classify(self.proposal, undoable=self.undoable, agent_listed=self.agent_listed)
+    @property
+    def never_ran(self) -> bool:
+        return self.status in _NEVER_RAN
+
+    def judged_by(self, policy: Policy, memory: Memory | None = None) -> Verdict:
+        return policy.classify(self.proposal, undoable=self.undoable, agent_listed=self.agent_listed, memory=memory)
 
 
 def past_action(record: Any) -> PastAction | None:
@@ -81,6 +88,7 @@ def _from_envelope(envelope: Json) -> PastAction:
         charged_at=None if is_uncounted or not latest else _charged_at(latest),
         went_no_further=envelope.get("status") in _HOLDS_NO_SHARE,
         was_refused=envelope.get("status") in ("failed", "stale"),
+        status=str(envelope.get("status") or "executed"),
         undoable=bool((envelope.get("risk") or {}).get("undoable")),
         agent_listed=bool(envelope.get("verified", True)),
         is_masked=level is Level.FORBIDDEN and not _NOT_STORED_WHOLE.isdisjoint(rules),

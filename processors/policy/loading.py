@@ -90,10 +90,12 @@ def load_policy(
     _check_tests(own)
     if team is not None:
         entries = [_in_team(entry, team) for entry in entries]
-    rules = [_rule(e, e.spec, _condition(e, variables), published) for e in entries if isinstance(e.spec, RuleSpec)]
-    limits = [Limit(e.spec, _condition(e, variables)) for e in entries if isinstance(e.spec, LimitSpec)]
-    if not published:
-        _check_limits(entries, limits)
+    rules = [
+        _rule(e, e.spec, _condition(e, variables, published), published)
+        for e in entries
+        if isinstance(e.spec, RuleSpec)
+    ]
+    limits = [Limit(e.spec, _condition(e, variables, published)) for e in entries if isinstance(e.spec, LimitSpec)]
     conditions = [rule.condition for rule in rules] + [limit.condition for limit in limits]
     for misspelt, meant in _misspelt_vars(own, packs, conditions):
         if not published:
@@ -262,10 +264,11 @@ def _check_kinds(entries: list[_Entry]) -> None:
                     raise entry.error(key, f"`{kind}` is not a kind of finding", did_you_mean(kind, KINDS), near=kind)
 
 
-def _check_limits(entries: list[_Entry], limits: list[Limit]) -> None:
-    for entry, limit in zip((each for each in entries if isinstance(each.spec, LimitSpec)), limits, strict=True):
-        for name in sorted(limit.condition.recalls) if limit.condition else ():
-            raise entry.error("when", f"a limit cannot read `{name}`", "Put that condition in a rule.", near=name)
+def _check_names(entry: _Entry, condition: Condition) -> None:
+    for name in condition.dotted_names:
+        raise entry.error("when", "a name cannot start with a dot", "Remove the dot.", near=f".{name}")
+    for name in sorted(condition.recalls) if isinstance(entry.spec, LimitSpec) else ():
+        raise entry.error("when", f"a limit cannot read `{name}`", "Put that condition in a rule.", near=name)
 
 
 def _check_tests(source: _Source) -> None:
@@ -279,8 +282,11 @@ def _check_tests(source: _Source) -> None:
                 raise source.document.error(steps, f"this test's proposal would be refused: {error}") from None
 
 
-def _condition(entry: _Entry, variables: Json) -> Condition | None:
+def _condition(entry: _Entry, variables: Json, published: bool) -> Condition | None:
     try:
-        return None if entry.spec.when is None else Condition(entry.spec.when, variables)
+        condition = None if entry.spec.when is None else Condition(entry.spec.when, variables)
     except BadCondition as error:
         raise entry.error("when", error.cause, error.suggestion, error.near) from None
+    if condition and not published:
+        _check_names(entry, condition)
+    return condition

@@ -132,7 +132,7 @@ class TeamPolicy(_Part):
         return company if team is None else self._stricter(case, company, team)
 
     def _stricter(self, case: Case, company: Verdict, team: Verdict) -> Verdict:
-        team_decides = _severity(team) > _severity(company) or company.reason == _DELEGATED.reason
+        team_decides = _severity(team) > _severity(company) or company.rules[:1] == [_DELEGATED.id]
         first, second = (team, company) if team_decides else (company, team)
         level, terms = first.level, self._terms(company, team)
         # A person whom only the team asks for does not lift what the company forbids.
@@ -164,9 +164,11 @@ class TeamPolicy(_Part):
         """The company keeps its seat wherever it might ask somebody, and a veto window never replaces its review."""
         insists = company.level is Level.L2 or (self._person_needed and company.level < Level.L3)
         may_ask = insists or company.level >= Level.L3 or bool(company.charges)
+        # Nor does the company's veto window replace a review that the team asks for.
+        teams_level = Level.L3 if team.level is Level.L2 else team.level
         return stricter_terms(
             Demand(Level.L3 if insists else company.level, company.terms, may_ask or self.names_seats(company)),
-            Demand(team.level, team.terms, self._adding.names_seats(team)),
+            Demand(teams_level, team.terms, self._adding.names_seats(team)),
             min(company.terms.timeout_ms, team.terms.timeout_ms),
         )
 

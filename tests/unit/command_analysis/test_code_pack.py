@@ -38,7 +38,9 @@ def test_its_own_tests_pass_beside_other_packs(packs):
 
 
 def test_every_rule_has_a_test():
-    assert {rule.id for rule in PACK.rules if rule.spec.level} <= {rule for example in EXAMPLES for rule in example.rules}
+    assert {rule.id for rule in PACK.rules if rule.spec.level} <= {
+        rule for example in EXAMPLES for rule in example.rules
+    }
 
 
 @pytest.mark.parametrize("effect", sorted(set(Effect) - {Effect.READS}))
