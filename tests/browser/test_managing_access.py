@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from support.browser import PHONE
 from support.deployment import secret_of
+from support.processes import eventually
 
 TEAMS = {name: {"agents": [f"{name}*"], "connectors": ["nothing"]} for name in ("billing", "support")}
 PEOPLE = {"root": ["admin"], "bill": ["billing/admin", "billing/approver"], "clerk": ["approver"]}
@@ -119,3 +120,14 @@ def test_adding_an_agent_that_matches_no_team_says_so(gate):
     inside, outside = (gate.command("agents", "add", name, who="root") for name in ("billing-eu", "biling-eu"))
     assert "matches no team" not in inside.stderr and "biling-eu matches no team" in outside.stderr
     assert works(gate, outside.stdout.strip())
+
+
+def test_the_page_warns_of_an_agent_in_no_team_and_rotates_one_that_expired(gate, inbox):
+    old = gate.request("POST", "/v1/agents", "root", {"name": "astray", "expires": "1s"}).json()["key"]
+    eventually(lambda: not works(gate, old))
+    page = inbox(who="root", path="access")
+    page.get_by_label("Name or team").fill("astray")
+    press(page, "Rotate astray")
+    press(page, "Rotate")
+    assert works(gate, secret_shown(page)) and not works(gate, old)
+    expect(page.locator(".accounts li")).to_contain_text("It matches no team, so it reaches every connector.")

@@ -79,10 +79,11 @@ function open(main, signal) {
     ask({
       title: `A new ${secret} for ${item.name}`,
       button: "Rotate",
-      content: item.status === "expired" ? expiryField() : choice(`The old ${secret} stops working`, "overlap", OVERLAPS),
+      content:
+        item.status === "expired" ? expiryField() : choice(`The old ${secret} stops working`, "overlap", OVERLAPS),
       async submit(form) {
-        const body = form.has("expires") ? { expires: form.get("expires").trim() || null } : { overlap: form.get("overlap") };
-        showOnce(await request("POST", `${pathOf(item)}/rotate`, { body }));
+        const expiry = form.has("expires") && { expires: form.get("expires").trim() || null };
+        showOnce(await post(`${pathOf(item)}/rotate`, expiry || { overlap: form.get("overlap") }));
       },
     });
 
