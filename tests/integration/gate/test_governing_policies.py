@@ -157,6 +157,12 @@ def test_a_new_comment_changes_no_verdict_though_a_budget_was_reset(governed):
     assert effect["verdicts"] == []
 
 
+def test_erasure_selects_no_publication(governed):
+    asked = publish(governed, "rules: [] # aardvark\n").json()
+    assert governed.envelope(asked)["type"] == "signoff.change_policy"
+    assert governed.command("audit", "erase", "-q", "aardvark", "--dry-run", who="bill").stdout == "0 to erase.\n"
+
+
 def test_a_publication_that_is_already_stored_is_not_stored_again(governed):
     """As after a crash between storing the policy and committing the result."""
     asked = publish(governed, COMPANY + "timeout: 2h\n", "lead", None).json()
