@@ -21,6 +21,7 @@ from signoff.schemas.verdict import Terms
 
 MAX_WORDS = 1000  # characters; what takes more to say is not offered
 _CODE_NAMES = frozenset({"cmd", "code", "commands", "expression", "function", "javascript", "js", "python", "script"})
+_MAY_LEAVE = re.compile(rb"[/\\~$%]|\.\.|[^\0-\x7f]")  # without any of these, no path is outside the project
 _UNIT = re.compile(r"(?i)currency|^(?:asset|coin|unit)$")
 
 
@@ -85,6 +86,8 @@ def _programs(case: Case) -> list[str] | None:
 
 
 def _folders_outside(case: Case) -> list[str]:
+    if not _MAY_LEAVE.search(case.proposal.canonical):
+        return []
     files = paths_in(case.proposal.content, workspace_of(case.proposal))
     return sorted({posixpath.dirname(file["path"]) for file in files if not (file["inside"] or file["is_url"])})
 

@@ -61,6 +61,7 @@ class Policy:
 
     def _learn_of_tasks(self, rules: Sequence[Rule]) -> None:
         self._sets_both_marks = tasks.BOTH_MARKS.issubset(mark for rule in rules for mark in rule.spec.marks)
+        self._minds_tasks = self._sets_both_marks or any(rule.recalls or rule.spec.grantable for rule in rules)
         self._remembered_agents = {agent for rule in rules if "earlier" in rule.recalls for agent in rule.spec.agent}
 
     def classify(
@@ -97,7 +98,10 @@ class Policy:
             recipients=len({place.value for place in places if place.kind != "url"}) if places else 0,
             error_chance=plan.error_chance,
         )
-        return self._verdict(Case(inspection.stored, inspection, risk, self._vars, None, memory), plan, agent_listed)
+        case = Case(inspection.stored, inspection, risk, self._vars, None, memory)
+        return (
+            self._verdict(case, plan, agent_listed) if self._minds_tasks else self._judge(case, plan, agent_listed, [])
+        )
 
     def _despite(self, fault: str, proposal: Proposal, agent_listed: bool, memory: Memory | None) -> Verdict:
         """After an error, apply the rules without findings or risk. If that fails too, the action is blocked."""
@@ -126,7 +130,7 @@ class Policy:
         stored, inspection = case.proposal, case.inspection
         matches, put_off = plan.matches(case)
         matches += self._built_in(case, plan, matches)
-        if (plan.sends or inspection.destinations) and self._sets_both_marks and tasks.leaves(case, plan.effect):
+        if self._sets_both_marks and (plan.sends or inspection.destinations) and tasks.leaves(case, plan.effect):
             if case.memory is None:
                 put_off = (*put_off, tasks.MARKED)
             elif match := tasks.MARKED.judge(case):
@@ -143,7 +147,7 @@ class Policy:
         # A limit's `max` is a budget for what runs with no person.
         payable = charges if charges and (level < Level.L3 or terms.veto_ms) else ()
         findings, risk = inspection.findings, case.risk
-        if self._is_part or level > _L1 or (put_off and (plan.recalls or tasks.MARKED in put_off)):
+        if trials or (self._minds_tasks and (self._is_part or level > _L1 or plan.recalls or tasks.MARKED in put_off)):
             trials.append(Trial(case, matches, put_off, charges, plan.rules))
         return Verdict(
             stored, level, list(rules), reason, alternative, terms, payable, findings, risk, errors, ceilings, marks
