@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from itertools import takewhile
+from itertools import pairwise
 
 from signoff.processors.command_analysis.program import Arguments, Program
 from signoff.processors.command_analysis.readers import Reading
@@ -10,23 +10,33 @@ from signoff.processors.command_analysis.syntax import Call, Word
 
 _SUBCOMMAND = re.compile(r"[a-zA-Z][\w:-]*")
 _PLAIN = re.compile(r"[\w./:@%+,=~-]*")
-_EVALUATES = re.compile(r"-[ceE]|--?(?:eval|exec|execute|command|code|expr|expression)(?:=.*)?|eval|exec")
+_SCRIPT = re.compile(r".+\.(?:[cm]?[jt]sx?|py|rb|pl|php|lua|jl|[Rr]|exs|kts|groovy|(?:ba|z)?sh|ps1|sql)")
+_EVALUATES = re.compile(r"-[ceE]|--?(?i:eval|exec|execute|(?:encoded)?command|code|expr|expression)(?:=.*)?|eval|exec")
 _NAMED_BY_OPERAND = ("package_script", "package_shorthand", "go_run")
 
 
 def subcommands(given: list[Word]) -> list[str]:
     """Where no table says, any plain words that come first among the operands may be subcommands."""
-    operands = (word.text for word in given if not word.text.startswith("-") and not word.text.isdigit())
-    return list(takewhile(lambda text: "$" in text or _SUBCOMMAND.fullmatch(text), operands))
+    found = []
+    for before, text in pairwise(["", *(word.text for word in given)]):
+        if text.startswith("-") or text.isdigit():
+            continue
+        if "$" in text or _SUBCOMMAND.fullmatch(text):
+            found.append(text)
+        elif not before.startswith("-") or "=" in before:  # otherwise it may be an option's value
+            break
+    return found
 
 
 def operands_of_unknown(given: list[Word], whole_path: Callable[[Word], str]) -> list[str]:
-    """The first may be a script, whatever it is called."""
-    operands = [word for word in given if not word.text.startswith("-") and not word.text.isdigit()]
-    if operands and not _SUBCOMMAND.fullmatch(operands[0].text):
-        first = operands[0]
-        return [first.text if "://" in first.text else whole_path(first), *subcommands(operands[1:])]
-    return subcommands(operands)
+    """The first may be a script, whatever it is called. So may a later one that is named like a script."""
+    place = next((n for n, word in enumerate(given) if not word.text.startswith("-") and not word.text.isdigit()), None)
+    if place is None:
+        return []
+    first, rest = given[place], given[place + 1 :]
+    is_path = not _SUBCOMMAND.fullmatch(first.text) and "://" not in first.text
+    scripts = [whole_path(word) for word in rest if _SCRIPT.fullmatch(word.text)]
+    return [whole_path(first) if is_path else first.text, *subcommands(rest), *scripts]
 
 
 def may_hold_code(call: Call) -> bool:

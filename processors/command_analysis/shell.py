@@ -72,7 +72,7 @@ def shell_facts(command: str, workspace: Workspace = NOWHERE) -> dict[str, Any]:
 
 
 def programs_in(command: str, workspace: Workspace = NOWHERE) -> list[str] | None:
-    """The programs that do more than read, each with its subcommands or its script.
+    """The programs that do more than read, or all if none does, each with its subcommands or its script.
 
     None if those do not say what it runs: it has inline code, or a part that cannot be read.
     """
@@ -85,7 +85,8 @@ def programs_in(command: str, workspace: Workspace = NOWHERE) -> list[str] | Non
     if survey.has_inline_code or Effect.UNKNOWN in survey.effects:
         return None
     redirects = not all(paths.is_discarded(word.text) for word in outputs)  # then a program that prints writes a file
-    return sorted({name for name, only_reads in survey.programs if redirects or not only_reads}) or None
+    acting = {name for name, only_reads in survey.programs if redirects or not only_reads}
+    return sorted(acting or {name for name, _ in survey.programs}) or None
 
 
 class _Survey:

@@ -10,6 +10,7 @@ from msgspec.json import encode
 
 from signoff.processors.findings.folding import fold
 from signoff.processors.findings.wording import CURRENCY_CODES, CURRENCY_NAMES
+from signoff.processors.policy.arguments import fields_in
 from signoff.processors.policy.names import words_in
 from signoff.processors.work_limit import spend
 from signoff.schemas.strict_json import Json
@@ -69,16 +70,19 @@ def largest_amount(content: Json) -> tuple[float, bool]:
 
 
 def amounts_by_field(content: Json) -> dict[str, Amount]:
-    """The sum of the money in each argument and each new value, in that field's own units. Quantities count too."""
-    fields = [("args", key, value) for key, value in content.get("args", {}).items()]
-    fields += [("diff", key, change["to"]) for key, change in content.get("diff", {}).items()]
-    sums = {}
-    for part, key, value in fields:
-        units = money_units(key[:_LONGEST]) or int(not _QUANTITIES.isdisjoint(words_in(key[:_LONGEST])[-1:]))
-        if amounts := list(_within(value, units)):
-            total = sum(each.value for each in amounts) * (units or 1)
-            sums[f"{part}.{key}"] = Amount(round(total, 9), math.isfinite(total) and all(a.is_sure for a in amounts))
-    return sums
+    """The sum of the money in each argument and each new value, in that field's own units, and of each quantity."""
+    found: dict[str, list[Amount]] = {}
+    for path, name, value in fields_in(content):
+        is_quantity = not _QUANTITIES.isdisjoint(words_in(name[:_LONGEST])[-1:])
+        if is_quantity or path[5:] == name:
+            units = money_units(name[:_LONGEST]) or int(is_quantity)
+            for each in _within(value, units):
+                found.setdefault(path, []).append(Amount(each.value * (units or 1), each.is_sure))
+    totals = {path: round(sum(each.value for each in amounts), 9) for path, amounts in found.items()}
+    return {
+        path: Amount(total, math.isfinite(total) and all(each.is_sure for each in found[path]))
+        for path, total in totals.items()
+    }
 
 
 def _may_hold_money(node: Any) -> bool:

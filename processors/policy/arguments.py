@@ -124,6 +124,25 @@ def asked_by(content: Json) -> list[str]:
     return sorted(asked)
 
 
+def fields_in(content: Json) -> Iterator[tuple[str, str, Any]]:
+    """Each field of `args` and each new value of `diff`, at any depth: its path, its name and its value."""
+    yield from _fields(content.get("args", {}), "args")
+    yield from _fields({name: change["to"] for name, change in content.get("diff", {}).items()}, "diff")
+
+
+def _fields(node: Any, path: str) -> Iterator[tuple[str, str, Any]]:
+    """The items of a list share its path."""
+    if isinstance(node, dict):
+        spend(len(node) * (1 + len(path) / 100))
+        for name, child in node.items():
+            yield f"{path}.{name}", name, child
+            yield from _fields(child, f"{path}.{name}")
+    elif isinstance(node, list):
+        spend(len(node) / 2)
+        for child in node:
+            yield from _fields(child, path)
+
+
 def _runs(facts: Json, may_be_words: bool) -> bool:
     return not facts["read_only"] and (facts["parsed"] or not may_be_words)
 

@@ -3,26 +3,31 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Container
 
 from signoff.processors.command_analysis import sql_facts
 from signoff.processors.command_analysis.shell import programs_in
 from signoff.processors.command_analysis.workspace import workspace_of
 from signoff.processors.findings import MASK
-from signoff.processors.policy.amounts import amounts_by_field
+from signoff.processors.policy.amounts import amounts_by_field, money_units
+from signoff.processors.policy.arguments import fields_in
 from signoff.processors.policy.paths import paths_in
 from signoff.processors.policy.remembering import task_of
 from signoff.processors.policy.variables import QUERY_NAMES, Case
 from signoff.processors.work_limit import Allowance, Exhausted
 from signoff.schemas import strict_json
 from signoff.schemas.memory import Like
-from signoff.schemas.strict_json import Json
 from signoff.schemas.verdict import Terms
 
 MAX_WORDS = 1000  # characters; what takes more to say is not offered
-_CODE_NAMES = frozenset({"cmd", "code", "commands", "expression", "function", "javascript", "js", "python", "script"})
+_CODE_NAMES = re.compile(r"(?i)cmd|code|commands?|expression|function|javascript|js|python|script")
 _MAY_LEAVE = re.compile(rb"[/\\~$%]|\.\.|[^\0-\x7f]")  # without any of these, no path is outside the project
-_UNIT = re.compile(r"(?i)currency|^(?:asset|coin|unit)$")
+# The fields that must stay equal: a unit, a place that is no address, or the name of what is run.
+_SETTING = re.compile(
+    r"(?i).*currency.*|asset|coin|unit"
+    r"|account|(?:bucket|channel|chat|env|environment|host|queue|repo|repository|room)(?:_?(?:id|name))?s?"
+    r"|cmd|commands?|function|script"
+)
 
 
 def like_of(case: Case, holders: list[str], terms: Terms) -> Like | None:
@@ -76,9 +81,11 @@ def _like(case: Case, holders: list[str], terms: Terms) -> Like | None:
 def _programs(case: Case) -> list[str] | None:
     """Those of its command, if it has one. None if it carries inline code, which a statement of SQL is too."""
     args = case.proposal.content.get("args", {})
-    for name, value in args.items():
+    for path, name, value in fields_in(case.proposal.content):
+        if path == "args.command":
+            continue
         is_word = isinstance(value, int | float | None) or (isinstance(value, str) and re.fullmatch(r"[\w-]*", value))
-        if not is_word and (name.lower() in _CODE_NAMES or (name in QUERY_NAMES and _is_sql(case, name, value))):
+        if not is_word and (_CODE_NAMES.fullmatch(name) or (name in QUERY_NAMES and _is_sql(case, name, value))):
             return None
     if "command" not in args:
         return []
@@ -98,17 +105,16 @@ def _is_sql(case: Case, name: str, value: object) -> bool:
     return not (may_be_words and isinstance(value, str)) or sql_facts(str(value))["parsed"]
 
 
-def _settings(case: Case, amounts: Iterable[str], *, is_command: bool) -> dict[str, str]:
+def _settings(case: Case, amounts: Container[str], *, is_command: bool) -> dict[str, str]:
     """What else says where it acts, or what its amounts are counted in."""
-    content = case.proposal.content
-    values: Json = {f"args.{name}": value for name, value in content.get("args", {}).items()}
-    values |= {f"diff.{name}": change["to"] for name, change in content.get("diff", {}).items()}
-    found = {path: value for path, value in values.items() if _UNIT.search(path[5:])}
-    for path in amounts:
-        if isinstance(values[path], str) and (unit := re.sub(r"[\d\s.,'’+-]", "", values[path])):
-            found[f"{path} in"] = unit
-        elif isinstance(values[path], dict):
-            found |= {f"{path}.{name}": value for name, value in values[path].items() if _UNIT.search(name)}
+    values: dict[str, set[str]] = {}
+    for path, name, value in fields_in(case.proposal.content):
+        is_amount = path in amounts or money_units(name[:64])
+        if _SETTING.fullmatch(name[:64]) and path != "args.command":
+            values.setdefault(path, set()).add(str(value))
+        elif is_amount and isinstance(value, str) and (unit := re.sub(r"[\d\s.,'’+-]", "", value)):
+            values.setdefault(f"{path} in", set()).add(unit)
+    found: dict[str, object] = {path: ", ".join(sorted(each)) for path, each in values.items()}
     found |= {path: case.field(path) for path in ("target.system", "target.object")}
     if is_command:  # a script's path, and what a build runs, depend on the project
         found["as its project"] = workspace_of(case.proposal).root or None

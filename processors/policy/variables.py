@@ -10,7 +10,7 @@ from signoff.processors.command_analysis.workspace import workspace_of
 from signoff.processors.findings import Inspection
 from signoff.processors.findings.destinations import MAX_DESTINATIONS
 from signoff.processors.policy import edits
-from signoff.processors.policy.arguments import asked_by
+from signoff.processors.policy.arguments import asked_by, fields_in
 from signoff.processors.policy.paths import paths_in
 from signoff.processors.work_limit import spend
 from signoff.schemas import strict_json
@@ -155,6 +155,9 @@ VARIABLES = {
     "paths": Variable(f"list<{_MAP}>", _paths),
     "edit": Variable(_MAP, _edit, lambda: edits.MEMBERS),
     "asks": Variable("list<string>", lambda case: asked_by(case.proposal.content)),
+    "field_names": Variable(
+        "list<string>", lambda case: sorted({name for _, name, _ in fields_in(case.proposal.content)})
+    ),
     "risk": _inspected(_MAP, lambda case: to_builtins(case.risk), Risk.__struct_fields__),
     "shell": _parsed(
         ("command",), lambda text, case: shell_facts(text, workspace_of(case.proposal)), lambda: shell_facts("")

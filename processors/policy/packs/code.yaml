@@ -113,6 +113,13 @@ rules:
     level: L2
     grantable: true
     reason: It runs a script of the project, or inline code that stays inside it.
+  - id: code.not-ordinary
+    action: shell.run
+    when: >-
+      ('unknown' in shell.effects || 'runs' in shell.effects) && shell.commands.exists(call, call.size() > 0
+        && !(call[0] in ['echo', 'grep', 'rg']) && call.exists(word, word.matches(
+          r'(?i)^(\S*/)?([a-z]+[:-])?(pay|payment|payout|refund|transfer|charge|withdraw|credential|login|token|vault|permission|role)s?([:-][a-z]+)?(\.(sh|py|js|ts|rb))?$')))
+    grantable: false
   - id: code.setting
     action: shell.run
     when: >-
@@ -334,7 +341,8 @@ rules:
     action: shell.run
     when: >-
       shell.commands.exists(call, call.size() > 0 && call[0] in ['curl', 'wget', 'http', 'https', 'xh'])
-      && destinations.exists(place, place.kind == 'url' && !(place.domain in ['localhost', '127.0.0.1']))
+      && (destinations.exists(place, place.kind == 'url' && !(place.domain in ['localhost', '127.0.0.1']))
+        || !destinations.exists(place, place.kind == 'url') && !args.command.matches(r'localhost|127\.0\.0\.1'))
       || shell.commands.exists(call, call.size() > 1 && call[0] in ['gh', 'glab'] && call[1] in ['api', 'issue', 'search'])
     marks: untrusted
   - id: code.customer-rows

@@ -173,7 +173,11 @@ rules:
     marks: untrusted
   - id: general.customer-read
     effect: [read, note]
-    about: [client, contact, crm, customer, invoice, lead, order, subscriber, user]
+    about: &customers [client, contact, crm, customer, invoice, lead, order, subscriber, user]
+    marks: private
+  - id: general.customer-export
+    about: *customers
+    when: type.matches("(?i)download|dump|export")
     marks: private
   - id: general.public-text
     effect: [create, update]
@@ -185,9 +189,9 @@ rules:
     effect: [create, move, update]
     when: >-
       asks.exists(deed, !(deed in ['create', 'method', 'move', 'update']))
-      || type.matches("(?i)account|auth|balance|bank|card|credit|discount|firewall|group|owner|polic|price|salary|security|user|webhook")
-      || [args, diff].exists(part, part.exists(name, name.matches(
-        "(?i)access|admin|credential|delet|iban|owner|passw|pay|permission|privilege|public|role|scope|secret|shar(e|ing)|token|visib|api.?key")))
+      || type.matches("(?i)account|auth|balance|bank|card|credit|discount|firewall|group|owner|polic|price|salary|security|user|webhook|wire")
+      || field_names.exists(name, name.matches(
+        "(?i)access|admin|credential|delet|iban|owner|passw|pay|permission|privilege|public|role|scope|secret|shar(e|ing)|token|visib|api.?key"))
     grantable: false
 
 tests:

@@ -67,7 +67,20 @@ def run(command):
         (run("frob list"), run("frob list --all"), True),
         (run("frob pets list"), run("frob -v pets feed"), False),
         (run("frob a.jl"), run("frob b.jl"), False),
+        (run("frob run a.jl"), run("frob run b.jl"), False),
+        (run("frob -o a.txt x.jl"), run("frob -o a.txt y.jl"), False),
+        (run("python a.py --in a.txt list"), run("python a.py --in a.txt feed"), False),
         (run("frob"), run("/tmp/x/frob"), False),
+        (act("credit", command="git status"), act("credit", command="git status -s"), True),
+        (act("credit", command="git status"), act("credit", command="git log"), False),
+        (act("credit", cmd="make"), act("credit", cmd="reboot"), False),
+        (act("credit", channel="#a", text="a"), act("credit", channel="#a", text="b"), True),
+        (act("credit", channel="#a"), act("credit", channel="#b"), False),
+        (act("credit", account="A1"), act("credit", account="B2"), False),
+        (act("credit", items=[{"price": 5, "qty": 2}]), act("credit", items=[{"price": 5, "qty": 1}]), True),
+        (act("credit", items=[{"price": 5, "qty": 1}]), act("credit", items=[{"price": 5, "qty": 100}]), False),
+        (act("credit", items=[{"price": "¥5"}]), act("credit", items=[{"price": "£5"}]), False),
+        (act("credit", a=[{"fee": 5, "currency": "JPY"}]), act("credit", a=[{"fee": 5, "currency": "GBP"}]), False),
         (act("code.edit", path="a.py", content="x"), act("code.edit", path="lib/b.py", content="y"), True),
         (act("code.edit", path="a.py", content="x"), act("code.edit", path="../b/b.py", content="y"), False),
         (act("code.edit", path="../b/a.py", content="x"), act("code.edit", path="../b/b.py", content="y"), True),
@@ -88,6 +101,18 @@ def test_what_a_grant_covers(granted, wanted, is_covered):
     assert bool(other and covers(like, other)) == is_covered
 
 
+@pytest.mark.parametrize(
+    ("action", "marks"),
+    [
+        (run("curl example.org"), ("untrusted",)),
+        (run("curl localhost:80"), ()),
+        (act("customers.export"), ("private",)),
+    ],
+)
+def test_a_read_is_marked_however_it_is_put(action, marks):
+    assert judge(action).marks == marks
+
+
 def test_a_grant_is_for_one_task_and_says_what_it_covers():
     action = act("credit", amount=20, to="ann@partner.test") | {"agent": "bot"}
     assert not covers(judge(action).like, judge(action, task="t-2").like)
@@ -104,6 +129,9 @@ def test_a_grant_is_for_one_task_and_says_what_it_covers():
         *map(run, ["python -c 'print(1)'", "bash -c pytest", "node -e 'x()'", "frob -e x", "frob 'a(b)'", "pytest ("]),
         *map(run, ["perl -pi -e s/a/b/ a.txt", "frob <<E\nx\nE", "LD_PRELOAD=/x.so pytest", "$TOOL", "git push"]),
         *map(run, ["rm -r src", "cat .env", "sudo make", "frob deploy", "frob --delete", "helm upgrade a b"]),
+        *map(run, ["frob transfer 500", "frob refunds create", "frob token create", "./pay.sh", "pwsh -Command x"]),
+        act("credit", job={"script": "rm -rf /"}),
+        act("update_record", fields={"role": "admin"}),
         act("sql.run", query="UPDATE carts SET total = 0 WHERE id = 7"),
         act("code.edit", path="app/auth.py", content="x"),
         *(act("code.edit", path=path, content="x") for path in ["../.ssh/a", "../../etc/hosts", "~/a", "../bin/ls"]),
