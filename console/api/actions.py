@@ -15,7 +15,7 @@ from signoff.console.quotas import require_quota
 from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, outcome_in
 from signoff.processors.old_values import as_shown
 from signoff.schemas import ids
-from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status
+from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status, Wait
 from signoff.schemas.proposal import Proposal, parse_proposal
 from signoff.schemas.serde.codec import ENVELOPE, OUTCOME
 from signoff.schemas.serde.console_records import Cleared
@@ -84,7 +84,10 @@ async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
         return await _not_yet_classified(call, proposal, request_id)
     if isinstance(answer, Cleared):
         outcome = (await later(answer.id, answer.version) or ENVELOPE.decode(answer.value)).outcome()
-    elif at_rest(outcome := outcome_in(answer)) or not wait:
+    elif (outcome := outcome_in(answer)).waiting_for is Wait.MEMORY and not wait:  # its level is still provisional
+        judged = await console.view.after(outcome.id, answer.version, _is_past_memory, GATE_ANSWERS_WITHIN_SECONDS)
+        outcome = judged.outcome(outcome.replayed) if judged else outcome
+    elif at_rest(outcome) or not wait:
         await console.view.expect(outcome.id, answer.version)  # so that the caller's next read finds the action
     elif envelope := await later(outcome.id, answer.version):
         outcome = envelope.outcome(outcome.replayed)
@@ -129,6 +132,10 @@ def outcome_reply(outcome: Outcome, status: int = 200) -> web.Response:
 
 def is_at_rest(envelope: Envelope) -> bool:
     return not envelope.is_open
+
+
+def _is_past_memory(head: Head) -> bool:
+    return head.waiting_for is not Wait.MEMORY
 
 
 def _is_answer(head: Head) -> bool:

@@ -35,6 +35,10 @@ def grants_of(gate, task):
     return [each for each in gate.request("GET", "/v1/grants", "watcher").json()["items"] if each["task"] == task["id"]]
 
 
+def test_a_proposal_with_no_wait_is_answered_once_memory_has_been_read(gate, task):
+    assert gate.propose("job.build", wait=0, task=task)["waiting_for"] == "human"
+
+
 def test_a_grant_is_given_used_listed_and_ended(gate, task):
     first, waiting = (gate.propose("job.build", task=task) for _ in range(2))
     assert gate.decide(first, who="second-clerk", grant={}).status == 200
