@@ -67,4 +67,6 @@ def names_of(
     is_module = program.reader in ("python", "launcher") and arguments.has("-m") and not reading.calls
     if (program.reader in _NAMED_BY_OPERAND or is_module) and operands and not scripts:
         name += f" -m {operands[0].text}" if is_module else f" {operands[0].text}"
-    return [" ".join([name, *subcommands(reading.handed)])]
+    is_subcommand = any(_SUBCOMMAND.fullmatch(word.text) for word in reading.ran)  # as in `tsx watch a.ts`
+    later = [whole_path(word) for word in reading.handed if is_subcommand and _SCRIPT.fullmatch(word.text)]
+    return [" ".join([name, *subcommands(reading.handed), *later])]

@@ -19,6 +19,7 @@ _LONGEST = 64  # characters of a key or an amount
 _NUMBERS, _CONTAINERS = frozenset({int, float}), frozenset({dict, list})
 _MONEY_WORDS = frozenset({"amount", "amounts", "budget", "cost", "fee", "fees", "price", "prices", "total"})
 _QUANTITIES = frozenset({"qty", "quantity", "shares", "units"})
+_SIZES = frozenset({"balance", "count", "percent", "points", "sum", "value"})  # quantities if they hold a number
 # A key that ends in one of these describes an amount, and holds none: `cost_center`, `currency_code`.
 _DESCRIPTIONS = frozenset(
     {"category", "center", "centre", "code", "currency", "date", "decimals", "description", "id", "ids", "interval"}
@@ -73,7 +74,9 @@ def amounts_by_field(content: Json) -> dict[str, Amount]:
     """The sum of the money in each argument and each new value, in that field's own units, and of each quantity."""
     found: dict[str, list[Amount]] = {}
     for path, name, value in fields_in(content):
-        is_quantity = not _QUANTITIES.isdisjoint(words_in(name[:_LONGEST])[-1:])
+        last = words_in(name[:_LONGEST])[-1:]
+        is_size = not _SIZES.isdisjoint(last) and type(value) in _NUMBERS and not _is_in_money(path, name)
+        is_quantity = is_size or not _QUANTITIES.isdisjoint(last)
         if is_quantity or path[5:] == name:
             units = money_units(name[:_LONGEST]) or int(is_quantity)
             for each in _within(value, units):
@@ -83,6 +86,15 @@ def amounts_by_field(content: Json) -> dict[str, Amount]:
         path: Amount(total, math.isfinite(total) and all(each.is_sure for each in found[path]))
         for path, total in totals.items()
     }
+
+
+def _is_in_money(path: str, name: str) -> bool:
+    """Whether it is counted already, as `value` is in `amount: {value: 5}`."""
+    return any(money_units(step[:_LONGEST]) for step in path.removesuffix(name).split("."))
+
+
+def is_negative(value: Any) -> bool:
+    return value < 0 if type(value) in _NUMBERS else isinstance(value, str) and not set(value).isdisjoint("(−-")
 
 
 def _may_hold_money(node: Any) -> bool:

@@ -9,7 +9,7 @@ from signoff.processors.command_analysis import sql_facts
 from signoff.processors.command_analysis.shell import programs_in
 from signoff.processors.command_analysis.workspace import workspace_of
 from signoff.processors.findings import MASK
-from signoff.processors.policy.amounts import amounts_by_field, money_units
+from signoff.processors.policy.amounts import amounts_by_field, is_negative, money_units
 from signoff.processors.policy.arguments import fields_in
 from signoff.processors.policy.paths import paths_in
 from signoff.processors.policy.remembering import task_of
@@ -114,6 +114,8 @@ def _settings(case: Case, amounts: Container[str], *, is_command: bool) -> dict[
             values.setdefault(path, set()).add(str(value))
         elif is_amount and isinstance(value, str) and (unit := re.sub(r"[\d\s.,'’+-]", "", value)):
             values.setdefault(f"{path} in", set()).add(unit)
+        if is_amount and is_negative(value):  # amounts are compared by size
+            values[f"as the sign of {path}"] = {"-"}
     found: dict[str, object] = {path: ", ".join(sorted(each)) for path, each in values.items()}
     found |= {path: case.field(path) for path in ("target.system", "target.object")}
     if is_command:  # a script's path, and what a build runs, depend on the project

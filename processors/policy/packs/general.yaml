@@ -189,7 +189,7 @@ rules:
     effect: [create, move, update]
     when: >-
       asks.exists(deed, !(deed in ['create', 'method', 'move', 'update']))
-      || type.matches("(?i)account|auth|balance|bank|card|credit|discount|firewall|group|owner|polic|price|salary|security|user|webhook|wire")
+      || type.matches("(?i)account|auth|balance|bank|card|credit|deploy|discount|dns|firewall|group|owner|polic|price|salary|security|user|webhook|wire")
       || field_names.exists(name, name.matches(
         "(?i)access|admin|credential|delet|iban|owner|passw|pay|permission|privilege|public|role|scope|secret|shar(e|ing)|token|visib|api.?key"))
     grantable: false
