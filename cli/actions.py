@@ -17,7 +17,7 @@ from signoff.cli.options import FILE_OR_STDIN, filter_options, reason_option, ye
 from signoff.cli.output import say, say_json, say_refused
 from signoff.protocol import action_path
 from signoff.schemas.errors import UserError
-from signoff.schemas.grants import DEFAULT_USES, MAX_USES
+from signoff.schemas.grant_bounds import DEFAULT_USES, MAX_USES
 
 id_argument = click.argument("action_id", metavar="ID")
 

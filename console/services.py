@@ -22,6 +22,7 @@ from signoff.streams.samples import Samples
 
 GATE_ANSWERS_WITHIN_SECONDS = 15  # long enough for a dead gate's partitions to move
 _BRIEF_WAITS = (Wait.CEILING, Wait.MEMORY)  # after a vote or an edit; either may yet stop the action
+_MEMORY_ANSWERS_WITHIN_SECONDS = 10
 _STATUS_OF = {
     Refusal.NOT_FOUND: 404,
     Refusal.NOT_ALLOWED: 403,
@@ -57,6 +58,9 @@ class Console:
             envelope = envelope or await self.view.get(action_id)
         if envelope is None or not principal.sees(envelope):
             raise Problem(404, "no action has this id")
+        if envelope.waiting_for is Wait.MEMORY:  # its level may yet change, and a vote would be too early
+            later = await self.view.after(action_id, envelope.version, _has_recalled, _MEMORY_ANSWERS_WITHIN_SECONDS)
+            return later or envelope
         return envelope
 
     async def current_samples(self) -> Samples:
@@ -94,6 +98,10 @@ class Console:
         if envelope.status is Status.BLOCKED:
             raise Problem(409, f"your approval is on record, but the action is blocked: {envelope.reason}")
         return Reply(reply.request, envelope.outcome(), envelope.version)
+
+
+def _has_recalled(envelope: Envelope) -> bool:
+    return envelope.waiting_for is not Wait.MEMORY
 
 
 def outcome_in(reply: Reply) -> Outcome:

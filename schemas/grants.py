@@ -2,10 +2,9 @@
 
 from msgspec import Struct
 
+from signoff.schemas.grant_bounds import DEFAULT_GRANT_MS, DEFAULT_USES
 from signoff.schemas.memory import Like
 
-DEFAULT_GRANT_MS, MAX_GRANT_MS = 3_600_000, 24 * 3_600_000
-DEFAULT_USES, MAX_USES = 100, 1000
 MAX_LISTED = 200  # of each partition, so that the answer fits in a record
 
 

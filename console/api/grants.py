@@ -14,7 +14,8 @@ from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS
 from signoff.processors.presentation.card import spelt_out
 from signoff.processors.presentation.grants import why_not_grantable
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope
-from signoff.schemas.grants import DEFAULT_GRANT_MS, DEFAULT_USES, MAX_GRANT_MS, MAX_USES, Grant, GrantRequest
+from signoff.schemas.grant_bounds import DEFAULT_GRANT_MS, DEFAULT_USES, MAX_GRANT_MS, MAX_USES
+from signoff.schemas.grants import Grant, GrantRequest
 from signoff.schemas.messages import EndGrant, ReadGrants, Reply
 from signoff.schemas.strict_json import Json
 from signoff.schemas.teams import Reach

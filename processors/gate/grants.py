@@ -10,7 +10,8 @@ from signoff.processors.gate.quorum import Barred, approvals_with
 from signoff.processors.policy.remembering import task_of
 from signoff.schemas import ids
 from signoff.schemas.envelope import Entry, Envelope
-from signoff.schemas.grants import MAX_GRANT_MS, MAX_USES, Grant, GrantUse
+from signoff.schemas.grant_bounds import MAX_GRANT_MS, MAX_USES
+from signoff.schemas.grants import Grant, GrantUse
 from signoff.schemas.messages import EndGrant, GiveGrant, Refusal, Vote
 from signoff.schemas.proposal import stored_proposal
 from signoff.schemas.times import iso_time

@@ -5,7 +5,7 @@ import json
 from msgspec import to_builtins
 
 from signoff.schemas.envelope import WITH_PEOPLE, Envelope
-from signoff.schemas.grants import DEFAULT_USES, MAX_USES
+from signoff.schemas.grant_bounds import DEFAULT_USES, MAX_USES
 from signoff.schemas.strict_json import Json
 
 

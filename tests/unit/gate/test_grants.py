@@ -11,7 +11,8 @@ from signoff.processors.snapshot import Snapshot
 from signoff.processors.task_memory import MAX_GRANTS
 from signoff.schemas.control_records import PEOPLE, RESEAL, People, Reseal
 from signoff.schemas.envelope import Status
-from signoff.schemas.grants import MAX_GRANT_MS, MAX_USES, GrantRequest
+from signoff.schemas.grant_bounds import MAX_GRANT_MS, MAX_USES
+from signoff.schemas.grants import GrantRequest
 from signoff.schemas.messages import Amend, Charged, EndGrant, Erase, Preflighted, ReadGrants, Reviewed
 from signoff.schemas.route import Route
 from support.simulated_gate import SimulatedGate
