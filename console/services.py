@@ -12,7 +12,7 @@ from signoff.console.views.outcomes import RecentOutcomes
 from signoff.console.views.pending import Queue
 from signoff.processors.quotas import Rates
 from signoff.schemas import ids
-from signoff.schemas.envelope import Envelope, Outcome, Status, Wait
+from signoff.schemas.envelope import Envelope, Head, Outcome, Status, Wait
 from signoff.schemas.messages import Amend, Message, Refusal, Reply, Vote
 from signoff.schemas.reviewer import Sample
 from signoff.schemas.topics import Topic
@@ -59,7 +59,7 @@ class Console:
         if envelope is None or not principal.sees(envelope):
             raise Problem(404, "no action has this id")
         if envelope.waiting_for is Wait.MEMORY:  # its level may yet change, and a vote would be too early
-            later = await self.view.after(action_id, envelope.version, _has_recalled, _MEMORY_ANSWERS_WITHIN_SECONDS)
+            later = await self.view.after(action_id, envelope.version, is_past_memory, _MEMORY_ANSWERS_WITHIN_SECONDS)
             return later or envelope
         return envelope
 
@@ -100,8 +100,8 @@ class Console:
         return Reply(reply.request, envelope.outcome(), envelope.version)
 
 
-def _has_recalled(envelope: Envelope) -> bool:
-    return envelope.waiting_for is not Wait.MEMORY
+def is_past_memory(head: Head) -> bool:
+    return head.waiting_for is not Wait.MEMORY
 
 
 def outcome_in(reply: Reply) -> Outcome:

@@ -12,7 +12,7 @@ from signoff.console.api.routing import Call, endpoint, reply
 from signoff.console.auth.access import AGENTS, AGENTS_AND_PEOPLE
 from signoff.console.errors import Problem, problem_of
 from signoff.console.quotas import require_quota
-from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, outcome_in
+from signoff.console.services import GATE_ANSWERS_WITHIN_SECONDS, is_past_memory, outcome_in
 from signoff.processors.old_values import as_shown
 from signoff.schemas import ids
 from signoff.schemas.envelope import UNSETTLED, WITH_PEOPLE, Envelope, Head, Outcome, Status, Wait
@@ -85,7 +85,7 @@ async def _propose(call: Call, wait: float, request_id: str) -> web.Response:
     if isinstance(answer, Cleared):
         outcome = (await later(answer.id, answer.version) or ENVELOPE.decode(answer.value)).outcome()
     elif (outcome := outcome_in(answer)).waiting_for is Wait.MEMORY and not wait:  # its level is still provisional
-        judged = await console.view.after(outcome.id, answer.version, _is_past_memory, GATE_ANSWERS_WITHIN_SECONDS)
+        judged = await console.view.after(outcome.id, answer.version, is_past_memory, GATE_ANSWERS_WITHIN_SECONDS)
         outcome = judged.outcome(outcome.replayed) if judged else outcome
     elif at_rest(outcome) or not wait:
         await console.view.expect(outcome.id, answer.version)  # so that the caller's next read finds the action
@@ -132,10 +132,6 @@ def outcome_reply(outcome: Outcome, status: int = 200) -> web.Response:
 
 def is_at_rest(envelope: Envelope) -> bool:
     return not envelope.is_open
-
-
-def _is_past_memory(head: Head) -> bool:
-    return head.waiting_for is not Wait.MEMORY
 
 
 def _is_answer(head: Head) -> bool:
